@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.22)
+project(kiln VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A dataflow-graph runtime whose graphs can be finalized")
+
+option(KILN_BUILD_IO "Build kiln::io and the kiln program" ON)
+option(KILN_BUILD_TESTS "Build the tests" OFF)
+option(KILN_BUILD_EXAMPLES "Build the examples" OFF)
+option(KILN_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(KILN_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(tools/cmake/targets.cmake)
+
+find_package(Eigen3 CONFIG REQUIRED)
+find_package(TBB CONFIG REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# runtime/ and ops/ add their sources to this one library.
+add_library(kiln)
+add_library(kiln::kiln ALIAS kiln)
+kiln_configure_library(kiln)
+target_link_libraries(kiln PRIVATE kiln_internal TBB::tbb Threads::Threads)
+add_subdirectory(runtime)
+add_subdirectory(ops)
+
+if(KILN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

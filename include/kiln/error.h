@@ -1,0 +1,106 @@
+/// \file
+/// The exceptions that Kiln throws. They are named after TensorFlow's error codes.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+/// The base of every exception that Kiln throws. The message names the file or node and the cause.
+class Error : public std::exception {
+ public:
+  /// An error that says `message`.
+  explicit Error(std::string message);
+
+  /// The message.
+  const char* what() const noexcept override;
+
+  /// Puts "`context`: " before the message. Catch by reference, call this, and `throw;` again.
+  void add_context(std::string_view context);
+
+ private:
+  std::shared_ptr<const std::string> message_;  // Shared, so that copying cannot throw.
+};
+
+/// A shape, dtype, attribute or value that the operation cannot take.
+class InvalidArgumentError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A name or a file that does not exist.
+class NotFoundError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A name that is taken.
+class AlreadyExistsError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A call at the wrong time: an uninitialized variable, a closed session, a graph that is gone.
+class FailedPreconditionError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A change to a finalized graph. The graph is exactly as it was before the attempt.
+class GraphFinalizedError : public FailedPreconditionError {
+ public:
+  using FailedPreconditionError::FailedPreconditionError;
+};
+
+/// An index or a counter past its end.
+class OutOfRangeError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A limit was reached: memory, a graph's budget, disk space, or one of Kiln's own limits.
+class ResourceExhaustedError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// An op, dtype or file format that Kiln does not support.
+class UnimplementedError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A file that is truncated or damaged.
+class DataLossError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A file that may not be read or written.
+class PermissionDeniedError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A run that was cancelled, or whose session was closed meanwhile.
+class CancelledError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A run that outlasted its timeout.
+class DeadlineExceededError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A fault in Kiln itself.
+class InternalError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace kiln

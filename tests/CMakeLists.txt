@@ -1,0 +1,14 @@
+find_package(GTest CONFIG REQUIRED)
+
+# kiln_add_test(NAME SOURCES file... [LIBRARIES target...]): one GoogleTest program, one CTest test.
+function(kiln_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${ARG_SOURCES})
+  kiln_configure_target(${name})
+  # The library does the arithmetic; optimizing the tests would only slow their build.
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE
+    ${ARG_LIBRARIES} kiln::kiln kiln_internal GTest::gmock GTest::gtest_main)
+  # Tests find their fixtures by paths relative to tests/.
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
+endfunction()

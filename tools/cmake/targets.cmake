@@ -1,0 +1,27 @@
+# The settings that Kiln's own targets share. None of them reaches a program that links Kiln.
+
+# What code needs in order to include the headers under runtime/ and ops/.
+add_library(kiln_internal INTERFACE)
+target_include_directories(kiln_internal INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_libraries(kiln_internal INTERFACE
+  absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::strings
+  $<BUILD_INTERFACE:Eigen3::Eigen>)
+
+# Language level and warnings.
+function(kiln_configure_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
+                         $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# A library that users link. Hot loops live in ops/kernels, which asks for -O3 itself; elsewhere
+# -O2 runs as fast and compiles sooner.
+function(kiln_configure_library target)
+  kiln_configure_target(${target})
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endfunction()
