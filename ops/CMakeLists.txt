@@ -1,1 +1,2 @@
 # One folder a family of ops.
+add_subdirectory(kernels)

@@ -12,3 +12,5 @@ function(kiln_add_test name)
   # Tests find their fixtures by paths relative to tests/.
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
 endfunction()
+
+add_subdirectory(ops)

@@ -1,0 +1,107 @@
+/// \file
+/// Kiln's one window on Eigen's packet layer, which is internal to Eigen and may change with it.
+/// Only the sources that `kiln_add_kernels` compiles may include this header.
+#pragma once
+
+#ifndef KILN_ISA_NAMESPACE
+#error "packet.h is for the sources that kiln_add_kernels() compiles"
+#endif
+
+#include <Eigen/Core>
+#include <cstdint>
+#include <cstring>
+
+/// For the small functions of a hot loop, whose vectors must stay in registers.
+#define KILN_INLINE inline __attribute__((always_inline))
+
+namespace kiln::kernels::KILN_ISA_NAMESPACE {
+
+/// The widest vector of floats.
+using Packet = Eigen::internal::packet_traits<float>::type;
+
+/// The floats in a Packet.
+inline constexpr int kLanes = Eigen::internal::packet_traits<float>::size;
+
+/// The vector registers that the compiler can use.
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int kRegisters = 32;
+#else
+inline constexpr int kRegisters = 16;
+#endif
+
+/// `value` in every lane.
+KILN_INLINE Packet broadcast(float value) { return Eigen::internal::pset1<Packet>(value); }
+
+/// Reads kLanes floats, at any alignment.
+KILN_INLINE Packet load(const float* from) { return Eigen::internal::ploadu<Packet>(from); }
+
+/// Writes kLanes floats, at any alignment.
+KILN_INLINE void store(float* to, Packet value) { Eigen::internal::pstoreu(to, value); }
+
+/// Reads only the first `count` floats, 0 to kLanes. The other lanes are zero.
+KILN_INLINE Packet load_first(const float* from, int count) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1U << count) - 1), from);
+#elif defined(__AVX2__)
+  const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+  return _mm256_maskload_ps(from, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), lanes));
+#else
+  float lanes[kLanes];
+  for (int i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : 0.0F;
+  return load(lanes);
+#endif
+}
+
+/// Writes only the first `count` lanes, 0 to kLanes.
+KILN_INLINE void store_first(float* to, Packet value, int count) {
+#if defined(__AVX512F__)
+  _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1U << count) - 1), value);
+#else
+  // AVX2's masked store is microcoded on AMD, and slower than this.
+  float lanes[kLanes];
+  store(lanes, value);
+  int done = 0;
+  for (int piece = kLanes; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    std::memcpy(to + done, lanes + done, piece * sizeof(float));
+    done += piece;
+  }
+#endif
+}
+
+/// Lane-wise arithmetic.
+KILN_INLINE Packet add(Packet a, Packet b) { return Eigen::internal::padd(a, b); }
+KILN_INLINE Packet sub(Packet a, Packet b) { return Eigen::internal::psub(a, b); }
+KILN_INLINE Packet mul(Packet a, Packet b) { return Eigen::internal::pmul(a, b); }
+KILN_INLINE Packet div(Packet a, Packet b) { return Eigen::internal::pdiv(a, b); }
+KILN_INLINE Packet sqrt(Packet a) { return Eigen::internal::psqrt(a); }
+
+/// a * b + c, with one rounding where the instruction set has that.
+KILN_INLINE Packet mul_add(Packet a, Packet b, Packet c) { return Eigen::internal::pmadd(a, b, c); }
+
+/// The larger and the smaller of each pair of lanes. A NaN in `a` stays; one in `b` may be lost.
+KILN_INLINE Packet max(Packet a, Packet b) { return Eigen::internal::pmax(a, b); }
+KILN_INLINE Packet min(Packet a, Packet b) { return Eigen::internal::pmin(a, b); }
+
+/// Masks for `select`. Both are false in a lane that holds a NaN.
+KILN_INLINE Packet less(Packet a, Packet b) { return Eigen::internal::pcmp_lt(a, b); }
+KILN_INLINE Packet equal(Packet a, Packet b) { return Eigen::internal::pcmp_eq(a, b); }
+
+/// `a` in the lanes where `mask` is true, `b` in the others.
+KILN_INLINE Packet select(Packet mask, Packet a, Packet b) {
+  return Eigen::internal::pselect(mask, a, b);
+}
+
+/// The sum of the lanes.
+KILN_INLINE float sum_lanes(Packet a) { return Eigen::internal::predux(a); }
+
+/// A square of kLanes packets, in the member `packet`.
+using PacketSquare = Eigen::internal::PacketBlock<Packet, kLanes>;
+
+/// Transposes `square` in place.
+KILN_INLINE void transpose(PacketSquare& square) { Eigen::internal::ptranspose(square); }
+
+/// Asks for the cache line at `address`, which need not be valid.
+KILN_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
+
+}  // namespace kiln::kernels::KILN_ISA_NAMESPACE

@@ -1,0 +1,8 @@
+kiln_add_test(isa_test SOURCES isa_test.cc)
+
+get_property(isas GLOBAL PROPERTY KILN_ISAS)
+foreach(isa IN LISTS isas)
+  add_test(NAME kernel_symbols_${isa} COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DISA=${isa}
+           "-DOBJECTS=$<TARGET_OBJECTS:kiln_kernels_${isa}>"
+           -P ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols.cmake)
+endforeach()
