@@ -1,0 +1,141 @@
+/// \file
+/// Handles to the nodes and tensors of a graph.
+///
+/// Handles are cheap values that do not keep their graph alive. Using one that is empty, or whose
+/// graph or Scratch is gone, throws FailedPreconditionError; using one in another graph throws
+/// InvalidArgumentError.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kiln/dtype.h"
+#include "kiln/location.h"
+#include "kiln/shape.h"
+
+namespace kiln {
+
+class Graph;
+class GraphStore;
+class Output;
+class Subscript;
+
+/// A node of a graph.
+class Operation {
+ public:
+  /// An empty handle.
+  Operation() = default;
+  /// The node that makes `output`, so that a tensor can stand where a node is wanted.
+  Operation(const Output& output);
+
+  /// False for an empty handle.
+  explicit operator bool() const { return serial_ != 0; }
+
+  /// The unique name, such as "scope/add_1".
+  std::string name() const;
+  /// TensorFlow's name for the op, such as "AddV2".
+  std::string type() const;
+  /// The line that made the node.
+  Location location() const;
+  /// The graph, or the Scratch, that the node belongs to.
+  Graph graph() const;
+
+  /// The tensors that the node consumes.
+  std::vector<Output> inputs() const;
+  /// The nodes that must run before this one.
+  std::vector<Operation> control_inputs() const;
+  /// The tensors that the node makes.
+  std::vector<Output> outputs() const;
+  /// One of outputs(). Throws OutOfRangeError if there is none at `index`.
+  Output output(int index) const;
+
+  /// Whether both are the same node.
+  bool operator==(const Operation& other) const;
+
+ private:
+  friend struct HandleAccess;
+  friend struct std::hash<Operation>;
+
+  std::weak_ptr<GraphStore> store_;
+  std::uint64_t serial_ = 0;  // Never used twice, unlike the id of a node that was rolled back.
+  std::uint32_t id_ = 0;
+};
+
+/// A tensor in a graph: an output of a node. It has no value until a session runs it.
+class Output {
+ public:
+  /// An empty handle.
+  Output() = default;
+
+  /// False for an empty handle.
+  explicit operator bool() const { return static_cast<bool>(op_); }
+
+  /// The node's name and the output's index, such as "scope/add_1:0".
+  std::string name() const;
+  /// The type of the elements.
+  DType dtype() const;
+  /// What is known of the shape before a run.
+  Shape shape() const;
+  /// The node that makes the tensor.
+  Operation op() const { return op_; }
+  /// Which of the node's outputs this is.
+  int index() const { return index_; }
+  /// The graph, or the Scratch, that the tensor belongs to.
+  Graph graph() const;
+
+  /// Adds a slice of the tensor to the graph. See Subscript in kiln/ops/array.h.
+  Output operator[](const Subscript& subscript) const;
+
+  /// Whether both are the same tensor. To compare elements, use ops::equal.
+  bool operator==(const Output& other) const = default;
+
+ private:
+  friend struct HandleAccess;
+
+  Operation op_;
+  int index_ = 0;
+};
+
+/// A tensor whose value each session keeps between runs. As an Output, it reads that value.
+class Variable : public Output {
+ public:
+  /// An empty handle.
+  Variable() = default;
+  /// The variable that `output` is, or is an alias of (such as "w/read:0"). Throws
+  /// InvalidArgumentError for any other tensor.
+  explicit Variable(const Output& output);
+
+  /// The node that gives the variable its first value; empty if the graph names none.
+  Operation initializer() const;
+  /// The tensor that the initializer assigns; empty if the graph names none.
+  Output initial_value() const;
+  /// Whether optimizers update the variable by default.
+  bool trainable() const;
+};
+
+/// Prints the name and the op.
+std::ostream& operator<<(std::ostream& out, const Operation& operation);
+/// Prints the name, the dtype and the shape.
+std::ostream& operator<<(std::ostream& out, const Output& output);
+
+}  // namespace kiln
+
+/// Lets an Operation be the key of an unordered container.
+template <>
+struct std::hash<kiln::Operation> {
+  /// The hash.
+  std::size_t operator()(const kiln::Operation& op) const noexcept { return op.serial_; }
+};
+
+/// Lets an Output be the key of an unordered container.
+template <>
+struct std::hash<kiln::Output> {
+  /// The hash.
+  std::size_t operator()(const kiln::Output& output) const noexcept {
+    return (std::hash<kiln::Operation>()(output.op()) * 31) + output.index();
+  }
+};

@@ -1,0 +1,10 @@
+/// \file
+/// All of Kiln except files (kiln/io.h) and Eigen views (kiln/eigen.h).
+#pragma once
+
+#include "kiln/error.h"
+#include "kiln/graph.h"
+#include "kiln/ops/state.h"
+#include "kiln/scopes.h"
+#include "kiln/session.h"
+#include "kiln/tensor.h"

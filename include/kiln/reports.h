@@ -1,0 +1,70 @@
+/// \file
+/// What a session can tell about its memory and time.
+#pragma once
+
+#include <cstddef>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "kiln/dtype.h"
+#include "kiln/location.h"
+#include "kiln/shape.h"
+
+namespace kiln {
+
+/// What a session holds, in bytes unless said otherwise.
+struct SessionMemory {
+  std::size_t variables = 0;  ///< The values of the variables.
+  std::size_t arenas = 0;     ///< Working memory that is kept between runs.
+  std::size_t packed_weights =
+      0;                       ///< Weights laid out for the kernels, and large folded constants.
+  std::size_t plans = 0;       ///< The cached plans.
+  std::size_t plan_count = 0;  ///< How many plans are cached.
+
+  /// All the bytes.
+  std::size_t total() const { return variables + arenas + packed_weights + plans; }
+};
+
+/// A tensor that takes memory at a run's peak.
+struct LiveTensor {
+  std::string name;               ///< The node that makes it.
+  Location location;              ///< The line that made the node.
+  DType dtype = DType::kInvalid;  ///< Its dtype; kInvalid for a kernel's own working memory.
+  Shape shape;                    ///< Its shape.
+  std::size_t bytes = 0;          ///< Its size.
+};
+
+/// The memory that one run needs, beyond its feeds, the variables and the packed weights.
+struct PeakMemory {
+  std::size_t bytes = 0;  ///< The arena and the results.
+  /// False if the run needs more than `bytes`: for shapes that depend on data, branches or loops.
+  bool exact = true;
+  std::vector<LiveTensor> tensors;  ///< What is live at the peak, the largest first.
+};
+
+/// One kernel of a profiled run. Fused ops count as the node that the fusion started from.
+struct KernelTime {
+  std::string name;        ///< The node.
+  std::string op;          ///< The op that ran, which may be a fused one.
+  Location location;       ///< The line that made the node.
+  double start_us = 0;     ///< When it began, from the start of the run.
+  double duration_us = 0;  ///< How long it took.
+};
+
+/// Where one run's time went. See Step::profile().
+struct Profile {
+  std::vector<KernelTime> kernels;  ///< In the order they ran.
+
+  /// Writes the Trace Event JSON that chrome://tracing and Perfetto open.
+  void write_chrome_trace(std::ostream& out) const;
+};
+
+/// Prints each part.
+std::ostream& operator<<(std::ostream& out, const SessionMemory& memory);
+/// Prints the total, and the largest tensors with their lines.
+std::ostream& operator<<(std::ostream& out, const PeakMemory& peak);
+/// Prints the time by op, by source line and for the slowest nodes.
+std::ostream& operator<<(std::ostream& out, const Profile& profile);
+
+}  // namespace kiln

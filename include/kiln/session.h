@@ -1,0 +1,132 @@
+/// \file
+/// Running a graph.
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kiln/graph.h"
+#include "kiln/reports.h"
+#include "kiln/session_options.h"
+#include "kiln/tensor.h"
+
+namespace kiln {
+
+class SessionCore;
+
+/// A value to use in place of a tensor of the graph. Any tensor can be fed. Feeding copies nothing.
+struct Feed {
+  Output tensor;  ///< The tensor to replace.
+  Tensor value;   ///< Its value, of the same dtype and a compatible shape.
+};
+
+/// The feeds of a run, in any order: `{{x, images}, {y, labels}}`.
+using Feeds = std::vector<Feed>;
+
+/// Nodes to run for their effects, such as a training step.
+using Targets = std::vector<Operation>;
+
+/// What a Step takes, returns and runs.
+struct StepSpec {
+  std::vector<Output> feeds{};       ///< The tensors that each call gives values for, in order.
+  std::vector<Output> fetches{};     ///< The tensors that each call returns, in order.
+  Targets targets{};                 ///< The nodes that each call runs.
+  std::vector<Shape> feed_shapes{};  ///< Optional: the shapes to plan for at once, one a feed.
+};
+
+/// One kind of run, prepared by Session::prepare(). It skips the plan cache, and with steady shapes
+/// and the previous results let go, a call allocates nothing.
+///
+/// A Step is for one thread at a time; give each thread its own. After its session is closed or
+/// destroyed, calls throw FailedPreconditionError.
+class Step {
+ public:
+  Step(Step&& other) noexcept;             ///< Moves.
+  Step& operator=(Step&& other) noexcept;  ///< Moves.
+  ~Step();
+
+  /// Runs with one value for each feed and returns one for each fetch. The next call overwrites the
+  /// vector; copy a Tensor out of it to keep it. New shapes make a new plan.
+  const std::vector<Tensor>& operator()(std::span<const Tensor> feeds,
+                                        const RunOptions& options = {});
+  /// Runs with a braced list of values: `step({images, labels})`.
+  const std::vector<Tensor>& operator()(std::initializer_list<Tensor> feeds = {},
+                                        const RunOptions& options = {});
+
+  /// The memory that a call needs, known before it runs. Throws FailedPreconditionError if there is
+  /// no plan yet, because the feeds' shapes were neither known nor given.
+  PeakMemory peak_memory() const;
+
+  /// Runs once, as a call does, and times each kernel.
+  Profile profile(std::span<const Tensor> feeds);
+
+ private:
+  friend class Session;
+  class Impl;
+  explicit Step(std::unique_ptr<Impl> impl);
+  Impl& impl() const;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+/// Runs a graph, and holds the values of its variables and the streams of its random ops.
+///
+/// Every call is safe from many threads. Runs that write variables take turns, and a run sees all
+/// of another's writes or none. A run that throws names the node at fault and leaves the session
+/// usable; the writes that it made before the fault may stay.
+class Session {
+ public:
+  /// A session on `graph`, which it keeps alive. The graph need not be finalized.
+  explicit Session(const Graph& graph, const SessionOptions& options = {},
+                   Location where = Location::here());
+  Session(Session&& other) noexcept;             ///< Moves; `other` can then only be destroyed.
+  Session& operator=(Session&& other) noexcept;  ///< Closes this session, then moves.
+  ~Session();                                    ///< Closes.
+
+  /// Computes one tensor, and runs `targets`.
+  Tensor run(const Output& fetch, const Feeds& feeds = {}, const Targets& targets = {},
+             const RunOptions& options = {});
+  /// Computes several tensors in one pass, and runs `targets`.
+  std::vector<Tensor> run(const std::vector<Output>& fetches, const Feeds& feeds = {},
+                          const Targets& targets = {}, const RunOptions& options = {});
+  /// Computes a braced list of tensors, however short, and runs `targets`.
+  std::vector<Tensor> run(std::initializer_list<Output> fetches, const Feeds& feeds = {},
+                          const Targets& targets = {}, const RunOptions& options = {});
+  /// Runs one node for its effects.
+  void run(const Operation& target, const Feeds& feeds = {}, const RunOptions& options = {});
+
+  /// Prepares a run that will be repeated. It plans at once if the feeds' shapes are known or
+  /// given, and otherwise at the first call.
+  Step prepare(const StepSpec& spec);
+
+  /// Gives every global and local variable its initial value. Adds no node.
+  void initialize(const Feeds& feeds = {});
+  /// Gives these variables their initial values. Adds no node.
+  void initialize_only(const std::vector<Variable>& variables, const Feeds& feeds = {});
+  /// Whether the variable has a value.
+  bool is_initialized(const Variable& variable) const;
+  /// The variable's value, without a copy. Adds no node.
+  Tensor read(const Variable& variable) const;
+  /// Sets the variable, without a copy, to a value of its dtype and shape. Adds no node.
+  void write(const Variable& variable, const Tensor& value);
+
+  /// What the session holds now.
+  SessionMemory memory() const;
+  /// The session's graph.
+  Graph graph() const;
+
+  /// Cancels the runs in progress, waits for them, and gives all memory back. Later calls throw
+  /// FailedPreconditionError. Tensors that were fetched stay valid. Calling it again does nothing.
+  void close() noexcept;
+
+ private:
+  friend struct SessionAccess;
+  SessionCore& core() const;
+
+  std::shared_ptr<SessionCore> core_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,66 @@
+/// \file
+/// The options of a session and of one run.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace kiln {
+
+/// What a session does about a graph that grows between its runs.
+enum class OnGrowth : std::uint8_t {
+  kWarn,    ///< Warn once for each line that keeps adding nodes.
+  kForbid,  ///< Finalize the graph as the session is made.
+  kAllow,   ///< Say nothing.
+};
+
+/// What the planner may do. Switching one off changes speed, memory and rounding, and no more.
+struct Optimizations {
+  bool fold_constants =
+      true;  ///< Compute once what depends only on constants; keep packed weights.
+  bool merge_duplicates = true;  ///< Compute equal expressions once.
+  bool fuse = true;              ///< Simplify, and join neighbouring ops into one kernel.
+  bool winograd = true;          ///< Use Winograd's method for wide 3 x 3 convolutions.
+  bool schedule = true;          ///< Order the ops for low peak memory.
+  bool reuse_memory = true;      ///< Let tensors share memory, and compute in place.
+
+  /// Everything off.
+  static constexpr Optimizations none() { return {false, false, false, false, false, false}; }
+};
+
+/// The options of a Session.
+struct SessionOptions {
+  OnGrowth on_growth = OnGrowth::kWarn;  ///< What to do if the graph grows between runs.
+  /// The threads that work on a run, the caller's among them. 0 means one for each core that the
+  /// process may use; 1 starts no thread.
+  int threads = 0;
+  std::size_t max_plans = 48;  ///< The most plans to cache; the least recently used goes first.
+  /// The most bytes that cached plans may hold. The latest plan stays, whatever its size.
+  std::size_t max_plan_bytes = std::size_t{256} << 20;
+  /// A run that would need more bytes, the variables included, throws ResourceExhaustedError before
+  /// it allocates them. 0 means what the machine, or the process's cgroup, has.
+  std::size_t memory_limit = 0;
+  Optimizations optimizations{};  ///< What the planner may do.
+};
+
+/// Stops runs from another thread. It must outlive the runs that it is given to.
+class Cancellation {
+ public:
+  /// Makes those runs, and any that start later, throw CancelledError at their next op.
+  void cancel() noexcept { cancelled_.store(true, std::memory_order_relaxed); }
+  /// Whether cancel() was called.
+  bool cancelled() const noexcept { return cancelled_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<bool> cancelled_ = false;
+};
+
+/// The options of one run.
+struct RunOptions {
+  /// After this long the run throws DeadlineExceededError at its next op. 0 means never.
+  std::int64_t timeout_in_ms = 0;
+  const Cancellation* cancellation = nullptr;  ///< Lets another thread stop the run.
+};
+
+}  // namespace kiln

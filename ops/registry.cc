@@ -1,0 +1,28 @@
+#include "ops/registry.h"
+
+#include <memory>
+
+#include "kiln/graph.h"
+#include "runtime/graph/graph_store.h"
+
+namespace kiln {
+namespace {
+
+const OpRegistry* make_builtin_ops() {
+  auto registry = std::make_unique<OpRegistry>();
+  register_state_ops(*registry);
+  return registry.release();
+}
+
+}  // namespace
+
+const OpRegistry& builtin_ops() {
+  // Never destroyed, so that a graph in a static variable may outlive it.
+  static const OpRegistry* const registry = make_builtin_ops();
+  return *registry;
+}
+
+// Here, so that the runtime knows no particular op.
+Graph::Graph() : store_(GraphStore::make_graph(builtin_ops())) {}
+
+}  // namespace kiln

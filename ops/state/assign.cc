@@ -1,0 +1,107 @@
+// Writing a variable: Assign, AssignAdd, AssignSub and their twins for resource variables.
+#include <cstdint>
+#include <type_traits>
+
+#include "kiln/ops/state.h"
+#include "ops/builder.h"
+#include "ops/state/state_ops.h"
+
+namespace kiln {
+namespace {
+
+void infer_assign(InferContext& context) {
+  const bool validate = context.attrs().get_bool("validate_shape");
+  context.add_output(context.dtype(0),
+                     validate ? merge_shapes(context.shape(0), context.shape(1),
+                                             "the shapes of the variable and of its new value")
+                              : context.shape(1));
+}
+
+void infer_assign_resource(InferContext& context) {
+  if (context.attrs().has("validate_shape") && context.attrs().get_bool("validate_shape")) {
+    merge_shapes(context.shape(0), context.shape(1),
+                 "the shapes of the variable and of its new value");
+  }
+}
+
+void infer_accumulate(InferContext& context) {
+  const Shape shape =
+      merge_shapes(context.shape(0), context.shape(1), "the shapes of the variable and the update");
+  if (context.op().traits.returns_variable) context.add_output(context.dtype(0), shape);
+}
+
+// Integers wrap around, as they do in TensorFlow.
+template <class T>
+using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
+                                             std::type_identity<T>>::type;
+
+template <bool kSubtract>
+Kernel prepare_accumulate(PrepareContext& context) {
+  const std::int64_t count = context.shape(0).num_elements();
+  return dispatch<kNumbers>(context.dtype(0), [count]<class T>() -> Kernel {
+    return [count](RunContext& run) {
+      auto* variable = run.variable<Wrapping<T>>(0);
+      const auto* update = run.input<Wrapping<T>>(1);
+      run.parallel_ranges(count, 1, [=](std::int64_t begin, std::int64_t end, int /*worker*/) {
+        for (std::int64_t i = begin; i < end; ++i) {
+          variable[i] = kSubtract ? variable[i] - update[i] : variable[i] + update[i];
+        }
+      });
+    };
+  });
+}
+
+void register_accumulate(OpRegistry& registry, const std::string& name, PrepareFn prepare) {
+  registry.add({.name = name,
+                .inputs = {input("T", kNumbers).updated(), input("T", kNumbers)},
+                .defaults = {{"use_locking", false}},
+                .traits = {.returns_variable = true},
+                .infer = infer_accumulate,
+                .prepare = prepare,
+                .gradient = no_gradient});
+  registry.add({.name = name + "VariableOp",
+                .inputs = {input("dtype", kNumbers).updated(), input("dtype", kNumbers)},
+                .infer = infer_accumulate,
+                .prepare = prepare,
+                .gradient = no_gradient});
+}
+
+}  // namespace
+
+void register_assign_ops(OpRegistry& registry) {
+  registry.add({.name = "Assign",
+                .inputs = {input("T").used_as(Param::Use::kOverwritten), input("T")},
+                .defaults = {{"validate_shape", true}, {"use_locking", true}},
+                .traits = {.returns_variable = true},
+                .infer = infer_assign,
+                .gradient = no_gradient});
+  registry.add({.name = "AssignVariableOp",
+                .inputs = {input("dtype").used_as(Param::Use::kOverwritten), input("dtype")},
+                .infer = infer_assign_resource,
+                .gradient = no_gradient});
+  register_accumulate(registry, "AssignAdd", prepare_accumulate<false>);
+  register_accumulate(registry, "AssignSub", prepare_accumulate<true>);
+}
+
+namespace ops {
+
+Output assign(const Variable& variable, const Operand& value, const AssignOptions& options,
+              Location where) {
+  return add_variable_update("Assign", "AssignVariableOp", {variable, value},
+                             {{"validate_shape", options.validate_shape}}, options.name, where);
+}
+
+Output assign_add(const Variable& variable, const Operand& value, const OpOptions& options,
+                  Location where) {
+  return add_variable_update("AssignAdd", "AssignAddVariableOp", {variable, value}, {},
+                             options.name, where);
+}
+
+Output assign_sub(const Variable& variable, const Operand& value, const OpOptions& options,
+                  Location where) {
+  return add_variable_update("AssignSub", "AssignSubVariableOp", {variable, value}, {},
+                             options.name, where);
+}
+
+}  // namespace ops
+}  // namespace kiln

@@ -1,0 +1,90 @@
+// The one gate through which a graph changes.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/graph/graph_store.h"
+#include "runtime/tensor/function_ref.h"
+
+namespace kiln {
+
+struct NodeSpec {
+  enum class Naming : std::uint8_t {
+    kInScope,   // Under the thread's name scope.
+    kAbsolute,  // As given.
+  };
+
+  const OpDef* op = nullptr;
+  std::string_view name{};  // If it is taken, it gets a suffix. By default, the op's.
+  Naming naming = Naming::kInScope;
+  std::vector<Edge> inputs{};
+  std::vector<const Node*> controls{};  // Beside those of the thread's scopes.
+  Attrs attrs{};
+  std::vector<TensorInfo> outputs{};  // Only for an unsupported op; others infer theirs.
+  std::string_view source{};          // The file that the node comes from.
+};
+
+// A transaction on a graph. It throws GraphFinalizedError as it opens, keeps other threads out
+// while it lives, and undoes everything if an exception leaves its scope. Changes nest: an inner
+// one takes the outer one's location, and its scratch.
+class Change {
+ public:
+  // `what` completes "train.cc:41 tried to ...", and is called only for that message.
+  Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<std::string()> what);
+  Change(const Graph& graph, Location where, std::string_view what);
+  Change(const Change&) = delete;
+  Change& operator=(const Change&) = delete;
+  ~Change();
+
+  GraphStore& store() const { return *store_; }
+  Location location() const { return location_; }
+
+  // Checks the node and infers its outputs. An error names the node.
+  const Node* add_node(NodeSpec spec);
+  // Gives a node of this change another absolute name, which must be free.
+  void rename(const Node* node, std::string_view name);
+  // Whether this change, or one inside it, added the node.
+  bool added(const Node* node) const;
+
+  // A definition for nodes that load and export, but fail any run that needs them. `reason` is for
+  // an op that Kiln has, but not in this form: "on string tensors".
+  const OpDef* unsupported_op(std::string_view type, std::string_view reason = {});
+
+  // These throw FailedPreconditionError in a scratch.
+  void add_to_collection(std::string_view name, Edge item);
+  void record_variable(const VariableRecord& record);
+  void set_random_seed(std::int64_t seed);
+  // Adds a user's op to this graph. It stays, should an enclosing change fail.
+  const OpDef& register_op(OpDef op);
+
+  void set_attachment(std::string_view key, std::shared_ptr<const AttrObject> value);
+
+  // Takes the name for a scope: `name`, or the first of name_1, name_2... that is free.
+  std::string claim_scope_name(std::string_view name);
+
+ private:
+  void roll_back() noexcept;
+  void on_rollback(std::function<void()> undo);
+  void refuse_in_scratch(std::string_view what) const;
+  void check_limits() const;
+  void add_outputs(Node& node, std::vector<TensorInfo> outputs);
+  void count_constants(Node& node);
+
+  std::shared_ptr<GraphStore> store_;
+  std::unique_lock<std::recursive_mutex> lock_;
+  Location location_;
+  std::uint64_t scope_id_ = 0;
+  bool outermost_ = false;
+  int exceptions_ = 0;
+  std::size_t first_node_ = 0;
+  std::size_t first_undo_ = 0;
+  std::size_t first_info_ = 0;
+  std::size_t content_bytes_ = 0;
+};
+
+}  // namespace kiln

@@ -1,0 +1,74 @@
+// The scopes that each thread has open on one graph.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "kiln/scopes.h"
+
+namespace kiln {
+
+class GraphStore;
+struct Region;
+
+struct VariableScopeState {
+  std::string prefix;  // "outer/inner/".
+  Reuse reuse = Reuse::kNone;
+  // How many unnamed layers of each kind were built since the scope was opened. Opening it again
+  // starts from nothing, so the same code finds the same variables.
+  absl::flat_hash_map<std::string, int> layer_counts;
+};
+
+// What applies to a new node.
+struct ScopeState {
+  std::string name_prefix;
+  std::vector<Operation> controls;
+  std::shared_ptr<VariableScopeState> variables;  // Null at the root.
+  std::shared_ptr<GraphStore> changing;           // The store of the innermost open change.
+  std::optional<Location> location;               // That of the outermost open change.
+  Region* region = nullptr;                       // The branch or loop body being built.
+};
+
+class ScopeStacks {
+ public:
+  // What one scope does to the state. Scopes may end in any order, and on any thread.
+  struct Entry {
+    std::optional<std::string> name_prefix{};
+    bool clears_controls = false;
+    std::vector<Operation> controls{};
+    std::shared_ptr<VariableScopeState> variables{};
+    std::shared_ptr<GraphStore> changing{};
+    std::optional<Location> location{};
+    bool clears_location = false;  // For the user's own code inside a change, such as a loop body.
+    std::optional<Region*> region{};
+  };
+
+  // Returns the id for pop(), or for a ScopeGuard.
+  std::uint64_t push(Entry entry);
+  void pop(std::uint64_t id) noexcept;
+  // The calling thread's.
+  ScopeState current() const;
+
+ private:
+  struct Open {
+    std::uint64_t id;
+    std::thread::id thread;
+    Entry entry;
+  };
+
+  mutable std::mutex mutex_;
+  std::uint64_t last_id_ = 0;
+  std::vector<Open> open_;
+};
+
+// Applies `entry` on this thread until the guard is destroyed.
+ScopeGuard open_scope(const Graph& graph, ScopeStacks::Entry entry);
+
+}  // namespace kiln

@@ -1,0 +1,34 @@
+// A session's state as a whole, for checkpoints.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kiln/session.h"
+
+namespace kiln {
+
+struct SavedStream {
+  std::string node;  // The random op's name.
+  std::uint64_t seed = 0;
+  std::uint64_t seed2 = 0;
+  std::uint64_t position = 0;
+};
+
+struct SavedState {
+  std::vector<Tensor> values;        // One for each variable that was named; shared, not copied.
+  std::vector<SavedStream> streams;  // Sorted by node.
+};
+
+struct SessionAccess {
+  // The state between two runs that write. Throws FailedPreconditionError, naming the variable, if
+  // one is uninitialized.
+  static SavedState snapshot(const Session& session, const std::vector<Variable>& variables);
+  // Sets the variables and streams, all or none; a value that does not fit its variable throws
+  // InvalidArgumentError. A stream whose node the graph lacks is ignored.
+  static void restore(Session& session, const std::vector<Variable>& variables,
+                      const SavedState& state);
+};
+
+}  // namespace kiln

@@ -1,0 +1,17 @@
+// What Kiln itself may do with a Tensor.
+#pragma once
+
+#include "kiln/tensor.h"
+
+namespace kiln {
+
+struct TensorAccess {
+  // For a caller that writes every element.
+  static Tensor uninitialized(DType dtype, const Shape& shape);
+  // `buffer` must be large enough for the shape.
+  static Tensor over(BufferRef buffer, DType dtype, const Shape& shape);
+  static Buffer* buffer(const Tensor& tensor) { return tensor.buffer_.get(); }
+  static BufferRef release_buffer(Tensor& tensor) { return std::move(tensor.buffer_); }
+};
+
+}  // namespace kiln
