@@ -4,6 +4,8 @@
 
 #include "kiln/error.h"
 #include "kiln/graph.h"
+#include "kiln/ops/conv.h"
+#include "kiln/ops/linalg.h"
 #include "kiln/ops/state.h"
 #include "kiln/scopes.h"
 #include "kiln/session.h"
