@@ -13,4 +13,5 @@ function(kiln_add_test name)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
 endfunction()
 
+add_subdirectory(support)
 add_subdirectory(ops)

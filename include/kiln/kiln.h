@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kiln/error.h"
+#include "kiln/gradients.h"
 #include "kiln/graph.h"
 #include "kiln/ops/conv.h"
 #include "kiln/ops/linalg.h"
