@@ -1,2 +1,3 @@
 # One folder a family of ops.
 add_subdirectory(kernels)
+add_subdirectory(nn)

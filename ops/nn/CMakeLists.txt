@@ -1,0 +1,3 @@
+target_sources(kiln PRIVATE
+  window.cc
+)
