@@ -1,0 +1,60 @@
+/// \file
+/// Operators on tensors of a graph. Each adds a node, as the function that it stands for does, so
+/// one inside a run loop throws GraphFinalizedError once the graph is finalized.
+///
+/// At least one side must be an Output. As in TensorFlow 1, `==` compares the handles, and `!x`
+/// asks whether a handle is empty: for elements, use ops::equal() and `~x`.
+#pragma once
+
+#include "kiln/operand.h"
+
+namespace kiln {
+
+/// ops::add().
+Output operator+(const Operand& x, const Operand& y);
+/// ops::subtract().
+Output operator-(const Operand& x, const Operand& y);
+/// ops::multiply().
+Output operator*(const Operand& x, const Operand& y);
+/// ops::divide().
+Output operator/(const Operand& x, const Operand& y);
+/// ops::floormod().
+Output operator%(const Operand& x, const Operand& y);
+/// ops::less().
+Output operator<(const Operand& x, const Operand& y);
+/// ops::less_equal().
+Output operator<=(const Operand& x, const Operand& y);
+/// ops::greater().
+Output operator>(const Operand& x, const Operand& y);
+/// ops::greater_equal().
+Output operator>=(const Operand& x, const Operand& y);
+/// ops::logical_and().
+Output operator&(const Operand& x, const Operand& y);
+/// ops::logical_or().
+Output operator|(const Operand& x, const Operand& y);
+/// ops::logical_xor().
+Output operator^(const Operand& x, const Operand& y);
+/// ops::negative().
+Output operator-(const Operand& x);
+/// ops::logical_not().
+Output operator~(const Operand& x);
+
+/// Makes the handle `x` name the new tensor `x + y`.
+Output& operator+=(Output& x, const Operand& y);
+/// Makes the handle `x` name the new tensor `x - y`.
+Output& operator-=(Output& x, const Operand& y);
+/// Makes the handle `x` name the new tensor `x * y`.
+Output& operator*=(Output& x, const Operand& y);
+/// Makes the handle `x` name the new tensor `x / y`.
+Output& operator/=(Output& x, const Operand& y);
+
+/// Deleted, because it would not change the variable. Use ops::assign_add().
+void operator+=(Variable& x, const Operand& y) = delete;
+/// Deleted, because it would not change the variable. Use ops::assign_sub().
+void operator-=(Variable& x, const Operand& y) = delete;
+/// Deleted, because it would not change the variable. Use ops::assign().
+void operator*=(Variable& x, const Operand& y) = delete;
+/// Deleted, because it would not change the variable. Use ops::assign().
+void operator/=(Variable& x, const Operand& y) = delete;
+
+}  // namespace kiln

@@ -1,0 +1,16 @@
+// For the gradients of ops that broadcast. Call these inside a gradient function or a Composite.
+#pragma once
+
+#include "kiln/handles.h"
+
+namespace kiln {
+
+// Sums `gradient`, whose shape is one that `input` broadcasts to, down to the shape of `input`.
+// Adds nothing where the static shapes show that there is nothing to sum; with unknown sizes, what
+// it adds costs nothing in a run that did not broadcast.
+Output unbroadcast(const Output& gradient, const Output& input);
+
+// The shape of `tensor` as an int32 vector: a constant if it is known, else a Shape op.
+Output shape_tensor(const Output& tensor);
+
+}  // namespace kiln
