@@ -7,6 +7,7 @@
 #include "kiln/graph.h"
 #include "kiln/operators.h"
 #include "kiln/ops/activations.h"
+#include "kiln/ops/array.h"
 #include "kiln/ops/conv.h"
 #include "kiln/ops/image.h"
 #include "kiln/ops/linalg.h"
