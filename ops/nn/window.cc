@@ -28,9 +28,17 @@ Size2D spatial_list(const Attrs& attrs, std::string_view name, DataFormat format
   return {list[1], list[2]};
 }
 
-ExplicitPaddings explicit_paddings_of(const Attrs& attrs, DataFormat format) {
+// EXPLICIT is kValid over a padded image.
+Padding padding_of(const Attrs& attrs) {
+  const std::string& name = attrs.get_string("padding");
+  if (name == "VALID" || name == "EXPLICIT") return Padding::kValid;
+  if (name == "SAME") return Padding::kSame;
+  fail("padding must be SAME, VALID or EXPLICIT, but is '", printable(name), "'");
+}
+
+ExplicitPadding explicit_paddings_of(const Attrs& attrs, DataFormat format) {
   const bool given = attrs.has("explicit_paddings") && !attrs.get_ints("explicit_paddings").empty();
-  if (padding_of(attrs) != Padding::kExplicit) {
+  if (attrs.get_string("padding") != "EXPLICIT") {
     require(!given, "explicit_paddings must be empty unless the padding is EXPLICIT");
     return {};
   }
@@ -65,7 +73,6 @@ WindowAxis slide(WindowAxis axis, Padding padding) {
     pad_to_same(axis, extent);
     return axis;
   }
-  if (padding == Padding::kValid) axis.pad_before = axis.pad_after = 0;
   for (const std::int64_t pad : {axis.pad_before, axis.pad_after}) {
     require(pad >= 0 && pad <= kMaxStep, "a padding must be between 0 and ", kMaxStep, ", but is ",
             pad);
@@ -86,7 +93,7 @@ Window window_of(const Attrs& attrs, const Shape& image, Size2D size) {
   const Padding padding = padding_of(attrs);
   const Size2D strides = spatial_list(attrs, "strides", format);
   const Size2D dilations = attrs.has("dilations") ? spatial_list(attrs, "dilations", format) : 1;
-  const ExplicitPaddings pads = explicit_paddings_of(attrs, format);
+  const ExplicitPadding pads = explicit_paddings_of(attrs, format);
   return {.rows = slide({.input = image[1],
                          .size = size.height,
                          .stride = strides.height,
@@ -101,14 +108,6 @@ Window window_of(const Attrs& attrs, const Shape& image, Size2D size) {
                             .pad_before = pads.left,
                             .pad_after = pads.right},
                            padding)};
-}
-
-Padding padding_of(const Attrs& attrs) {
-  const std::string& name = attrs.get_string("padding");
-  if (name == "VALID") return Padding::kValid;
-  if (name == "SAME") return Padding::kSame;
-  if (name == "EXPLICIT") return Padding::kExplicit;
-  fail("padding must be SAME, VALID or EXPLICIT, but is '", printable(name), "'");
 }
 
 DataFormat data_format_of(const Attrs& attrs) {
@@ -141,14 +140,13 @@ std::vector<std::int64_t> to_nhwc(const std::vector<std::int64_t>& values, DataF
 }
 
 Attrs window_attrs(Size2D strides, Padding padding, DataFormat format,
-                   const ExplicitPaddings& paddings) {
+                   const std::optional<ExplicitPadding>& paddings) {
   Attrs attrs{{"strides", window_list(strides, format)}, {"data_format", data_format_name(format)}};
-  const auto [top, bottom, left, right] = paddings;
-  if (padding != Padding::kExplicit) {
-    require((top | bottom | left | right) == 0, "explicit_paddings need Padding::kExplicit");
+  if (!paddings) {
     attrs.set("padding", padding == Padding::kSame ? "SAME" : "VALID");
     return attrs;
   }
+  const auto [top, bottom, left, right] = *paddings;
   attrs.set("padding", "EXPLICIT");
   attrs.set("explicit_paddings",
             format == DataFormat::kNHWC

@@ -3,13 +3,20 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
+#include "kiln/ops/conv.h"
 #include "kiln/ops/window.h"
 #include "runtime/graph/attrs.h"
 
 namespace kiln {
+
+using ops::DataFormat;
+using ops::ExplicitPadding;
+using ops::Padding;
+using ops::Size2D;
 
 class Rewriter;
 struct Instr;
@@ -32,16 +39,14 @@ struct Window {
   WindowAxis columns;
 };
 
-// Fills in `output` and, unless the padding is explicit, the pads. What depends on an unknown size
-// is kAny.
+// Fills in `output`, and for kSame the pads; kValid keeps those given. What depends on an unknown
+// size is kAny.
 WindowAxis slide(WindowAxis axis, Padding padding);
 
 // A window of `size` over `image`, an NHWC shape of rank 4. Reads "strides" and "padding", and
 // "dilations", "explicit_paddings" and "data_format" if they are there.
 Window window_of(const Attrs& attrs, const Shape& image, Size2D size);
 
-// The attribute "padding".
-Padding padding_of(const Attrs& attrs);
 // The attribute "data_format"; NHWC without one.
 DataFormat data_format_of(const Attrs& attrs);
 
@@ -52,10 +57,9 @@ Shape from_nhwc(const Shape& shape, DataFormat format);
 std::vector<std::int64_t> to_nhwc(const std::vector<std::int64_t>& values, DataFormat format,
                                   std::string_view what);
 
-// For builders: "strides", "padding" and "data_format", and "explicit_paddings" if the padding is
-// explicit. Refuses paddings that would be ignored.
+// For builders: "strides", "padding" and "data_format", and "explicit_paddings" if there are any.
 Attrs window_attrs(Size2D strides, Padding padding, DataFormat format,
-                   const ExplicitPaddings& paddings = {});
+                   const std::optional<ExplicitPadding>& paddings = {});
 // {1, height, width, 1} in the format's order, for "ksize" or "dilations".
 std::vector<std::int64_t> window_list(Size2D size, DataFormat format);
 const char* data_format_name(DataFormat format);

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "kiln/operand.h"
+#include "kiln/ops/conv.h"
 #include "kiln/ops/window.h"
 
 namespace kiln::ops {
@@ -14,8 +15,9 @@ namespace kiln::ops {
 /// The options of max_pool().
 struct MaxPoolOptions {
   DataFormat data_format = DataFormat::kNHWC;  ///< The order of the dimensions.
-  ExplicitPaddings explicit_paddings{};        ///< For Padding::kExplicit; less than the window.
-  std::string name{};                          ///< The node's name.
+  /// If set, it replaces `padding`. Each side must be less than the window.
+  std::optional<ExplicitPadding> explicit_paddings{};
+  std::string name{};  ///< The node's name.
 };
 
 /// The largest value in each window of `ksize`, for each channel of a batch of images. Padding is
@@ -29,8 +31,8 @@ struct AvgPoolOptions {
   std::string name{};                          ///< The node's name.
 };
 
-/// The mean of each window of `ksize`, for each channel of a batch of images. The padding, kSame or
-/// kValid, is not counted.
+/// The mean of each window of `ksize`, for each channel of a batch of images. Padding is not
+/// counted.
 Output avg_pool(const Operand& value, Size2D ksize, Size2D strides, Padding padding,
                 const AvgPoolOptions& options = {}, Location where = Location::here());
 
