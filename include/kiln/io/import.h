@@ -1,0 +1,98 @@
+/// \file
+/// Loading TensorFlow's graphs.
+///
+/// An import is one change: if it throws, the graph is as before. A node that Kiln cannot run still
+/// loads, and only a run that needs it fails; feed its output to get past it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/graph.h"
+#include "kiln/io/saver.h"
+
+namespace kiln {
+
+/// The options of an import.
+struct ImportOptions {
+  /// A name scope for the new nodes. Without one they keep the file's names; a name that the graph
+  /// has already gets a suffix.
+  std::string prefix{};
+  /// Tensors of the graph to use in place of the file's: `{{"input:0", images}}`.
+  std::map<std::string, Output> input_map{};
+  /// The tags of the graph to take from a SavedModel. By default its only one, or else "serve".
+  std::vector<std::string> tags{};
+};
+
+/// The kinds of model file.
+enum class ModelKind : std::uint8_t {
+  kGraphDef,    ///< Nodes only, such as a frozen graph.
+  kMetaGraph,   ///< A .meta file: nodes, collections and a saver.
+  kSavedModel,  ///< A folder with a graph, its variables and its signatures.
+};
+
+/// One way to call a SavedModel.
+struct Signature {
+  std::map<std::string, Output> inputs;   ///< The tensors to feed, by the signature's names.
+  std::map<std::string, Output> outputs;  ///< The tensors to fetch, by the signature's names.
+};
+
+/// What one import added. It is a cheap, immutable value that does not keep its graph alive.
+class Model {
+ public:
+  /// The kind of file that it came from.
+  ModelKind kind() const;
+
+  /// The tensor that the file calls `name`, whatever prefix or suffix it got. Throws NotFoundError.
+  Output tensor(std::string_view name) const;
+  /// The node that the file calls `name`. Throws NotFoundError.
+  Operation operation(std::string_view name) const;
+
+  /// The names of the signatures, sorted.
+  std::vector<std::string> signature_names() const;
+  /// A signature. Throws NotFoundError, which lists those that there are.
+  Signature signature(std::string_view name = "serving_default") const;
+
+  /// A saver with the variables and keys of the file's own. If the file has none, it takes each of
+  /// the file's variables under the name that it has there.
+  Saver saver() const;
+  /// The prefix of a SavedModel's variables, or of the checkpoint beside a .meta, if there is one.
+  std::optional<std::filesystem::path> checkpoint() const;
+  /// Restores checkpoint(). Does nothing for a model without variables, and throws NotFoundError
+  /// for one that has variables and no checkpoint.
+  void restore(Session& session) const;
+
+ private:
+  friend struct ModelAccess;
+  struct Impl;
+  explicit Model(std::shared_ptr<const Impl> impl);
+
+  std::shared_ptr<const Impl> impl_;
+};
+
+/// Adds a model of any kind to `graph`: a GraphDef, a .meta or a SavedModel, binary or text. `path`
+/// may also be a checkpoint's prefix, file or folder, which stands for its .meta.
+Model import_model(const Graph& graph, const std::filesystem::path& path,
+                   const ImportOptions& options = {}, Location where = Location::here());
+
+/// As import_model(), for the bytes of a file, such as one embedded in the program.
+Model import_model_from_bytes(const Graph& graph, std::span<const std::byte> bytes,
+                              const ImportOptions& options = {}, Location where = Location::here());
+
+/// As import_model(), but adds only nodes: the graph's collections stay as they are.
+Model import_graph_def(const Graph& graph, const std::filesystem::path& path,
+                       const ImportOptions& options = {}, Location where = Location::here());
+
+/// As import_model(), and returns the model's saver.
+Saver import_meta_graph(const Graph& graph, const std::filesystem::path& path,
+                        const ImportOptions& options = {}, Location where = Location::here());
+
+}  // namespace kiln
