@@ -1,0 +1,13 @@
+# kiln_add_example(NAME [LIBRARIES target...] [EXPECT regex...] [ARGS argument...]): builds NAME.cc.
+# The tests run it with ARGS; it must succeed, and print what each EXPECT matches, in that order.
+function(kiln_add_example name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "LIBRARIES;EXPECT;ARGS")
+  add_executable(${name} ${name}.cc)
+  kiln_configure_target(${name})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} kiln::kiln)
+  if(KILN_BUILD_TESTS)
+    add_test(NAME example_${name} COMMAND ${CMAKE_COMMAND}
+             "-DCOMMAND=$<TARGET_FILE:${name}>;${ARG_ARGS}" "-DEXPECT=${ARG_EXPECT}"
+             -P ${PROJECT_SOURCE_DIR}/tools/cmake/expect_output.cmake)
+  endif()
+endfunction()

@@ -1,0 +1,31 @@
+# The installed package: headers, kiln::kiln, kiln::io and the kiln program.
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
+get_target_property(KILN_LIBRARY_TYPE kiln TYPE)
+
+# A static library names what it links, so the package needs a name for that list too.
+set_target_properties(kiln_internal PROPERTIES EXPORT_NAME private_dependencies)
+install(TARGETS kiln kiln_internal EXPORT kiln-targets)
+install(EXPORT kiln-targets NAMESPACE kiln:: DESTINATION ${package_dir})
+install(DIRECTORY include/kiln TYPE INCLUDE)
+
+# io has an export file of its own, so that the core is found where io's dependencies are not.
+if(TARGET kiln_io)
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set(origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+  set_target_properties(kiln_io PROPERTIES EXPORT_NAME io)
+  if(KILN_LIBRARY_TYPE STREQUAL "SHARED_LIBRARY")
+    set_property(TARGET kiln_io APPEND PROPERTY INSTALL_RPATH ${origin})
+    set_property(TARGET kiln_cli APPEND PROPERTY INSTALL_RPATH ${origin}/${bin_to_lib})
+  endif()
+  install(TARGETS kiln_io EXPORT kiln-io-targets)
+  install(EXPORT kiln-io-targets NAMESPACE kiln:: DESTINATION ${package_dir})
+  install(TARGETS kiln_cli)
+endif()
+
+configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/kiln-config.cmake.in kiln-config.cmake
+                              INSTALL_DESTINATION ${package_dir})
+write_basic_package_version_file(kiln-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/kiln-config.cmake ${PROJECT_BINARY_DIR}/kiln-config-version.cmake
+        DESTINATION ${package_dir})
