@@ -42,3 +42,4 @@ endfunction()
 target_sources(kiln PRIVATE isa.cc)
 
 kiln_add_kernels(machine.cc)
+kiln_add_kernels(elementwise.cc reduce.cc)

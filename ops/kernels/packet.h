@@ -74,7 +74,19 @@ KILN_INLINE Packet add(Packet a, Packet b) { return Eigen::internal::padd(a, b);
 KILN_INLINE Packet sub(Packet a, Packet b) { return Eigen::internal::psub(a, b); }
 KILN_INLINE Packet mul(Packet a, Packet b) { return Eigen::internal::pmul(a, b); }
 KILN_INLINE Packet div(Packet a, Packet b) { return Eigen::internal::pdiv(a, b); }
-KILN_INLINE Packet sqrt(Packet a) { return Eigen::internal::psqrt(a); }
+
+/// Correctly rounded. On x86, Eigen 3.4 refines an estimate, and gives NaN for infinity.
+KILN_INLINE Packet sqrt(Packet a) {
+#if defined(__AVX512F__)
+  return _mm512_sqrt_ps(a);
+#elif defined(__AVX__)
+  return _mm256_sqrt_ps(a);
+#elif defined(__SSE2__)
+  return _mm_sqrt_ps(a);
+#else
+  return Eigen::internal::psqrt(a);
+#endif
+}
 
 /// a * b + c, with one rounding where the instruction set has that.
 KILN_INLINE Packet mul_add(Packet a, Packet b, Packet c) { return Eigen::internal::pmadd(a, b, c); }
@@ -91,6 +103,35 @@ KILN_INLINE Packet equal(Packet a, Packet b) { return Eigen::internal::pcmp_eq(a
 KILN_INLINE Packet select(Packet mask, Packet a, Packet b) {
   return Eigen::internal::pselect(mask, a, b);
 }
+
+/// Bitwise logic, on masks and on numbers. `and_not` is a & ~b.
+KILN_INLINE Packet bit_and(Packet a, Packet b) { return Eigen::internal::pand(a, b); }
+KILN_INLINE Packet bit_or(Packet a, Packet b) { return Eigen::internal::por(a, b); }
+KILN_INLINE Packet bit_xor(Packet a, Packet b) { return Eigen::internal::pxor(a, b); }
+KILN_INLINE Packet and_not(Packet a, Packet b) { return Eigen::internal::pandnot(a, b); }
+
+/// Moves the low 9 bits of each lane into its sign and exponent, and clears the rest.
+KILN_INLINE Packet shift_into_exponent(Packet a) {
+  using Integers = Eigen::internal::unpacket_traits<Packet>::integer_packet;
+  const auto bits = Eigen::internal::preinterpret<Integers>(a);
+  return Eigen::internal::preinterpret<Packet>(Eigen::internal::plogical_shift_left<23>(bits));
+}
+
+/// Whole numbers: down, up, and the nearest with ties to even.
+KILN_INLINE Packet floor(Packet a) { return Eigen::internal::pfloor(a); }
+KILN_INLINE Packet ceil(Packet a) { return Eigen::internal::pceil(a); }
+KILN_INLINE Packet rint(Packet a) { return Eigen::internal::print(a); }
+
+/// Eigen's approximations, good to a few units in the last place. packet_math.h has more.
+KILN_INLINE Packet exp(Packet a) { return Eigen::internal::pexp(a); }
+KILN_INLINE Packet log(Packet a) { return Eigen::internal::plog(a); }
+KILN_INLINE Packet sin(Packet a) { return Eigen::internal::psin(a); }
+KILN_INLINE Packet cos(Packet a) { return Eigen::internal::pcos(a); }
+
+/// The largest and the smallest lane, of lanes that hold no NaN; and the product of the lanes.
+KILN_INLINE float max_lanes(Packet a) { return Eigen::internal::predux_max(a); }
+KILN_INLINE float min_lanes(Packet a) { return Eigen::internal::predux_min(a); }
+KILN_INLINE float multiply_lanes(Packet a) { return Eigen::internal::predux_mul(a); }
 
 /// The sum of the lanes.
 KILN_INLINE float sum_lanes(Packet a) { return Eigen::internal::predux(a); }
