@@ -40,7 +40,7 @@ struct PeakMemory {
   std::size_t bytes = 0;  ///< The arena and the results.
   /// False if the run needs more than `bytes`: for shapes that depend on data, branches or loops.
   bool exact = true;
-  std::vector<LiveTensor> tensors;  ///< What is live at the peak, the largest first.
+  std::vector<LiveTensor> tensors;  ///< The 100 largest that are live at the peak, in order.
 };
 
 /// One kernel of a profiled run. Fused ops count as the node that the fusion started from.

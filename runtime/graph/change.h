@@ -72,10 +72,12 @@ class Change {
   void on_rollback(std::function<void()> undo);
   void refuse_in_scratch(std::string_view what) const;
   void check_limits() const;
-  void add_outputs(Node& node, std::vector<TensorInfo> outputs);
-  void count_constants(Node& node);
+  std::string free_name(std::string name, bool for_scope);
+  std::size_t count_constant(const Tensor& tensor);
+  void store_node(Node node, const std::vector<TensorInfo>& outputs);
 
   std::shared_ptr<GraphStore> store_;
+  std::unique_lock<std::recursive_mutex> root_lock_;  // For a scratch: always taken first.
   std::unique_lock<std::recursive_mutex> lock_;
   Location location_;
   std::uint64_t scope_id_ = 0;
@@ -84,7 +86,7 @@ class Change {
   std::size_t first_node_ = 0;
   std::size_t first_undo_ = 0;
   std::size_t first_info_ = 0;
-  std::size_t content_bytes_ = 0;
+  std::size_t bytes_before_ = 0;
 };
 
 }  // namespace kiln

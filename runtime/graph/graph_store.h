@@ -20,6 +20,7 @@
 namespace kiln {
 
 class GraphStore;
+class GrowthWatch;
 class InfoTable;
 class NameTable;
 class ScopeStacks;
@@ -84,6 +85,9 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
   void set_warning_handler(WarningHandler handler);
   void warn(const std::string& message) const;
 
+  // Called at each run: warns about lines that keep adding nodes between runs.
+  void watch_growth();
+
   ScopeStacks& scopes() const;
 
   // For scratches. After end(), handles throw; runs in progress keep the nodes alive.
@@ -109,11 +113,12 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
   std::atomic<std::thread::id> changer_;
   Location finalized_at_;
   GraphBudget budget_;
-  std::size_t content_bytes_ = 0;  // All but the tables.
+  std::size_t bytes_ = 0;
 
   std::deque<Node> nodes_;
   std::unique_ptr<NameTable> names_;
   std::unique_ptr<InfoTable> infos_;
+  std::unique_ptr<GrowthWatch> growth_watch_;
   absl::flat_hash_set<const void*> constant_buffers_;  // So that a shared one is counted once.
   absl::flat_hash_map<std::string, std::vector<Edge>> collections_;
   absl::flat_hash_map<const Node*, VariableRecord> variables_;

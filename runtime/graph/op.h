@@ -75,7 +75,7 @@ struct Traits {
   // Has an effect, or gives another result each time: never folded, merged or dropped. An op that
   // writes a variable need not say so.
   bool stateful = false;
-  // Never folded, though its inputs are constants: the node is there to be fed.
+  // The node is there to be fed; without inputs, a run that needs it must feed it.
   bool feedable = false;
   // Output i is input i, and an alias if that is a variable. The op needs no kernel.
   bool forwards_inputs = false;
@@ -101,6 +101,8 @@ struct Traits {
 using InferFn = void (*)(InferContext&);
 // Makes the kernel. Every input's shape is fully known, and infer has accepted it.
 using PrepareFn = Kernel (*)(PrepareContext&);
+// For an op that runs subgraphs: like InferFn, but more exact, because it may plan them.
+using RefineFn = void (*)(InferContext&, const PlanEnvironment&);
 using GradientFn = void (*)(GradientContext&);
 // May replace the instruction, and its neighbours, with others. Sees only known shapes.
 using RewriteFn = void (*)(Rewriter&, Instr&);
@@ -126,6 +128,7 @@ struct OpDef {
   PrepareFn prepare = nullptr;
   GradientFn gradient = nullptr;
   Rewrites rewrites{};
+  RefineFn refine = nullptr;
   // For ops that share their functions: what tells them apart.
   std::shared_ptr<const void> data{};
 };

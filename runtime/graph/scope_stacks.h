@@ -71,4 +71,8 @@ class ScopeStacks {
 // Applies `entry` on this thread until the guard is destroyed.
 ScopeGuard open_scope(const Graph& graph, ScopeStacks::Entry entry);
 
+// For making a variable and its initial value: leaves the control dependencies in force, and any
+// branch or loop body, until the guard is destroyed.
+ScopeGuard open_init_scope(const Graph& graph);
+
 }  // namespace kiln

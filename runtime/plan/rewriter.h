@@ -20,11 +20,15 @@ struct Value {
   TensorInfo info;
   Instr* producer = nullptr;  // Null for a constant, a feed or a variable's value before the run.
   int index = 0;              // Among the producer's outputs.
-  int uses = 0;               // Inputs, control edges and results that need it.
+  int uses =
+      0;  // The inputs and results that it is. Control edges do not stand in a rewrite's way.
   // Whether it depends only on constants and on variables that the run does not write, so that
   // packing it, and arithmetic on the way there, costs nothing in a warm run.
   bool invariant = false;
+  bool from_constants = false;  // Invariant, and no variable has a part in it.
+  std::uint8_t cone_size = 0;   // For an invariant, the instructions behind it.
   std::uint32_t id = 0;
+  Value* replacement = nullptr;
   std::vector<Instr*> consumers;  // May list some that are gone; use Rewriter::consumers().
 
   DType dtype() const { return info.dtype; }
@@ -44,6 +48,7 @@ struct Instr {
   const Node* origin = nullptr;  // For errors and profiles.
   std::uint32_t id = 0;
   bool deferred = false;  // Its input shapes are known only during the run, so it is planned then.
+  bool awaited = false;   // Whether a control edge starts here.
   bool dead = false;
 
   bool is(std::string_view type) const { return op->name == type; }
