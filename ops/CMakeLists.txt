@@ -1,3 +1,4 @@
 # One folder a family of ops.
 add_subdirectory(kernels)
+add_subdirectory(math)
 add_subdirectory(nn)

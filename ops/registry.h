@@ -10,5 +10,6 @@ const OpRegistry& builtin_ops();
 
 // A family's function calls one such function for each of its source files.
 void register_state_ops(OpRegistry& registry);
+void register_math_ops(OpRegistry& registry);
 
 }  // namespace kiln

@@ -9,6 +9,9 @@ namespace kiln {
 // Adds nothing where the static shapes show that there is nothing to sum; with unknown sizes, what
 // it adds costs nothing in a run that did not broadcast.
 Output unbroadcast(const Output& gradient, const Output& input);
+// The same, knowing that `input` was broadcast against a tensor of shape `other`. That can show
+// that there is nothing to sum even along an axis of unknown size.
+Output unbroadcast(const Output& gradient, const Output& input, const Shape& other);
 
 // The shape of `tensor` as an int32 vector: a constant if it is known, else a Shape op.
 Output shape_tensor(const Output& tensor);

@@ -148,6 +148,9 @@ Output pow(const Operand& x, const Operand& y, const OpOptions& options = {},
 /// x * log(y) for floats, but 0 where x is 0.
 Output xlogy(const Operand& x, const Operand& y, const OpOptions& options = {},
              Location where = Location::here());
+/// x * log1p(y) for floats, but 0 where x is 0.
+Output xlog1py(const Operand& x, const Operand& y, const OpOptions& options = {},
+               Location where = Location::here());
 /// x / y for floats, but 0 where x is 0.
 Output xdivy(const Operand& x, const Operand& y, const OpOptions& options = {},
              Location where = Location::here());

@@ -81,7 +81,7 @@ struct ScanOptions {
 /// The running sum along `axis`.
 Output cumsum(const Operand& x, const Operand& axis = 0, const ScanOptions& options = {},
               Location where = Location::here());
-/// The running product along `axis`.
+/// The running product along `axis`. As in TensorFlow, its gradient is 0 where `x` is.
 Output cumprod(const Operand& x, const Operand& axis = 0, const ScanOptions& options = {},
                Location where = Location::here());
 

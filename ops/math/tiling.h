@@ -1,0 +1,73 @@
+// How an elementwise kernel walks its output, and where its broadcast inputs are meanwhile.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "runtime/graph/kernel.h"
+
+namespace kiln {
+
+// Neighbouring axes that every input treats alike are merged, so most outputs become one row. A
+// tile is part of one long row, or several short rows; either way it is contiguous in the output.
+class Tiling {
+ public:
+  static constexpr std::int64_t kTileElements = 1024;
+
+  // What an input has to offer to one tile.
+  enum class Access : std::uint8_t {
+    kRun,        // An element for each of the tile's.
+    kOne,        // One element for all.
+    kSameRow,    // One row, for each of the tile's rows.
+    kOneEachRow  // One element a row.
+  };
+
+  // A tile's number along each merged axis.
+  struct Cursor {
+    std::int64_t index[kMaxRank];
+  };
+
+  // For a kernel with one output, which is not empty.
+  explicit Tiling(const PrepareContext& context);
+
+  // Whether the whole output is one row, so that each input is a kRun or a kOne throughout.
+  bool is_flat() const { return rank_ == 2 && sizes_[0] == 1; }
+  std::int64_t tile_count() const { return tile_count_; }
+  std::int64_t full_tile() const { return tile_rows_ * tile_columns_; }
+  const std::int64_t& columns() const { return sizes_[rank_ - 1]; }
+  Access access(int input) const { return access_[input]; }
+
+  Cursor cursor_at(std::int64_t tile) const;
+  void advance(Cursor& cursor) const {
+    for (int axis = rank_ - 1; axis >= 0; --axis) {
+      if (++cursor.index[axis] < tiles_[axis]) return;
+      cursor.index[axis] = 0;
+    }
+  }
+  std::int64_t elements_at(const Cursor& cursor) const;
+  // The byte at which the tile begins in a tensor: an input, or after them the output.
+  std::int64_t offset_at(const Cursor& cursor, int tensor) const {
+    const std::int64_t* steps = &steps_[static_cast<std::size_t>(tensor) * rank_];
+    std::int64_t offset = 0;
+    for (int axis = 0; axis < rank_; ++axis) offset += cursor.index[axis] * steps[axis];
+    return offset;
+  }
+
+ private:
+  // Returns the output's axis that each merged axis ends with, or -1 for one that was made up.
+  std::vector<int> merge_axes(const Shape& output, const std::vector<std::uint32_t>& masks);
+  void choose_tiles();
+  void add_tensor(DType dtype, std::uint32_t mask, const std::vector<int>& axes);
+
+  int rank_ = 0;  // At least 2.
+  std::vector<std::int64_t> sizes_;
+  std::vector<std::int64_t> tiles_;
+  std::int64_t tile_rows_ = 1;
+  std::int64_t tile_columns_ = 1;
+  std::int64_t tile_count_ = 1;
+  std::vector<std::int64_t> steps_;  // For each tensor and axis, the bytes from tile to tile.
+  std::vector<Access> access_;
+};
+
+}  // namespace kiln

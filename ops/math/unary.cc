@@ -1,0 +1,321 @@
+// Functions of one number.
+#include <cmath>
+#include <numbers>
+
+#include "kiln/operators.h"
+#include "kiln/ops/array.h"
+#include "kiln/ops/math.h"
+#include "ops/builder.h"
+#include "ops/math/elementwise.h"
+#include "ops/math/math_ops.h"
+#include "ops/math/scalar_math.h"
+#include "runtime/plan/rewriter.h"
+
+namespace kiln {
+namespace {
+
+using Fast = kernels::ElementwiseKernels;
+
+// The slope of erf at zero.
+constexpr double kErfSlope = 2 * std::numbers::inv_sqrtpi;
+
+void simplify_negation(Rewriter& rewriter, Instr& instr) {
+  if (const Instr* inner = instr.inputs[0]->made_by("Neg")) {
+    replace_result(rewriter, instr, inner->inputs[0]);
+  }
+}
+
+constexpr ElementwiseOp kAlgebraic[] = {
+    {.name = "Abs",
+     .loops =
+         loops<kSigned>([]<class T>(T x) -> T { return std::signbit(x) ? scalar::negate(x) : x; }),
+     .fast = &Fast::abs,
+     .partials = {[](const Backward& b) { return b.grad * ops::sign(b.x); }}},
+    {.name = "Neg",
+     .loops = loops<kSigned>([]<class T>(T x) -> T { return scalar::negate(x); }),
+     .fast = &Fast::neg,
+     .partials = {[](const Backward& b) { return -b.grad; }},
+     .simplify = simplify_negation},
+    {.name = "Sign",
+     .loops = loops<kSigned>(
+         []<class T>(T x) -> T { return scalar::is_nan(x) ? x : (x > 0) - (x < 0); }),
+     .fast = &Fast::sign,
+     .partials = {[](const Backward& b) { return ops::zeros_like(b.x); }}},
+    {.name = "Square",
+     .loops = loops<kNumbers>([]<class T>(T x) -> T { return scalar::multiply(x, x); }),
+     .fast = &Fast::square,
+     .partials = {[](const Backward& b) { return b.grad * (b.x * 2); }}},
+    {.name = "Sqrt",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::sqrt(x); }),
+     .fast = &Fast::sqrt,
+     .cycles = kDivision,
+     .partials = {[](const Backward& b) { return add_tensor("SqrtGrad", {b.result, b.grad}); }}},
+    {.name = "Rsqrt",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return 1 / std::sqrt(x); }),
+     .fast = &Fast::rsqrt,
+     .cycles = kDivision,
+     .partials = {[](const Backward& b) { return add_tensor("RsqrtGrad", {b.result, b.grad}); }}},
+    {.name = "Reciprocal",
+     .alias = "Inv",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return 1 / x; }),
+     .fast = &Fast::reciprocal,
+     .cycles = kDivision,
+     .partials = {[](const Backward& b) {
+       return add_tensor("ReciprocalGrad", {b.result, b.grad});
+     }}},
+    {.name = "Floor",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::floor(x); }),
+     .fast = &Fast::floor},
+    {.name = "Ceil",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::ceil(x); }),
+     .fast = &Fast::ceil},
+    {.name = "Rint",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::rint(x); }),
+     .fast = &Fast::rint},
+    {.name = "Round",
+     .loops = loops<kSigned>([]<class T>(T x) -> T {
+       if constexpr (std::is_floating_point_v<T>) return std::rint(x);
+       return x;
+     }),
+     .fast = &Fast::rint},
+    {.name = "IsNan", .loops = loops<kFloats>([]<class T>(T x) -> bool { return std::isnan(x); })},
+    {.name = "IsInf", .loops = loops<kFloats>([]<class T>(T x) -> bool { return std::isinf(x); })},
+    {.name = "IsFinite",
+     .loops = loops<kFloats>([]<class T>(T x) -> bool { return std::isfinite(x); })},
+};
+
+constexpr ElementwiseOp kTranscendentals[] = {
+    {.name = "Exp",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::exp(x); }),
+     .fast = &Fast::exp,
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad * b.result; }}},
+    {.name = "Expm1",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::expm1(x); }),
+     .fast = &Fast::expm1,
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad * ops::exp(b.x); }}},
+    {.name = "Log",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::log(x); }),
+     .fast = &Fast::log,
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad * ops::reciprocal(b.x); }}},
+    {.name = "Log1p",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::log1p(x); }),
+     .fast = &Fast::log1p,
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad * ops::reciprocal(1 + b.x); }}},
+    {.name = "Sin",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::sin(x); }),
+     .fast = &Fast::sin,
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad * ops::cos(b.x); }}},
+    {.name = "Cos",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::cos(x); }),
+     .fast = &Fast::cos,
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return -b.grad * ops::sin(b.x); }}},
+    {.name = "Tan",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::tan(x); }),
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad / ops::square(ops::cos(b.x)); }}},
+    {.name = "Asin",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::asin(x); }),
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad * ops::rsqrt(1 - ops::square(b.x)); }}},
+    {.name = "Acos",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::acos(x); }),
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return -b.grad * ops::rsqrt(1 - ops::square(b.x)); }}},
+    {.name = "Atan",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::atan(x); }),
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad / (1 + ops::square(b.x)); }}},
+    {.name = "Sinh",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::sinh(x); }),
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad * ops::cosh(b.x); }}},
+    {.name = "Cosh",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::cosh(x); }),
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad * ops::sinh(b.x); }}},
+    {.name = "Tanh",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::tanh(x); }),
+     .fast = &Fast::tanh,
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return add_tensor("TanhGrad", {b.result, b.grad}); }}},
+    {.name = "Asinh",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::asinh(x); }),
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad / ops::cosh(b.result); }}},
+    {.name = "Acosh",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::acosh(x); }),
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad / ops::sinh(b.result); }}},
+    {.name = "Atanh",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::atanh(x); }),
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return b.grad / (1 - ops::square(b.x)); }}},
+    {.name = "Erf",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::erf(x); }),
+     .fast = &Fast::erf,
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) {
+       return b.grad * kErfSlope * ops::exp(-ops::square(b.x));
+     }}},
+    {.name = "Erfc",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return std::erfc(x); }),
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) {
+       return b.grad * -kErfSlope * ops::exp(-ops::square(b.x));
+     }}},
+    {.name = "Sigmoid",
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return 1 / (1 + std::exp(-x)); }),
+     .fast = &Fast::sigmoid,
+     .cycles = kTranscendental,
+     .partials = {[](const Backward& b) { return add_tensor("SigmoidGrad", {b.result, b.grad}); }}},
+};
+
+}  // namespace
+
+void register_unary_ops(OpRegistry& registry) {
+  register_elementwise(registry, kAlgebraic);
+  register_elementwise(registry, kTranscendentals);
+}
+
+namespace ops {
+
+Output negative(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Neg", {&x}, options, where);
+}
+
+Output abs(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Abs", {&x}, options, where);
+}
+
+Output sign(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Sign", {&x}, options, where);
+}
+
+Output square(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Square", {&x}, options, where);
+}
+
+Output sqrt(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Sqrt", {&x}, options, where);
+}
+
+Output rsqrt(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Rsqrt", {&x}, options, where);
+}
+
+Output reciprocal(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Reciprocal", {&x}, options, where);
+}
+
+Output floor(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Floor", {&x}, options, where);
+}
+
+Output ceil(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Ceil", {&x}, options, where);
+}
+
+Output rint(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Rint", {&x}, options, where);
+}
+
+Output round(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Round", {&x}, options, where);
+}
+
+Output is_nan(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("IsNan", {&x}, options, where);
+}
+
+Output is_inf(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("IsInf", {&x}, options, where);
+}
+
+Output is_finite(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("IsFinite", {&x}, options, where);
+}
+
+Output exp(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Exp", {&x}, options, where);
+}
+
+Output expm1(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Expm1", {&x}, options, where);
+}
+
+Output log(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Log", {&x}, options, where);
+}
+
+Output log1p(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Log1p", {&x}, options, where);
+}
+
+Output sin(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Sin", {&x}, options, where);
+}
+
+Output cos(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Cos", {&x}, options, where);
+}
+
+Output tan(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Tan", {&x}, options, where);
+}
+
+Output asin(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Asin", {&x}, options, where);
+}
+
+Output acos(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Acos", {&x}, options, where);
+}
+
+Output atan(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Atan", {&x}, options, where);
+}
+
+Output sinh(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Sinh", {&x}, options, where);
+}
+
+Output cosh(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Cosh", {&x}, options, where);
+}
+
+Output tanh(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Tanh", {&x}, options, where);
+}
+
+Output asinh(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Asinh", {&x}, options, where);
+}
+
+Output acosh(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Acosh", {&x}, options, where);
+}
+
+Output atanh(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Atanh", {&x}, options, where);
+}
+
+Output erf(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Erf", {&x}, options, where);
+}
+
+Output erfc(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Erfc", {&x}, options, where);
+}
+
+Output sigmoid(const Operand& x, const OpOptions& options, Location where) {
+  return add_elementwise("Sigmoid", {&x}, options, where);
+}
+
+}  // namespace ops
+}  // namespace kiln
