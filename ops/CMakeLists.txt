@@ -1,4 +1,6 @@
 # One folder a family of ops.
 add_subdirectory(kernels)
+add_subdirectory(image)
 add_subdirectory(math)
 add_subdirectory(nn)
+add_subdirectory(random)

@@ -41,5 +41,6 @@ endfunction()
 
 target_sources(kiln PRIVATE isa.cc)
 
+kiln_add_kernels(normalize.cc philox.cc pool.cc resize.cc)
 kiln_add_kernels(machine.cc)
 kiln_add_kernels(elementwise.cc reduce.cc)

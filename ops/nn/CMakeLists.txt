@@ -1,3 +1,11 @@
 target_sources(kiln PRIVATE
+  batch_norm.cc
+  channel_dot.cc
+  cross_entropy.cc
+  local_response.cc
+  nn_ops.cc
+  pool.cc
+  softmax.cc
+  top_k.cc
   window.cc
 )

@@ -38,7 +38,7 @@ struct ResizeAreaOptions {
 };
 
 /// `images` at `size`, `{height, width}`, where each pixel is the mean of the area that it covers.
-/// The result is float32, and has no gradient.
+/// The result is float32.
 Output resize_area(const Operand& images, const Operand& size,
                    const ResizeAreaOptions& options = {}, Location where = Location::here());
 

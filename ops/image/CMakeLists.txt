@@ -1,0 +1,10 @@
+target_sources(kiln PRIVATE
+  bilinear.cc
+  crop.cc
+  image_ops.cc
+  nearest.cc
+  resample.cc
+  resize.cc
+  sampling.cc
+  suppression.cc
+)

@@ -1,0 +1,37 @@
+// What the ops that resize NHWC images share.
+#pragma once
+
+#include <string_view>
+
+#include "kiln/ops/image.h"
+#include "runtime/graph/op.h"
+
+namespace kiln {
+
+// The signature of a resize: images of any numbers, and their new size.
+std::vector<Param> resize_inputs();
+
+Attrs resize_attrs(const ops::ResizeOptions& options);
+
+// The height and width that input `index` gives, as far as they are known. Both are positive.
+Shape size_from(const OpContext& context, int index, std::string_view what);
+
+// The shape of input 0 at the size that input 1 gives.
+Shape resized_shape(const OpContext& context);
+// Checks the attributes, and that images of shape `from` can be resized to `to`.
+void check_resize(const Attrs& attrs, const Shape& from, const Shape& to);
+// The shape rule of a resize whose result is float32.
+void infer_float_resize(InferContext& context);
+
+// `{height, width}` of images in the graph.
+Output size_tensor(const Output& images);
+
+// For `expand`, on an op that computes in float32: casts the input, and the result back if it has
+// the input's dtype.
+void expand_in_float32(Rewriter& rewriter, Instr& instr, int input);
+void expand_images_in_float32(Rewriter& rewriter, Instr& instr);
+
+// The gradient of a resize `Name`, through the op `NameGrad`.
+void float_resize_gradient(GradientContext& context);
+
+}  // namespace kiln

@@ -1,0 +1,283 @@
+// MaxPool, AvgPool and their gradients. The V2 ops take the window and the strides as inputs.
+#include "ops/kernels/pool.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "kiln/ops/nn.h"
+#include "ops/autodiff/gradient_context.h"
+#include "ops/builder.h"
+#include "ops/math/unbroadcast.h"
+#include "ops/nn/nn_ops.h"
+#include "ops/nn/window.h"
+#include "runtime/plan/rewriter.h"
+
+namespace kiln {
+namespace {
+
+using kernels::PoolLoops;
+
+// What tells the pooling ops apart.
+struct PoolOp {
+  kernels::PoolFn PoolLoops::* loop = nullptr;
+  bool is_max = true;
+  int gradient_input = -1;  // Where a gradient comes in, after the other tensors; or -1.
+  bool unpools = false;     // Whether the result has the shape of the image.
+  bool window_inputs = false;
+
+  int tensor_count() const { return std::max(gradient_input, 0) + 1; }
+  // AvgPoolGrad is given only the image's shape.
+  bool has_image() const { return is_max || !unpools; }
+};
+
+const PoolOp& pool_op(const OpDef& op) { return *static_cast<const PoolOp*>(op.data.get()); }
+
+// A pool over channels is described as one along the rows of one-channel images.
+struct Geometry {
+  Shape pooled = Shape::of_rank(4);  // NHWC.
+  Window window{};
+  bool over_channels = false;
+};
+
+// The node's attributes with "ksize" and "strides"; nothing while those are unknown.
+std::optional<Attrs> attrs_with_window(const OpContext& context) {
+  const PoolOp& op = pool_op(context.op());
+  Attrs attrs = context.attrs();
+  if (!op.window_inputs) return attrs;
+  int index = op.tensor_count();
+  for (const char* name : {"ksize", "strides"}) {
+    merge_shapes(context.shape(index), {4}, cat("the shape of ", name, " and [4]"));
+    const std::optional<std::vector<std::int64_t>> list = context.ints(index++);
+    if (!list) return std::nullopt;
+    attrs.set(name, *list);
+  }
+  return attrs;
+}
+
+Geometry channel_geometry(const Attrs& attrs, const Shape& image, std::int64_t size) {
+  require(attrs.get_ints("ksize") == attrs.get_ints("strides") && size > 0,
+          "a pool over channels needs a positive ksize and equal strides");
+  require(image[3] == kAny || image[3] % size == 0, "a pool over ", size,
+          " channels does not divide the input's ", image[3]);
+  const WindowAxis axis = slide({.input = image[3], .size = size, .stride = size}, Padding::kSame);
+  return {.pooled = {image[0], image[1], image[2], axis.output},
+          .window = {.rows = {.input = 1, .output = 1}, .columns = axis},
+          .over_channels = true};
+}
+
+Geometry geometry_of(const OpContext& context, const Shape& image) {
+  const std::optional<Attrs> attrs = attrs_with_window(context);
+  if (!attrs) return {.pooled = {image[0], kAny, kAny, kAny}};
+  const bool is_max = pool_op(context.op()).is_max;
+  const std::vector<std::int64_t>& given = attrs->get_ints("ksize");
+  require(given.size() == 4, "ksize must have 4 values, but is ", given);
+  const std::vector<std::int64_t> size = to_nhwc(given, data_format_of(*attrs), "ksize");
+  require(size[0] == 1, "ksize must be 1 for the batch, but is ", given);
+  if (size[3] != 1) {
+    require(is_max && size[1] == 1 && size[2] == 1,
+            "only MaxPool can pool over channels, and not over pixels at once; ksize is ", given);
+    return channel_geometry(*attrs, image, size[3]);
+  }
+  require(is_max || attrs->get_string("padding") != "EXPLICIT",
+          "the padding must be SAME or VALID");
+  const Window window = window_of(*attrs, image, {size[1], size[2]});
+  for (const WindowAxis& axis : {window.rows, window.columns}) {
+    require(axis.dilation == 1, "a pool takes no dilations");
+    require(axis.output == 0 || std::max(axis.pad_before, axis.pad_after) < axis.size,
+            "the padding must be less than the window's size, ", axis.size);
+  }
+  return {.pooled = {image[0], window.rows.output, window.columns.output, image[3]},
+          .window = window};
+}
+
+// In NHWC order.
+Shape image_shape(const OpContext& context) {
+  const DataFormat format = data_format_of(context.attrs());
+  if (pool_op(context.op()).has_image()) return to_nhwc(context.shape(0), format, "the input");
+  with_rank(context.shape(0), 1, "the input's shape");
+  return to_nhwc(context.shape_from(0), format, "the input");
+}
+
+void infer_pool(InferContext& context) {
+  const PoolOp& op = pool_op(context.op());
+  const DataFormat format = data_format_of(context.attrs());
+  const Shape nhwc = image_shape(context);
+  const Shape image = from_nhwc(nhwc, format);
+  const Shape pooled = from_nhwc(geometry_of(context, nhwc).pooled, format);
+  if (op.gradient_input == 2) {
+    merge_shapes(context.shape(1), pooled, "the shapes of orig_output and of the pool's result");
+  }
+  if (op.gradient_input >= 0) {
+    merge_shapes(context.shape(op.gradient_input), op.unpools ? pooled : image,
+                 "the shapes of the gradient and of the tensor that it belongs to");
+  }
+  context.add_output(context.dtype(op.tensor_count() - 1), op.unpools ? image : pooled);
+}
+
+kernels::PoolFn loop_for(const PoolOp& op, DType dtype) {
+  const auto& table = kernels::table<kernels::PoolKernels>();
+  if (dtype == DType::kFloat32) return table.float32.*op.loop;
+  if (dtype == DType::kFloat64) return table.float64.*op.loop;
+  if (dtype == DType::kInt32) return table.max_int32;
+  return dtype == DType::kInt64 ? table.max_int64 : table.max_uint8;
+}
+
+kernels::PoolAxis kernel_axis(const WindowAxis& axis) {
+  return {axis.input, axis.output, axis.size, axis.stride, axis.pad_before};
+}
+
+Kernel prepare_pool(PrepareContext& context) {
+  if (context.output_shape(0).num_elements() == 0) return {};
+  const PoolOp op = pool_op(context.op());
+  const Shape image = image_shape(context);
+  const Geometry geometry = geometry_of(context, image);
+  const kernels::PoolShape shape{kernel_axis(geometry.window.rows),
+                                 kernel_axis(geometry.window.columns),
+                                 geometry.over_channels ? 1 : image[3]};
+  const std::int64_t images = product_of_dims(image, 0, geometry.over_channels ? 3 : 1);
+  const DType dtype = context.output_dtype(0);
+  const std::size_t image_bytes = byte_size(dtype, image) / images;
+  const std::size_t pooled_bytes = byte_size(dtype, geometry.pooled) / images;
+  const std::int64_t rows = op.unpools ? shape.rows.input : shape.rows.output;
+  const double bytes_read = static_cast<double>(pooled_bytes) *
+                            static_cast<double>(std::min(shape.rows.size, shape.rows.input)) *
+                            static_cast<double>(std::min(shape.columns.size, shape.columns.input));
+  const double cycles = bytes_read / static_cast<double>(rows) / (op.unpools ? 8 : 16);
+  return [=, loop = loop_for(op, dtype)](RunContext& run) {
+    run.parallel_ranges(images * rows, cycles, [&](std::int64_t begin, std::int64_t end, int) {
+      for (std::int64_t n = begin / rows; n * rows < end; ++n) {
+        const std::size_t in_image = n * image_bytes;
+        const std::size_t in_pooled = n * pooled_bytes;
+        loop(shape,
+             {.image = op.has_image() ? run.input(0) + in_image : nullptr,
+              .gradient = run.input(op.tensor_count() - 1) + (op.unpools ? in_pooled : in_image),
+              .result = run.output(0) + (op.unpools ? in_image : in_pooled),
+              .begin = std::max<std::int64_t>(begin - (n * rows), 0),
+              .end = std::min(end - (n * rows), rows)});
+      }
+    });
+  };
+}
+
+void expand_pool(Rewriter& rewriter, Instr& instr) {
+  const PoolOp& op = pool_op(*instr.op);
+  FormatInputs inputs;
+  for (int i = 0; i < static_cast<int>(instr.inputs.size()); ++i) {
+    const bool is_image = i < op.tensor_count() && (i > 0 || op.has_image());
+    (is_image ? inputs.images : inputs.lists).push_back(i);
+  }
+  expand_nchw(rewriter, instr, inputs);
+}
+
+// ReluGrad(MaxPoolGrad(x, y, g), x) needs no second pass over x.
+void fuse_relu_gradient(Rewriter& rewriter, Instr& instr) {
+  const Instr* mask = rewriter.sole_consumer(instr.outputs[0]);
+  if (mask == nullptr || !mask->is("ReluGrad") || mask->inputs[1] != instr.inputs[0]) return;
+  rewriter.replace(mask->outputs[0], rewriter.add("_MaxPoolReluGrad", instr.inputs, *instr.attrs));
+}
+
+// Another op of the max-pool family, with the window of the one that is being differentiated.
+Output add_max_op(GradientContext& context, const std::string& type, const Output& pooled) {
+  OperandList inputs{context.input(0), pooled, context.grad()};
+  // Only the V2 ops lack the attribute.
+  if (context.attrs().has("ksize")) return add_tensor(type, inputs, context.attrs());
+  inputs.push_back(context.input(context.input_count() - 2));
+  inputs.push_back(context.input(context.input_count() - 1));
+  return add_tensor(type + "V2", inputs, context.attrs());
+}
+
+void max_pool_gradient(GradientContext& context) {
+  context.set(0, add_max_op(context, "MaxPoolGrad", context.output()));
+}
+
+// The two ops are linear in their third input, and each is the other's transpose.
+template <bool kUnpools>
+void max_pool_grad_gradient(GradientContext& context) {
+  for (const int index : {0, 1}) {
+    if (context.needs(index)) context.set(index, add_tensor("ZerosLike", {context.input(index)}));
+  }
+  if (!context.needs(2)) return;
+  context.set(2,
+              add_max_op(context, kUnpools ? "MaxPoolGradGrad" : "MaxPoolGrad", context.input(1)));
+}
+
+void avg_pool_gradient(GradientContext& context) {
+  context.set(0, add_tensor("AvgPoolGrad", {shape_tensor(context.input(0)), context.grad()},
+                            context.attrs()));
+}
+
+void avg_pool_grad_gradient(GradientContext& context) {
+  context.set(1, add_tensor("AvgPool", {context.grad()}, context.attrs()));
+}
+
+OpDef pool_def(const char* name, std::vector<Param> inputs, const PoolOp& op, GradientFn gradient) {
+  return {.name = name,
+          .inputs = std::move(inputs),
+          .defaults = {{"data_format", "NHWC"}},
+          .infer = infer_pool,
+          .prepare = prepare_pool,
+          .gradient = gradient,
+          .rewrites = {.expand = expand_pool},
+          .data = std::make_shared<PoolOp>(op)};
+}
+
+void register_with_v2(OpRegistry& registry, OpDef def) {
+  registry.add(def);
+  PoolOp op = pool_op(def);
+  op.window_inputs = true;
+  def.name += "V2";
+  def.inputs.insert(def.inputs.end(), 2, input(DType::kInt32).at_plan_time());
+  def.rewrites.fuse = nullptr;
+  def.data = std::make_shared<PoolOp>(op);
+  registry.add(std::move(def));
+}
+
+}  // namespace
+
+void register_pool_ops(OpRegistry& registry) {
+  const Param floats = input("T", kFloats);
+  const std::vector<Param> three(3, floats);
+  register_with_v2(registry, pool_def("MaxPool", {input("T", kNumbers)}, {.loop = &PoolLoops::max},
+                                      max_pool_gradient));
+  OpDef gradient =
+      pool_def("MaxPoolGrad", three,
+               {.loop = &PoolLoops::max_gradient, .gradient_input = 2, .unpools = true},
+               max_pool_grad_gradient<true>);
+  gradient.rewrites.fuse = fuse_relu_gradient;
+  register_with_v2(registry, gradient);
+  register_with_v2(registry, pool_def("MaxPoolGradGrad", three,
+                                      {.loop = &PoolLoops::max_select, .gradient_input = 2},
+                                      max_pool_grad_gradient<false>));
+  OpDef fused = pool_def(
+      "_MaxPoolReluGrad", three,
+      {.loop = &PoolLoops::max_relu_gradient, .gradient_input = 2, .unpools = true}, no_gradient);
+  fused.traits.internal = true;
+  registry.add(fused);
+  registry.add(pool_def("AvgPool", {floats}, {.loop = &PoolLoops::average, .is_max = false},
+                        avg_pool_gradient));
+  registry.add(pool_def(
+      "AvgPoolGrad", {input(DType::kInt32).at_plan_time(), floats},
+      {.loop = &PoolLoops::average_gradient, .is_max = false, .gradient_input = 1, .unpools = true},
+      avg_pool_grad_gradient));
+}
+
+namespace ops {
+
+Output max_pool(const Operand& value, Size2D ksize, Size2D strides, Padding padding,
+                const MaxPoolOptions& options, Location where) {
+  return add_tensor("MaxPool", {value},
+                    window_attrs(strides, padding, options.data_format, options.explicit_paddings)
+                        .set("ksize", window_list(ksize, options.data_format)),
+                    options.name, where);
+}
+
+Output avg_pool(const Operand& value, Size2D ksize, Size2D strides, Padding padding,
+                const AvgPoolOptions& options, Location where) {
+  return add_tensor("AvgPool", {value},
+                    window_attrs(strides, padding, options.data_format)
+                        .set("ksize", window_list(ksize, options.data_format)),
+                    options.name, where);
+}
+
+}  // namespace ops
+}  // namespace kiln

@@ -1,0 +1,5 @@
+target_sources(kiln PRIVATE
+  distributions.cc
+  sampling.cc
+  stream.cc
+)
