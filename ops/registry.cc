@@ -10,9 +10,6 @@ namespace {
 
 const OpRegistry* make_builtin_ops() {
   auto registry = std::make_unique<OpRegistry>();
-  register_image_ops(*registry);
-  register_nn_ops(*registry);
-  register_random_ops(*registry);
   register_state_ops(*registry);
   return registry.release();
 }

@@ -1,2 +1,1 @@
 add_subdirectory(kernels)
-add_subdirectory(random)
