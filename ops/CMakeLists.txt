@@ -1,4 +1,5 @@
 # One folder a family of ops.
+add_subdirectory(array)
 add_subdirectory(kernels)
 add_subdirectory(image)
 add_subdirectory(math)

@@ -12,6 +12,7 @@ const OpRegistry& builtin_ops();
 void register_image_ops(OpRegistry& registry);
 void register_nn_ops(OpRegistry& registry);
 void register_random_ops(OpRegistry& registry);
+void register_array_ops(OpRegistry& registry);
 void register_state_ops(OpRegistry& registry);
 void register_math_ops(OpRegistry& registry);
 

@@ -1,0 +1,26 @@
+target_sources(kiln PRIVATE
+  array_ops.cc
+  blocks.cc
+  concat.cc
+  copy_list.cc
+  diagonals.cc
+  fill.cc
+  gather.cc
+  grid.cc
+  pad.cc
+  partition.cc
+  range.cc
+  reshape.cc
+  reverse.cc
+  rows.cc
+  scatter.cc
+  search.cc
+  selection.cc
+  shapes.cc
+  slice.cc
+  split.cc
+  strided_copy.cc
+  subscript.cc
+  tile.cc
+  transpose.cc
+)

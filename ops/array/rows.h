@@ -1,0 +1,53 @@
+// For ops that treat a tensor as rows, and pick or place those by indices.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/graph/kernel.h"
+
+namespace kiln {
+
+// Combines `count` elements at `from` into those at `to`. The two do not overlap.
+using RowFn = void (*)(const std::byte* from, std::byte* to, std::int64_t count);
+
+RowFn row_copier(DType dtype);
+// Integers wrap around, and bools are or-ed.
+RowFn row_adder(DType dtype);
+RowFn row_subtracter(DType dtype);
+
+// Checks an input of indices as the kernel runs, and turns it into row numbers.
+class RowFinder {
+ public:
+  // The input, whose positions have the shape `positions`, holds at each one an index for every
+  // dimension of `dims`. Rows are numbered through `dims` in row-major order.
+  RowFinder(PrepareContext& context, int input, const Shape& positions, const Shape& dims);
+
+  std::int64_t count() const { return count_; }
+  // count() row numbers, in the kernel's scratch memory.
+  const std::int64_t* operator()(const RunContext& run) const;
+
+ private:
+  template <class Index>
+  void find(const Index* indices, std::int64_t* rows) const;
+  [[noreturn]] void refuse(const void* indices, std::int64_t position) const;
+
+  int input_;
+  DType dtype_;
+  Shape positions_;
+  Shape dims_;
+  std::int64_t count_;
+  ScratchBlock rows_;
+};
+
+// What the last dimension of GatherNd's or ScatterNd's indices makes of a tensor's shape.
+struct NdIndexing {
+  Shape positions;  // Of the indices, without their last dimension.
+  Shape indexed;    // The dimensions that the indices choose along.
+  Shape row;        // The other dimensions.
+
+  // Parts that cannot be known yet have unknown rank.
+  NdIndexing(const Shape& tensor, const Shape& indices);
+};
+
+}  // namespace kiln

@@ -1,0 +1,133 @@
+// ScatterNd and the TensorScatter ops, which make a new tensor. Those that write a variable are
+// with the other variable updates.
+#include <cstring>
+
+#include "kiln/operators.h"
+#include "kiln/ops/array.h"
+#include "ops/array/array_ops.h"
+#include "ops/array/rows.h"
+#include "ops/autodiff/gradient_context.h"
+#include "ops/builder.h"
+
+namespace kiln {
+namespace {
+
+// Inputs `indices` and `indices + 1` are the indices and the updates of a tensor of `shape`.
+void add_scattered_output(InferContext& context, const Shape& shape, int indices) {
+  require_min_rank(shape, 1, "the result");
+  const NdIndexing indexing(shape, context.shape(indices));
+  const Shape expected = concat_shapes(indexing.positions, indexing.row);
+  const Shape& updates = context.shape(indices + 1);
+  require(updates.is_compatible_with(expected), "indices of shape ", context.shape(indices),
+          " into the shape ", shape, " need updates of shape ", expected, ", not ", updates);
+  context.add_output(context.dtype(indices + 1), shape);
+}
+
+// The updates are applied in order, on one thread, so that repeated indices give one result.
+Kernel prepare_scatter(PrepareContext& context, int indices, RowFn apply) {
+  const DType dtype = context.output_dtype(0);
+  const Shape& shape = context.output_shape(0);
+  const NdIndexing indexing(shape, context.shape(indices));
+  const bool has_updates = context.shape(indices + 1).num_elements() > 0;
+  const RowFinder find_rows(context, indices, has_updates ? indexing.positions : Shape({0}),
+                            indexing.indexed);
+  const bool starts_from_input = indices == 1;
+  if (starts_from_input) context.allow_in_place(0, 0);
+  return [=, bytes = byte_size(dtype, shape),
+          width = has_updates ? indexing.row.num_elements() : 0](RunContext& run) {
+    const std::int64_t* rows = find_rows(run);
+    std::byte* result = run.output(0);
+    if (!starts_from_input) {
+      std::memset(result, 0, bytes);
+    } else if (result != run.input(0)) {
+      std::memcpy(result, run.input(0), bytes);
+    }
+    const std::size_t row_bytes = width * size_of(dtype);
+    for (std::int64_t i = 0; i < find_rows.count(); ++i) {
+      apply(run.input(indices + 1) + (i * row_bytes), result + (rows[i] * row_bytes), width);
+    }
+  };
+}
+
+void infer_scatter_nd(InferContext& context) {
+  vector_length(context, 2, "the shape");
+  add_scattered_output(context, context.shape_from(2), 0);
+}
+
+Kernel prepare_scatter_nd(PrepareContext& context) {
+  return prepare_scatter(context, 0, row_adder(context.dtype(1)));
+}
+
+void scatter_nd_gradient(GradientContext& context) {
+  if (context.needs(1)) context.set(1, ops::gather_nd(context.grad(), context.input(0)));
+}
+
+void infer_tensor_scatter(InferContext& context) {
+  add_scattered_output(context, context.shape(0), 1);
+}
+
+template <RowFn (*kChoose)(DType)>
+Kernel prepare_tensor_scatter(PrepareContext& context) {
+  return prepare_scatter(context, 1, kChoose(context.dtype(0)));
+}
+
+void tensor_scatter_gradient(GradientContext& context) {
+  const std::string type = context.op().type();
+  const Output& indices = context.input(1);
+  if (context.needs(0)) {
+    context.set(0, type != "TensorScatterUpdate"
+                       ? context.grad()
+                       : ops::tensor_scatter_nd_update(context.grad(), indices,
+                                                       ops::zeros_like(context.input(2))));
+  }
+  if (context.needs(2)) {
+    const Output picked = ops::gather_nd(context.grad(), indices);
+    context.set(2, type == "TensorScatterSub" ? -picked : picked);
+  }
+}
+
+}  // namespace
+
+void register_scatter_nd_ops(OpRegistry& registry) {
+  const Param indices = input("Tindices", kIndices);
+  registry.add({.name = "ScatterNd",
+                .inputs = {indices, input("T"), indices.at_plan_time()},
+                .infer = infer_scatter_nd,
+                .prepare = prepare_scatter_nd,
+                .gradient = scatter_nd_gradient});
+  const auto add = [&](const char* name, DTypeSet dtypes, PrepareFn prepare) {
+    registry.add({.name = name,
+                  .inputs = {input("T", dtypes), indices, input("T", dtypes)},
+                  .infer = infer_tensor_scatter,
+                  .prepare = prepare,
+                  .gradient = tensor_scatter_gradient});
+  };
+  add("TensorScatterUpdate", kAllDTypes, prepare_tensor_scatter<row_copier>);
+  add("TensorScatterAdd", kAllDTypes, prepare_tensor_scatter<row_adder>);
+  add("TensorScatterSub", kNumbers, prepare_tensor_scatter<row_subtracter>);
+}
+
+namespace ops {
+
+Output scatter_nd(const Operand& indices, const Operand& updates, const Operand& shape,
+                  const OpOptions& options, Location where) {
+  return add_tensor("ScatterNd", {indices, updates, shape}, {}, options.name, where);
+}
+
+Output tensor_scatter_nd_update(const Operand& tensor, const Operand& indices,
+                                const Operand& updates, const OpOptions& options, Location where) {
+  return add_tensor("TensorScatterUpdate", {tensor, indices, updates}, {}, options.name, where);
+}
+
+Output tensor_scatter_nd_add(const Operand& tensor, const Operand& indices, const Operand& updates,
+                             const OpOptions& options, Location where) {
+  return add_tensor("TensorScatterAdd", {tensor, indices, updates}, {}, options.name, where);
+}
+
+Output tensor_scatter_nd_sub(const Operand& tensor, const Operand& indices, const Operand& updates,
+                             const OpOptions& options, Location where) {
+  return add_tensor("TensorScatterSub", {tensor, indices, updates}, {}, options.name, where);
+}
+
+}  // namespace ops
+}  // namespace kiln

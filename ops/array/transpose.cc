@@ -1,0 +1,167 @@
+// Transpose and InvertPermutation.
+#include <algorithm>
+#include <numeric>
+
+#include "kiln/operators.h"
+#include "kiln/ops/array.h"
+#include "ops/array/array_ops.h"
+#include "ops/array/copy_list.h"
+#include "ops/autodiff/gradient_context.h"
+#include "ops/builder.h"
+#include "runtime/plan/rewriter.h"
+
+namespace kiln {
+namespace {
+
+// The permutation with its negative axes counted from the front. Refuses any other list.
+std::vector<std::int64_t> checked_permutation(const std::vector<std::int64_t>& given) {
+  std::vector<std::int64_t> order;
+  for (const std::int64_t axis : given) {
+    const int normal = normalize_axis(axis, static_cast<int>(given.size()));
+    require(std::ranges::find(order, normal) == order.end(), "the permutation ", given,
+            " names axis ", normal, " twice");
+    order.push_back(normal);
+  }
+  return order;
+}
+
+void infer_transpose(InferContext& context) {
+  const Shape& given = context.shape(0);
+  const std::int64_t length = vector_length(context, 1, "the permutation");
+  require(!given.has_rank() || length == kAny || length == given.rank(), "a permutation of ",
+          length, " axes does not fit the shape ", given);
+  const Shape input = given.has_rank() ? given : shape_of_rank(length);
+  Shape shape = input.has_rank() ? Shape::of_rank(input.rank()) : input;
+  if (const auto order = context.ints(1)) {
+    shape = Shape();
+    for (const std::int64_t axis : checked_permutation(*order)) {
+      shape.push_back(input[static_cast<int>(axis)]);
+    }
+  }
+  context.add_output(context.dtype(0), shape);
+}
+
+Kernel prepare_transpose(PrepareContext& context) {
+  const std::vector<std::int64_t> order = checked_permutation(planned_ints(context, 1));
+  return CopyList(context).extract(0, Grid(context.shape(0)).permute(order)).kernel();
+}
+
+// Empty unless `instr` is a Transpose, of rank 1 or more, whose permutation is known.
+std::vector<std::int64_t> known_permutation(const Instr* instr) {
+  const Tensor* order = instr == nullptr ? nullptr : instr->inputs[1]->constant();
+  if (order == nullptr) return {};
+  const auto axes = order->converted(DType::kInt64).values<std::int64_t>();
+  return checked_permutation({axes.begin(), axes.end()});
+}
+
+void simplify_transpose(Rewriter& rewriter, Instr& instr) {
+  std::vector<std::int64_t> order = known_permutation(&instr);
+  if (order.empty()) return;
+  Value* source = instr.inputs[0];
+  const Instr* earlier = source->made_by("Transpose");
+  if (const std::vector<std::int64_t> first = known_permutation(earlier); !first.empty()) {
+    for (std::int64_t& axis : order) axis = first[axis];
+    source = earlier->inputs[0];
+  }
+  if (std::ranges::is_sorted(order)) {
+    rewriter.replace(instr.outputs[0], source);
+  } else if (source != instr.inputs[0]) {
+    rewriter.replace(instr.outputs[0], rewriter.add("Transpose", {source, rewriter.ints(order)}));
+  }
+}
+
+Operand inverse_of(const Output& permutation) {
+  const auto known = constant_ints(permutation);
+  if (!known) {
+    return ops::invert_permutation(permutation %
+                                   ops::size(permutation, {.out_type = permutation.dtype()}));
+  }
+  const std::vector<std::int64_t> order = checked_permutation(*known);
+  std::vector<std::int64_t> inverse(order.size());
+  for (std::int64_t axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
+  return inverse;
+}
+
+void transpose_gradient(GradientContext& context) {
+  context.set(0, ops::transpose(context.grad(), inverse_of(context.input(1))));
+}
+
+void infer_invert_permutation(InferContext& context) {
+  context.add_output(context.dtype(0), {vector_length(context, 0, "the permutation")});
+}
+
+Kernel prepare_invert_permutation(PrepareContext& context) {
+  return [dtype = context.dtype(0), count = context.shape(0)[0]](RunContext& run) {
+    const IndexView order(dtype, run.input(0));
+    const IndexView inverse(dtype, run.output(0));
+    for (std::int64_t i = 0; i < count; ++i) write_index(dtype, run.output(0), i, -1);
+    for (std::int64_t i = 0; i < count; ++i) {
+      require(order[i] >= 0 && order[i] < count, order[i], " is not in [0, ", count, ")");
+      require(inverse[order[i]] == -1, order[i], " is duplicated in the input");
+      write_index(dtype, run.output(0), order[i], i);
+    }
+  };
+}
+
+std::vector<std::int64_t> axes_in_order(int rank) {
+  std::vector<std::int64_t> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Operand reversed_axes(const Operand& tensor) {
+  const Shape shape = shape_of(tensor);
+  if (!shape.has_rank()) return ops::range(ops::rank(tensor) - 1, -1, -1);
+  std::vector<std::int64_t> axes = axes_in_order(shape.rank());
+  std::ranges::reverse(axes);
+  return axes;
+}
+
+Operand last_two_swapped(const Operand& tensor) {
+  const Shape shape = shape_of(tensor);
+  if (!shape.has_rank()) {
+    const Output rank = ops::rank(tensor);
+    return ops::concat({ops::range(rank - 2), {rank - 1, rank - 2}}, 0);
+  }
+  std::vector<std::int64_t> axes = axes_in_order(shape.rank());
+  std::swap(axes[axes.size() - 2], axes.back());
+  return axes;
+}
+
+}  // namespace
+
+void register_transpose_ops(OpRegistry& registry) {
+  registry.add({.name = "Transpose",
+                .inputs = {input("T"), plan_ints("Tperm")},
+                .infer = infer_transpose,
+                .prepare = prepare_transpose,
+                .gradient = transpose_gradient,
+                .rewrites = {.simplify = simplify_transpose}});
+  registry.add({.name = "InvertPermutation",
+                .inputs = {input("T", kIndices)},
+                .infer = infer_invert_permutation,
+                .prepare = prepare_invert_permutation,
+                .gradient = no_gradient});
+}
+
+namespace ops {
+
+Output transpose(const Operand& a, const Operand& perm, const OpOptions& options, Location where) {
+  const std::string name = name_or(options.name, "transpose");
+  if (perm.has_value()) return add_tensor("Transpose", {a, perm}, {}, name, where);
+  const Composite composite("transpose", {a}, where);
+  return add_tensor("Transpose", {a, reversed_axes(a)}, {}, name);
+}
+
+Output matrix_transpose(const Operand& a, const OpOptions& options, Location where) {
+  const Composite composite("matrix_transpose", {a}, where);
+  check_call("matrix_transpose", where, [&] { require_min_rank(shape_of(a), 2, "the matrix"); });
+  return transpose(a, last_two_swapped(a), {.name = name_or(options.name, "matrix_transpose")});
+}
+
+Output invert_permutation(const Operand& x, const OpOptions& options, Location where) {
+  return add_tensor("InvertPermutation", {x}, {}, options.name, where);
+}
+
+}  // namespace ops
+}  // namespace kiln
