@@ -39,9 +39,11 @@ function(kiln_add_kernels)
   endforeach()
 endfunction()
 
-target_sources(kiln PRIVATE isa.cc)
+target_sources(kiln PRIVATE
+  blocking.cc convolution.cc isa.cc patches.cc product.cc winograd.cc workers.cc)
 
 kiln_add_kernels(normalize.cc philox.cc pool.cc resize.cc)
-kiln_add_kernels(machine.cc)
 kiln_add_kernels(elementwise.cc reduce.cc)
 kiln_add_kernels(transpose.cc)
+kiln_add_kernels(elementwise.cc reduce.cc)
+kiln_add_kernels(machine.cc pack.cc tile.cc winograd_transforms.cc)

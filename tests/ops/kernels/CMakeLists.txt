@@ -1,5 +1,6 @@
 kiln_add_test(isa_test SOURCES isa_test.cc)
 kiln_add_test(nn_kernels_test SOURCES nn_kernels_test.cc)
+kiln_add_test(product_test SOURCES product_test.cc)
 
 get_property(isas GLOBAL PROPERTY KILN_ISAS)
 foreach(isa IN LISTS isas)

@@ -1,0 +1,93 @@
+/// \file
+/// How a product is cut into blocks that fit the caches, and into tasks that fill the threads.
+#pragma once
+
+#include <cstdint>
+
+#include "ops/kernels/workers.h"
+
+namespace kiln::kernels {
+
+/// No block is deeper than this, has more segments, or, if it is lanewise, more columns.
+inline constexpr int64_t kMaxBlockDepth = 1024;
+inline constexpr int64_t kMaxBlockSegments = 64;
+
+/// How the right operand of a product is stored.
+enum class RightLayout : uint8_t {
+  kPacked,      ///< In panels, by pack_matrices().
+  kPlain,       ///< `[depth, columns]`. Each task packs the blocks that it needs.
+  kTransposed,  ///< `[columns, depth]`, likewise.
+  kLanewise,    ///< `[segments, columns]`, for TileKernels::multiply_lanes. The depth is 1.
+};
+
+/// `batch` products, each of `[rows, segments * depth]` by `[segments * depth, columns]`.
+struct ProductShape {
+  int64_t batch = 1;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t segments = 1;  ///< More than one only if the right operand is kPacked or kLanewise.
+  int64_t depth = 0;
+  RightLayout right = RightLayout::kPacked;
+  bool copies_left =
+      false;  ///< Each task copies its blocks of the left operand, to transpose them.
+  /// The results lie side by side in one `[rows, batch * columns]` matrix, as the groups of a
+  /// convolution do. Otherwise each follows the last.
+  bool side_by_side = false;
+  int64_t batch_stride = 0;  ///< If set, the results are this far apart, with gaps between them.
+  bool scattered = false;    ///< The left operand says where each row of the result goes.
+  bool symmetric = false;    ///< So is the result: half of it is mirrored. There is no epilogue.
+};
+
+/// What one pass over the tiles covers.
+struct Block {
+  int64_t batch = 0;
+  Range rows;
+  Range columns;
+  Range segments;
+  Range depth;  ///< Within each segment.
+};
+
+/// A task is a block of the result, and one `part` of the slices that the depth is cut into.
+struct ProductTask {
+  Block block;  ///< Without segments and depth.
+  int64_t part = 0;
+  Range slices;
+};
+
+class Blocking {
+ public:
+  /// No size in `shape` may be zero, except the depth.
+  Blocking(const ProductShape& shape, const Target& target, int panel_width);
+
+  int64_t task_count() const { return parts_ * shape_.batch * row_blocks_ * column_blocks_; }
+  ProductTask task(int64_t index) const;
+  /// Sets the segments and depth of `block` to those of a slice.
+  void set_slice(int64_t slice, Block& block) const;
+
+  /// Threads share the depth if the result is too small to share. Their parts are summed later.
+  int64_t parts() const { return parts_; }
+  /// Whether the product is worth more than one thread.
+  bool parallel() const { return parallel_; }
+
+  /// The size of the largest block.
+  int64_t block_rows() const;
+  int64_t block_columns() const;
+  int64_t block_depth() const;
+
+ private:
+  void fit_caches(const Target& target);
+  void fill_threads(int threads);
+  double cost(int threads) const;
+
+  ProductShape shape_;
+  int64_t panel_width_;
+  bool divides_rows_;
+  int64_t row_blocks_ = 1;
+  int64_t column_blocks_ = 1;
+  int64_t segment_blocks_ = 1;
+  int64_t depth_blocks_ = 1;
+  int64_t parts_ = 1;
+  bool parallel_ = false;
+};
+
+}  // namespace kiln::kernels

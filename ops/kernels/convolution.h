@@ -1,0 +1,80 @@
+/// \file
+/// Plans for float32 convolutions and their gradients. They are immutable, and a run allocates
+/// nothing. No tensor may be empty.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "ops/kernels/patches.h"
+#include "ops/kernels/product.h"
+#include "ops/kernels/winograd.h"
+
+namespace kiln::kernels {
+
+/// How a convolution is computed, and so how its filter is packed.
+struct ConvMethod {
+  /// From the output's gradient to the input's. With a stride, the input's pixels fall into phases
+  /// that different taps reach, and each phase is a small convolution of its own.
+  bool backward = false;
+  bool winograd = false;
+};
+
+/// The method for `shape`. `repacks` says that the filter is packed anew for each run.
+ConvMethod choose_method(const ConvShape& shape, bool backward, bool allow_winograd, bool repacks);
+
+/// The floats of a packed filter, and its packing. Neither depends on the images or the padding.
+int64_t packed_filter_floats(const ConvShape& shape, ConvMethod method, Isa isa);
+void pack_filter(const ConvShape& shape, ConvMethod method, Isa isa, const float* filter,
+                 float* packed, const Workers& workers);
+
+/// A convolution, or the gradient of its input.
+class Convolution {
+ public:
+  Convolution(const ConvShape& shape, ConvMethod method, const Target& target);
+
+  int64_t scratch_floats() const { return scratch_floats_; }
+
+  void run(const float* image, const float* packed_filter, const ProductOutput& output,
+           float* scratch, const Workers& workers) const;
+
+ private:
+  struct Phase {
+    ConvShape shape;
+    std::optional<Scatter> scatter;
+    int64_t filter_offset;
+    Product product;
+  };
+
+  void add_backward_phases(const ConvShape& shape, const Target& target);
+  void fill_gaps(const ProductOutput& output, const Workers& workers) const;
+
+  ConvShape shape_;
+  Isa isa_;
+  std::optional<Winograd> winograd_;
+  std::vector<Phase> phases_;
+  bool has_gaps_ = false;  // Whether there are pixels that no tap reaches.
+  int64_t scratch_floats_ = 0;
+};
+
+/// The gradient of a convolution's filter.
+class FilterGradient {
+ public:
+  FilterGradient(const ConvShape& shape, const Target& target);
+
+  int64_t scratch_floats() const;
+
+  void run(const float* image, const float* out_gradient, float* gradient, float* scratch,
+           const Workers& workers) const;
+
+ private:
+  void run_lanewise(const float* image, const float* out_gradient, float* gradient, float* scratch,
+                    const Workers& workers) const;
+
+  ConvShape shape_;
+  Target target_;
+  Product product_;
+};
+
+}  // namespace kiln::kernels

@@ -1,0 +1,264 @@
+#include "ops/kernels/product.h"
+
+#include <algorithm>
+
+namespace kiln::kernels {
+namespace {
+
+constexpr int64_t kFloatBytes = sizeof(float);
+
+// Work below this many floats is not worth a second thread.
+constexpr int64_t kFloatsPerCopyTask = int64_t{16} << 10;
+
+// Sets `to[c * to_stride + r] = from[r * from_stride + c]`, for up to kMaxBlockDepth rows.
+void transpose(const PackKernels& kernels, const float* from, int64_t from_stride, int64_t rows,
+               int64_t columns, float* to, int64_t to_stride) {
+  const float* pointers[kMaxBlockDepth];
+  for (int64_t r = 0; r < rows; ++r) pointers[r] = from + r * from_stride;
+  kernels.transpose(pointers, static_cast<int>(rows), columns, to, to_stride);
+}
+
+}  // namespace
+
+int64_t BatchMap::matrix(int64_t batch) const {
+  int64_t index = 0;
+  for (const Dimension& dimension : dimensions) {
+    index += batch % dimension.size * dimension.step;
+    batch /= dimension.size;
+  }
+  return index;
+}
+
+void Sweep::over_rows(const float* first, int64_t stride) {
+  const float* rows[kTileRows] = {};
+  for (int r = 0; r < kTileRows && r < block_.rows.size(); ++r) rows[r] = first + r * stride;
+  strip_.rows = rows;
+  each_tile([&](int64_t row, int /*count*/) { strip_.shift = (row - block_.rows.begin) * stride; });
+  strip_.rows = nullptr;
+}
+
+void Sweep::multiply_from_diagonal(int64_t row) const {
+  const int64_t panels = std::max<int64_t>(row - block_.columns.begin, 0) / panel_width_;
+  if (panels * panel_width_ >= strip_.columns) return;
+  Strip rest = strip_;
+  rest.weights += panels * rest.panel_stride;
+  rest.origin += panels * panel_width_;
+  rest.columns -= static_cast<int>(panels * panel_width_);
+  multiply_(rest);
+}
+
+void sweep_plain(const Matrices& left, Sweep& sweep) {
+  const Block& block = sweep.block();
+  sweep.over_rows(left.matrix(block.batch) + block.rows.begin * left.row_stride + block.depth.begin,
+                  left.row_stride);
+}
+
+void sweep_transposed(const Matrices& left, Sweep& sweep) {
+  const Block& block = sweep.block();
+  if (block.depth.size() > 0) {
+    transpose(sweep.pack_kernels(),
+              left.matrix(block.batch) + block.depth.begin * left.row_stride + block.rows.begin,
+              left.row_stride, block.depth.size(), block.rows.size(), sweep.scratch(),
+              sweep.scratch_stride());
+  }
+  sweep.over_rows(sweep.scratch(), sweep.scratch_stride());
+}
+
+struct Product::Run {
+  LeftOperand left;
+  const Matrices* right;
+  const ProductOutput* output;
+  float* parts;
+};
+
+Product::Product(const ProductShape& shape, const Target& target)
+    : shape_(shape),
+      tile_(&table<TileKernels>(target.isa)),
+      pack_(&table<PackKernels>(target.isa)),
+      isa_(target.isa),
+      blocking_(shape, target, tile_->panel_width),
+      threads_(blocking_.parallel() ? target.threads : 1),
+      left_stride_(spread_stride(blocking_.block_depth())),
+      left_floats_((shape.copies_left ? blocking_.block_rows() : kTileRows) * left_stride_),
+      worker_floats_(left_floats_),
+      looks_ahead_(false) {
+  if (shape.right == RightLayout::kPlain || shape.right == RightLayout::kTransposed) {
+    worker_floats_ +=
+        round_up(blocking_.block_depth() * blocking_.block_columns(), kCacheLineFloats);
+  }
+  // With few rows the loads run ahead by themselves, and there is no idle time to fill.
+  looks_ahead_ = shape.right == RightLayout::kPacked && shape.rows > 2 * int64_t{kTileRows};
+}
+
+int64_t Product::parts_floats() const {
+  return round_up((blocking_.parts() - 1) * result_floats(), kCacheLineFloats);
+}
+
+void Product::run(LeftOperand left, const Matrices& right, const ProductOutput& output,
+                  float* scratch, const Workers& workers) const {
+  const Run run = {left, &right, &output, scratch};
+  const Workers alone;
+  const Workers& team = threads_ > 1 ? workers : alone;
+  float* worker_scratch = scratch + parts_floats();
+  team.run(blocking_.task_count(), [&](int64_t task, int worker) {
+    run_task(run, task, worker_scratch + worker * worker_floats_);
+  });
+  if (blocking_.parts() > 1) sum_parts(run, team);
+  if (shape_.symmetric) mirror(output.data, team);
+}
+
+Sweep Product::start_sweep(const Run& run, const ProductTask& task, float* scratch) const {
+  const Block& block = task.block;
+  const int64_t gapless = shape_.side_by_side ? shape_.columns : shape_.rows * shape_.columns;
+  const int64_t batch_stride = shape_.batch_stride != 0 ? shape_.batch_stride : gapless;
+  Sweep sweep;
+  sweep.block_ = block;
+  sweep.multiply_ =
+      shape_.right == RightLayout::kLanewise ? tile_->multiply_lanes : tile_->multiply;
+  sweep.pack_kernels_ = pack_;
+  sweep.scratch_ = scratch;
+  sweep.scratch_stride_ = left_stride_;
+  sweep.origin_ = block.batch * batch_stride + block.columns.begin;
+  sweep.row_stride_ = shape_.scattered ? 0 : row_stride();
+  sweep.panel_width_ = tile_->panel_width;
+  sweep.symmetric_ = shape_.symmetric;
+  Strip& strip = sweep.strip_;
+  strip.columns = static_cast<int>(block.columns.size());
+  strip.out = task.part == 0 ? run.output->data : run.parts + (task.part - 1) * result_floats();
+  for (int r = 0; r < kTileRows; ++r) strip.out_rows[r] = r * sweep.row_stride_;
+  strip.first_column = block.columns.begin + (shape_.side_by_side ? block.batch * gapless : 0);
+  return sweep;
+}
+
+void Product::run_task(const Run& run, int64_t index, float* scratch) const {
+  const ProductTask task = blocking_.task(index);
+  if (shape_.symmetric && task.block.columns.end <= task.block.rows.begin) return;
+  Sweep sweep = start_sweep(run, task, scratch);
+  Strip& strip = sweep.strip_;
+  for (int64_t slice = task.slices.begin; slice < task.slices.end; ++slice) {
+    const bool last = slice + 1 == task.slices.end;
+    blocking_.set_slice(slice, sweep.block_);
+    strip.segments = static_cast<int>(sweep.block_.segments.size());
+    strip.depth = static_cast<int>(sweep.block_.depth.size());
+    strip.accumulate = slice > task.slices.begin;
+    strip.epilogue = last && blocking_.parts() == 1 ? &run.output->epilogue : nullptr;
+    find_weights(*run.right, scratch + left_floats_, sweep);
+    if (looks_ahead_) {
+      ProductTask next = last ? blocking_.task((index + 1) % blocking_.task_count()) : task;
+      blocking_.set_slice(last ? next.slices.begin : slice + 1, next.block);
+      look_ahead(*run.right, next.block, sweep);
+    }
+    run.left(sweep);
+  }
+}
+
+const float* Product::packed_weights(const Matrices& right, const Block& block) const {
+  const int64_t row = block.segments.begin * shape_.depth + block.depth.begin;
+  return right.matrix(block.batch) + block.columns.begin * shape_.segments * shape_.depth +
+         row * tile_->panel_width;
+}
+
+void Product::find_weights(const Matrices& right, float* scratch, Sweep& sweep) const {
+  const Block& block = sweep.block_;
+  Strip& strip = sweep.strip_;
+  if (shape_.right == RightLayout::kPacked) {
+    strip.weights = packed_weights(right, block);
+    strip.panel_stride = shape_.segments * shape_.depth * tile_->panel_width;
+  } else if (shape_.right == RightLayout::kLanewise) {
+    strip.weights = right.data + block.segments.begin * shape_.columns + block.columns.begin;
+    strip.panel_stride = shape_.columns;
+  } else {
+    strip.weights = scratch;
+    strip.panel_stride = block.depth.size() * tile_->panel_width;
+    const bool transposed = shape_.right == RightLayout::kTransposed;
+    const int64_t first = transposed ? block.columns.begin * right.row_stride + block.depth.begin
+                                     : block.depth.begin * right.row_stride + block.columns.begin;
+    if (block.depth.size() > 0) {
+      pack_block(isa_, right.matrix(block.batch) + first, right.row_stride, transposed,
+                 block.depth.size(), block.columns.size(), scratch, strip.panel_stride);
+    }
+  }
+  strip.ahead = reinterpret_cast<uintptr_t>(strip.weights);
+}
+
+// Each tile of this block fetches its share of the next block's weights. Otherwise the first tile
+// of a block would wait for memory, and the others would leave it idle.
+void Product::look_ahead(const Matrices& right, const Block& next, Sweep& sweep) const {
+  Strip& strip = sweep.strip_;
+  const float* weights = packed_weights(right, next);
+  const int64_t tiles = divide_up(sweep.block_.rows.size(), kTileRows);
+  const int64_t row_bytes = weights == strip.weights ? 0 : tile_->panel_width * kFloatBytes;
+  strip.ahead = reinterpret_cast<uintptr_t>(weights);
+  strip.ahead_step = std::min(divide_up(row_bytes, tiles), kCacheLineFloats * kFloatBytes);
+  sweep.ahead_share_ = row_bytes * next.segments.size() * next.depth.size() / tiles;
+}
+
+void Product::sum_parts(const Run& run, const Workers& workers) const {
+  const int64_t width = row_stride();
+  const int64_t rows = result_floats() / width;
+  const int64_t tasks = std::min(rows, divide_up(result_floats(), kFloatsPerCopyTask));
+  workers.run(tasks, [&](int64_t task, int /*worker*/) {
+    const Range mine = share(rows, tasks, task);
+    for (int64_t row = mine.begin; row < mine.end; ++row) {
+      // Below the diagonal, a symmetric product has not been written.
+      const int64_t skipped = shape_.symmetric ? row % width : 0;
+      tile_->sum_parts(run.parts, result_floats(), static_cast<int>(blocking_.parts() - 1),
+                       width - skipped, run.output->epilogue, run.output->data,
+                       row * width + skipped);
+    }
+  });
+}
+
+void Product::mirror(float* out, const Workers& workers) const {
+  const int64_t size = shape_.rows;
+  const int64_t bands = divide_up(size, kCacheLineFloats);
+  workers.run(shape_.batch * bands, [&](int64_t task, int /*worker*/) {
+    const Range band = share(size, bands, task % bands, kCacheLineFloats);
+    float* matrix = out + task / bands * size * size;
+    for (int64_t row = band.begin; row < band.end; ++row) {
+      for (int64_t c = band.begin; c < row; ++c) matrix[row * size + c] = matrix[c * size + row];
+    }
+    if (band.end == size) return;
+    transpose(*pack_, matrix + band.begin * size + band.end, size, band.size(), size - band.end,
+              matrix + band.end * size + band.begin, size);
+  });
+}
+
+int64_t packed_floats(Isa isa, int64_t depth, int64_t columns) {
+  return multiply_dims(depth, round_up(columns, table<TileKernels>(isa).panel_width));
+}
+
+void pack_block(Isa isa, const float* from, int64_t stride, bool transposed, int64_t depth,
+                int64_t columns, float* panels, int64_t panel_stride) {
+  const auto& kernels = table<PackKernels>(isa);
+  if (!transposed) {
+    kernels.pack(from, stride, depth, columns, panels, panel_stride);
+    return;
+  }
+  const int64_t width = table<TileKernels>(isa).panel_width;
+  for (int64_t column = 0; column < columns; column += width) {
+    float* panel = panels + column / width * panel_stride;
+    const int64_t count = std::min(width, columns - column);
+    if (count < width) std::fill_n(panel, depth * width, 0.0F);
+    transpose(kernels, from + column * stride, stride, count, depth, panel, width);
+  }
+}
+
+void pack_matrices(const ProductShape& shape, Isa isa, const Matrices& right, float* packed,
+                   const Workers& workers) {
+  const int64_t width = table<TileKernels>(isa).panel_width;
+  const int64_t floats = packed_floats(isa, shape.depth, shape.columns);
+  if (floats == 0) return;
+  const bool transposed = shape.right == RightLayout::kTransposed;
+  const int64_t blocks =
+      std::min(divide_up(shape.columns, kMaxPanelWidth), divide_up(floats, kFloatsPerCopyTask));
+  workers.run(shape.batch * blocks, [&](int64_t task, int /*worker*/) {
+    const int64_t batch = task / blocks;
+    const Range columns = share(shape.columns, blocks, task % blocks, width);
+    pack_block(isa, right.matrix(batch) + columns.begin * (transposed ? right.row_stride : 1),
+               right.row_stride, transposed, shape.depth, columns.size(),
+               packed + batch * floats + columns.begin * shape.depth, shape.depth * width);
+  });
+}
+
+}  // namespace kiln::kernels

@@ -1,0 +1,154 @@
+/// \file
+/// The driver of the packed tile: float32 products whose left operand is given by row pointers.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ops/kernels/blocking.h"
+#include "ops/kernels/tile.h"
+#include "ops/kernels/workers.h"
+
+namespace kiln::kernels {
+
+/// Says which of an operand's matrices each product of a batch takes, when they broadcast.
+struct BatchMap {
+  struct Dimension {
+    int64_t size;
+    int64_t step;  ///< In matrices; 0 where the operand is broadcast.
+  };
+  std::vector<Dimension> dimensions;  ///< Of the batch, innermost first.
+
+  int64_t matrix(int64_t batch) const;
+};
+
+/// An operand: one matrix for each product of a batch.
+struct Matrices {
+  const float* data = nullptr;
+  int64_t row_stride = 0;  ///< Between rows as they are stored. Packed matrices have none.
+  int64_t batch_stride = 0;
+  const BatchMap* map = nullptr;  ///< Null if the batch takes them in order.
+
+  const float* matrix(int64_t batch) const {
+    return data + (map != nullptr ? map->matrix(batch) : batch) * batch_stride;
+  }
+};
+
+/// One pass over the tiles of a block. The left operand points the strip at each tile's rows.
+class Sweep {
+ public:
+  const Block& block() const { return block_; }
+  Strip& strip() { return strip_; }
+  const PackKernels& pack_kernels() const { return *pack_kernels_; }
+  /// Room for kTileRows rows of the block or, with ProductShape::copies_left, for all of them.
+  float* scratch() const { return scratch_; }
+  /// A good stride for those rows.
+  int64_t scratch_stride() const { return scratch_stride_; }
+
+  /// Calls `point(first_row, row_count)` for each tile from top to bottom, and multiplies it.
+  template <class Point>
+  void each_tile(const Point& point) {
+    // Evenly, since a tile of four or five rows is nearly as efficient as a full one.
+    const int64_t tiles = divide_up(block_.rows.size(), kTileRows);
+    const auto least = static_cast<int>(block_.rows.size() / tiles);
+    const int64_t longer = block_.rows.size() % tiles;
+    int64_t row = block_.rows.begin;
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      strip_.row_count = least + (tile < longer ? 1 : 0);
+      strip_.origin = origin_ + row * row_stride_;
+      point(row, strip_.row_count);
+      if (symmetric_) {
+        multiply_from_diagonal(row);
+      } else {
+        multiply_(strip_);
+      }
+      strip_.ahead += ahead_share_;
+      row += strip_.row_count;
+    }
+  }
+
+  /// Multiplies every tile of a block whose rows are `stride` apart, from `first` on.
+  void over_rows(const float* first, int64_t stride);
+
+ private:
+  friend class Product;
+
+  void multiply_from_diagonal(int64_t row) const;
+
+  Block block_;
+  Strip strip_{};
+  void (*multiply_)(const Strip&) = nullptr;
+  const PackKernels* pack_kernels_ = nullptr;
+  float* scratch_ = nullptr;
+  int64_t scratch_stride_ = 0;
+  int64_t origin_ = 0;
+  int64_t row_stride_ = 0;
+  int64_t ahead_share_ = 0;
+  int64_t panel_width_ = 0;
+  bool symmetric_ = false;
+};
+
+/// The left operand: a function that runs a sweep over its block.
+using LeftOperand = FunctionRef<void(Sweep&)>;
+
+/// Left operands that are `[rows, depth]`, and `[depth, rows]` with ProductShape::copies_left.
+void sweep_plain(const Matrices& left, Sweep& sweep);
+void sweep_transposed(const Matrices& left, Sweep& sweep);
+
+/// Where a product's result goes.
+struct ProductOutput {
+  float* data = nullptr;
+  Epilogue epilogue{};
+};
+
+/// A plan for products of one shape. It is immutable, and neither it nor a run allocates.
+class Product {
+ public:
+  /// No size in `shape` may be zero, except the depth.
+  Product(const ProductShape& shape, const Target& target);
+
+  /// The working memory that run() needs, best aligned to a cache line.
+  int64_t scratch_floats() const { return parts_floats() + threads_ * worker_floats_; }
+
+  void run(LeftOperand left, const Matrices& right, const ProductOutput& output, float* scratch,
+           const Workers& workers) const;
+
+ private:
+  struct Run;
+
+  int64_t result_floats() const { return shape_.batch * shape_.rows * shape_.columns; }
+  int64_t parts_floats() const;
+  int64_t row_stride() const { return shape_.columns * (shape_.side_by_side ? shape_.batch : 1); }
+  Sweep start_sweep(const Run& run, const ProductTask& task, float* scratch) const;
+  void run_task(const Run& run, int64_t index, float* scratch) const;
+  const float* packed_weights(const Matrices& right, const Block& block) const;
+  void find_weights(const Matrices& right, float* scratch, Sweep& sweep) const;
+  void look_ahead(const Matrices& right, const Block& next, Sweep& sweep) const;
+  void sum_parts(const Run& run, const Workers& workers) const;
+  void mirror(float* out, const Workers& workers) const;
+
+  ProductShape shape_;
+  const TileKernels* tile_;
+  const PackKernels* pack_;
+  Isa isa_;
+  Blocking blocking_;
+  int threads_;
+  int64_t left_stride_;
+  int64_t left_floats_;
+  int64_t worker_floats_;
+  bool looks_ahead_;
+};
+
+/// The floats of one `[depth, columns]` matrix when it is packed for `isa`.
+int64_t packed_floats(Isa isa, int64_t depth, int64_t columns);
+
+/// Packs `depth` rows of `columns` floats into panels that are `panel_stride` apart. The rows are
+/// `stride` apart in `from`; or, if it is `transposed`, the columns are.
+void pack_block(Isa isa, const float* from, int64_t stride, bool transposed, int64_t depth,
+                int64_t columns, float* panels, int64_t panel_stride);
+
+/// Packs `shape.batch` right operands that are stored as `shape.right` says, one after the other.
+void pack_matrices(const ProductShape& shape, Isa isa, const Matrices& right, float* packed,
+                   const Workers& workers);
+
+}  // namespace kiln::kernels

@@ -1,0 +1,43 @@
+/// \file
+/// The three transforms of Winograd's F(4x4, 3x3). winograd.h drives them.
+#pragma once
+
+#include <cstdint>
+
+#include "ops/kernels/isa.h"
+#include "ops/kernels/tile.h"
+
+namespace kiln::kernels {
+
+/// A patch of 6 x 6 inputs gives 4 x 4 outputs, through one product at each of 36 points.
+inline constexpr int kWinogradInput = 6;
+inline constexpr int kWinogradOutput = 4;
+inline constexpr int kWinogradPoints = kWinogradInput * kWinogradInput;
+
+/// Where the outputs of a patch go.
+struct WinogradPatch {
+  float* out;  ///< Pixel (y, x) starts at `out[origin + y * row_stride + x * pixel_stride]`.
+  int64_t origin;
+  int64_t row_stride;
+  int64_t pixel_stride;
+  int height;  ///< Less than kWinogradOutput at the edge of the image.
+  int width;
+};
+
+/// In each transform, the values at successive points are `point_stride` floats apart.
+struct WinogradKernels {
+  /// Transforms `channels` floats at each of 6 x 6 `pixels`.
+  void (*transform_input)(const float* const* pixels, int64_t channels, float* points,
+                          int64_t point_stride);
+
+  /// Transforms `count` floats, a whole number of vectors, at each of the 3 x 3 `taps`.
+  void (*transform_filter)(const float* taps, int64_t tap_stride, int64_t count, float* points,
+                           int64_t point_stride);
+
+  /// Transforms `channels` sums at each point into a patch of outputs, through the epilogue.
+  void (*transform_output)(const float* points, int64_t point_stride, int64_t channels,
+                           const Epilogue& epilogue, const WinogradPatch& patch);
+};
+KILN_DECLARE_KERNELS(WinogradKernels)
+
+}  // namespace kiln::kernels
