@@ -45,5 +45,4 @@ target_sources(kiln PRIVATE
 kiln_add_kernels(normalize.cc philox.cc pool.cc resize.cc)
 kiln_add_kernels(elementwise.cc reduce.cc)
 kiln_add_kernels(transpose.cc)
-kiln_add_kernels(elementwise.cc reduce.cc)
 kiln_add_kernels(machine.cc pack.cc tile.cc winograd_transforms.cc)

@@ -22,6 +22,8 @@ void register_math_ops(OpRegistry& registry) {
   register_arg_extreme_ops(registry);
   register_scan_ops(registry);
   register_segment_ops(registry);
+  register_matmul_ops(registry);
+  register_einsum_ops(registry);
 }
 
 }  // namespace kiln

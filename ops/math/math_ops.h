@@ -24,6 +24,8 @@ void register_reduction_ops(OpRegistry& registry);
 void register_arg_extreme_ops(OpRegistry& registry);
 void register_scan_ops(OpRegistry& registry);
 void register_segment_ops(OpRegistry& registry);
+void register_matmul_ops(OpRegistry& registry);
+void register_einsum_ops(OpRegistry& registry);
 
 // The row of AddV2, for the other ops that add.
 const ElementwiseOp& addition();

@@ -1,3 +1,6 @@
+# Convolutions.
+target_sources(kiln PRIVATE conv.cc conv_kernel.cc conv_rewrites.cc)
+
 target_sources(kiln PRIVATE
   batch_norm.cc
   channel_dot.cc

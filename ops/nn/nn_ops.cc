@@ -7,6 +7,7 @@ namespace kiln {
 void register_nn_ops(OpRegistry& registry) {
   register_batch_norm_ops(registry);
   register_channel_dot_op(registry);
+  register_conv_ops(registry);
   register_cross_entropy_ops(registry);
   register_local_response_ops(registry);
   register_pool_ops(registry);

@@ -11,14 +11,6 @@
 
 namespace kiln::ops {
 
-/// The rows and columns of zeros around an image.
-struct ExplicitPadding {
-  std::int64_t top = 0;     ///< Rows above.
-  std::int64_t bottom = 0;  ///< Rows below.
-  std::int64_t left = 0;    ///< Columns before.
-  std::int64_t right = 0;   ///< Columns after.
-};
-
 /// The options of the two-dimensional convolutions.
 struct Conv2DOptions {
   Size2D strides = 1;                                  ///< The steps between windows.

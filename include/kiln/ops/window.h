@@ -12,6 +12,14 @@ enum class Padding : std::uint8_t {
   kSame,   ///< It may stick out, so that the output has `ceil(size / stride)` pixels each way.
 };
 
+/// The rows and columns of zeros around an image.
+struct ExplicitPadding {
+  std::int64_t top = 0;     ///< Rows above.
+  std::int64_t bottom = 0;  ///< Rows below.
+  std::int64_t left = 0;    ///< Columns before.
+  std::int64_t right = 0;   ///< Columns after.
+};
+
 /// The order of an image tensor's dimensions. Kiln computes in kNHWC, and transposes the other.
 enum class DataFormat : std::uint8_t {
   kNHWC,  ///< Batch, height, width, channels.

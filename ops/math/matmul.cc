@@ -1,0 +1,238 @@
+// MatMul and the BatchMatMuls.
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "kiln/ops/array.h"
+#include "kiln/ops/linalg.h"
+#include "kiln/ops/math.h"
+#include "ops/autodiff/gradient_context.h"
+#include "ops/builder.h"
+#include "ops/math/fused_product.h"
+#include "ops/math/math_ops.h"
+#include "ops/math/matmul_kernel.h"
+#include "ops/math/unbroadcast.h"
+#include "runtime/plan/rewriter.h"
+
+namespace kiln {
+namespace {
+
+// Whether each operand is transposed. The batched ops call that adjoint.
+struct Transposes {
+  bool a;
+  bool b;
+
+  static Transposes of(std::string_view type, const Attrs& attrs) {
+    if (type == "MatMul") return {attrs.get_bool("transpose_a"), attrs.get_bool("transpose_b")};
+    return {attrs.get_bool("adj_x"), attrs.get_bool("adj_y")};
+  }
+  Attrs attrs(std::string_view type) const {
+    if (type == "MatMul") return {{"transpose_a", a}, {"transpose_b", b}};
+    return {{"adj_x", a}, {"adj_y", b}};
+  }
+};
+
+Shape batch_of(const Shape& matrices) {
+  return matrices.has_rank() ? sub_shape(matrices, 0, matrices.rank() - 2) : matrices;
+}
+
+void infer_matmul(InferContext& context) {
+  const std::string& type = context.op().name;
+  const auto matrices = [&](int index, std::string_view what) {
+    if (type == "MatMul") return with_rank(context.shape(index), 2, what);
+    require_min_rank(context.shape(index), 2, what);
+    return context.shape(index);
+  };
+  const Shape a = matrices(0, "the first operand");
+  const Shape b = matrices(1, "the second operand");
+  const Transposes transposed = Transposes::of(type, context.attrs());
+  const std::int64_t a_depth = a[transposed.a ? -2 : -1];
+  const std::int64_t b_depth = b[transposed.b ? -1 : -2];
+  require(a_depth == b_depth || a_depth == kAny || b_depth == kAny,
+          "the inner dimensions must be equal, but are ", a_depth, " and ", b_depth,
+          " in the product of ", a, transposed.a ? " transposed" : "", " and ", b,
+          transposed.b ? " transposed" : "");
+  Shape shape = type == "BatchMatMul"
+                    ? merge_shapes(batch_of(a), batch_of(b), "the batch dimensions")
+                    : broadcast_shapes(batch_of(a), batch_of(b));
+  shape.push_back(a[transposed.a ? -1 : -2]);
+  shape.push_back(b[transposed.b ? -2 : -1]);
+  const DType dtype =
+      type == "BatchMatMulV3" ? context.attrs().get_dtype("Tout") : context.dtype(0);
+  require(kSigned.contains(dtype), "the result must be ", kSigned.to_string(), ", not ", dtype);
+  context.add_output(dtype, shape);
+}
+
+Kernel prepare_matmul(PrepareContext& context) {
+  if (context.output_shape(0).num_elements() == 0) return {};
+  const Transposes transposed = Transposes::of(context.op().name, context.attrs());
+  const MatMulLayout layout(context.shape(0), context.shape(1), transposed.a, transposed.b);
+  if (context.dtype(0) != DType::kFloat32) return prepare_eigen_matmul(context, layout);
+  return prepare_tiled_matmul(context, layout, /*packed=*/false, /*symmetric=*/false);
+}
+
+Kernel prepare_fused_matmul(PrepareContext& context) {
+  const Attrs& attrs = context.attrs();
+  const Transposes transposed = Transposes::of(context.op().name, attrs);
+  return prepare_tiled_matmul(
+      context,
+      MatMulLayout(context.shape(0), attrs.get_shape("b_shape"), transposed.a, transposed.b),
+      attrs.get_bool("packed"), attrs.get_bool("symmetric"));
+}
+
+Kernel prepare_pack_matrices(PrepareContext& context) {
+  const Shape& b = context.shape(0);
+  const bool transposed = context.attrs().get_bool("transposed");
+  const kernels::ProductShape shape = {
+      .batch = batch_of(b).num_elements(),
+      .columns = b[transposed ? -2 : -1],
+      .depth = b[transposed ? -1 : -2],
+      .right = transposed ? kernels::RightLayout::kTransposed : kernels::RightLayout::kPlain};
+  return [shape, stride = b[-1], isa = kernels::active_isa()](RunContext& run) {
+    pack_matrices(shape, isa, {run.input<float>(0), stride, shape.depth * shape.columns},
+                  run.output<float>(0), RunWorkers(run));
+  };
+}
+
+void expand_mixed_dtypes(Rewriter& rewriter, Instr& instr) {
+  std::vector<Value*> operands = instr.inputs;
+  const DType dtype = instr.outputs[0]->dtype();
+  for (Value*& operand : operands) {
+    if (operand->dtype() != dtype) operand = rewriter.add("Cast", {operand}, {{"DstT", dtype}});
+  }
+  const Attrs attrs = Transposes::of(instr.op->name, *instr.attrs).attrs("BatchMatMulV2");
+  rewriter.replace(instr.outputs[0], rewriter.add("BatchMatMulV2", operands, attrs));
+}
+
+// If `operand` is a transpose of matrices, moves to what it transposes and flips `transposed`.
+bool absorb_transpose(Value*& operand, bool& transposed) {
+  const Instr* transpose = operand->made_by("Transpose");
+  if (transpose == nullptr || transpose->inputs[1]->constant() == nullptr) return false;
+  const auto order =
+      transpose->inputs[1]->constant()->converted(DType::kInt64).values<std::int64_t>();
+  const std::int64_t rank = std::ssize(order);
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    if (order[axis] != (axis < rank - 2 ? axis : (2 * rank) - 3 - axis)) return false;
+  }
+  operand = transpose->inputs[0];
+  transposed = !transposed;
+  return true;
+}
+
+void simplify_matmul(Rewriter& rewriter, Instr& instr) {
+  const std::string& type = instr.op->name;
+  Transposes transposed = Transposes::of(type, *instr.attrs);
+  Value* a = instr.inputs[0];
+  Value* b = instr.inputs[1];
+  Value* result = instr.outputs[0];
+  const Shape shape = result->shape();
+  if (shape.rank() == 2 && shape[0] > 1 && shape[1] == 1 && a->invariant && !b->invariant) {
+    // Weights times a column is, transposed, a row times weights, which fills the vectors.
+    Value* row = rewriter.add(type, {b, a}, Transposes{!transposed.b, !transposed.a}.attrs(type));
+    rewriter.replace(result, rewriter.add("Reshape", {row, rewriter.ints({shape[0], 1})}));
+    return;
+  }
+  const bool absorbed_a = absorb_transpose(a, transposed.a);
+  const bool absorbed_b = absorb_transpose(b, transposed.b);
+  if (absorbed_a || absorbed_b) {
+    rewriter.replace(result, rewriter.add(type, {a, b}, transposed.attrs(type)));
+  }
+}
+
+// Packing all of `b` pays if it is kept between runs, or serves many rows or many products.
+// Otherwise each task packs its own block, straight into its cache.
+bool packing_pays(const Value& a, const Value& b, const MatMulLayout& layout) {
+  constexpr std::int64_t kManyRows = 1024;
+  constexpr int kManyUses = 5;
+  if (b.invariant) return !a.invariant;
+  return (layout.rows >= kManyRows && layout.rows >= layout.columns) || b.uses >= kManyUses;
+}
+
+void fuse_matmul(Rewriter& rewriter, Instr& instr) {
+  Value* a = instr.inputs[0];
+  Value* b = instr.inputs[1];
+  if (a->dtype() != DType::kFloat32 || a->shape().num_elements() == 0 ||
+      b->shape().num_elements() == 0) {
+    return;
+  }
+  const Transposes transposed = Transposes::of(instr.op->name, *instr.attrs);
+  const MatMulLayout layout(a->shape(), b->shape(), transposed.a, transposed.b);
+  const bool symmetric = a == b && transposed.a != transposed.b;
+  const bool packed = !symmetric && packing_pays(*a, *b, layout);
+  Attrs attrs = transposed.attrs("_FusedMatMul");
+  attrs.set("b_shape", b->shape()).set("packed", packed).set("symmetric", symmetric);
+  if (packed) {
+    const std::int64_t floats =
+        multiply_dims(batch_of(b->shape()).num_elements(),
+                      packed_floats(kernels::active_isa(), layout.depth, layout.columns));
+    b = rewriter.add("_PackMatrices", {b}, {{"transposed", transposed.b}, {"floats", floats}});
+  }
+  fuse_product(rewriter, instr, "_FusedMatMul", a, b, std::move(attrs), !symmetric);
+}
+
+// The matrices of `x` one above the other, where their width is known.
+Output stack_rows(const Output& x, std::int64_t width) { return ops::reshape(x, {-1, width}); }
+
+void matmul_gradient(GradientContext& context) {
+  const Transposes transposed = Transposes::of(context.op().type(), context.attrs());
+  const Output grad = context.grad();
+  const auto operand = [&](int index) {  // Only BatchMatMulV3 mixes dtypes.
+    const Output& x = context.input(index);
+    return x.dtype() == grad.dtype() ? x : ops::cast(x, grad.dtype());
+  };
+  const auto set = [&](int index, const Output& gradient) {
+    const Output& x = context.input(index);
+    const Output summed = context.op().type() == "MatMul" ? gradient : unbroadcast(gradient, x);
+    context.set(index, x.dtype() == grad.dtype() ? summed : ops::cast(summed, x.dtype()));
+  };
+  if (context.needs(0)) {
+    set(0, transposed.a ? ops::matmul(operand(1), grad, {transposed.b, true})
+                        : ops::matmul(grad, operand(1), {false, !transposed.b}));
+  }
+  if (!context.needs(1)) return;
+  Output a = operand(0);
+  Output rows = grad;
+  const Shape b = context.input(1).shape();
+  if (!transposed.a && a.shape().rank() != 2 && b.rank() == 2 && b.num_elements() > 0) {
+    // One deep product, in place of a product for each matrix and their sum.
+    a = stack_rows(a, b[transposed.b ? 1 : 0]);
+    rows = stack_rows(grad, b[transposed.b ? 0 : 1]);
+  }
+  set(1, transposed.b ? ops::matmul(rows, a, {true, transposed.a})
+                      : ops::matmul(a, rows, {!transposed.a, false}));
+}
+
+}  // namespace
+
+void register_matmul_ops(OpRegistry& registry) {
+  for (const char* type : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
+    registry.add({.name = type,
+                  .inputs = {input("T", kSigned), input("T", kSigned)},
+                  .defaults = Transposes{false, false}.attrs(type),
+                  .infer = infer_matmul,
+                  .prepare = prepare_matmul,
+                  .gradient = matmul_gradient,
+                  .rewrites = {.simplify = simplify_matmul, .fuse = fuse_matmul}});
+  }
+  registry.add({.name = "BatchMatMulV3",
+                .inputs = {input("Ta", kNumbers), input("Tb", kNumbers)},
+                .defaults = Transposes{false, false}.attrs("BatchMatMulV3"),
+                .infer = infer_matmul,
+                .gradient = matmul_gradient,
+                .rewrites = {.expand = expand_mixed_dtypes}});
+  registry.add(packing_op("_PackMatrices", prepare_pack_matrices));
+  registry.add(fused_product_op("_FusedMatMul", prepare_fused_matmul));
+}
+
+namespace ops {
+
+Output matmul(const Operand& a, const Operand& b, const MatMulOptions& options, Location where) {
+  const Composite composite("matmul", {a, b}, where);
+  const bool plain = shape_of(a).rank() == 2 && shape_of(b).rank() == 2;
+  const char* type = plain ? "MatMul" : "BatchMatMulV2";
+  return add_tensor(type, {a, b}, Transposes{options.transpose_a, options.transpose_b}.attrs(type),
+                    options.name.empty() ? "MatMul" : options.name);
+}
+
+}  // namespace ops
+}  // namespace kiln

@@ -1,0 +1,205 @@
+#include "ops/nn/conv_kernel.h"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "ops/kernels/convolution.h"
+#include "ops/math/fused_product.h"
+#include "runtime/plan/rewriter.h"
+
+namespace kiln {
+namespace {
+
+using kernels::ConvAxis;
+using kernels::ConvMethod;
+using kernels::ConvShape;
+
+bool has_empty_tensor(const ConvShape& s) {
+  return std::min({s.batch, s.y.in, s.x.in, s.y.out, s.x.out, s.in_channels, s.out_channels}) == 0;
+}
+
+bool runs_on_tile(DType dtype, const ConvShape& shape, ConvRole role) {
+  constexpr std::int64_t kMostPhases = 4096;  // Each has a plan of its own.
+  const std::int64_t phases =
+      std::min(shape.y.taps, shape.y.stride) * std::min(shape.x.taps, shape.x.stride);
+  return dtype == DType::kFloat32 && !has_empty_tensor(shape) &&
+         (role != ConvRole::kInputGradient || phases <= kMostPhases);
+}
+
+// The terms that one tap adds at one output pixel. Each pointer is at its pixel or tap.
+template <class T>
+void add_tap(const ConvShape& shape, ConvRole role, const T* first, const T* second, T* sums) {
+  const std::int64_t group_in = shape.group_in();
+  const std::int64_t group_out = shape.group_out();
+  for (std::int64_t in = 0; in < shape.in_channels; ++in) {
+    const std::int64_t out = in / group_in * group_out;
+    const std::int64_t weight = (in % group_in * shape.out_channels) + out;
+    for (std::int64_t c = 0; c < group_out; ++c) {
+      if (role == ConvRole::kForward) {
+        sums[out + c] += first[in] * second[weight + c];
+      } else if (role == ConvRole::kInputGradient) {
+        sums[in] += first[weight + c] * second[out + c];
+      } else {
+        sums[weight + c] += first[in] * second[out + c];
+      }
+    }
+  }
+}
+
+template <class T>
+void add_taps(const ConvShape& shape, ConvRole role, kernels::Range pixels, kernels::Range taps,
+              const RunContext& run) {
+  for (std::int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+    const std::int64_t row = pixel / shape.x.out;
+    for (std::int64_t tap = taps.begin; tap < taps.end; ++tap) {
+      const std::int64_t y = shape.y.source(row % shape.y.out, tap / shape.x.taps);
+      const std::int64_t x = shape.x.source(pixel % shape.x.out, tap % shape.x.taps);
+      if (!shape.y.inside(y) || !shape.x.inside(x)) continue;
+      const std::int64_t image = shape.offset(row / shape.y.out, y, x);
+      const std::int64_t filter = tap * shape.group_in() * shape.out_channels;
+      const std::int64_t out = pixel * shape.out_channels;
+      T* sums = run.output<T>(0);
+      if (role == ConvRole::kForward) {
+        add_tap(shape, role, run.input<T>(0) + image, run.input<T>(1) + filter, sums + out);
+      } else if (role == ConvRole::kInputGradient) {
+        add_tap(shape, role, run.input<T>(1) + filter, run.input<T>(2) + out, sums + image);
+      } else {
+        add_tap(shape, role, run.input<T>(0) + image, run.input<T>(2) + out, sums + filter);
+      }
+    }
+  }
+}
+
+// The definition itself, for what the tile does not take. Threads divide the taps of a filter's
+// gradient, and otherwise the images, so that no two write one sum.
+template <class T>
+Kernel prepare_plain(PrepareContext& context, const ConvShape& shape, ConvRole role) {
+  const std::size_t bytes = byte_size(context.output_dtype(0), context.output_shape(0));
+  return [shape, role, bytes](RunContext& run) {
+    std::memset(run.output(0), 0, bytes);
+    if (has_empty_tensor(shape)) return;
+    const bool by_tap = role == ConvRole::kFilterGradient;
+    const std::int64_t area = shape.y.out * shape.x.out;
+    const double cycles = static_cast<double>(by_tap ? shape.out_pixels() : area) *
+                          static_cast<double>(by_tap ? 1 : shape.taps()) *
+                          static_cast<double>(shape.group_in() * shape.out_channels);
+    run.parallel_ranges(by_tap ? shape.taps() : shape.batch, cycles,
+                        [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+                          if (by_tap) {
+                            add_taps<T>(shape, role, {0, shape.out_pixels()}, {begin, end}, run);
+                          } else {
+                            add_taps<T>(shape, role, {begin * area, end * area}, {0, shape.taps()},
+                                        run);
+                          }
+                        });
+  };
+}
+
+Kernel prepare_filter_gradient(PrepareContext& context, const ConvShape& shape) {
+  const kernels::FilterGradient gradient(shape, kernels::Target::host(context.threads()));
+  const ScratchBlock scratch = reserve_floats(context, gradient.scratch_floats());
+  return [gradient, scratch](RunContext& run) {
+    gradient.run(run.input<float>(0), run.input<float>(2), run.output<float>(0),
+                 run.scratch<float>(scratch), RunWorkers(run));
+  };
+}
+
+// Without fusion, the filter is packed into scratch memory in every run.
+Kernel prepare_unfused(PrepareContext& context, const ConvShape& shape, ConvMethod method) {
+  const auto target = kernels::Target::host(context.threads());
+  const kernels::Convolution convolution(shape, method, target);
+  const ScratchBlock packed =
+      reserve_floats(context, packed_filter_floats(shape, method, target.isa));
+  const ScratchBlock scratch = reserve_floats(context, convolution.scratch_floats());
+  return [=](RunContext& run) {
+    const RunWorkers workers(run);
+    pack_filter(shape, method, target.isa, run.input<float>(1), run.scratch<float>(packed),
+                workers);
+    convolution.run(run.input<float>(method.backward ? 2 : 0), run.scratch<float>(packed),
+                    {run.output<float>(0)}, run.scratch<float>(scratch), workers);
+  };
+}
+
+Attrs describe(const ConvShape& shape, ConvMethod method) {
+  const auto list = [](const ConvAxis& a) {
+    return std::vector<std::int64_t>{a.in, a.out, a.taps, a.stride, a.dilation, a.pad};
+  };
+  return {{"sizes", std::vector{shape.batch, shape.in_channels, shape.out_channels, shape.groups}},
+          {"rows", list(shape.y)},
+          {"columns", list(shape.x)},
+          {"backward", method.backward},
+          {"winograd", method.winograd}};
+}
+
+ConvShape described_shape(const Attrs& attrs) {
+  const auto axis = [&](const char* name) {
+    const std::vector<std::int64_t>& a = attrs.get_ints(name);
+    return ConvAxis{a[0], a[1], a[2], a[3], a[4], a[5]};
+  };
+  const std::vector<std::int64_t>& sizes = attrs.get_ints("sizes");
+  return {sizes[0], axis("rows"), axis("columns"), sizes[1], sizes[2], sizes[3]};
+}
+
+ConvMethod described_method(const Attrs& attrs) {
+  return {attrs.get_bool("backward"), attrs.get_bool("winograd")};
+}
+
+// Leaves out the images, so that plans for other sizes share the packed filter.
+ConvShape filter_part(ConvShape shape) {
+  shape.batch = 1;
+  for (ConvAxis* axis : {&shape.y, &shape.x}) {
+    *axis = {.taps = axis->taps, .stride = axis->stride, .dilation = axis->dilation};
+  }
+  return shape;
+}
+
+Kernel prepare_pack_filter(PrepareContext& context) {
+  return [shape = described_shape(context.attrs()), method = described_method(context.attrs()),
+          isa = kernels::active_isa()](RunContext& run) {
+    pack_filter(shape, method, isa, run.input<float>(0), run.output<float>(0), RunWorkers(run));
+  };
+}
+
+Kernel prepare_fused(PrepareContext& context) {
+  const kernels::Convolution convolution(described_shape(context.attrs()),
+                                         described_method(context.attrs()),
+                                         kernels::Target::host(context.threads()));
+  const ScratchBlock scratch = reserve_floats(context, convolution.scratch_floats());
+  return [convolution, scratch, output = OutputBinding(context)](RunContext& run) {
+    convolution.run(run.input<float>(0), run.input<float>(1), output.bind(run),
+                    run.scratch<float>(scratch), RunWorkers(run));
+  };
+}
+
+}  // namespace
+
+Kernel prepare_convolution(PrepareContext& context, const ConvShape& shape, ConvRole role) {
+  const DType dtype = context.output_dtype(0);
+  if (runs_on_tile(dtype, shape, role)) {
+    if (role == ConvRole::kFilterGradient) return prepare_filter_gradient(context, shape);
+    return prepare_unfused(context, shape, {.backward = role == ConvRole::kInputGradient});
+  }
+  if (dtype == DType::kFloat32) return prepare_plain<float>(context, shape, role);
+  if (dtype == DType::kFloat64) return prepare_plain<double>(context, shape, role);
+  return prepare_plain<std::uint32_t>(context, shape, role);  // int32, which wraps around.
+}
+
+void fuse_convolution(Rewriter& rewriter, Instr& instr, const ConvShape& shape, ConvRole role) {
+  Value* filter = instr.inputs[1];
+  if (role == ConvRole::kFilterGradient || !runs_on_tile(filter->dtype(), shape, role)) return;
+  const bool backward = role == ConvRole::kInputGradient;
+  const ConvMethod method =
+      choose_method(shape, backward, rewriter.optimizations().winograd, !filter->invariant);
+  Attrs packing = describe(filter_part(shape), method);
+  packing.set("floats", packed_filter_floats(shape, method, kernels::active_isa()));
+  fuse_product(rewriter, instr, "_FusedConv2D", instr.inputs[backward ? 2 : 0],
+               rewriter.add("_PackFilter", {filter}, packing), describe(shape, method));
+}
+
+void register_fused_convolution_ops(OpRegistry& registry) {
+  registry.add(packing_op("_PackFilter", prepare_pack_filter));
+  registry.add(fused_product_op("_FusedConv2D", prepare_fused));
+}
+
+}  // namespace kiln

@@ -1,0 +1,12 @@
+// What exporters wrap around a convolution, and what the kernel does better by itself.
+#pragma once
+
+#include "runtime/graph/op.h"
+
+namespace kiln {
+
+// For Conv2D and DepthwiseConv2dNative: a Pad before it becomes explicit padding, SpaceToBatchND
+// and BatchToSpaceND around it become a dilation, and a small multiplier becomes repeated channels.
+void simplify_convolution(Rewriter& rewriter, Instr& instr);
+
+}  // namespace kiln
