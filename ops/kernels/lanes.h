@@ -11,7 +11,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "ops/kernels/packet.h"
+#include "ops/kernels/packet_math.h"
 
 /// For a lambda that for_each_lanes() calls.
 #define KILN_INLINE_BODY __attribute__((always_inline))
@@ -21,7 +21,7 @@ namespace kiln::kernels::KILN_ISA_NAMESPACE {
 template <class T>
 inline constexpr T kLowest = std::numeric_limits<T>::lowest();
 template <class T>
-inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+inline constexpr T kMinusInfinity = -std::numeric_limits<T>::infinity();
 
 /// Packets that are worked on side by side, to hide latency and the cost of an inner loop.
 template <int kCount>
@@ -92,14 +92,15 @@ KILN_INLINE T keep_larger(T best, T next) {
   return if_less(best, next, next, best);
 }
 
-/// e to the power of `x`, which is at most 0.
+/// e to the power of `x`, which is at most 0. In packets, it is zero below -87.
 KILN_INLINE double exp_of(double x) { return std::exp(x); }
 template <int kCount>
 KILN_INLINE Packets<kCount> exp_of(Packets<kCount> x) {
-  // Eigen clamps its argument, so minus infinity would not give zero.
-  constexpr float kLogOfSmallestNormal = -87.3365F;
-  return each([](Packet p) { return p < broadcast(kLogOfSmallestNormal) ? broadcast(0) : exp(p); },
-              x);
+  const auto exp_or_zero = [](Packet p) KILN_INLINE_BODY {
+    const SplitExp e = split_exp(p);
+    return p < broadcast(-87.0F) ? zeros() : mul_add(e.scale, e.fraction, e.scale);
+  };
+  return each(exp_or_zero, x);
 }
 
 /// One element of any dtype.
@@ -145,7 +146,7 @@ struct FirstLanes {
   KILN_INLINE void store(float* to, Packets<1> value) const { store_first(to, value.at[0], count); }
   KILN_INLINE float sum(Packets<1> value) const { return sum_lanes(padded(value, 0)); }
   KILN_INLINE float largest(Packets<1> value) const {
-    return max_lanes(padded(value, -kInfinity<float>));
+    return max_lanes(padded(value, kMinusInfinity<float>));
   }
   KILN_INLINE Packet padded(Packets<1> value, float padding) const {
     static constexpr float kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

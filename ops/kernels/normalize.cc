@@ -8,7 +8,7 @@ namespace {
 // Also writes exp(logit - largest) to `exponentials`, unless that is null.
 template <class T>
 Normalizer<T> normalizer(const T* logits, T* exponentials, int64_t count) {
-  T largest = -kInfinity<T>;
+  T largest = kMinusInfinity<T>;
   for_each_lanes<T>(count, [&](auto lanes, int64_t i) KILN_INLINE_BODY {
     largest = keep_larger(largest, lanes.largest(lanes.load(logits + i)));
   });

@@ -1,32 +1,72 @@
 #include "ops/kernels/philox.h"
 
+#include <cstring>
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
 namespace kiln::kernels::KILN_ISA_NAMESPACE {
 namespace {
 
-constexpr int kRounds = 10;
+constexpr uint64_t kRounds = 10;
 constexpr uint64_t kMultipliers[2] = {0xD2511F53, 0xCD9E8D57};
-constexpr uint32_t kKeySteps[2] = {0x9E3779B9, 0xBB67AE85};
+constexpr uint64_t kKeySteps[2] = {0x9E3779B9, 0xBB67AE85};
 
-uint32_t low_half(uint64_t value) { return static_cast<uint32_t>(value); }
-uint32_t high_half(uint64_t value) { return static_cast<uint32_t>(value >> 32); }
+// A word is the low half of a 64-bit lane, where its whole product fits. The high half is ignored.
+uint64_t multiply_words(uint64_t a, uint64_t b) { return (a & 0xFFFFFFFF) * b; }
 
-// The compiler unrolls the rounds, and vectorizes across blocks.
-void generate(const PhiloxState& first, int64_t blocks, uint32_t* words) {
-  const PhiloxState state = first;
-  for (int64_t block = 0; block < blocks; ++block) {
-    const uint64_t counter = state.counter_low + static_cast<uint64_t>(block);
-    uint32_t word[kPhiloxWords] = {low_half(counter), high_half(counter),
-                                   low_half(state.counter_high), high_half(state.counter_high)};
-#pragma GCC unroll 10
-    for (uint32_t round = 0; round < kRounds; ++round) {
-      const uint64_t product0 = kMultipliers[0] * word[0];
-      const uint64_t product1 = kMultipliers[1] * word[2];
-      word[0] = high_half(product1) ^ word[1] ^ (low_half(state.key) + (round * kKeySteps[0]));
-      word[1] = low_half(product1);
-      word[2] = high_half(product0) ^ word[3] ^ (high_half(state.key) + (round * kKeySteps[1]));
-      word[3] = low_half(product0);
+// Compilers do not find these instructions by themselves.
+#if defined(__AVX2__)
+using Words = uint64_t __attribute__((vector_size(32)));
+Words multiply_words(Words a, uint64_t b) {
+  return reinterpret_cast<Words>(
+      _mm256_mul_epu32(reinterpret_cast<__m256i>(a), _mm256_set1_epi64x(static_cast<int64_t>(b))));
+}
+#else
+using Words = uint64_t;
+#endif
+
+// Makes one block in each lane of `kCount` values of type `Lanes`, which hide each other's latency.
+template <class Lanes, int kCount>
+void generate_side_by_side(const PhiloxState& state, uint64_t first_counter, uint32_t* words) {
+  constexpr int kBlocks = kCount * sizeof(Lanes) / sizeof(uint64_t);
+  uint64_t plain[kPhiloxWords][kBlocks];
+  for (int block = 0; block < kBlocks; ++block) {
+    plain[0][block] = first_counter + block;
+    plain[1][block] = (first_counter + block) >> 32;
+    plain[2][block] = state.counter_high;
+    plain[3][block] = state.counter_high >> 32;
+  }
+  Lanes word[kPhiloxWords][kCount];
+  std::memcpy(word, plain, sizeof(word));
+  for (uint64_t round = 0; round < kRounds; ++round) {
+    for (int i = 0; i < kCount; ++i) {
+      const Lanes product0 = multiply_words(word[0][i], kMultipliers[0]);
+      const Lanes product1 = multiply_words(word[2][i], kMultipliers[1]);
+      word[0][i] = (product1 >> 32) ^ word[1][i] ^ (state.key + (round * kKeySteps[0]));
+      word[1][i] = product1;
+      word[2][i] = (product0 >> 32) ^ word[3][i] ^ ((state.key >> 32) + (round * kKeySteps[1]));
+      word[3][i] = product0;
     }
-    for (int i = 0; i < kPhiloxWords; ++i) words[(block * kPhiloxWords) + i] = word[i];
+  }
+  std::memcpy(plain, word, sizeof(word));
+  for (int block = 0; block < kBlocks; ++block) {
+    for (const auto& column : plain) *words++ = static_cast<uint32_t>(column[block]);
+  }
+}
+
+void generate(const PhiloxState& first, int64_t blocks, uint32_t* words) {
+  constexpr int kCount = 2;
+  constexpr int64_t kBatch = kCount * sizeof(Words) / sizeof(uint64_t);
+  int64_t block = 0;
+  for (; block + kBatch <= blocks; block += kBatch) {
+    generate_side_by_side<Words, kCount>(first, first.counter_low + block,
+                                         words + (block * kPhiloxWords));
+  }
+  for (; block < blocks; ++block) {
+    generate_side_by_side<uint64_t, 1>(first, first.counter_low + block,
+                                       words + (block * kPhiloxWords));
   }
 }
 

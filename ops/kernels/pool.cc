@@ -115,7 +115,7 @@ void max_select(const PoolShape& shape, const PoolTask& task) {
   for_each_window<T>(
       shape, {task.begin, task.end},
       [=](auto lanes, const Patch& patch, int64_t channel, int64_t pooled) KILN_INLINE_BODY {
-        auto best = lanes.all(-kInfinity<T>);
+        auto best = lanes.all(kMinusInfinity<T>);
         auto chosen = lanes.all(0);
         patch.for_each_pixel([&](int64_t at, int64_t /*row*/) KILN_INLINE_BODY {
           const auto value = lanes.load(image + channel + at);
@@ -158,19 +158,19 @@ void route_to_largest(const PoolShape& shape, const PoolTask& task, bool only_po
   const T* image = static_cast<const T*>(task.image);
   const T* gradient = static_cast<const T*>(task.gradient);
   const Band<T> band(shape, task);
-  for_each_window<T>(shape, touching(shape.rows, {task.begin, task.end}),
-                     [=](auto lanes, const Patch& patch, int64_t channel, int64_t pooled)
-                         KILN_INLINE_BODY {
-                           const auto zero = lanes.all(0);
-                           const auto best = largest(lanes, patch, image + channel, -kInfinity<T>);
-                           auto left = lanes.load(gradient + pooled);
-                           if (only_positive) left = if_less(zero, best, left, zero);
-                           patch.for_each_pixel([&](int64_t at, int64_t row) KILN_INLINE_BODY {
-                             const auto value = lanes.load(image + channel + at);
-                             band.add(lanes, channel + at, row, if_equal(value, best, left, zero));
-                             left = if_equal(value, best, zero, left);
-                           });
-                         });
+  for_each_window<T>(
+      shape, touching(shape.rows, {task.begin, task.end}),
+      [=](auto lanes, const Patch& patch, int64_t channel, int64_t pooled) KILN_INLINE_BODY {
+        const auto zero = lanes.all(0);
+        const auto best = largest(lanes, patch, image + channel, kMinusInfinity<T>);
+        auto left = lanes.load(gradient + pooled);
+        if (only_positive) left = if_less(zero, best, left, zero);
+        patch.for_each_pixel([&](int64_t at, int64_t row) KILN_INLINE_BODY {
+          const auto value = lanes.load(image + channel + at);
+          band.add(lanes, channel + at, row, if_equal(value, best, left, zero));
+          left = if_equal(value, best, zero, left);
+        });
+      });
 }
 
 template <class T, bool kOnlyPositive>
