@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "kiln/ops/conv.h"
 #include "kiln/ops/window.h"
 #include "runtime/graph/attrs.h"
 

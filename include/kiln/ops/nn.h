@@ -7,7 +7,6 @@
 #include <string>
 
 #include "kiln/operand.h"
-#include "kiln/ops/conv.h"
 #include "kiln/ops/window.h"
 
 namespace kiln::ops {
