@@ -29,6 +29,11 @@ target_link_libraries(kiln PRIVATE kiln_internal TBB::tbb Threads::Threads)
 add_subdirectory(runtime)
 add_subdirectory(ops)
 
+if(KILN_BUILD_IO)
+  add_subdirectory(io)
+  add_subdirectory(tools)
+endif()
+
 if(KILN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

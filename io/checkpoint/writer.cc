@@ -1,0 +1,84 @@
+#include "io/checkpoint/writer.h"
+
+#include <map>
+
+#include "io/checkpoint/crc32c.h"
+#include "io/checkpoint/paths.h"
+#include "io/checkpoint/table.h"
+#include "io/files/bytes.h"
+#include "io/graph/tensor_proto.h"
+
+namespace kiln::io {
+namespace {
+
+using Entries = std::map<std::string, tf::BundleEntryProto>;
+
+void describe_tensor(DType dtype, const Shape& shape, tf::BundleEntryProto& entry) {
+  entry.set_dtype(dtype_to_proto(dtype));
+  shape_to_proto(shape, *entry.mutable_shape());
+}
+
+Entries write_data(const Path& path, const std::vector<TensorToSave>& tensors) {
+  OutputFile out(path);
+  Entries entries;
+  for (const auto& [key, value, slice] : tensors) {
+    const bool is_part = slice && slice->shape() != slice->whole();
+    if (is_part) {
+      describe_tensor(value.dtype(), slice->whole(), entries[key]);
+      slice->to_proto(*entries[key].add_slices());
+    }
+    const auto [place, is_new] = entries.try_emplace(is_part ? slice->key(key) : key);
+    if (!is_new) fail("two variables have the key ", quote(key));
+    tf::BundleEntryProto& entry = place->second;
+    describe_tensor(value.dtype(), value.shape(), entry);
+    entry.set_offset(static_cast<std::int64_t>(out.size()));
+    entry.set_size(static_cast<std::int64_t>(value.byte_size()));
+    entry.set_crc32c(masked_crc32c(bytes_of(value)));
+    out.write(bytes_of(value));
+  }
+  out.finish();
+  return entries;
+}
+
+void write_index(const Path& path, const Entries& entries) {
+  tf::BundleHeaderProto header;
+  header.set_num_shards(1);
+  header.mutable_version()->set_producer(1);
+  std::map<std::string, std::string> table = {{"", header.SerializeAsString()}};
+  for (const auto& [key, entry] : entries) table[key] = entry.SerializeAsString();
+  OutputFile out(path);
+  write_table(out, table);
+  out.finish();
+}
+
+}  // namespace
+
+void write_checkpoint(const Path& prefix, const std::vector<TensorToSave>& tensors) {
+  const Path data = data_path(prefix, 0, 1);
+  const Path index = index_path(prefix);
+  // The index goes first: without its data beside it, it would pass for a finished one.
+  const auto discard_pending = [&] {
+    remove_file(pending(index));
+    remove_file(pending(data));
+  };
+  about_file(prefix, [&] {
+    if (current_index(prefix) != index) rename_durably(pending(index), index);
+    discard_pending();
+    try {
+      const Entries entries = write_data(pending(data), tensors);
+      sync_folder(folder_of(prefix));
+      write_index(pending(index), entries);
+      sync_folder(folder_of(prefix));
+      rename_durably(pending(data), data);
+    } catch (...) {
+      if (is_file(pending(data))) discard_pending();
+      throw;
+    }
+    rename_durably(pending(index), index);
+  });
+  for (const Path& shard : existing_data_paths(prefix)) {
+    if (shard.filename() != data.filename()) remove_file(shard);
+  }
+}
+
+}  // namespace kiln::io

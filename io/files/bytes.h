@@ -1,0 +1,60 @@
+// Between tensors, numbers and the bytes of a file.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "io/files/file.h"
+#include "kiln/tensor.h"
+
+namespace kiln::io {
+
+static_assert(std::endian::native == std::endian::little,
+              "Kiln's files hold little-endian numbers as they are in memory");
+
+inline std::string_view bytes_of(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.data()), tensor.byte_size()};
+}
+
+// A file may hold any byte for true, and a C++ bool may not.
+inline void normalize_bools(Tensor& tensor) {
+  if (tensor.dtype() != DType::kBool) return;
+  auto* bytes = static_cast<unsigned char*>(tensor.mutable_data());
+  for (std::size_t i = 0; i < tensor.byte_size(); ++i) bytes[i] = bytes[i] != 0 ? 1 : 0;
+}
+
+// These throw DataLossError past the end of `bytes`.
+inline std::string_view bytes_at(std::string_view bytes, std::size_t offset, std::size_t count) {
+  require_intact(offset <= bytes.size() && count <= bytes.size() - offset, "it ends too soon");
+  return bytes.substr(offset, count);
+}
+
+template <class T>
+T number_at(std::string_view bytes, std::size_t offset) {
+  T number;
+  std::memcpy(&number, bytes_at(bytes, offset, sizeof(T)).data(), sizeof(T));
+  return number;
+}
+
+template <class T>
+void append_number(std::string& bytes, std::uint64_t number) {
+  for (std::size_t i = 0; i < sizeof(T); ++i) bytes += static_cast<char>(number >> (8 * i));
+}
+
+// Takes one of protobuf's and LevelDB's variable-length numbers off the front. False if it is cut
+// short or too long.
+inline bool take_varint(std::string_view& bytes, std::uint64_t& number) {
+  number = 0;
+  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<unsigned char>(bytes.front());
+    bytes.remove_prefix(1);
+    number |= std::uint64_t{byte & 0x7FU} << shift;
+    if (byte < 0x80) return true;
+  }
+  return false;
+}
+
+}  // namespace kiln::io

@@ -1,0 +1,137 @@
+// Reading and writing files. Errors give only the cause; about_file() adds the name.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <new>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/tensor/check.h"
+
+namespace kiln::io {
+
+using Path = std::filesystem::path;
+
+// The most that Kiln holds of one file at once. It is also protobuf's limit.
+inline constexpr std::size_t kMaxFileBytes = (std::size_t{1} << 31) - 1;
+
+// A name from a file, for a message.
+std::string quote(std::string_view name);
+
+// Calls `body`, and puts the file's name before any error.
+template <class Body>
+decltype(auto) about_file(const Path& path, const Body& body) {
+  try {
+    return body();
+  } catch (Error& error) {
+    error.add_context(printable(path.string()));
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw ResourceExhaustedError(cat(printable(path.string()), ": out of memory"));
+  }
+}
+
+// Throws DataLossError unless `condition` holds.
+template <class... Parts>
+void require_intact(bool condition, const Parts&... cause) {
+  if (!condition) throw DataLossError(cat("the file is truncated or damaged: ", cause...));
+}
+
+// These never throw.
+bool is_file(const Path& path);
+bool is_folder(const Path& path);
+void remove_file(const Path& path);
+std::vector<Path> list_folder(const Path& folder);
+
+// The folder that holds `path`; "." for a bare name.
+Path folder_of(const Path& path);
+Path with_suffix(Path path, std::string_view suffix);
+void make_folders(const Path& folder);
+// Waits until the disk has the folder's list of files, where the file system can say.
+void sync_folder(const Path& folder);
+// Replaces `to`, and syncs its folder.
+void rename_durably(const Path& from, const Path& to);
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// A regular file, read at any offset.
+class InputFile {
+ public:
+  explicit InputFile(const Path& path);
+
+  std::uint64_t size() const { return size_; }
+  // Throws DataLossError unless the file has these bytes.
+  void require_range(std::uint64_t offset, std::uint64_t count) const;
+  void read(std::uint64_t offset, std::size_t count, void* out) const;
+
+ private:
+  Descriptor descriptor_;
+  std::uint64_t size_ = 0;
+};
+
+// All of a file or pipe, up to kMaxFileBytes.
+std::string read_file(const Path& path);
+
+class OutputFile {
+ public:
+  // Creates the file, or empties it.
+  explicit OutputFile(const Path& path);
+
+  void write(std::string_view bytes);
+  std::uint64_t size() const { return size_; }
+  // Waits until the disk has everything.
+  void finish();
+
+ private:
+  void flush();
+
+  Descriptor descriptor_;
+  std::string buffer_;
+  std::uint64_t size_ = 0;
+};
+
+// A file that appears whole at commit(), or never. A device or pipe is written directly.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const Path& path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  OutputFile& out() { return out_; }
+  void commit();
+
+ private:
+  Path path_;
+  Path temporary_;  // Empty if there is none to clean up.
+  OutputFile out_;
+};
+
+void write_file(const Path& path, std::string_view bytes);
+
+// Makes the threads and processes that save into one folder take turns, and keeps readers out
+// meanwhile. It does nothing where the file system has no locks.
+class FolderLock {
+ public:
+  enum class Mode : std::uint8_t { kRead, kWrite };
+  FolderLock(const Path& folder, Mode mode);
+
+ private:
+  Descriptor descriptor_;
+};
+
+}  // namespace kiln::io

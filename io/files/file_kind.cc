@@ -1,0 +1,221 @@
+#include "io/files/file_kind.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "io/files/bytes.h"
+
+namespace kiln::io {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Magic {
+  std::size_t offset;
+  std::string_view bytes;
+  FileKind kind;
+};
+
+constexpr auto kMagics = std::to_array<Magic>({
+    {0, "\x93NUMPY", FileKind::kNpy},      {0, "PK\x03\x04", FileKind::kZip},
+    {0, "PK\x05\x06", FileKind::kZip},     {0, "\x1f\x8b", FileKind::kGzip},
+    {0, "\x89PNG", FileKind::kPng},        {0, "\xff\xd8\xff", FileKind::kJpeg},
+    {0, "GIF8", FileKind::kOtherImage},    {0, "BM", FileKind::kOtherImage},
+    {0, "RIFF", FileKind::kOtherImage},    {0, "II*\0"sv, FileKind::kOtherImage},
+    {0, "MM\0*"sv, FileKind::kOtherImage}, {0, "version https://git-lfs", FileKind::kLfsPointer},
+    {0, "\x89HDF", FileKind::kHdf5},       {0, "\x80\x02", FileKind::kPickle},
+    {0, "\x80\x03", FileKind::kPickle},    {0, "\x80\x04", FileKind::kPickle},
+    {0, "\x80\x05", FileKind::kPickle},    {2, "\0\0TFL3"sv, FileKind::kTfLite},
+    {257, "ustar\0"sv, FileKind::kTar},    {257, "ustar  \0"sv, FileKind::kTar},
+});
+constexpr std::string_view kTableFooter = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
+
+struct FirstWord {
+  std::string_view word;
+  FileKind kind;
+};
+
+constexpr auto kFirstWords = std::to_array<FirstWord>({
+    {"node", FileKind::kGraphDef},
+    {"library", FileKind::kGraphDef},
+    {"version", FileKind::kGraphDef},
+    {"versions", FileKind::kGraphDef},
+    {"meta_info_def", FileKind::kMetaGraph},
+    {"graph_def", FileKind::kMetaGraph},
+    {"saver_def", FileKind::kMetaGraph},
+    {"collection_def", FileKind::kMetaGraph},
+    {"signature_def", FileKind::kMetaGraph},
+    {"saved_model_schema_version", FileKind::kSavedModel},
+    {"meta_graphs", FileKind::kSavedModel},
+    {"model_checkpoint_path", FileKind::kCheckpointState},
+    {"all_model_checkpoint_paths", FileKind::kCheckpointState},
+    {"ir_version", FileKind::kOnnx},
+});
+
+std::string_view skip_blanks_and_comments(std::string_view text) {
+  while (!text.empty()) {
+    if (text.front() == '#') {
+      text.remove_prefix(std::min(text.find('\n'), text.size()));
+    } else if (absl::ascii_isspace(text.front())) {
+      text.remove_prefix(1);
+    } else {
+      break;
+    }
+  }
+  return text;
+}
+
+FileKind kind_of_text(std::string_view text) {
+  text = skip_blanks_and_comments(text);
+  if (text.empty()) return FileKind::kEmpty;
+  if (text.front() == '<') return FileKind::kWebPage;
+  if (text.front() == '{') return FileKind::kJson;
+  const std::string_view word =
+      text.substr(0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz_"));
+  const auto* found = std::ranges::find(kFirstWords, word, &FirstWord::word);
+  return found != kFirstWords.end() ? found->kind : FileKind::kUnknown;
+}
+
+// The first field `number` of a binary message that holds bytes or a message, as far as it is
+// there.
+std::optional<std::string_view> find_field(std::string_view message, std::uint64_t number) {
+  constexpr std::uint64_t kVarint = 0;
+  constexpr std::uint64_t kDelimited = 2;
+  std::uint64_t tag = 0;
+  std::uint64_t value = 0;
+  while (take_varint(message, tag) && take_varint(message, value)) {
+    if (tag % 8 == kVarint) continue;
+    if (tag % 8 != kDelimited) break;
+    const std::string_view payload = message.substr(0, value);
+    if (tag / 8 == number) return payload;
+    message.remove_prefix(payload.size());
+  }
+  return std::nullopt;
+}
+
+// Field 2 is the graph in a MetaGraphDef, and the function library in a GraphDef. Only a graph has
+// a field 4 (its versions), or a field 1 (a node) with a field 2 (its op).
+bool is_meta_graph(std::string_view message) {
+  const auto graph = find_field(message, 2);
+  if (!graph) return false;
+  const auto node = find_field(*graph, 1);
+  return node ? find_field(*node, 2).has_value() : find_field(*graph, 4).has_value();
+}
+
+FileKind kind_of_message(std::string_view message) {
+  const auto second = find_field(message, 2);
+  if (message.front() == '\x08') {  // Field 1 is a version number.
+    if (find_field(message, 7)) return FileKind::kOnnx;
+    return second ? FileKind::kSavedModel : FileKind::kUnknown;
+  }
+  if (is_meta_graph(message)) return FileKind::kMetaGraph;
+  if (second && is_meta_graph(*second) && !find_field(message, 1)) return FileKind::kSavedModel;
+  const bool starts_as_graph = "\x0a\x12\x18\x22"sv.find(message.front()) != std::string_view::npos;
+  return starts_as_graph ? FileKind::kGraphDef : FileKind::kUnknown;
+}
+
+std::string_view describe(FileKind kind) {
+  switch (kind) {
+    case FileKind::kGraphDef:
+    case FileKind::kMetaGraph:
+    case FileKind::kSavedModel:
+      return "a TensorFlow graph";
+    case FileKind::kCheckpointTable:
+      return "part of a checkpoint, which holds values but no graph";
+    case FileKind::kCheckpointState:
+      return "a list of checkpoints";
+    case FileKind::kNpy:
+      return "a single NumPy array (.npy)";
+    case FileKind::kZip:
+      return "a zip archive, such as a .npz, .keras or PyTorch file";
+    case FileKind::kGzip:
+      return "a gzip archive; unpack it first";
+    case FileKind::kTar:
+      return "a tar archive; unpack it first";
+    case FileKind::kPng:
+      return "a PNG image";
+    case FileKind::kJpeg:
+      return "a JPEG image";
+    case FileKind::kOtherImage:
+      return "a GIF, BMP, WebP or TIFF image; convert it to PNG";
+    case FileKind::kLfsPointer:
+      return "a Git LFS pointer; run 'git lfs pull' to fetch the real file";
+    case FileKind::kWebPage:
+      return "a web page; download the raw file";
+    case FileKind::kJson:
+      return "JSON, such as a Keras or TensorFlow.js model; export a SavedModel from TensorFlow";
+    case FileKind::kHdf5:
+      return "HDF5, such as a Keras .h5 model; export a SavedModel from Keras";
+    case FileKind::kTfLite:
+      return "a TFLite model; use the graph or SavedModel that it was converted from";
+    case FileKind::kOnnx:
+      return "an ONNX model; Kiln reads only TensorFlow's formats";
+    case FileKind::kPickle:
+      return "a Python pickle";
+    default:
+      return {};
+  }
+}
+
+// Protobuf's text is ASCII outside comments and strings, so surrogates need not be paired up.
+std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
+  std::string text;
+  for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
+    const unsigned first = static_cast<unsigned char>(bytes[i]);
+    const unsigned second = static_cast<unsigned char>(bytes[i + 1]);
+    const unsigned unit = big_endian ? (first << 8) | second : (second << 8) | first;
+    if (unit < 0x80) {
+      text += static_cast<char>(unit);
+      continue;
+    }
+    if (unit < 0x800) {
+      text += static_cast<char>(0xC0 | (unit >> 6));
+    } else {
+      text += static_cast<char>(0xE0 | (unit >> 12));
+      text += static_cast<char>(0x80 | ((unit >> 6) & 0x3F));
+    }
+    text += static_cast<char>(0x80 | (unit & 0x3F));
+  }
+  return text;
+}
+
+}  // namespace
+
+bool is_text(std::string_view bytes) {
+  constexpr std::size_t kSample = 4096;
+  return std::ranges::none_of(bytes.substr(0, kSample), [](char byte) {
+    return absl::ascii_iscntrl(byte) && !absl::ascii_isspace(byte);
+  });
+}
+
+void normalize_text(std::string& bytes) {
+  constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    bytes = utf16_to_utf8(bytes, bytes.front() == '\xfe');
+  }
+  while (bytes.starts_with(kUtf8Mark)) bytes.erase(0, kUtf8Mark.size());
+}
+
+FileKind kind_of(std::string_view bytes) {
+  for (const Magic& magic : kMagics) {
+    if (bytes.size() > magic.offset && bytes.substr(magic.offset).starts_with(magic.bytes)) {
+      return magic.kind;
+    }
+  }
+  if (bytes.ends_with(kTableFooter)) return FileKind::kCheckpointTable;
+  return is_text(bytes) ? kind_of_text(bytes) : kind_of_message(bytes);
+}
+
+void throw_wrong_kind(std::string_view bytes, std::string_view wanted) {
+  const FileKind kind = kind_of(bytes);
+  if (kind == FileKind::kEmpty) throw DataLossError(cat("this is not ", wanted, ": it is empty"));
+  if (kind == FileKind::kUnknown) {
+    throw DataLossError(cat("this is not ", wanted, ", or it is truncated or damaged"));
+  }
+  throw UnimplementedError(cat("this is not ", wanted, ": it is ", describe(kind)));
+}
+
+}  // namespace kiln::io

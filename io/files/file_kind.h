@@ -1,0 +1,44 @@
+// Telling what a file is from its content.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kiln::io {
+
+enum class FileKind : std::uint8_t {
+  kUnknown,
+  kEmpty,
+  kGraphDef,
+  kMetaGraph,
+  kSavedModel,
+  kCheckpointTable,  // A V2 checkpoint's index, or a V1 checkpoint.
+  kCheckpointState,
+  kNpy,
+  kZip,
+  kGzip,
+  kPng,
+  kJpeg,
+  kOtherImage,
+  kLfsPointer,
+  kWebPage,
+  kJson,
+  kHdf5,
+  kTfLite,
+  kOnnx,
+  kPickle,
+  kTar,
+};
+
+FileKind kind_of(std::string_view bytes);
+
+// Whether the start of `bytes` has none of the control characters that binary files have.
+bool is_text(std::string_view bytes);
+// Undoes what editors do to text: a byte order mark, and UTF-16. Leaves other bytes alone.
+void normalize_text(std::string& bytes);
+
+// Says what the file is in place of `wanted`, such as "a .npy file", and what to do about it.
+[[noreturn]] void throw_wrong_kind(std::string_view bytes, std::string_view wanted);
+
+}  // namespace kiln::io

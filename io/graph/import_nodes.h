@@ -1,0 +1,34 @@
+// From a file's NodeDefs to the nodes of a Change.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <string>
+#include <string_view>
+
+#include "io/graph/sort_nodes.h"
+#include "runtime/graph/change.h"
+
+namespace kiln::io {
+
+using NodesByName = absl::flat_hash_map<std::string, const Node*>;
+using OpDefinitions = absl::flat_hash_map<std::string_view, const tf::OpDef*>;
+
+struct NodeImport {
+  std::string_view source{};  // The file, for messages.
+  std::string_view prefix{};  // Put before each name: empty, or ending in "/".
+  int first_suffix = 1;       // Where to start looking, for a name that is taken.
+  int producer = 0;           // The GraphDef's version.
+  Bindings bindings{};
+  const OpDefinitions* definitions = nullptr;  // TensorFlow's own, as far as the file has them.
+};
+
+// Adds the nodes, in whatever order they come, and returns them by the names that they had. It
+// frees their attributes as it goes, so that no weight is held twice.
+NodesByName import_nodes(Change& change, NodeDefs& nodes, const NodeImport& import);
+
+// What `name`, such as "node:1", refers to; no node if there is nothing. A bare "node" gives
+// Edge::kWholeNode.
+Edge find_edge(const NodesByName& nodes, std::string_view name);
+
+}  // namespace kiln::io

@@ -1,0 +1,55 @@
+// The edges between a file's nodes, and an order in which to add them.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/proto/graph.pb.h"
+#include "runtime/graph/node.h"
+
+namespace kiln::io {
+
+using NodeDefs = google::protobuf::RepeatedPtrField<tf::NodeDef>;
+
+// "node", "node:1" or "^node", taken apart.
+struct TensorName {
+  std::string_view node;
+  int index = 0;  // Edge::kWholeNode for "^node".
+
+  static TensorName parse(std::string_view text);
+  // "node:0" or "^node".
+  std::string to_string() const;
+};
+
+// What stands in place of a file's tensors, by TensorName::to_string(). The file need not have
+// them.
+using Bindings = absl::flat_hash_map<std::string, Edge>;
+
+struct InputRef {
+  static constexpr int kBound = -1;
+
+  int node = kBound;  // A place in the file's list.
+  int index = 0;      // As in TensorName.
+  Edge bound{};
+  bool back_edge = false;  // From a NextIteration to its Merge.
+
+  bool is_control() const { return index == Edge::kWholeNode; }
+};
+
+struct SortedNodes {
+  std::vector<absl::InlinedVector<InputRef, 2>> inputs;  // Of each node, as the file lists them.
+  // Each node after its inputs, other than back edges. It is the file's order if that will do.
+  std::vector<int> order;
+};
+
+// Takes linear time. Throws for a name that is used twice, a missing input, or a cycle.
+SortedNodes sort_nodes(const NodeDefs& nodes, const Bindings& bindings = {});
+
+// "node 'scope/add' (AddV2)".
+std::string describe(const tf::NodeDef& node);
+
+}  // namespace kiln::io

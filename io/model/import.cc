@@ -1,0 +1,206 @@
+// Adding a parsed model file to a graph.
+#include "kiln/io/import.h"
+
+#include <algorithm>
+
+#include "io/graph/import_nodes.h"
+#include "io/graph/import_record.h"
+#include "io/model/collections.h"
+#include "io/model/model_file.h"
+#include "io/model/model_impl.h"
+#include "io/model/saver_keys.h"
+#include "kiln/scopes.h"
+#include "runtime/graph/handle_access.h"
+
+namespace kiln::io {
+namespace {
+
+using Store = std::shared_ptr<GraphStore>;
+
+enum class Parts : std::uint8_t { kNodes, kNodesAndCollections };
+
+Bindings bind_inputs(const Store& store, const tf::GraphDef& graph, const ImportOptions& options) {
+  Bindings bindings;
+  for (const auto& [name, tensor] : options.input_map) {
+    const TensorName parsed = TensorName::parse(name);
+    if (std::ranges::find(graph.node(), parsed.node, &tf::NodeDef::name) == graph.node().end()) {
+      throw NotFoundError(cat("the input map names ", quote(name), ", which is not in the file"));
+    }
+    const Resolved resolved = HandleAccess::resolve(tensor);
+    require(join_stores(store, resolved) == store, "the input map gives a tensor of a Scratch for ",
+            quote(name), "; import into that Scratch");
+    bindings[parsed.to_string()] = resolved.edge;
+  }
+  return bindings;
+}
+
+void check_bound_inputs(const Bindings& bindings, const NodesByName& nodes) {
+  for (const auto& [name, replacement] : bindings) {
+    const Edge replaced = find_edge(nodes, name);
+    if (replaced.node == nullptr) {
+      throw NotFoundError(cat("the input map names ", quote(name), ", which is not in the file"));
+    }
+    if (replaced.index == Edge::kWholeNode) continue;
+    const DType wanted = replaced.info().dtype;
+    require(wanted == DType::kInvalid || wanted == replacement.info().dtype, "the input map gives ",
+            replacement.info().dtype, " for ", quote(name), ", which is ", wanted);
+  }
+}
+
+OpDefinitions definitions_in(const tf::MetaGraphDef& meta) {
+  OpDefinitions definitions;
+  for (const tf::OpDef& op : meta.meta_info_def().stripped_op_list().op())
+    definitions[op.name()] = &op;
+  for (const tf::FunctionDef& function : meta.graph_def().library().function()) {
+    definitions[function.signature().name()] = &function.signature();
+  }
+  return definitions;
+}
+
+// For a file without a saver: its variables, other than local ones, under their own names.
+std::vector<SaverKey> keys_by_name(const tf::MetaGraphDef& meta, const NodesByName& nodes) {
+  absl::flat_hash_set<std::string> local;
+  for (const auto& collection : meta.collection_def()) {
+    if (collection.key() != collections::kLocalVariables) continue;
+    for (const std::string& item : collection.value().bytes_list().value()) {
+      tf::VariableDef def;
+      if (def.ParseFromString(item)) local.emplace(TensorName::parse(def.variable_name()).node);
+    }
+  }
+  std::vector<SaverKey> keys;
+  for (const tf::NodeDef& def : meta.graph_def().node()) {
+    const Node* node = find_edge(nodes, def.name()).node;
+    if (node != nullptr && node->op->traits.is_variable && !local.contains(def.name())) {
+      keys.push_back({.variable = def.name(), .key = def.name()});
+    }
+  }
+  return keys;
+}
+
+// The file's saver under its new names, if TensorFlow could restore Kiln's checkpoints with it.
+std::optional<tf::SaverDef> reusable_saver(tf::SaverDef saver, const NodesByName& nodes) {
+  const Node* restore = find_edge(nodes, saver.restore_op_name()).node;
+  if (saver.version() != tf::SaverDef::V2 || restore == nullptr || restore->op->name != "NoOp") {
+    return std::nullopt;
+  }
+  saver.set_restore_op_name(restore->name);
+  for (std::string* name :
+       {saver.mutable_filename_tensor_name(), saver.mutable_save_tensor_name()}) {
+    const Edge edge = find_edge(nodes, *name);
+    if (edge.node == nullptr || edge.index == Edge::kWholeNode) return std::nullopt;
+    *name = edge.name();
+  }
+  return saver;
+}
+
+SaverSpec saver_of(const Store& store, const tf::MetaGraphDef& meta, std::vector<SaverKey> keys,
+                   const NodesByName& nodes) {
+  const bool has_saver = !keys.empty();
+  if (!has_saver) keys = keys_by_name(meta, nodes);
+  SaverSpec spec;
+  for (const SaverKey& key : keys) {
+    const Node* node = find_edge(nodes, key.variable).node;
+    if (node == nullptr || !node->op->traits.is_variable) continue;
+    spec.variables.push_back({.variable = Variable(HandleAccess::output(store, {node, 0})),
+                              .key = key.key,
+                              .slice = key.slice});
+  }
+  if (has_saver && spec.variables.size() == keys.size()) {
+    spec.imported = reusable_saver(meta.saver_def(), nodes);
+  }
+  return spec;
+}
+
+ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
+                        const ImportOptions& options, Parts parts, int earlier_imports) {
+  const Store store = change.store().shared_from_this();
+  ImportedModel model{.kind = file.kind, .source = file.path, .checkpoint = file.checkpoint};
+  tf::GraphDef& graph_def = *file.meta.mutable_graph_def();
+  const std::string prefix =
+      options.prefix.empty() ? "" : NameScope(graph, options.prefix).prefix();
+  const OpDefinitions definitions = definitions_in(file.meta);
+  const NodeImport import{.source = model.source,
+                          .prefix = prefix,
+                          .first_suffix = std::max(earlier_imports, 1),
+                          .producer = graph_def.versions().producer(),
+                          .bindings = bind_inputs(store, graph_def, options),
+                          .definitions = &definitions};
+  std::vector<SaverKey> keys =
+      find_saver_keys(file.meta);  // While the nodes have their attributes.
+
+  const NodesByName nodes = import_nodes(change, *graph_def.mutable_node(), import);
+  check_bound_inputs(import.bindings, nodes);
+  if (parts == Parts::kNodesAndCollections && !store->is_scratch()) {
+    import_collections(change, file.meta, nodes);
+  }
+
+  model.saver = saver_of(store, file.meta, std::move(keys), nodes);
+  model.saver.scope = prefix;
+  model.nodes.reserve(nodes.size());
+  for (const auto& [name, node] : nodes) model.nodes[name] = HandleAccess::operation(store, node);
+  for (const auto& signature : file.meta.signature_def()) {
+    if (!signature.key().starts_with("__saved_model_")) {  // These name initializers, not calls.
+      model.signatures[signature.key()] = signature.value();
+    }
+  }
+  return model;
+}
+
+// The change opens first, so that a finalized graph refuses before any file is read.
+Model import_from(const Graph& graph, std::string_view source, FunctionRef<ModelFile()> read,
+                  const ImportOptions& options, Parts parts, Location where) {
+  Repetition repetition;
+  const Model model = [&] {
+    Change change(graph, where, cat("import ", printable(source)));
+    ModelFile file = read();
+    return about_file(file.path, [&] {
+      repetition = record_import(change, file.fingerprint, source, file.meta.graph_def().library());
+      return ModelAccess::make(
+          add_model(change, graph, file, options, parts, repetition.earlier_imports));
+    });
+  }();
+  if (!repetition.warning.empty()) HandleAccess::store(graph)->warn(repetition.warning);
+  return model;
+}
+
+Model import_path(const Graph& graph, const Path& path, const ImportOptions& options, Parts parts,
+                  Location where) {
+  const auto read = [&] { return read_model(path, options.tags); };
+  return import_from(graph, path.native(), read, options, parts, where);
+}
+
+}  // namespace
+}  // namespace kiln::io
+
+namespace kiln {
+
+Model import_model(const Graph& graph, const std::filesystem::path& path,
+                   const ImportOptions& options, Location where) {
+  return io::import_path(graph, path, options, io::Parts::kNodesAndCollections, where);
+}
+
+Model import_model_from_bytes(const Graph& graph, std::span<const std::byte> bytes,
+                              const ImportOptions& options, Location where) {
+  constexpr std::string_view kSource = "a model in memory";
+  const auto parse = [&] {
+    io::ModelFile file = io::about_file(kSource, [&] {
+      return io::parse_model({reinterpret_cast<const char*>(bytes.data()), bytes.size()},
+                             options.tags);
+    });
+    file.path = kSource;
+    return file;
+  };
+  return io::import_from(graph, kSource, parse, options, io::Parts::kNodesAndCollections, where);
+}
+
+Model import_graph_def(const Graph& graph, const std::filesystem::path& path,
+                       const ImportOptions& options, Location where) {
+  return io::import_path(graph, path, options, io::Parts::kNodes, where);
+}
+
+Saver import_meta_graph(const Graph& graph, const std::filesystem::path& path,
+                        const ImportOptions& options, Location where) {
+  return import_model(graph, path, options, where).saver();
+}
+
+}  // namespace kiln

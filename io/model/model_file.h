@@ -1,0 +1,27 @@
+// Finding and parsing a model file of any kind.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/files/file.h"
+#include "io/proto/model.pb.h"
+#include "kiln/io/import.h"
+
+namespace kiln::io {
+
+struct ModelFile {
+  Path path;
+  ModelKind kind = ModelKind::kGraphDef;
+  tf::MetaGraphDef meta;        // Of a GraphDef, only graph_def is set.
+  std::size_t fingerprint = 0;  // Of the content, within this process.
+  std::optional<Path> checkpoint;
+};
+
+// `path` and `tags` are as for import_model(). The file's bytes are gone when this returns.
+ModelFile read_model(const Path& path, const std::vector<std::string>& tags);
+ModelFile parse_model(std::string bytes, const std::vector<std::string>& tags);
+
+}  // namespace kiln::io

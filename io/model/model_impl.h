@@ -1,0 +1,38 @@
+// What a Model holds.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "io/files/file.h"
+#include "io/model/saver_impl.h"
+#include "kiln/io/import.h"
+
+namespace kiln::io {
+
+struct ImportedModel {
+  ModelKind kind = ModelKind::kGraphDef;
+  std::string source{};
+  absl::flat_hash_map<std::string, Operation> nodes{};  // By their names in the file.
+  std::map<std::string, tf::SignatureDef> signatures{};
+  SaverSpec saver{};
+  std::optional<Path> checkpoint{};
+};
+
+}  // namespace kiln::io
+
+namespace kiln {
+
+struct Model::Impl : io::ImportedModel {};
+
+struct ModelAccess {
+  static Model make(io::ImportedModel model) {
+    return Model(std::make_shared<const Model::Impl>(Model::Impl{std::move(model)}));
+  }
+};
+
+}  // namespace kiln

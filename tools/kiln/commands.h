@@ -1,0 +1,41 @@
+// The commands of the kiln program, and their arguments. A command throws to report a failure.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace kiln::cli {
+
+// What to load, and what to compute.
+struct JobArguments {
+  std::string model;
+  std::string checkpoint;
+  std::vector<std::string> tags;
+  std::string signature;
+  std::vector<std::string> feeds;    // NAME=FILE
+  std::vector<std::string> fetches;  // NAME[=FILE]
+  std::vector<std::string> targets;
+  std::string gradient_of;
+  std::vector<std::string> wrt;  // NAME[=FILE]
+  int threads = 0;
+};
+
+struct RunArguments {
+  JobArguments job;
+  std::int64_t steps = 1;
+  std::string save;
+};
+
+struct BenchArguments {
+  JobArguments job;
+  double seconds = 2;
+  bool json = false;
+  bool profile = false;
+  std::string trace;
+};
+
+void run(const RunArguments& arguments);
+void bench(const BenchArguments& arguments);
+
+}  // namespace kiln::cli

@@ -1,0 +1,45 @@
+// A model loaded for a command, with the tensors that its arguments name.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kiln/io.h"
+#include "tools/kiln/commands.h"
+
+namespace kiln::cli {
+
+struct Result {
+  std::string label;
+  std::string file;  // Empty to print it.
+};
+
+// The graph is finalized, and the checkpoint restored, by the time that it is constructed.
+class Job {
+ public:
+  explicit Job(const JobArguments& arguments);
+
+  const Model& model() const { return model_; }
+  Session& session() { return *session_; }
+  const StepSpec& spec() const { return spec_; }
+  const std::vector<Tensor>& feeds() const { return feeds_; }
+
+  // Prints or writes the values of spec().fetches.
+  void deliver(const std::vector<Tensor>& values) const;
+
+ private:
+  Output find_tensor(const std::string& name, const std::map<std::string, Output>& aliases) const;
+  void add_feeds(const JobArguments& arguments, const Signature& signature);
+  void add_fetches(const JobArguments& arguments, const Signature& signature);
+  void add_gradients(const JobArguments& arguments, const Signature& signature);
+
+  Graph graph_;
+  Model model_;
+  StepSpec spec_;
+  std::vector<Tensor> feeds_;
+  std::vector<Result> results_;  // One for each fetch.
+  std::optional<Session> session_;
+};
+
+}  // namespace kiln::cli

@@ -1,0 +1,151 @@
+// The kiln program's command line. See docs/command-line.md.
+#include <CLI/CLI.hpp>
+#include <exception>
+#include <iostream>
+#include <limits>
+
+#include "tools/kiln/commands.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+CLI::Validator name_and_file(bool needs_file) {
+  const auto check = [needs_file](const std::string& argument) -> std::string {
+    const std::size_t equals = argument.find('=');
+    const bool fits = equals == std::string::npos ? !needs_file && !argument.empty()
+                                                  : equals > 0 && equals + 1 < argument.size();
+    if (fits) return {};
+    return "'" + argument + "' is not " + (needs_file ? "NAME=FILE" : "NAME or NAME=FILE");
+  };
+  return {check, ""};
+}
+
+// An option that may be repeated, and takes one word each time, so that MODEL may follow it.
+CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<std::string>& values,
+                      const std::string& form, const std::string& help) {
+  return command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+void add_model(CLI::App& command, JobArguments& job) {
+  command
+      .add_option("MODEL", job.model, "A GraphDef (binary or text), a .meta or a SavedModel folder")
+      ->type_name("")
+      ->required();
+  command
+      .add_option("--checkpoint", job.checkpoint,
+                  "The checkpoint to restore; by default, the model's own")
+      ->type_name("PATH");
+  add_list(command, "--tag", job.tags, "TAG", "A tag of the graph to take from a SavedModel");
+  command
+      .add_option("--signature", job.signature,
+                  "Use a signature's names, and by default its outputs")
+      ->type_name("NAME");
+}
+
+void add_job(CLI::App& command, JobArguments& job) {
+  add_model(command, job);
+  add_list(command, "--feed", job.feeds, "NAME=FILE", "Feed a tensor from a .npy, PNG or JPEG file")
+      ->check(name_and_file(true));
+  add_list(command, "--fetch", job.fetches, "NAME[=FILE]", "Compute a tensor")
+      ->check(name_and_file(false));
+  add_list(command, "--target", job.targets, "NAME", "Run a node for its effects");
+  auto* of = command.add_option("--gradient-of", job.gradient_of, "The tensor to differentiate")
+                 ->type_name("NAME");
+  auto* wrt = command.add_option("--wrt", job.wrt, "Compute the gradient with respect to a tensor")
+                  ->type_name("NAME[=FILE]")
+                  ->check(name_and_file(false));
+  of->needs(wrt);
+  wrt->needs(of);
+  command.add_option("--threads", job.threads, "The threads to use; by default, one a core")
+      ->type_name("N")
+      ->check(CLI::Range(0, 4096).description(""));
+}
+
+void require_work(const JobArguments& job) {
+  if (job.fetches.empty() && job.targets.empty() && job.wrt.empty() && job.signature.empty()) {
+    throw CLI::RequiredError("One of --fetch, --target, --wrt or --signature");
+  }
+}
+
+void add_run(CLI::App& app, RunArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("run", "Run a model, and print or write what it computes");
+  add_job(command, arguments.job);
+  command
+      .add_option("--steps", arguments.steps, "Run this many times; fetches are those of the last")
+      ->type_name("N")
+      ->check(
+          CLI::Range(std::int64_t{1}, std::numeric_limits<std::int64_t>::max()).description(""));
+  command.add_option("--save", arguments.save, "Write a checkpoint after the last step")
+      ->type_name("PREFIX");
+  command.footer(
+      R"(A fetch without a file is printed. A file that ends in .png or .jpg is written as an image.
+
+Examples:
+  kiln run frozen.pb --feed input=photo.jpg --fetch mask=mask.png
+  kiln run saved_model --signature serving_default --feed x=x.npy
+  kiln run model.meta --feed x=x.npy --feed y=y.npy --target train --steps 100 --save out/model
+  kiln run frozen.pb --feed x=x.npy --gradient-of loss --wrt x=saliency.npy)");
+  command.callback([&arguments] {
+    if (arguments.save.empty()) require_work(arguments.job);
+    run(arguments);
+  });
+}
+
+void add_bench(CLI::App& app, BenchArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("bench", "Time a model's steps");
+  add_job(command, arguments.job);
+  command.add_option("--seconds", arguments.seconds, "How long to time warm steps; by default, 2")
+      ->type_name("S")
+      ->check(CLI::Range(0.0, 1e6).description(""));
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  command.add_flag("--profile", arguments.profile, "Also print where one step's time goes");
+  command
+      .add_option("--trace", arguments.trace,
+                  "Write one step's trace, for Perfetto or chrome://tracing")
+      ->type_name("FILE");
+  command.footer(R"(Example:
+  kiln bench frozen.pb --feed input=x.npy --fetch logits --threads 1 --profile)");
+  command.callback([&arguments] {
+    require_work(arguments.job);
+    bench(arguments);
+  });
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Runs TensorFlow's model files with Kiln.", "kiln");
+  app.set_version_flag("--version", "kiln " KILN_VERSION);
+  app.require_subcommand(1);
+  app.footer("'kiln COMMAND --help' gives a command's options, with examples.");
+  app.get_formatter()->column_width(32);
+  RunArguments run_arguments;
+  add_run(app, run_arguments);
+  BenchArguments bench_arguments;
+  add_bench(app, bench_arguments);
+  if (argc == 1) {
+    std::cerr << app.help();
+    return kBadUsage;
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+  return 0;
+}
+
+}  // namespace
+}  // namespace kiln::cli
+
+int main(int argc, char** argv) {
+  try {
+    return kiln::cli::dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "kiln: " << error.what() << '\n';
+    return kiln::cli::kFailure;
+  }
+}
