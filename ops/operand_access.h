@@ -1,0 +1,36 @@
+// From the inputs that a user writes to tensors of a graph.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/operand.h"
+#include "runtime/graph/change.h"
+
+namespace kiln {
+
+// An operand nests only as deep as the braces in the user's source, so these may recurse.
+struct OperandAccess {
+  // `store`, joined with those of the tensors in the operand. Null if there is none yet.
+  static std::shared_ptr<GraphStore> join(std::shared_ptr<GraphStore> store, const Operand& operand);
+  // The dtype that the operand has whatever the op; none for plain numbers.
+  static std::optional<DType> fixed_dtype(const Operand& operand);
+  // The dtype that plain numbers take if the op accepts any of `allowed`.
+  static DType default_dtype(const Operand& operand, DTypeSet allowed);
+  static Shape shape(const Operand& operand);
+  // The value, if it is known, with plain numbers as `dtype`.
+  static std::optional<Tensor> value(const Operand& operand, DType dtype);
+  static bool is_tensor_of_graph(const Operand& operand) {
+    return operand.kind_ == Operand::Kind::kOutput;
+  }
+  // For messages: a node's name, or the numbers.
+  static std::string describe(const Operand& operand);
+  // Adds what nodes the operand needs, with plain numbers as `dtype`.
+  static Edge materialize(Change& change, const Operand& operand, DType dtype,
+                          std::string_view name);
+};
+
+}  // namespace kiln

@@ -1,0 +1,320 @@
+#include "runtime/graph/change.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "runtime/graph/growth.h"
+#include "runtime/graph/handle_access.h"
+#include "runtime/graph/info_table.h"
+#include "runtime/graph/name_table.h"
+#include "runtime/graph/region.h"
+#include "runtime/graph/scope_stacks.h"
+#include "runtime/graph/signature.h"
+#include "runtime/tensor/buffer.h"
+#include "runtime/tensor/tensor_access.h"
+
+namespace kiln {
+namespace {
+
+constexpr std::size_t kMostNodes = 10'000'000;
+// What an entry costs in a hash table or a deque, beyond itself, on average.
+constexpr std::size_t kTableShare = 16;
+
+void check_visible(const Node& user, const Node& used) {
+  if (can_see(user.region, used.region)) return;
+  fail(used.describe(),
+       " was built in a branch or a loop's body, and cannot be used outside it; return it instead");
+}
+
+void check_input(const Node& node, int index) {
+  const Edge input = node.inputs[index];
+  check_visible(node, *input.node);
+  if (input.index < 0 || input.index >= std::ssize(input.node->outputs)) {
+    fail(input.node->describe(), " has no output ", input.index);
+  }
+  if (!node.runnable()) return;
+  const Param::Use use = param_of(*node.op, index, static_cast<int>(node.inputs.size())).use;
+  const bool needs_variable = use == Param::Use::kUpdated || use == Param::Use::kOverwritten;
+  if (needs_variable && input.node->runnable() && variable_behind(input) == nullptr) {
+    fail("input ", index, " must be a variable, but is '", printable(input.name()), "'");
+  }
+}
+
+// Checks the node, and returns what is known of its outputs.
+std::vector<TensorInfo> check_node(const Node& node, std::vector<TensorInfo> given_outputs) {
+  try {
+    for (const Node* control : node.controls) check_visible(node, *control);
+    absl::InlinedVector<const TensorInfo*, 4> inputs;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      check_input(node, i);
+      inputs.push_back(&node.inputs[i].info());
+    }
+    if (!node.runnable()) return given_outputs;
+    return infer_outputs(*node.op, node.attrs, {inputs.data(), inputs.size()});
+  } catch (Error& error) {
+    error.add_context(node.describe());
+    throw;
+  }
+}
+
+void add_scope_controls(Node& node, const ScopeState& scope, const std::shared_ptr<GraphStore>& store) {
+  for (const Operation& operation : scope.controls) {
+    const Resolved control = HandleAccess::resolve(operation);
+    require(!control.edge.node->in_scratch || control.store == store, "a control dependency on ",
+            control.edge.node->describe(), " cannot apply outside its Scratch");
+    node.controls.push_back(control.edge.node);
+  }
+  const auto earlier = [](const Node* a, const Node* b) { return a->serial < b->serial; };
+  std::sort(node.controls.begin(), node.controls.end(), earlier);
+  node.controls.erase(std::unique(node.controls.begin(), node.controls.end()), node.controls.end());
+}
+
+}  // namespace
+
+Change::Change(const Graph& graph, Location where, std::string_view what)
+    : Change(HandleAccess::store(graph), where, [what] { return std::string(what); }) {}
+
+Change::Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<std::string()> what)
+    : store_(std::move(store)), exceptions_(std::uncaught_exceptions()) {
+  const ScopeState scope = store_->scopes().current();
+  location_ = scope.location.value_or(where);
+  if (location_.file == nullptr) location_ = {};
+  if (scope.changing && scope.changing != store_) {
+    if (!store_->is_scratch()) {
+      store_ = scope.changing;
+    } else {
+      require(!scope.changing->is_scratch(), location_.to_string(), " mixes two Scratch graphs");
+      require(scope.region == nullptr, location_.to_string(),
+              " uses a Scratch in a branch or loop that is not in that Scratch");
+    }
+  }
+  if (store_->is_scratch()) root_lock_ = store_->root().lock();
+  lock_ = store_->lock();
+  if (store_->finalized()) {
+    throw GraphFinalizedError(
+        cat("Graph is finalized and cannot be modified.\n  ", location_.to_string(), " tried to ",
+            printable(what()), "\n  ", store_->finalized_at_.to_string(),
+            " finalized the graph\n  Build the expression once, before finalize(), and run its "
+            "Output in the loop."));
+  }
+  if (store_->ended()) {
+    throw FailedPreconditionError(cat(location_.to_string(), " uses a Scratch that has ended"));
+  }
+  first_node_ = store_->nodes_.size();
+  first_undo_ = store_->undo_.size();
+  first_info_ = store_->infos_->size();
+  bytes_before_ = store_->bytes_;
+  scope_id_ = store_->scopes().push({.changing = store_, .location = location_});
+  outermost_ = !store_->changing_on_this_thread();
+  store_->changer_ = std::this_thread::get_id();
+}
+
+Change::~Change() {
+  if (std::uncaught_exceptions() > exceptions_) roll_back();
+  store_->scopes().pop(scope_id_);
+  if (outermost_) {
+    store_->undo_.clear();
+    store_->undo_.shrink_to_fit();
+    store_->changer_ = std::thread::id();
+  }
+}
+
+void Change::roll_back() noexcept {
+  GraphStore& store = *store_;
+  for (; store.undo_.size() > first_undo_; store.undo_.pop_back()) {
+    store.undo_.back()();
+  }
+  for (; store.nodes_.size() > first_node_; store.nodes_.pop_back()) {
+    store.names_->erase(&store.nodes_.back());
+  }
+  store.infos_->truncate(first_info_);
+  store.bytes_ = bytes_before_;
+}
+
+// Called before the step that it undoes, so it must also be right if that step fails.
+void Change::on_rollback(std::function<void()> undo) { store_->undo_.push_back(std::move(undo)); }
+
+std::string Change::free_name(std::string name, bool for_scope) {
+  NameTable& names = *store_->names_;
+  const auto taken = [&](const std::string& candidate) {
+    return store_->find(candidate) != nullptr || (for_scope && names.scopes.contains(candidate));
+  };
+  if (!taken(name)) return name;
+  const auto [entry, is_new] = names.last_suffix.try_emplace(name, 0);
+  if (is_new) store_->bytes_ += sizeof(*entry) + kTableShare + heap_bytes(entry->first);
+  on_rollback([&names, name, last = entry->second] { names.last_suffix.find(name)->second = last; });
+  while (true) {
+    std::string candidate = cat(name, "_", ++entry->second);
+    if (!taken(candidate)) return candidate;
+  }
+}
+
+std::string Change::claim_scope_name(std::string_view name) {
+  std::string scope = free_name(std::string(name), true);
+  on_rollback([&names = *store_->names_, scope] { names.scopes.erase(scope); });
+  store_->bytes_ += sizeof(scope) + kTableShare + heap_bytes(scope);
+  store_->names_->scopes.insert(scope);
+  return scope;
+}
+
+const Node* Change::add_node(NodeSpec spec) {
+  const ScopeState scope = store_->scopes().current();
+  Node node{.op = spec.op,
+            .name = std::string(spec.name.empty() ? spec.op->name : spec.name),
+            .inputs = {spec.inputs.begin(), spec.inputs.end()},
+            .controls = std::move(spec.controls),
+            .outputs = {},
+            .attrs = std::move(spec.attrs),
+            .location = location_,
+            .region = scope.region,
+            .in_scratch = store_->is_scratch()};
+  if (spec.naming == NodeSpec::Naming::kInScope) {
+    node.name = scope.name_prefix + node.name;
+    check_name(node.name);
+  }
+  node.name = free_name(std::move(node.name), false);
+  node.attrs.add_missing(spec.op->defaults);
+  if (!spec.source.empty()) {
+    auto& source = store_->sources_[std::string(spec.source)];
+    if (!source) source = std::make_unique<const std::string>(spec.source);
+    node.source = source.get();
+  }
+  add_scope_controls(node, scope, store_);
+  const std::vector<TensorInfo> outputs = check_node(node, std::move(spec.outputs));
+  store_node(std::move(node), outputs);
+  check_limits();
+  const Node* added = &store_->nodes_.back();
+  if (Region* region = scope.region) {
+    on_rollback([region, keep = region->shared_from_this(), count = region->nodes.size()] {
+      region->nodes.resize(count);
+    });
+    region->nodes.push_back(added);
+  }
+  return added;
+}
+
+void Change::store_node(Node node, const std::vector<TensorInfo>& outputs) {
+  const auto spilled = [](const auto& inlined) {
+    return inlined.size() > 2 ? heap_bytes(inlined.capacity() * sizeof(inlined[0])) : 0;
+  };
+  node.bytes = sizeof(Node) + (2 * kTableShare) + heap_bytes(node.name) + node.attrs.bytes() +
+               heap_bytes(node.controls.capacity() * sizeof(void*));
+  for (const TensorInfo& info : outputs) {
+    node.outputs.push_back(store_->infos_->intern(info, node.bytes));
+    if (info.value) node.bytes += count_constant(*info.value);
+  }
+  node.bytes += spilled(node.inputs) + spilled(node.outputs);
+  for (const Attr& attr : node.attrs) {
+    if (attr.value.fits(AttrValue::Kind::kTensor)) {
+      node.bytes += count_constant(attr.value.as_tensor());
+    }
+  }
+  node.id = static_cast<std::uint32_t>(store_->nodes_.size());
+  node.serial = store_->next_serial();
+  store_->bytes_ += node.bytes;
+  store_->names_->insert(&store_->nodes_.emplace_back(std::move(node)));
+}
+
+std::size_t Change::count_constant(const Tensor& tensor) {
+  const Buffer* buffer = TensorAccess::buffer(tensor);
+  auto& counted = store_->constant_buffers_;
+  if (buffer == nullptr || counted.contains(buffer)) return 0;
+  on_rollback([&counted, buffer] { counted.erase(buffer); });
+  counted.insert(buffer);
+  return buffer->footprint() + kTableShare;
+}
+
+void Change::check_limits() const {
+  const std::size_t nodes = store_->nodes_.size();
+  const GraphBudget& budget = store_->budget_;
+  std::string limit;
+  if (nodes > kMostNodes) {
+    limit = "the limit of 10 million nodes";
+  } else if (budget.nodes != 0 && nodes > budget.nodes) {
+    limit = cat("its budget of ", budget.nodes, " nodes");
+  } else if (budget.bytes != 0 && store_->bytes_ > budget.bytes) {
+    limit = cat("its budget of ", format_bytes(budget.bytes));
+  } else {
+    return;
+  }
+  throw ResourceExhaustedError(cat(location_.to_string(), " would take the graph past ", limit,
+                                   ".\n", to_string(report_on(store_->nodes()))));
+}
+
+bool Change::added(const Node* node) const {
+  return node->id >= first_node_ && node->id < store_->nodes_.size() &&
+         &store_->nodes_[node->id] == node;
+}
+
+void Change::rename(const Node* node, std::string_view name) {
+  if (!added(node) || store_->find(name) != nullptr) {
+    throw InternalError(cat("cannot rename ", node->describe(), " to '", name, "'"));
+  }
+  std::string new_name(name);
+  store_->names_->erase(node);
+  store_->nodes_[node->id].name = std::move(new_name);
+  store_->names_->insert(node);
+}
+
+const OpDef* Change::unsupported_op(std::string_view type, std::string_view reason) {
+  auto& op = store_->unsupported_ops_[cat(type, "\n", reason)];
+  if (!op) {
+    op = std::make_unique<const OpDef>(
+        OpDef{.name = std::string(type), .data = std::make_shared<const std::string>(reason)});
+  }
+  return op.get();
+}
+
+void Change::refuse_in_scratch(std::string_view what) const {
+  if (!store_->is_scratch()) return;
+  throw FailedPreconditionError(cat(location_.to_string(), " cannot ", what,
+                                    " in a Scratch; do that in the graph, before finalize()"));
+}
+
+void Change::add_to_collection(std::string_view name, Edge item) {
+  refuse_in_scratch("change a collection");
+  auto& collections = store_->collections_;
+  std::vector<Edge>& items = collections[std::string(name)];
+  on_rollback([&collections, key = std::string(name), count = items.size()] {
+    collections.find(key)->second.resize(count);
+  });
+  items.push_back(item);
+  store_->bytes_ += 3 * sizeof(Edge) / 2;
+}
+
+void Change::record_variable(const VariableRecord& record) {
+  refuse_in_scratch("make a variable");
+  auto& variables = store_->variables_;
+  const auto found = variables.find(record.node);
+  if (found == variables.end()) {
+    on_rollback([&variables, node = record.node] { variables.erase(node); });
+    store_->bytes_ += sizeof(record) + (3 * kTableShare);
+  } else {
+    on_rollback([&variables, old = found->second] { variables.find(old.node)->second = old; });
+  }
+  variables[record.node] = record;
+}
+
+void Change::set_random_seed(std::int64_t seed) {
+  refuse_in_scratch("set the random seed");
+  on_rollback([&store = *store_, old = store_->random_seed_] { store.random_seed_ = old; });
+  store_->random_seed_ = seed;
+}
+
+const OpDef& Change::register_op(OpDef op) {
+  refuse_in_scratch("register an op");
+  return store_->own_ops().add(std::move(op));
+}
+
+void Change::set_attachment(std::string_view key, std::shared_ptr<const AttrObject> value) {
+  auto& attachments = store_->attachments_;
+  auto& slot = attachments[std::string(key)];
+  on_rollback([&attachments, key = std::string(key), old = slot] {
+    attachments.find(key)->second = old;
+  });
+  store_->bytes_ += value ? value->bytes() : 0;
+  store_->bytes_ -= slot ? slot->bytes() : 0;
+  slot = std::move(value);
+}
+
+}  // namespace kiln

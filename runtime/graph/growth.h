@@ -1,0 +1,43 @@
+// Accounting for a graph's growth by source line.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "kiln/growth.h"
+#include "runtime/graph/node.h"
+
+namespace kiln {
+
+GrowthReport report_on(const std::vector<const Node*>& nodes);
+std::string to_string(const GrowthReport& report);
+
+// Tells a leak from a model that is built in stages: only a leak adds nodes from the same line
+// between many different runs. It belongs to the graph, so a new session for each run does not hide
+// one.
+class GrowthWatch {
+ public:
+  static constexpr std::size_t kGrowthsBeforeWarning = 8;
+
+  explicit GrowthWatch(std::size_t nodes) : nodes_seen_(nodes) {}
+
+  std::size_t nodes_seen() const { return nodes_seen_; }
+  // Takes the nodes that were added since the last run, and returns the warnings that are now due.
+  std::vector<std::string> note_run(const std::vector<const Node*>& added, bool in_scratch);
+
+ private:
+  struct History {
+    std::size_t growths = 0;
+    std::size_t nodes = 0;
+    std::size_t bytes = 0;
+  };
+
+  std::size_t nodes_seen_;
+  absl::flat_hash_map<std::pair<std::string, int>, History> lines_;
+};
+
+}  // namespace kiln

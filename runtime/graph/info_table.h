@@ -1,0 +1,32 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <cstddef>
+#include <deque>
+
+#include "runtime/graph/tensor_info.h"
+
+namespace kiln {
+
+// The TensorInfos of one store's nodes. Most nodes share theirs, which keeps a node small.
+class InfoTable {
+ public:
+  // Adds to `bytes` what the table grew by.
+  const TensorInfo* intern(const TensorInfo& info, std::size_t& bytes);
+  std::size_t size() const { return infos_.size(); }
+  void truncate(std::size_t size) noexcept;
+
+ private:
+  struct Hash {
+    std::size_t operator()(const TensorInfo* info) const;
+  };
+  struct Equal {
+    bool operator()(const TensorInfo* a, const TensorInfo* b) const;
+  };
+
+  std::deque<TensorInfo> infos_;
+  absl::flat_hash_set<const TensorInfo*, Hash, Equal> index_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,57 @@
+#include "runtime/graph/op.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <mutex>
+#include <shared_mutex>
+
+namespace kiln {
+
+void no_gradient(GradientContext& /*context*/) {}
+
+struct OpRegistry::Impl {
+  const OpRegistry* fallback = nullptr;
+  mutable std::shared_mutex mutex;
+  absl::flat_hash_map<std::string_view, std::unique_ptr<const OpDef>> ops;
+};
+
+OpRegistry::OpRegistry(const OpRegistry* fallback) : impl_(std::make_unique<Impl>()) {
+  impl_->fallback = fallback;
+}
+
+OpRegistry::~OpRegistry() = default;
+
+const OpDef& OpRegistry::add(OpDef op) {
+  auto owned = std::make_unique<const OpDef>(std::move(op));
+  const std::string_view name = owned->name;
+  const std::unique_lock lock(impl_->mutex);
+  if (impl_->ops.contains(name) || (impl_->fallback && impl_->fallback->find(name) != nullptr)) {
+    throw AlreadyExistsError(cat("there is already an op named '", name, "'"));
+  }
+  return *impl_->ops.emplace(name, std::move(owned)).first->second;
+}
+
+const OpDef* OpRegistry::find(std::string_view name) const {
+  if (const OpDef* op = impl_->fallback ? impl_->fallback->find(name) : nullptr) return op;
+  const std::shared_lock lock(impl_->mutex);
+  const auto found = impl_->ops.find(name);
+  return found != impl_->ops.end() ? found->second.get() : nullptr;
+}
+
+const OpDef& OpRegistry::get(std::string_view name) const {
+  const OpDef* op = find(name);
+  if (op == nullptr) throw NotFoundError(cat("there is no op named '", printable(name), "'"));
+  return *op;
+}
+
+std::vector<const OpDef*> OpRegistry::all() const {
+  const std::shared_lock lock(impl_->mutex);
+  std::vector<const OpDef*> ops;
+  ops.reserve(impl_->ops.size());
+  for (const auto& [name, op] : impl_->ops) ops.push_back(op.get());
+  std::sort(ops.begin(), ops.end(), [](auto* a, auto* b) { return a->name < b->name; });
+  return ops;
+}
+
+}  // namespace kiln

@@ -1,0 +1,65 @@
+#include "runtime/tensor/buffer.h"
+
+#include <new>
+
+#include "runtime/tensor/buffer_pool.h"
+#include "runtime/tensor/check.h"
+#include "runtime/tensor/machine_memory.h"
+#include "runtime/tensor/tensor_list.h"
+
+namespace kiln {
+
+std::uint64_t unique_stamp() {
+  static std::atomic<std::uint64_t> last = 0;
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+Buffer::Buffer(std::byte* data, std::size_t capacity) : data_(data), capacity_(capacity) {}
+Buffer::~Buffer() = default;
+
+BufferRef Buffer::allocate(std::size_t bytes) {
+  if (bytes > machine_memory()) {
+    throw ResourceExhaustedError(cat("a tensor of ", format_bytes(bytes),
+                                     " is past the machine's memory limit of ",
+                                     format_bytes(machine_memory())));
+  }
+  // Aligned by hand: aligned allocation leaves fragments in glibc's heap.
+  std::size_t space = kAlignment + bytes;
+  void* block = ::operator new(sizeof(Buffer) + space, std::nothrow);
+  if (block == nullptr) {
+    throw ResourceExhaustedError(cat("out of memory for a tensor of ", format_bytes(bytes)));
+  }
+  void* data = static_cast<std::byte*>(block) + sizeof(Buffer);
+  std::align(kAlignment, bytes, data, space);
+  return BufferRef(new (block) Buffer(static_cast<std::byte*>(data), bytes));
+}
+
+void Buffer::destroy() noexcept {
+  this->~Buffer();
+  ::operator delete(this);
+}
+
+std::uint64_t Buffer::version() const {
+  std::uint64_t version = version_.load(std::memory_order_relaxed);
+  if (version != 0) return version;
+  const std::uint64_t fresh = unique_stamp();
+  return version_.compare_exchange_strong(version, fresh) ? fresh : version;
+}
+
+TensorList& Buffer::make_list() {
+  if (!list_) list_ = std::make_unique<TensorList>();
+  return *list_;
+}
+
+BufferRef::BufferRef(const BufferRef& other) noexcept : buffer_(other.buffer_) {
+  if (buffer_ != nullptr) buffer_->references_.fetch_add(1, std::memory_order_relaxed);
+}
+
+void BufferRef::release() noexcept {
+  if (buffer_->references_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  if (buffer_->list_) buffer_->list_->clear();
+  const std::shared_ptr<BufferPool> home = std::move(buffer_->home_);
+  if (!home || !home->take_back(buffer_)) buffer_->destroy();
+}
+
+}  // namespace kiln

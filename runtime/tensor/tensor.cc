@@ -1,0 +1,101 @@
+#include "kiln/tensor.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "runtime/tensor/buffer.h"
+#include "runtime/tensor/check.h"
+#include "runtime/tensor/dispatch.h"
+#include "runtime/tensor/shape_math.h"
+#include "runtime/tensor/tensor_access.h"
+
+namespace kiln {
+
+Tensor TensorAccess::uninitialized(DType dtype, const Shape& shape) {
+  if (!is_supported(dtype)) throw_unsupported_dtype(dtype, kAllDTypes);
+  return over(Buffer::allocate(byte_size(dtype, shape)), dtype, shape);
+}
+
+Tensor TensorAccess::over(BufferRef buffer, DType dtype, const Shape& shape) {
+  Tensor tensor;
+  tensor.buffer_ = std::move(buffer);
+  tensor.dtype_ = dtype;
+  tensor.shape_ = shape;
+  tensor.elements_ = shape.num_elements();
+  return tensor;
+}
+
+Tensor::Tensor(DType dtype, const Shape& shape)
+    : Tensor(TensorAccess::uninitialized(dtype, shape)) {
+  std::memset(mutable_data(), 0, byte_size());
+}
+
+Tensor Tensor::from_bytes(DType dtype, const Shape& shape, std::span<const std::byte> bytes) {
+  if (!is_supported(dtype)) throw_unsupported_dtype(dtype, kAllDTypes);
+  require(kiln::byte_size(dtype, shape) == bytes.size(), "a tensor of shape ", shape, " needs ",
+          shape.num_elements(), " values, but got ",
+          static_cast<double>(bytes.size()) / static_cast<double>(size_of(dtype)));
+  Tensor tensor = TensorAccess::uninitialized(dtype, shape);
+  auto* target = static_cast<std::byte*>(tensor.mutable_data());
+  if (dtype == DType::kBool) {
+    // A bool that is neither 0 nor 1 is undefined behaviour waiting to happen.
+    std::transform(bytes.begin(), bytes.end(), target,
+                   [](std::byte byte) { return static_cast<std::byte>(byte != std::byte{0}); });
+  } else {
+    std::copy(bytes.begin(), bytes.end(), target);
+  }
+  return tensor;
+}
+
+const void* Tensor::data() const { return has_value() ? buffer_.get()->data() : nullptr; }
+
+void* Tensor::mutable_data() & {
+  if (!has_value()) return nullptr;
+  if (!buffer_.get()->is_unique()) {
+    BufferRef copy = Buffer::allocate(byte_size());
+    std::memcpy(copy.get()->data(), data(), byte_size());
+    buffer_ = std::move(copy);
+  }
+  buffer_.get()->note_write();
+  return buffer_.get()->data();
+}
+
+Tensor Tensor::reshaped(const Shape& shape) const {
+  require(has_value(), "the tensor has no value");
+  Shape result = shape;
+  const auto* open = std::find(shape.begin(), shape.end(), kAny);
+  if (open != shape.end()) {
+    const int axis = static_cast<int>(open - shape.begin());
+    result.set(axis, 1);
+    const std::int64_t rest = result.num_elements();
+    result.set(axis, rest > 0 ? elements_ / rest : kAny);
+  }
+  require(result.num_elements() == elements_, "cannot reshape a tensor of shape ", shape_, " to ",
+          shape);
+  return TensorAccess::over(buffer_, dtype_, result);
+}
+
+bool Tensor::operator==(const Tensor& other) const {
+  if (dtype() != other.dtype()) return false;
+  if (!has_value()) return true;
+  if (shape_ != other.shape_) return false;
+  if (!is_floating(dtype_)) return std::memcmp(data(), other.data(), byte_size()) == 0;
+  return dispatch<kFloats>(dtype_, [&]<class T>() {
+    const Values<T> mine = values<T>();
+    return std::equal(mine.begin(), mine.end(), other.values<T>().begin(),
+                      [](T a, T b) { return a == b || (std::isnan(a) && std::isnan(b)); });
+  });
+}
+
+void Tensor::expect(DType dtype) const {
+  require(has_value(), "the tensor has no value");
+  require(dtype == dtype_, "the tensor holds ", dtype_, ", not ", dtype);
+}
+
+void Tensor::expect_one_element() const {
+  require(has_value(), "the tensor has no value");
+  require(elements_ == 1, "item() needs exactly one element, but the shape is ", shape_);
+}
+
+}  // namespace kiln

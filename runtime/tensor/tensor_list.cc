@@ -1,0 +1,45 @@
+#include "runtime/tensor/tensor_list.h"
+
+#include "runtime/tensor/buffer.h"
+#include "runtime/tensor/check.h"
+#include "runtime/tensor/machine_memory.h"
+#include "runtime/tensor/shape_math.h"
+#include "runtime/tensor/tensor_access.h"
+
+namespace kiln {
+
+void TensorList::reset(DType dtype, const Shape& element_shape) {
+  dtype_ = dtype;
+  promised_shape_ = element_shape;
+  any_set_ = false;
+  items_.clear();
+}
+
+void TensorList::resize(std::size_t size) {
+  if (size > machine_memory() / (4 * sizeof(Tensor))) {
+    throw ResourceExhaustedError(
+        cat("a tensor list of ", size, " elements is past the machine's memory limit"));
+  }
+  items_.resize(size);
+}
+
+void TensorList::set(std::size_t index, Tensor element) {
+  if (element.has_value()) {
+    require(element.dtype() == dtype_ && promised_shape_.is_compatible_with(element.shape()),
+            "a list of ", dtype_, " ", promised_shape_, " cannot hold ", element.dtype(), " ",
+            element.shape());
+    if (!any_set_) {
+      common_shape_ = element.shape();
+    } else if (common_shape_ != element.shape()) {
+      common_shape_ = relax_shapes(common_shape_, element.shape());
+    }
+    any_set_ = true;
+  }
+  items_[index] = std::move(element);
+}
+
+const TensorList* list_in(const Tensor& tensor) {
+  return tensor.dtype() == DType::kVariant ? TensorAccess::buffer(tensor)->list() : nullptr;
+}
+
+}  // namespace kiln

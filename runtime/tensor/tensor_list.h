@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "kiln/tensor.h"
+
+namespace kiln {
+
+// The value of a tensor list during a run. It travels as a Tensor of dtype kVariant whose buffer
+// owns it, so it is shared, and copied on write, like any other.
+class TensorList {
+ public:
+  // Empties the list. `element_shape` is what its maker promises of every element.
+  void reset(DType dtype, const Shape& element_shape);
+  void clear() noexcept { items_.clear(); }
+
+  DType dtype() const { return dtype_; }
+  // What is known of all elements: as much as those that were set have in common.
+  const Shape& element_shape() const { return any_set_ ? common_shape_ : promised_shape_; }
+  const Shape& promised_shape() const { return promised_shape_; }
+  std::size_t size() const { return items_.size(); }
+  // Without a value if it was never set, which stands for zeros.
+  const Tensor& operator[](std::size_t index) const { return items_[index]; }
+
+  // Throws ResourceExhaustedError for more than the machine could hold.
+  void resize(std::size_t size);
+  // Throws InvalidArgumentError if the element breaks the promise.
+  void set(std::size_t index, Tensor element);
+
+ private:
+  DType dtype_ = DType::kInvalid;
+  Shape promised_shape_;
+  Shape common_shape_;
+  bool any_set_ = false;
+  std::vector<Tensor> items_;
+};
+
+// The list that the tensor carries, or null.
+const TensorList* list_in(const Tensor& tensor);
+
+}  // namespace kiln
