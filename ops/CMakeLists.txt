@@ -1,3 +1,5 @@
+target_sources(kiln PRIVATE builder.cc operand.cc registry.cc)
+
 # One folder a family of ops.
 add_subdirectory(array)
 add_subdirectory(kernels)
@@ -5,3 +7,4 @@ add_subdirectory(image)
 add_subdirectory(math)
 add_subdirectory(nn)
 add_subdirectory(random)
+add_subdirectory(state)

@@ -15,7 +15,8 @@ namespace kiln {
 // An operand nests only as deep as the braces in the user's source, so these may recurse.
 struct OperandAccess {
   // `store`, joined with those of the tensors in the operand. Null if there is none yet.
-  static std::shared_ptr<GraphStore> join(std::shared_ptr<GraphStore> store, const Operand& operand);
+  static std::shared_ptr<GraphStore> join(std::shared_ptr<GraphStore> store,
+                                          const Operand& operand);
   // The dtype that the operand has whatever the op; none for plain numbers.
   static std::optional<DType> fixed_dtype(const Operand& operand);
   // The dtype that plain numbers take if the op accepts any of `allowed`.

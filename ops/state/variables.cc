@@ -84,10 +84,9 @@ Variable variable(const Output& initial_value, const VariableOptions& options, L
   const Graph& graph = composite.graph();
   const ScopeGuard outside = open_init_scope(graph);
   Change change(graph, where, "add a variable");
-  const Output tensor =
-      add_tensor(graph, "VariableV2", {},
-                 {{"dtype", initial_value.dtype()}, {"shape", initial_value.shape()}},
-                 options.name.empty() ? "Variable" : options.name);
+  const Output tensor = add_tensor(
+      graph, "VariableV2", {}, {{"dtype", initial_value.dtype()}, {"shape", initial_value.shape()}},
+      options.name.empty() ? "Variable" : options.name);
   const NameScope inside(graph, tensor.op().name() + "/");
   const auto edge_of = [](const Output& output) { return HandleAccess::resolve(output).edge; };
   const bool validate_shape = initial_value.shape().is_fully_defined();
@@ -100,7 +99,8 @@ Variable variable(const Output& initial_value, const VariableOptions& options, L
       .trainable = options.trainable && !options.local && is_floating(tensor.dtype())};
   change.record_variable(record);
   change.add_to_collection(
-      options.local ? collections::kLocalVariables : collections::kGlobalVariables, edge_of(tensor));
+      options.local ? collections::kLocalVariables : collections::kGlobalVariables,
+      edge_of(tensor));
   if (record.trainable) change.add_to_collection(collections::kTrainableVariables, edge_of(tensor));
   return Variable(tensor);
 }

@@ -14,11 +14,11 @@ using Kind = AttrValue::Kind;
 constexpr std::size_t kSharedPtrOverhead = 16;
 
 const char* describe(Kind kind) {
-  static constexpr std::array kNames = {
-      "an int",           "a float",           "a bool",           "a dtype",
-      "a string",         "a shape",           "a tensor",         "a list of ints",
-      "a list of floats", "a list of dtypes",  "a list of strings", "a list of shapes",
-      "of another kind"};
+  static constexpr std::array kNames = {"an int",           "a float",           "a bool",
+                                        "a dtype",          "a string",          "a shape",
+                                        "a tensor",         "a list of ints",    "a list of floats",
+                                        "a list of dtypes", "a list of strings", "a list of shapes",
+                                        "of another kind"};
   return kNames[static_cast<std::size_t>(kind)];
 }
 
@@ -38,7 +38,8 @@ std::shared_ptr<const void> box_list(std::vector<T> values) {
 template <class T>
 std::size_t list_bytes(const std::vector<T>& values) {
   if (values.empty()) return 0;
-  return heap_bytes(kSharedPtrOverhead + sizeof(values)) + heap_bytes(values.capacity() * sizeof(T));
+  return heap_bytes(kSharedPtrOverhead + sizeof(values)) +
+         heap_bytes(values.capacity() * sizeof(T));
 }
 
 template <class T, class Convert>

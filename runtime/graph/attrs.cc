@@ -66,18 +66,42 @@ void Attrs::throw_wrong_kind(std::string_view name) {
   fail("the attribute '", name, "' has a value of the wrong type");
 }
 
-std::int64_t Attrs::get_int(std::string_view name) const { return get(name, AttrValue::Kind::kInt).as_int(); }
-float Attrs::get_float(std::string_view name) const { return get(name, AttrValue::Kind::kFloat).as_float(); }
-bool Attrs::get_bool(std::string_view name) const { return get(name, AttrValue::Kind::kBool).as_bool(); }
-DType Attrs::get_dtype(std::string_view name) const { return get(name, AttrValue::Kind::kDType).as_dtype(); }
-const std::string& Attrs::get_string(std::string_view name) const { return get(name, AttrValue::Kind::kString).as_string(); }
-const Shape& Attrs::get_shape(std::string_view name) const { return get(name, AttrValue::Kind::kShape).as_shape(); }
-const Tensor& Attrs::get_tensor(std::string_view name) const { return get(name, AttrValue::Kind::kTensor).as_tensor(); }
-const std::vector<std::int64_t>& Attrs::get_ints(std::string_view name) const { return get(name, AttrValue::Kind::kInts).as_ints(); }
-const std::vector<float>& Attrs::get_floats(std::string_view name) const { return get(name, AttrValue::Kind::kFloats).as_floats(); }
-const std::vector<DType>& Attrs::get_dtypes(std::string_view name) const { return get(name, AttrValue::Kind::kDTypes).as_dtypes(); }
-const std::vector<std::string>& Attrs::get_strings(std::string_view name) const { return get(name, AttrValue::Kind::kStrings).as_strings(); }
-const std::vector<Shape>& Attrs::get_shapes(std::string_view name) const { return get(name, AttrValue::Kind::kShapes).as_shapes(); }
+std::int64_t Attrs::get_int(std::string_view name) const {
+  return get(name, AttrValue::Kind::kInt).as_int();
+}
+float Attrs::get_float(std::string_view name) const {
+  return get(name, AttrValue::Kind::kFloat).as_float();
+}
+bool Attrs::get_bool(std::string_view name) const {
+  return get(name, AttrValue::Kind::kBool).as_bool();
+}
+DType Attrs::get_dtype(std::string_view name) const {
+  return get(name, AttrValue::Kind::kDType).as_dtype();
+}
+const std::string& Attrs::get_string(std::string_view name) const {
+  return get(name, AttrValue::Kind::kString).as_string();
+}
+const Shape& Attrs::get_shape(std::string_view name) const {
+  return get(name, AttrValue::Kind::kShape).as_shape();
+}
+const Tensor& Attrs::get_tensor(std::string_view name) const {
+  return get(name, AttrValue::Kind::kTensor).as_tensor();
+}
+const std::vector<std::int64_t>& Attrs::get_ints(std::string_view name) const {
+  return get(name, AttrValue::Kind::kInts).as_ints();
+}
+const std::vector<float>& Attrs::get_floats(std::string_view name) const {
+  return get(name, AttrValue::Kind::kFloats).as_floats();
+}
+const std::vector<DType>& Attrs::get_dtypes(std::string_view name) const {
+  return get(name, AttrValue::Kind::kDTypes).as_dtypes();
+}
+const std::vector<std::string>& Attrs::get_strings(std::string_view name) const {
+  return get(name, AttrValue::Kind::kStrings).as_strings();
+}
+const std::vector<Shape>& Attrs::get_shapes(std::string_view name) const {
+  return get(name, AttrValue::Kind::kShapes).as_shapes();
+}
 
 void Attrs::append_key(std::string& key) const {
   for (const Attr& attr : attrs_) {

@@ -57,7 +57,8 @@ std::vector<TensorInfo> check_node(const Node& node, std::vector<TensorInfo> giv
   }
 }
 
-void add_scope_controls(Node& node, const ScopeState& scope, const std::shared_ptr<GraphStore>& store) {
+void add_scope_controls(Node& node, const ScopeState& scope,
+                        const std::shared_ptr<GraphStore>& store) {
   for (const Operation& operation : scope.controls) {
     const Resolved control = HandleAccess::resolve(operation);
     require(!control.edge.node->in_scratch || control.store == store, "a control dependency on ",
@@ -142,7 +143,8 @@ std::string Change::free_name(std::string name, bool for_scope) {
   if (!taken(name)) return name;
   const auto [entry, is_new] = names.last_suffix.try_emplace(name, 0);
   if (is_new) store_->bytes_ += sizeof(*entry) + kTableShare + heap_bytes(entry->first);
-  on_rollback([&names, name, last = entry->second] { names.last_suffix.find(name)->second = last; });
+  on_rollback(
+      [&names, name, last = entry->second] { names.last_suffix.find(name)->second = last; });
   while (true) {
     std::string candidate = cat(name, "_", ++entry->second);
     if (!taken(candidate)) return candidate;
@@ -309,9 +311,8 @@ const OpDef& Change::register_op(OpDef op) {
 void Change::set_attachment(std::string_view key, std::shared_ptr<const AttrObject> value) {
   auto& attachments = store_->attachments_;
   auto& slot = attachments[std::string(key)];
-  on_rollback([&attachments, key = std::string(key), old = slot] {
-    attachments.find(key)->second = old;
-  });
+  on_rollback(
+      [&attachments, key = std::string(key), old = slot] { attachments.find(key)->second = old; });
   store_->bytes_ += value ? value->bytes() : 0;
   store_->bytes_ -= slot ? slot->bytes() : 0;
   slot = std::move(value);

@@ -81,9 +81,9 @@ Output Graph::get_tensor_by_name(std::string_view name) const {
 
 Operation Graph::get_operation_by_name(std::string_view name) const {
   if (Operation operation = find_operation(name)) return operation;
-  throw NotFoundError(cat("The name '", printable(name),
-                          "' refers to an Operation not in the graph.",
-                          suggest_names(split_tensor_name(name).first, store_->root().nodes(), "")));
+  throw NotFoundError(
+      cat("The name '", printable(name), "' refers to an Operation not in the graph.",
+          suggest_names(split_tensor_name(name).first, store_->root().nodes(), "")));
 }
 
 Operation Graph::find_operation(std::string_view name) const {

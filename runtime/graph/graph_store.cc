@@ -40,7 +40,8 @@ std::shared_ptr<GraphStore> GraphStore::make_graph(const OpRegistry& builtin_ops
 }
 
 std::shared_ptr<GraphStore> GraphStore::make_scratch(const std::shared_ptr<GraphStore>& graph) {
-  require(!graph->is_scratch(), "a Scratch cannot stand on another Scratch; make it from the graph");
+  require(!graph->is_scratch(),
+          "a Scratch cannot stand on another Scratch; make it from the graph");
   return std::shared_ptr<GraphStore>(new GraphStore(graph, nullptr));
 }
 

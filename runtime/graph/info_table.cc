@@ -10,7 +10,8 @@ namespace kiln {
 
 std::size_t InfoTable::Hash::operator()(const TensorInfo* info) const {
   const auto dims = absl::MakeConstSpan(info->shape.begin(), info->shape.end());
-  const auto parts = std::make_tuple(info->dtype, dims, info->value.get(), info->partial_ints.get());
+  const auto parts =
+      std::make_tuple(info->dtype, dims, info->value.get(), info->partial_ints.get());
   return absl::Hash<decltype(parts)>()(parts);
 }
 
@@ -24,7 +25,8 @@ const TensorInfo* InfoTable::intern(const TensorInfo& info, std::size_t& bytes) 
   constexpr std::size_t kIndexShare = 32;
   bytes += sizeof(TensorInfo) + kIndexShare;
   if (info.value) bytes += heap_bytes(sizeof(Tensor) + 16);
-  if (info.partial_ints) bytes += 64 + (info.partial_ints->size() * sizeof(PartialInts::value_type));
+  if (info.partial_ints)
+    bytes += 64 + (info.partial_ints->size() * sizeof(PartialInts::value_type));
   return *index_.insert(&infos_.emplace_back(info)).first;
 }
 

@@ -17,8 +17,8 @@ namespace kiln {
 struct Region : AttrObject, std::enable_shared_from_this<Region> {
   static constexpr int kMaxDepth = 100;
 
-  // A tensor from outside, and the input of the op that brings it in. All aliases of a variable that
-  // the region writes come through one input.
+  // A tensor from outside, and the input of the op that brings it in. All aliases of a variable
+  // that the region writes come through one input.
   struct Capture {
     Edge edge;
     int input = 0;

@@ -45,7 +45,8 @@ std::shared_ptr<VariableScopeState> nest(const Graph& graph, std::string_view na
   return state;
 }
 
-// A variable scope without a name changes only the reuse, so it enters the present name scope again.
+// A variable scope without a name changes only the reuse, so it enters the present name scope
+// again.
 std::string name_scope_for(const Graph& graph, std::string_view name) {
   return name.empty() ? stacks_of(graph).current().name_prefix : std::string(name);
 }

@@ -8,8 +8,8 @@ namespace {
 
 // The length of the signature's lists, given the number of inputs.
 int list_length(const OpDef& op, int count) {
-  const auto lists = static_cast<int>(std::count_if(op.inputs.begin(), op.inputs.end(),
-                                                    [](const Param& p) { return p.is_list; }));
+  const auto lists = static_cast<int>(
+      std::count_if(op.inputs.begin(), op.inputs.end(), [](const Param& p) { return p.is_list; }));
   const int singles = static_cast<int>(op.inputs.size()) - lists;
   if (lists == 0) {
     require(count == singles, "the op takes ", singles, " inputs, but has ", count);
@@ -42,9 +42,9 @@ void check_inputs(const OpDef& op, std::span<const TensorInfo* const> inputs) {
     const Param& param = param_of(op, i, count);
     check_input(param, *inputs[i], i);
     if (!has_one_dtype(param)) continue;
-    const auto* first = std::find_if(first_with_type.begin(), first_with_type.end(), [&](auto& entry) {
-      return std::strcmp(entry.first, param.type_attr) == 0;
-    });
+    const auto* first =
+        std::find_if(first_with_type.begin(), first_with_type.end(),
+                     [&](auto& entry) { return std::strcmp(entry.first, param.type_attr) == 0; });
     if (first == first_with_type.end()) {
       first_with_type.emplace_back(param.type_attr, i);
     } else {

@@ -11,9 +11,10 @@ namespace kiln {
 
 std::string to_string(DType dtype) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"invalid",   "float32", "float64",    "int32",  "uint8",    "int16",   "int8",     "string",
-       "complex64", "int64",   "bool",       "qint8",  "quint8",   "qint32",  "bfloat16", "qint16",
-       "quint16",   "uint16",  "complex128", "float16", "resource", "variant", "uint32",   "uint64"});
+      {"invalid",    "float32", "float64",   "int32",   "uint8",   "int16",
+       "int8",       "string",  "complex64", "int64",   "bool",    "qint8",
+       "quint8",     "qint32",  "bfloat16",  "qint16",  "quint16", "uint16",
+       "complex128", "float16", "resource",  "variant", "uint32",  "uint64"});
   const auto number = static_cast<std::size_t>(dtype);
   if (number < kNames.size()) return std::string(kNames[number]);
   return cat("dtype ", static_cast<int>(dtype));

@@ -31,7 +31,8 @@ void print_from(std::ostream& out, const Tensor& tensor, int axis, std::int64_t 
     return;
   }
   const std::int64_t stride = product_of_dims(shape, axis + 1, shape.rank());
-  const std::string separator = axis + 1 == shape.rank() ? ", " : ",\n" + std::string(axis + 1, ' ');
+  const std::string separator =
+      axis + 1 == shape.rank() ? ", " : ",\n" + std::string(axis + 1, ' ');
   const bool shorten =
       tensor.num_elements() > kMostPrintedWhole && shape[axis] > 2 * kPrintedAtEachEnd;
   out << '[';

@@ -39,8 +39,9 @@ bool Shape::is_fully_defined() const {
 
 bool Shape::is_compatible_with(const Shape& other) const {
   if (!has_rank() || !other.has_rank()) return true;
-  return std::equal(begin(), end(), other.begin(), other.end(),
-                    [](std::int64_t a, std::int64_t b) { return a == b || a == kAny || b == kAny; });
+  return std::equal(begin(), end(), other.begin(), other.end(), [](std::int64_t a, std::int64_t b) {
+    return a == b || a == kAny || b == kAny;
+  });
 }
 
 std::int64_t Shape::other_dim(int axis) const {

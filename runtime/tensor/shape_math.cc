@@ -29,7 +29,8 @@ Shape merge_shapes(const Shape& a, const Shape& b, std::string_view what) {
 Shape relax_shapes(const Shape& a, const Shape& b) {
   if (!a.has_rank() || a.rank() != b.rank()) return Shape::unknown();
   Shape relaxed;
-  for (int axis = 0; axis < a.rank(); ++axis) relaxed.push_back(a[axis] == b[axis] ? a[axis] : kAny);
+  for (int axis = 0; axis < a.rank(); ++axis)
+    relaxed.push_back(a[axis] == b[axis] ? a[axis] : kAny);
   return relaxed;
 }
 

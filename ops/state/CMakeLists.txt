@@ -1,0 +1,1 @@
+target_sources(kiln PRIVATE assign.cc sources.cc variables.cc)

@@ -1,0 +1,15 @@
+// Ops whose input shapes, or plan-time values, are known only during the run. Each is planned then,
+// as a program of its own, and planned again only when they change.
+#pragma once
+
+#include "runtime/plan/program.h"
+
+namespace kiln {
+
+bool must_defer(const OpContext& context);
+// Turns the instruction into one that plans and runs the original.
+void defer(Program& program, Instr& instr);
+// The inputs that the instruction, or the original behind it, writes unless they are shared.
+std::vector<int> inputs_changed_in_place(const Instr& instr);
+
+}  // namespace kiln

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+
+#include "kiln/session_options.h"
+
+namespace kiln {
+
+class OpRegistry;
+class RandomStreams;
+class ThreadPool;
+class WeightCache;
+
+// What one session lends to all of its plans. It outlives them.
+struct PlanEnvironment {
+  const OpRegistry& ops;
+  Optimizations optimizations;
+  std::size_t memory_limit;
+  ThreadPool& threads;
+  WeightCache& weights;
+  RandomStreams& streams;
+  int refine_depth = 0;  // How many subgraphs deep the present shape refinement is.
+};
+
+}  // namespace kiln

@@ -1,0 +1,106 @@
+// A run as the planner's passes see it: instructions on values, with no names and no variables.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "runtime/plan/environment.h"
+#include "runtime/plan/rewriter.h"
+
+namespace kiln {
+
+// A value that each run is given.
+struct ProgramInput {
+  Value* value = nullptr;
+  const Node* origin = nullptr;  // Named if it turns out to be an uninitialized variable.
+  // Nonzero if the run does not write it and it tends to stay the same from run to run. Inputs with
+  // one identity share their packed forms.
+  std::uint64_t identity = 0;
+};
+
+class Program {
+ public:
+  enum class Phase : std::uint8_t { kBuild, kSimplify, kFuse };
+
+  explicit Program(const PlanEnvironment& environment);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  const PlanEnvironment& environment() const { return environment_; }
+
+  Value* add_input(TensorInfo info, const Node* origin, std::uint64_t identity);
+  Value* constant(const Tensor& tensor);
+  const Attrs* keep(Attrs attrs) { return &attrs_.emplace_back(std::move(attrs)); }
+
+  // Adds an op, unless folding it or an equal one gives its results, and expands it. The results
+  // are its outputs, then the new value of each input that it updates; an op with neither has a
+  // token. An error names `origin`.
+  std::vector<Value*> add(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
+                          std::vector<Value*> after, const Node* origin);
+  // Adds exactly this instruction.
+  Instr& append(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
+                std::vector<Value*> after, const Node* origin, std::span<const TensorInfo> outputs);
+  Value* add_output(Instr& instr, const TensorInfo& info);
+  // A value that is ready once all of `after` are; null if none of them is computed.
+  Value* barrier(std::vector<Value*> after);
+
+  void add_result(Value* value);
+  // Makes the value be computed, though no result needs it.
+  void keep_alive(Value* value);
+
+  // Calls the rewrite, and names the instruction's node in any error.
+  void rewrite(RewriteFn function, Instr& instr);
+  void replace(Value* old, Value* replacement);
+  void set_phase(Phase phase) { phase_ = phase; }
+  Phase phase() const { return phase_; }
+
+  // Finds the instructions that the results need, each after its inputs, and counts uses afresh.
+  // The last one takes the results as its inputs.
+  void sort();
+  std::vector<Instr*>& order() { return order_; }
+  const std::vector<ProgramInput>& inputs() const { return inputs_; }
+  const Instr& end() const { return *end_; }
+  // Bounds on Value::id and Instr::id.
+  std::size_t value_count() const { return values_.size(); }
+  std::size_t instr_count() const { return instrs_.size(); }
+
+  // Only infers shapes and folds: for a program that is never run.
+  bool dry_run = false;
+
+ private:
+  Value* new_value(const TensorInfo& info);
+  std::vector<Value*> add_checked(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
+                                  std::vector<Value*> after, const Node* origin);
+  std::vector<Value*> expand(Instr& instr);
+  void retire_unused(Instr& start, const std::vector<Instr*>& heirs);
+
+  const PlanEnvironment& environment_;
+  std::deque<Value> values_;
+  std::deque<Instr> instrs_;
+  std::deque<Attrs> attrs_;
+  std::vector<ProgramInput> inputs_;
+  std::vector<Instr*> order_;
+  Instr* end_;
+  Phase phase_ = Phase::kBuild;
+  absl::flat_hash_map<std::string, Value*> constants_;
+  absl::flat_hash_map<std::string, Instr*> by_key_;
+};
+
+// Whether the tensor's size is known, so that it can have a place in the arena.
+bool has_static_shape(const TensorInfo& info);
+// The size of such a tensor; 0 for any other, and for a token.
+std::size_t static_bytes(const TensorInfo& info);
+// The inputs that the op changes in place, in the order of the results that stand for them.
+std::vector<int> updated_inputs(const OpDef& op, const Attrs& attrs, int input_count);
+// Puts the node before the message, unless an inner step has named one already.
+void blame(Error& error, const Node* origin);
+
+// The planner's own ops, none of which computes anything.
+const OpDef& barrier_op();  // Waits for its control edges.
+const OpDef& alias_op();    // Its output is its input.
+
+}  // namespace kiln

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <vector>
+
+#include "runtime/plan/request.h"
+
+namespace kiln {
+
+// The part of a graph that a request needs.
+struct PrunedGraph {
+  std::vector<const Node*> nodes;      // In the order they were built.
+  absl::flat_hash_map<Edge, int> fed;  // To the request's input.
+
+  // Whether a control edge from `node` makes it run.
+  bool follows_control(const Node* node, const Region* region) const;
+};
+
+// Takes time in proportion to what it keeps. Throws UnimplementedError, listing every op that Kiln
+// cannot run, and InvalidArgumentError for a placeholder that is not fed.
+PrunedGraph prune(const PlanRequest& request);
+
+}  // namespace kiln

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "runtime/graph/node.h"
+
+namespace kiln {
+
+// Marks the identity of a subgraph's input, which cannot then be a variable's serial number.
+inline constexpr std::uint64_t kCalleeIdentity = std::uint64_t{1} << 62;
+
+// What to plan: a session's run, or one call of a region.
+struct PlanRequest {
+  struct Input {
+    std::vector<Edge> edges;  // The tensors that it stands for.
+    TensorInfo info;
+    std::uint64_t identity = 0;  // See ProgramInput.
+    bool is_variable = false;    // Whether the region may write it.
+  };
+  // What the session holds of a variable now.
+  struct VariableState {
+    Shape shape;
+    bool initialized = false;
+  };
+
+  std::vector<Input> inputs{};
+  std::vector<Edge> fetches{};
+  std::vector<const Node*> targets{};
+  const Region* region = nullptr;
+  std::function<VariableState(const Node*)> variable_state{};  // Unused for a region.
+};
+
+// A variable that a plan uses. The plan holds only while the variable has this shape.
+struct VariableUse {
+  const Node* node = nullptr;
+  Shape shape;
+  int input = 0;                       // Its value before the run, among the plan's inputs.
+  int result = -1;                     // Its value after, among the results, if the run writes it.
+  bool updated_in_place = false;       // Whether a kernel may write the buffer that comes in.
+  bool assumed_uninitialized = false;  // If so, the plan holds only while that is true.
+};
+
+}  // namespace kiln

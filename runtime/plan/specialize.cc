@@ -1,0 +1,323 @@
+#include "runtime/plan/specialize.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "runtime/graph/signature.h"
+#include "runtime/plan/prune.h"
+
+namespace kiln {
+namespace {
+
+// What a tensor of the graph stands for.
+struct Binding {
+  Value* value = nullptr;  // Null for an alias of a variable.
+  Value* guard = nullptr;  // A control edge that its users inherit, as no instruction carries it.
+  int variable = -1;
+};
+
+// For each variable, the last write that a node is ordered after. Sorted; null if there is none.
+using WritesSeen = std::shared_ptr<const std::vector<std::pair<int, int>>>;
+
+WritesSeen merge(std::vector<WritesSeen> parts, std::vector<std::pair<int, int>> writes) {
+  std::erase(parts, nullptr);
+  std::sort(parts.begin(), parts.end());
+  parts.erase(std::unique(parts.begin(), parts.end()), parts.end());
+  if (writes.empty() && parts.size() <= 1) return parts.empty() ? nullptr : parts.front();
+  for (const WritesSeen& part : parts) writes.insert(writes.end(), part->begin(), part->end());
+  std::sort(writes.begin(), writes.end(), std::greater());
+  const auto same_variable = [](const auto& a, const auto& b) { return a.first == b.first; };
+  writes.erase(std::unique(writes.begin(), writes.end(), same_variable), writes.end());
+  return std::make_shared<const std::vector<std::pair<int, int>>>(std::move(writes));
+}
+
+int version_seen(const WritesSeen& seen, int variable) {
+  if (!seen) return 0;
+  const auto found = std::partition_point(
+      seen->begin(), seen->end(), [&](const auto& entry) { return entry.first > variable; });
+  return found != seen->end() && found->first == variable ? found->second : 0;
+}
+
+int overwritten_input(const OpDef& op) {
+  const auto found = std::find_if(op.inputs.begin(), op.inputs.end(), [](const Param& param) {
+    return param.use == Param::Use::kOverwritten;
+  });
+  return found != op.inputs.end() ? static_cast<int>(found - op.inputs.begin()) : -1;
+}
+
+// Checks, once the shape is known, what an assignment's shape rule could not.
+const OpDef& check_shape_op() {
+  static const OpDef* const op = new OpDef{
+      .name = "_CheckShape",
+      .inputs = {input("T")},
+      .traits = {.internal = true},
+      .infer =
+          [](InferContext& context) {
+            context.add_output(context.dtype(0),
+                               merge_shapes(context.attrs().get_shape("shape"), context.shape(0),
+                                            "the shapes of the variable and of its new value"));
+          },
+      .prepare = prepare_view};
+  return *op;
+}
+
+class Specializer {
+ public:
+  Specializer(const PlanRequest& request, Program& program)
+      : request_(request), program_(program), graph_(prune(request)) {}
+
+  std::vector<VariableUse> run() {
+    find_written_variables();
+    for (const PlanRequest::Input& input : request_.inputs) bind_input(input);
+    states_.reserve(graph_.nodes.size());
+    for (const Node* node : graph_.nodes) add_node(*node);
+    for (const Node* target : request_.targets) {
+      if (!graph_.follows_control(target, request_.region)) continue;
+      for (Value* value : completion_of(target)) program_.keep_alive(value);
+    }
+    for (const Edge& fetch : request_.fetches) add_result(read(binding_of(fetch), seen_by(fetch)));
+    std::vector<VariableUse> uses;
+    for (Variable& variable : variables_) {
+      if (variable.versions.size() > 1) {
+        variable.use.result = static_cast<int>(program_.end().inputs.size());
+        add_result(variable.versions.back());
+      }
+      uses.push_back(variable.use);
+    }
+    return uses;
+  }
+
+ private:
+  struct Variable {
+    VariableUse use;
+    bool initialized = true;
+    std::vector<Binding> versions;  // Before the run, then after each write.
+  };
+  struct NodeState {
+    std::uint32_t first = 0;  // In bindings_: its outputs, then what else completes it.
+    std::uint32_t count = 0;
+    WritesSeen seen;
+  };
+
+  void find_written_variables() {
+    for (const Node* node : graph_.nodes) {
+      std::vector<int> written =
+          updated_inputs(*node->op, node->attrs, static_cast<int>(node->inputs.size()));
+      if (overwritten_input(*node->op) >= 0) written.push_back(overwritten_input(*node->op));
+      for (const int index : written) written_.insert(variable_behind(node->inputs[index]));
+    }
+  }
+
+  Binding add_variable(const Node* node, const TensorInfo& info, std::uint64_t identity,
+                       bool initialized) {
+    const int input = static_cast<int>(program_.inputs().size());
+    Value* value = program_.add_input(info, node, identity);
+    variables_.push_back(
+        {{.node = node, .shape = info.shape, .input = input}, initialized, {{value}}});
+    return {.variable = static_cast<int>(variables_.size() - 1)};
+  }
+
+  void bind_input(const PlanRequest::Input& input) {
+    const Node* origin = input.edges.empty() ? nullptr : input.edges.front().node;
+    inputs_.push_back(input.is_variable
+                          ? add_variable(origin, input.info, 0, true)
+                          : Binding{program_.add_input(input.info, origin, input.identity)});
+  }
+
+  Binding binding_of(Edge edge) const {
+    if (const auto fed = graph_.fed.find(edge); fed != graph_.fed.end())
+      return inputs_[fed->second];
+    return bindings_[states_.at(edge.node).first + edge.index];
+  }
+
+  WritesSeen seen_by(Edge edge) const {
+    return written_.empty() || graph_.fed.contains(edge) ? nullptr : states_.at(edge.node).seen;
+  }
+
+  // What a control edge from the node waits for.
+  std::vector<Value*> completion_of(const Node* node) const {
+    const NodeState& state = states_.at(node);
+    std::vector<Value*> values;
+    for (const Binding& binding : std::span(bindings_).subspan(state.first, state.count)) {
+      values.insert(values.end(), {binding.value, binding.guard});
+    }
+    return values;
+  }
+
+  Binding read(Binding binding, const WritesSeen& seen) {
+    if (binding.variable < 0) return binding;
+    Variable& variable = variables_[binding.variable];
+    int version = version_seen(seen, binding.variable);
+    // There is nothing to read before the first write, so let one initializer use another's result.
+    if (version == 0 && !variable.initialized && variable.versions.size() > 1) {
+      version = 1;
+      variable.use.assumed_uninitialized = true;
+    }
+    const Binding& state = variable.versions[version];
+    return {state.value, program_.barrier({binding.guard, state.guard})};
+  }
+
+  void add_result(const Binding& binding) {
+    program_.add_result(binding.value);
+    program_.keep_alive(binding.guard);
+  }
+
+  // One node on its way into the program.
+  struct Pending {
+    const Node& node;
+    std::vector<Binding> inputs{};
+    std::vector<Value*> after{};
+    WritesSeen seen{};
+    std::vector<std::pair<int, int>> writes{};
+  };
+
+  void add_node(const Node& node) {
+    Pending pending{node};
+    std::vector<WritesSeen> seen;
+    for (const Edge& edge : node.inputs) {
+      pending.inputs.push_back(binding_of(edge));
+      if (!written_.empty()) seen.push_back(seen_by(edge));
+    }
+    for (const Node* control : node.controls) {
+      if (!graph_.follows_control(control, request_.region)) continue;
+      Value* done = program_.barrier(completion_of(control));
+      program_.keep_alive(done);
+      pending.after.push_back(done);
+      seen.push_back(states_.at(control).seen);
+    }
+    pending.seen = merge(std::move(seen), {});
+
+    const auto first = static_cast<std::uint32_t>(bindings_.size());
+    try {
+      bind_outputs(pending);
+    } catch (Error& error) {
+      blame(error, &node);
+      throw;
+    }
+    if (!pending.writes.empty()) pending.seen = merge({pending.seen}, std::move(pending.writes));
+    states_[&node] = {first, static_cast<std::uint32_t>(bindings_.size() - first), pending.seen};
+  }
+
+  void bind_outputs(Pending& pending) {
+    const Node& node = pending.node;
+    const Traits& traits = node.op->traits;
+    if (traits.is_variable) {
+      const auto [shape, initialized] = request_.variable_state(&node);
+      bindings_.push_back(add_variable(&node, {.dtype = node.outputs[0]->dtype, .shape = shape},
+                                       written_.contains(&node) ? 0 : node.serial, initialized));
+      bindings_.back().guard = program_.barrier(pending.after);
+    } else if (traits.forwards_inputs && !traits.feedable) {
+      forward(pending);
+    } else if (const int index = overwritten_input(*node.op); index >= 0) {
+      overwrite(pending, index);
+    } else {
+      compute(pending);
+    }
+  }
+
+  void forward(Pending& pending) {
+    for (const Binding& input : pending.inputs) {
+      pending.after.push_back(input.guard);
+      // Each output of IdentityN waits for all of its inputs.
+      if (pending.inputs.size() > 1) pending.after.push_back(input.value);
+    }
+    Value* guard = program_.barrier(pending.after);
+    for (const Binding& input : pending.inputs) {
+      bindings_.push_back({input.value, guard, input.variable});
+    }
+  }
+
+  // The value before a write is the latest one, whatever the writer is ordered after.
+  Variable& written_variable(Pending& pending, int index) {
+    const Binding& input = pending.inputs[index];
+    if (input.variable < 0)
+      fail("input ", index, " is fed, so it is no variable that can be written");
+    pending.after.insert(pending.after.end(),
+                         {input.guard, variables_[input.variable].versions.back().guard});
+    return variables_[input.variable];
+  }
+
+  void write(Pending& pending, int index, Binding value) {
+    const int variable = pending.inputs[index].variable;
+    pending.writes.emplace_back(variable, variables_[variable].versions.size());
+    variables_[variable].versions.push_back(value);
+  }
+
+  void overwrite(Pending& pending, int index) {
+    const Node& node = pending.node;
+    const Value* old = written_variable(pending, index).versions.back().value;
+    const Binding source = read(pending.inputs[index + 1], pending.seen);
+    pending.after.push_back(source.guard);
+    Value* value = source.value;
+    const std::array<const TensorInfo*, 2> infos = {&old->info, &value->info};
+    const std::vector<TensorInfo> outputs = infer_outputs(*node.op, node.attrs, infos);
+    if (!outputs.empty() && outputs.front().shape != value->shape()) {
+      value = program_
+                  .add(check_shape_op(), program_.keep({{"shape", outputs.front().shape}}), {value},
+                       {}, &node)
+                  .front();
+    }
+    Value* guard = program_.barrier(pending.after);
+    write(pending, index, {value, guard});
+    if (node.op->traits.returns_variable) {
+      bindings_.push_back({nullptr, guard, pending.inputs[index].variable});
+    }
+    bindings_.push_back({value, guard});
+  }
+
+  void compute(Pending& pending) {
+    const Node& node = pending.node;
+    const int count = static_cast<int>(node.inputs.size());
+    const std::vector<int> updated = updated_inputs(*node.op, node.attrs, count);
+    std::vector<Value*> inputs(count);
+    absl::flat_hash_set<int> variables;
+    for (const int index : updated) {
+      Variable& variable = written_variable(pending, index);
+      require(variables.insert(pending.inputs[index].variable).second,
+              "one variable cannot be updated twice by the same op");
+      variable.use.updated_in_place = true;
+      inputs[index] = variable.versions.back().value;
+    }
+    for (int i = 0; i < count; ++i) {
+      if (inputs[i] != nullptr) continue;
+      const Binding input = read(pending.inputs[i], pending.seen);
+      inputs[i] = input.value;
+      if (input.guard != nullptr) pending.after.push_back(input.guard);
+    }
+    Value* guard = program_.barrier(std::move(pending.after));
+    const std::vector<Value*> results =
+        program_.add(*node.op, &node.attrs, std::move(inputs), {guard}, &node);
+
+    if (node.op->traits.returns_variable)
+      bindings_.push_back({.variable = pending.inputs[0].variable});
+    for (Value* result : results) {
+      const Instr* producer = result->producer;
+      const bool waits = producer != nullptr && producer->after == std::vector{guard};
+      bindings_.push_back({result, waits ? nullptr : guard});
+    }
+    if (results.empty()) bindings_.push_back({nullptr, guard});
+    for (std::size_t k = 0; k < updated.size(); ++k) {
+      write(pending, updated[k], {results[results.size() - updated.size() + k]});
+    }
+  }
+
+  const PlanRequest& request_;
+  Program& program_;
+  const PrunedGraph graph_;
+  absl::flat_hash_set<const Node*> written_;
+  std::vector<Binding> inputs_;
+  std::vector<Binding> bindings_;
+  absl::flat_hash_map<const Node*, NodeState> states_;
+  std::vector<Variable> variables_;
+};
+
+}  // namespace
+
+std::vector<VariableUse> specialize(const PlanRequest& request, Program& program) {
+  return Specializer(request, program).run();
+}
+
+}  // namespace kiln

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/session/frame.h"
+#include "runtime/session/variable_store.h"
+
+namespace kiln {
+
+class GraphStore;
+
+// A plan, tied to one session's variables.
+struct CachedPlan {
+  std::string key;
+  Plan plan;
+  std::vector<VariableStore::Cell*> cells;  // One for each of Plan::variables.
+  const GraphStore* scratch = nullptr;      // If the plan has nodes of one.
+  std::size_t bytes = 0;
+
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Frame>> idle_frames;  // For Session::run(); a Step has its own.
+};
+
+// The plans that were used last, bounded in count and in bytes. Safe from any thread.
+class PlanCache {
+ public:
+  PlanCache(std::size_t max_count, std::size_t max_bytes)
+      : max_count_(max_count), max_bytes_(max_bytes) {}
+
+  std::shared_ptr<CachedPlan> find(std::string_view key);
+  // Replaces any plan with the same key.
+  void insert(const std::shared_ptr<CachedPlan>& plan);
+  void erase_if(FunctionRef<bool(const CachedPlan&)> condition) noexcept;
+
+  std::size_t count() const;
+  std::size_t bytes() const;
+
+ private:
+  using Plans = std::list<std::shared_ptr<CachedPlan>>;
+  void erase(Plans::iterator plan) noexcept;
+
+  const std::size_t max_count_;
+  const std::size_t max_bytes_;
+  mutable std::mutex mutex_;
+  Plans plans_;  // The most recently used first.
+  absl::flat_hash_map<std::string_view, Plans::iterator> by_key_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace kiln

@@ -1,0 +1,48 @@
+#include "runtime/session/random_streams.h"
+
+#include <algorithm>
+#include <random>
+
+namespace kiln {
+
+std::shared_ptr<RandomStream> RandomStreams::of(const Node* node, std::int64_t seed,
+                                                std::int64_t seed2) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = streams_.find(node); found != streams_.end()) return found->second;
+  auto stream = std::make_shared<RandomStream>();
+  stream->seed = static_cast<std::uint64_t>(seed);
+  stream->seed2 = static_cast<std::uint64_t>(seed2);
+  if (seed == 0 && seed2 == 0) {
+    std::random_device device;
+    std::uniform_int_distribution<std::uint64_t> any;
+    stream->seed = any(device);
+    stream->seed2 = any(device);
+  }
+  return streams_[node] = std::move(stream);
+}
+
+std::vector<SavedStream> RandomStreams::save() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<SavedStream> saved;
+  for (const auto& [node, stream] : streams_) {
+    if (!node->in_scratch)
+      saved.push_back({node->name, stream->seed, stream->seed2, stream->position});
+  }
+  std::sort(saved.begin(), saved.end(), [](auto& a, auto& b) { return a.node < b.node; });
+  return saved;
+}
+
+void RandomStreams::forget(const GraphStore& scratch) noexcept {
+  const std::lock_guard lock(mutex_);
+  absl::erase_if(streams_, [&](const auto& entry) {
+    const Node* node = entry.first;
+    return node->in_scratch && scratch.node(node->id, node->serial) == node;
+  });
+}
+
+void RandomStreams::clear() noexcept {
+  const std::lock_guard lock(mutex_);
+  streams_.clear();
+}
+
+}  // namespace kiln

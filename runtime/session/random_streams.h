@@ -1,0 +1,30 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/graph/graph_store.h"
+#include "runtime/session/session_access.h"
+
+namespace kiln {
+
+// One session's random streams, one for each node. Safe from any thread.
+class RandomStreams {
+ public:
+  // Makes the stream if it is new; two zero seeds then mean fresh ones, as in TensorFlow.
+  std::shared_ptr<RandomStream> of(const Node* node, std::int64_t seed, std::int64_t seed2);
+  // Those of the graph's own nodes.
+  std::vector<SavedStream> save() const;
+  void forget(const GraphStore& scratch) noexcept;
+  void clear() noexcept;
+
+ private:
+  mutable std::mutex mutex_;
+  absl::flat_hash_map<const Node*, std::shared_ptr<RandomStream>> streams_;
+};
+
+}  // namespace kiln

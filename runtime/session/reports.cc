@@ -1,0 +1,106 @@
+#include "kiln/reports.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <map>
+#include <ostream>
+#include <sstream>
+
+#include "runtime/tensor/check.h"
+
+namespace kiln {
+namespace {
+
+constexpr std::size_t kRowsPrinted = 15;
+
+std::string json_string(std::string_view text) {
+  std::ostringstream out;
+  out << '"' << std::hex << std::setfill('0');
+  for (const char character : text) {
+    const auto byte = static_cast<unsigned char>(character);
+    // Bytes past ASCII are escaped too, as a name from a file need not be valid UTF-8.
+    if (byte < 0x20 || byte >= 0x7f || character == '"' || character == '\\') {
+      out << "\\u" << std::setw(4) << static_cast<int>(byte);
+    } else {
+      out << character;
+    }
+  }
+  return out.str() + '"';
+}
+
+// A stream whose numbers do not depend on the caller's flags or locale.
+std::ostringstream plain_stream(int decimals) {
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  out << std::fixed << std::setprecision(decimals);
+  return out;
+}
+
+void print_times(std::ostream& out, const Profile& profile, std::string_view title,
+                 std::string (*group_of)(const KernelTime&)) {
+  std::map<std::string, std::pair<double, int>> groups;
+  double total = 0;
+  for (const KernelTime& kernel : profile.kernels) {
+    auto& [time, count] = groups[group_of(kernel)];
+    time += kernel.duration_us;
+    ++count;
+    total += kernel.duration_us;
+  }
+  std::vector<std::pair<std::string, std::pair<double, int>>> rows(groups.begin(), groups.end());
+  std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.second > b.second; });
+  rows.resize(std::min(rows.size(), kRowsPrinted));
+  out << "          us   share  kernels  " << title << '\n';
+  for (const auto& [name, sums] : rows) {
+    out << std::setw(12) << sums.first << std::setw(7) << (total > 0 ? 100 * sums.first / total : 0)
+        << '%' << std::setw(9) << sums.second << "  " << printable(name) << '\n';
+  }
+}
+
+}  // namespace
+
+std::ostream& operator<<(std::ostream& out, const SessionMemory& memory) {
+  return out << cat(format_bytes(memory.total()), ": variables ", format_bytes(memory.variables),
+                    ", arenas ", format_bytes(memory.arenas), ", packed weights ",
+                    format_bytes(memory.packed_weights), ", ", memory.plan_count, " plans ",
+                    format_bytes(memory.plans));
+}
+
+std::ostream& operator<<(std::ostream& out, const PeakMemory& peak) {
+  std::ostringstream text = plain_stream(1);
+  text << "Peak memory: " << (peak.exact ? "" : "at least ") << format_bytes(peak.bytes) << '\n';
+  for (std::size_t i = 0; i < std::min(peak.tensors.size(), kRowsPrinted); ++i) {
+    const LiveTensor& tensor = peak.tensors[i];
+    text << std::setw(12) << format_bytes(tensor.bytes) << "  " << tensor.location << "  "
+         << printable(tensor.name) << "  "
+         << (tensor.dtype == DType::kInvalid ? "working memory"
+                                             : cat(tensor.dtype, " ", tensor.shape))
+         << '\n';
+  }
+  return out << text.str();
+}
+
+std::ostream& operator<<(std::ostream& out, const Profile& profile) {
+  std::ostringstream text = plain_stream(1);
+  print_times(text, profile, "op", [](const KernelTime& kernel) { return kernel.op; });
+  text << '\n';
+  print_times(text, profile, "line",
+              [](const KernelTime& kernel) { return kernel.location.to_string(); });
+  text << '\n';
+  print_times(text, profile, "node",
+              [](const KernelTime& kernel) { return cat(kernel.name, " (", kernel.op, ")"); });
+  return out << text.str();
+}
+
+void Profile::write_chrome_trace(std::ostream& out) const {
+  std::ostringstream text = plain_stream(3);
+  text << R"({"traceEvents": [)";
+  for (const KernelTime& kernel : kernels) {
+    text << (&kernel == kernels.data() ? "\n" : ",\n") << R"({"name": )" << json_string(kernel.op)
+         << R"(, "ph": "X", "pid": 0, "tid": 0, "ts": )" << kernel.start_us << R"(, "dur": )"
+         << kernel.duration_us << R"(, "args": {"node": )" << json_string(kernel.name)
+         << R"(, "line": )" << json_string(kernel.location.to_string()) << "}}";
+  }
+  out << text.str() << "\n]}\n";
+}
+
+}  // namespace kiln

@@ -1,0 +1,103 @@
+#include "runtime/session/run_signature.h"
+
+#include <algorithm>
+
+#include "runtime/graph/handle_access.h"
+#include "runtime/graph/key.h"
+
+namespace kiln {
+namespace {
+
+bool comes_before(const Edge& a, const Edge& b) {
+  return std::pair(a.node->serial, a.index) < std::pair(b.node->serial, b.index);
+}
+
+void check_holds_numbers(const Edge& edge, std::string_view verb) {
+  const TensorInfo& info = edge.info();
+  require(edge.node->region == nullptr, "cannot ", verb, " ", edge.node->describe(),
+          ": it is in a branch or a loop's body");
+  if (info.kind == TensorInfo::Kind::kList) {
+    fail("cannot ", verb, " ", edge.node->describe(), ": it is a tensor list; stack it first");
+  }
+}
+
+void append_key(std::string& key, const Edge& edge) {
+  kiln::append_key(key, static_cast<std::int64_t>(edge.node->serial));
+  kiln::append_key(key, edge.index + 1);
+}
+
+}  // namespace
+
+RunSignature::RunSignature(const std::shared_ptr<GraphStore>& graph, std::span<const Output> feeds,
+                           std::span<const Output> fetches, std::span<const Operation> targets,
+                           std::shared_ptr<GraphStore>& scratch) {
+  std::shared_ptr<GraphStore> store = graph;
+  const auto resolve = [&](const auto& handle) {
+    const Resolved resolved = HandleAccess::resolve(handle);
+    // A node of the graph that came through scratch(x) needs nothing of that scratch.
+    const auto joined = join_stores(resolved.edge.node->in_scratch ? store : graph, resolved);
+    if (resolved.edge.node->in_scratch) store = joined;
+    return resolved.edge;
+  };
+  std::vector<Edge> given;
+  given.reserve(feeds.size());
+  for (const Output& feed : feeds) check_holds_numbers(given.emplace_back(resolve(feed)), "feed");
+  for (const Output& fetch : fetches)
+    check_holds_numbers(fetches_.emplace_back(resolve(fetch)), "fetch");
+  for (const Operation& target : targets) targets_.push_back(resolve(target).node);
+  if (store != graph) scratch = store;
+
+  feeds_ = given;
+  std::sort(feeds_.begin(), feeds_.end(), comes_before);
+  if (const auto twice = std::adjacent_find(feeds_.begin(), feeds_.end()); twice != feeds_.end()) {
+    fail("the tensor '", printable(twice->name()), "' is fed twice");
+  }
+  for (const Edge& edge : given) {
+    input_of_.push_back(std::lower_bound(feeds_.begin(), feeds_.end(), edge, comes_before) -
+                        feeds_.begin());
+  }
+  std::sort(targets_.begin(), targets_.end(),
+            [](const Node* a, const Node* b) { return a->serial < b->serial; });
+  targets_.erase(std::unique(targets_.begin(), targets_.end()), targets_.end());
+}
+
+void RunSignature::check_feed(std::size_t index, const Tensor& value) const {
+  const Edge& edge = feeds_[input_of(index)];
+  if (value.dtype() != edge.info().dtype || !value.has_value()) {
+    fail("Cannot feed ", value.has_value() ? cat("a ", value.dtype(), " value") : "an empty Tensor",
+         " for Tensor '", printable(edge.name()), "', which has dtype ", edge.info().dtype, ": ",
+         edge.node->describe());
+  }
+  check_feed_shape(index, value.shape());
+}
+
+void RunSignature::check_feed_shape(std::size_t index, const Shape& shape) const {
+  const Edge& edge = feeds_[input_of(index)];
+  if (!shape.is_fully_defined() || !edge.info().shape.is_compatible_with(shape)) {
+    fail("Cannot feed value of shape ", shape, " for Tensor '", printable(edge.name()),
+         "', which has shape ", edge.info().shape, ": ", edge.node->describe());
+  }
+}
+
+std::string RunSignature::key(std::span<const Shape> shapes) const {
+  std::string key;
+  kiln::append_key(key, std::ssize(feeds_));
+  kiln::append_key(key, std::ssize(fetches_));
+  for (std::size_t i = 0; i < feeds_.size(); ++i) {
+    append_key(key, feeds_[i]);
+    kiln::append_key(key, shapes[i]);
+  }
+  for (const Edge& fetch : fetches_) append_key(key, fetch);
+  for (const Node* target : targets_) append_key(key, Edge{target, Edge::kWholeNode});
+  return key;
+}
+
+PlanRequest RunSignature::request(std::span<const Shape> shapes) const {
+  PlanRequest request{.fetches = fetches_, .targets = targets_};
+  for (std::size_t i = 0; i < feeds_.size(); ++i) {
+    request.inputs.push_back({{feeds_[i]}, {.dtype = feeds_[i].info().dtype, .shape = shapes[i]}});
+  }
+  return request;
+}
+
+}  // namespace kiln

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kiln/session.h"
+#include "runtime/graph/graph_store.h"
+#include "runtime/plan/request.h"
+
+namespace kiln {
+
+// The feeds, fetches and targets of a run, checked against the graph and put in one order.
+class RunSignature {
+ public:
+  // Throws for a handle of another graph, and for a tensor that is fed twice or cannot be fed or
+  // fetched. Sets `scratch` if the run has nodes of one: they live only as long as that does.
+  RunSignature(const std::shared_ptr<GraphStore>& graph, std::span<const Output> feeds,
+               std::span<const Output> fetches, std::span<const Operation> targets,
+               std::shared_ptr<GraphStore>& scratch);
+
+  std::size_t feed_count() const { return feeds_.size(); }
+  std::size_t fetch_count() const { return fetches_.size(); }
+  // Where the caller's feed `index` is among the plan's inputs.
+  std::size_t input_of(std::size_t index) const { return input_of_[index]; }
+  const TensorInfo& feed_info(std::size_t index) const { return feeds_[input_of(index)].info(); }
+
+  // These throw InvalidArgumentError, naming the tensor.
+  void check_feed(std::size_t index, const Tensor& value) const;
+  void check_feed_shape(std::size_t index, const Shape& shape) const;
+
+  // `shapes` are in the plan's order.
+  std::string key(std::span<const Shape> shapes) const;
+  PlanRequest request(std::span<const Shape> shapes) const;
+
+ private:
+  std::vector<Edge> feeds_;
+  std::vector<std::size_t> input_of_;
+  std::vector<Edge> fetches_;
+  std::vector<const Node*> targets_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <optional>
+
+#include "kiln/reports.h"
+#include "kiln/session_options.h"
+#include "kiln/tensor.h"
+
+namespace kiln {
+
+class BufferPool;
+class ThreadPool;
+
+// What a run shares with the subgraphs that it calls.
+struct RunState {
+  using Clock = std::chrono::steady_clock;
+
+  ThreadPool& threads;
+  std::size_t memory_limit = 0;
+  std::size_t memory_held = 0;  // By the variables, the packed weights and the arena.
+  BufferPool* pool = nullptr;   // Without one, buffers come from the heap.
+  const std::atomic<bool>* closing = nullptr;
+  const Cancellation* cancellation = nullptr;
+  std::optional<Clock::time_point> deadline{};
+  Profile* profile = nullptr;
+  Clock::time_point start{};  // Set only for a profile.
+
+  // Throws CancelledError or DeadlineExceededError if the run should stop.
+  void check_stop() const {
+    if ((closing != nullptr && closing->load(std::memory_order_relaxed)) ||
+        cancellation != nullptr || deadline) [[unlikely]] {
+      check_stop_slowly();
+    }
+  }
+  std::size_t memory_in_use() const;
+  // Throws ResourceExhaustedError past the memory limit.
+  BufferRef allocate(std::size_t bytes) const;
+  Tensor allocate(DType dtype, const Shape& shape) const;
+
+ private:
+  void check_stop_slowly() const;
+};
+
+}  // namespace kiln

@@ -1,0 +1,219 @@
+#include "kiln/session.h"
+
+#include "runtime/graph/handle_access.h"
+#include "runtime/session/session_access.h"
+#include "runtime/session/session_core.h"
+
+namespace kiln {
+namespace {
+
+using Planning = SessionCore::Planning;
+
+// Lends a frame from those that the plan keeps for reuse.
+class FrameLease {
+ public:
+  explicit FrameLease(CachedPlan& plan) : plan_(plan) {
+    const std::lock_guard lock(plan.mutex);
+    if (plan.idle_frames.empty()) {
+      frame_ = std::make_unique<Frame>(plan.plan);
+    } else {
+      frame_ = std::move(plan.idle_frames.back());
+      plan.idle_frames.pop_back();
+    }
+  }
+
+  Frame& frame() const { return *frame_; }
+  void give_back() {
+    const std::lock_guard lock(plan_.mutex);
+    plan_.idle_frames.push_back(std::move(frame_));
+  }
+
+ private:
+  CachedPlan& plan_;
+  std::unique_ptr<Frame> frame_;
+};
+
+std::vector<Tensor> run_on(SessionCore& core, std::span<const Output> fetches, const Feeds& feeds,
+                           std::span<const Operation> targets, const RunOptions& options,
+                           Planning first_try) {
+  std::vector<Output> fed;
+  fed.reserve(feeds.size());
+  for (const Feed& feed : feeds) fed.push_back(feed.tensor);
+  std::shared_ptr<GraphStore> scratch;
+  const RunSignature signature(core.graph(), fed, fetches, targets, scratch);
+  // Before the call begins, so that a warning handler may use the session, or close it.
+  core.watch_growth(scratch.get());
+  SessionCore::Call call(core, options);
+  std::vector<Shape> shapes(feeds.size());
+  for (std::size_t i = 0; i < feeds.size(); ++i) {
+    signature.check_feed(i, feeds[i].value);
+    shapes[signature.input_of(i)] = feeds[i].value.shape();
+  }
+  for (Planning planning = first_try;;) {
+    const auto plan = core.plan_for(signature, shapes, scratch.get(), planning);
+    std::vector<Tensor> inputs(plan->plan.inputs.size());
+    for (std::size_t i = 0; i < feeds.size(); ++i) inputs[signature.input_of(i)] = feeds[i].value;
+    std::vector<Tensor> results(plan->plan.result_count());
+    FrameLease lease(*plan);
+    if (call.execute(*plan, lease.frame(), inputs, results)) {
+      lease.give_back();
+      results.resize(fetches.size());
+      return results;
+    }
+    if (planning == Planning::kCached) planning = Planning::kAfresh;
+  }
+}
+
+const Node* node_of(const SessionCore& core, const Variable& variable) {
+  const Resolved resolved = HandleAccess::resolve(variable);
+  join_stores(core.graph(), resolved);
+  const Node* node = variable_behind(resolved.edge);
+  if (node == nullptr) fail(resolved.edge.node->describe(), " is not a variable");
+  return node;
+}
+
+void check_fits(const Node& variable, const Tensor& value) {
+  const TensorInfo& info = *variable.outputs.front();
+  if (value.dtype() == info.dtype && info.shape.is_compatible_with(value.shape())) return;
+  fail(variable.describe(), " is ", info.dtype, " ", info.shape, ", so it cannot be set to ",
+       value.has_value() ? cat(value.dtype(), " ", value.shape()) : "an empty Tensor");
+}
+
+const Tensor& initialized(const Node& variable, const Tensor& value) {
+  if (!value.has_value()) throw_uninitialized(&variable);
+  return value;
+}
+
+}  // namespace
+
+Session::Session(const Graph& graph, const SessionOptions& options, Location where)
+    : core_(std::make_shared<SessionCore>(HandleAccess::store(graph)->root().shared_from_this(),
+                                          options)) {
+  if (options.on_growth == OnGrowth::kForbid) core_->graph()->finalize(where);
+}
+
+Session::Session(Session&& other) noexcept = default;
+
+Session& Session::operator=(Session&& other) noexcept {
+  if (this != &other) {
+    close();
+    core_ = std::move(other.core_);
+  }
+  return *this;
+}
+
+Session::~Session() { close(); }
+
+SessionCore& Session::core() const {
+  if (!core_) throw FailedPreconditionError("Attempted to use a Session that was moved from.");
+  return *core_;
+}
+
+Tensor Session::run(const Output& fetch, const Feeds& feeds, const Targets& targets,
+                    const RunOptions& options) {
+  return std::move(run_on(core(), {&fetch, 1}, feeds, targets, options, Planning::kCached).front());
+}
+
+std::vector<Tensor> Session::run(const std::vector<Output>& fetches, const Feeds& feeds,
+                                 const Targets& targets, const RunOptions& options) {
+  return run_on(core(), fetches, feeds, targets, options, Planning::kCached);
+}
+
+std::vector<Tensor> Session::run(std::initializer_list<Output> fetches, const Feeds& feeds,
+                                 const Targets& targets, const RunOptions& options) {
+  return run_on(core(), {fetches.begin(), fetches.size()}, feeds, targets, options,
+                Planning::kCached);
+}
+
+void Session::run(const Operation& target, const Feeds& feeds, const RunOptions& options) {
+  run_on(core(), {}, feeds, {&target, 1}, options, Planning::kCached);
+}
+
+void Session::initialize(const Feeds& feeds) {
+  std::vector<Variable> variables = graph().global_variables();
+  const std::vector<Variable> locals = graph().local_variables();
+  variables.insert(variables.end(), locals.begin(), locals.end());
+  initialize_only(variables, feeds);
+}
+
+void Session::initialize_only(const std::vector<Variable>& variables, const Feeds& feeds) {
+  Targets initializers;
+  for (const Variable& variable : variables) {
+    const Node* node = node_of(core(), variable);
+    if (!initializers.emplace_back(variable.initializer())) {
+      throw FailedPreconditionError(cat("the graph has no initializer for ", node->describe(),
+                                        "; restore a checkpoint, or use Session::write()"));
+    }
+  }
+  run_on(core(), {}, feeds, initializers, {}, Planning::kInitializing);
+}
+
+bool Session::is_initialized(const Variable& variable) const {
+  const SessionCore::Call call(core());
+  return core().variables().state_of(node_of(core(), variable)).initialized;
+}
+
+Tensor Session::read(const Variable& variable) const {
+  SessionCore::Call call(core());
+  const Node* node = node_of(core(), variable);
+  return initialized(*node, core().variables().read(node, call.state()));
+}
+
+void Session::write(const Variable& variable, const Tensor& value) {
+  SessionAccess::restore(*this, {variable}, {{value}, {}});
+}
+
+SessionMemory Session::memory() const { return core().memory(); }
+
+Graph Session::graph() const { return HandleAccess::graph(core().graph()); }
+
+void Session::close() noexcept {
+  if (core_) core_->close();
+}
+
+SavedState SessionAccess::snapshot(const Session& session, const std::vector<Variable>& variables) {
+  SessionCore& core = session.core();
+  SessionCore::Call call(core);
+  std::vector<std::pair<const Node*, const VariableStore::Cell*>> cells;
+  for (const Variable& variable : variables) {
+    const Node* node = node_of(core, variable);
+    cells.emplace_back(node, core.variables().cell_of(node));
+  }
+  SavedState state;
+  core.variables().between_writes(call.state(), [&] {
+    for (const auto& [node, cell] : cells) state.values.push_back(initialized(*node, cell->value));
+    state.streams = core.streams().save();
+  });
+  return state;
+}
+
+void SessionAccess::restore(Session& session, const std::vector<Variable>& variables,
+                            const SavedState& state) {
+  SessionCore& core = session.core();
+  SessionCore::Call call(core);
+  require(variables.size() == state.values.size(), "there must be one value for each variable");
+  std::vector<VariableStore::Cell*> cells;
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    const Node* node = node_of(core, variables[i]);
+    check_fits(*node, state.values[i]);
+    cells.push_back(core.variables().cell_of(node));
+  }
+  std::vector<std::pair<std::shared_ptr<RandomStream>, const SavedStream*>> streams;
+  for (const SavedStream& saved : state.streams) {
+    const Node* node = core.graph()->find(saved.node);
+    if (node == nullptr || !node->op->traits.stateful) continue;
+    streams.emplace_back(core.streams().of(node, static_cast<std::int64_t>(saved.seed),
+                                           static_cast<std::int64_t>(saved.seed2)),
+                         &saved);
+  }
+  core.variables().between_writes(call.state(), [&] {
+    for (std::size_t i = 0; i < cells.size(); ++i) core.variables().set(*cells[i], state.values[i]);
+    for (const auto& [stream, saved] : streams) {
+      stream->seed = saved->seed;
+      stream->seed2 = saved->seed2;
+      stream->position = saved->position;
+    }
+  });
+}
+
+}  // namespace kiln

@@ -1,0 +1,148 @@
+// Session::prepare() and the Step that it returns.
+#include <algorithm>
+#include <functional>
+
+#include "kiln/session.h"
+#include "runtime/session/session_core.h"
+
+namespace kiln {
+
+class Step::Impl {
+ public:
+  Impl(std::shared_ptr<SessionCore> core, const StepSpec& spec,
+       std::shared_ptr<GraphStore> scratch = {})
+      : core_(std::move(core)),
+        signature_(core_->graph(), spec.feeds, spec.fetches, spec.targets, scratch),
+        scratch_(scratch),
+        has_scratch_(scratch != nullptr),
+        shapes_(spec.feeds.size()),
+        fetched_(spec.fetches.size()) {
+    const SessionCore::Call call(*core_);
+    require(spec.feed_shapes.empty() || spec.feed_shapes.size() == spec.feeds.size(), "there are ",
+            spec.feeds.size(), " feeds, but ", spec.feed_shapes.size(), " feed shapes");
+    core_->track(run_, scratch.get());
+    for (std::size_t i = 0; i < shapes_.size(); ++i) {
+      if (!spec.feed_shapes.empty()) signature_.check_feed_shape(i, spec.feed_shapes[i]);
+      shapes_[signature_.input_of(i)] =
+          spec.feed_shapes.empty() ? signature_.feed_info(i).shape : spec.feed_shapes[i];
+    }
+    if (std::all_of(shapes_.begin(), shapes_.end(), std::mem_fn(&Shape::is_fully_defined))) {
+      const std::lock_guard lock(run_->mutex);
+      plan(scratch.get(), SessionCore::Planning::kCached);
+    }
+  }
+
+  const std::vector<Tensor>& call(std::span<const Tensor> feeds, const RunOptions& options,
+                                  Profile* profile) {
+    const std::shared_ptr<GraphStore> scratch = live_scratch();
+    core_->watch_growth(scratch.get());
+    SessionCore::Call call(*core_, options);
+    const std::lock_guard lock(run_->mutex);
+    take_shapes(feeds);
+    if (!run_->plan) plan(scratch.get(), SessionCore::Planning::kCached);
+    // The feeds may be the last call's results, so they are taken before those are let go.
+    for (std::size_t i = 0; i < feeds.size(); ++i) inputs_[signature_.input_of(i)] = feeds[i];
+    std::fill(fetched_.begin(), fetched_.end(), Tensor());
+    call.state().pool = run_->pool.get();
+    call.state().profile = profile;
+    if (profile != nullptr) call.state().start = RunState::Clock::now();
+    while (!call.execute(*run_->plan, *run_->frame, inputs_, results_)) {
+      plan(scratch.get(), SessionCore::Planning::kAfresh);
+    }
+    std::move(results_.begin(), results_.begin() + std::ssize(fetched_), fetched_.begin());
+    return fetched_;
+  }
+
+  PeakMemory peak_memory() const {
+    const std::shared_ptr<GraphStore> scratch = live_scratch();
+    const SessionCore::Call call(*core_);
+    const std::lock_guard lock(run_->mutex);
+    if (!run_->plan) {
+      throw FailedPreconditionError(
+          "the step has no plan yet: give StepSpec::feed_shapes, or call it once");
+    }
+    const Plan& plan = run_->plan->plan;
+    PeakMemory peak{plan.peak_bytes, plan.peak_is_exact, {}};
+    for (const PeakTensor& tensor : plan.peak_tensors) {
+      const Node* node = tensor.origin;
+      peak.tensors.push_back({node != nullptr ? node->name : "",
+                              node != nullptr ? node->location : Location(), tensor.dtype,
+                              tensor.shape, tensor.bytes});
+    }
+    return peak;
+  }
+
+ private:
+  std::shared_ptr<GraphStore> live_scratch() const {
+    if (!has_scratch_) return nullptr;
+    std::shared_ptr<GraphStore> scratch = scratch_.lock();
+    if (!scratch || scratch->ended()) throw FailedPreconditionError("the step's Scratch has ended");
+    return scratch;
+  }
+
+  // Checks the feeds, and drops the plan if it was for other shapes.
+  void take_shapes(std::span<const Tensor> feeds) {
+    require(feeds.size() == signature_.feed_count(), "the step takes ", signature_.feed_count(),
+            " feeds, but got ", feeds.size());
+    for (std::size_t i = 0; i < feeds.size(); ++i) {
+      signature_.check_feed(i, feeds[i]);
+      Shape& shape = shapes_[signature_.input_of(i)];
+      if (shape == feeds[i].shape()) continue;
+      shape = feeds[i].shape();
+      run_->frame.reset();
+      run_->plan.reset();
+    }
+  }
+
+  void plan(GraphStore* scratch, SessionCore::Planning planning) {
+    auto plan = core_->plan_for(signature_, shapes_, scratch, planning);
+    inputs_.resize(plan->plan.inputs.size());
+    results_.resize(plan->plan.result_count());
+    run_->frame = std::make_unique<Frame>(plan->plan);
+    run_->plan = std::move(plan);
+  }
+
+  const std::shared_ptr<SessionCore> core_;
+  const RunSignature signature_;
+  const std::weak_ptr<GraphStore> scratch_;
+  const bool has_scratch_;
+  const std::shared_ptr<PreparedRun> run_ = std::make_shared<PreparedRun>();
+  std::vector<Shape> shapes_;  // Of the feeds, in the plan's order.
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> results_;
+  std::vector<Tensor> fetched_;
+};
+
+Step Session::prepare(const StepSpec& spec) {
+  return Step(std::make_unique<Step::Impl>(core().shared_from_this(), spec));
+}
+
+Step::Step(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Step::Step(Step&& other) noexcept = default;
+Step& Step::operator=(Step&& other) noexcept = default;
+Step::~Step() = default;
+
+Step::Impl& Step::impl() const {
+  if (!impl_) throw FailedPreconditionError("Attempted to use a Step that was moved from.");
+  return *impl_;
+}
+
+const std::vector<Tensor>& Step::operator()(std::span<const Tensor> feeds,
+                                            const RunOptions& options) {
+  return impl().call(feeds, options, nullptr);
+}
+
+const std::vector<Tensor>& Step::operator()(std::initializer_list<Tensor> feeds,
+                                            const RunOptions& options) {
+  return impl().call({feeds.begin(), feeds.size()}, options, nullptr);
+}
+
+PeakMemory Step::peak_memory() const { return impl().peak_memory(); }
+
+Profile Step::profile(std::span<const Tensor> feeds) {
+  Profile profile;
+  impl().call(feeds, {}, &profile);
+  return profile;
+}
+
+}  // namespace kiln

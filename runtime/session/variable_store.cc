@@ -1,0 +1,136 @@
+#include "runtime/session/variable_store.h"
+
+#include <algorithm>
+
+#include "runtime/tensor/buffer.h"
+#include "runtime/tensor/tensor_access.h"
+
+namespace kiln {
+namespace {
+
+// A cancellation wakes nobody, so a waiting run looks for one this often.
+constexpr auto kPollingInterval = std::chrono::milliseconds(5);
+
+bool is_as_assumed(const VariableUse& use, const Tensor& value) {
+  return !value.has_value() || (!use.assumed_uninitialized && value.shape() == use.shape);
+}
+
+}  // namespace
+
+VariableStore::Lease::Lease(VariableStore& store, std::span<const VariableUse> uses,
+                            std::span<Cell* const> cells, std::span<Tensor> inputs,
+                            const RunState& state)
+    : store_(store), uses_(uses), cells_(cells) {
+  if (uses.empty()) return;
+  Lock lock(store.mutex_);
+  if (std::any_of(uses.begin(), uses.end(),
+                  [](const VariableUse& use) { return use.result >= 0; })) {
+    store.take_turn(lock, state, this);
+    has_turn_ = true;
+  } else {
+    store.wait_until_returned(lock, state, cells);
+  }
+  for (std::size_t i = 0; i < uses.size(); ++i)
+    valid_ = valid_ && is_as_assumed(uses[i], cells[i]->value);
+  for (std::size_t i = 0; i < uses.size() && valid_; ++i) {
+    Cell& cell = *cells[i];
+    Buffer* buffer = TensorAccess::buffer(cell.value);
+    // A reader that is still waiting from the last turn must not be kept out again.
+    if (uses[i].updated_in_place && buffer != nullptr && buffer->is_unique() &&
+        store.waiting_readers_ == 0) {
+      cell.lent = true;
+      buffer->set_lent(true);
+    }
+    inputs[uses[i].input] = cell.value;
+  }
+}
+
+VariableStore::Lease::~Lease() { end({}); }
+
+void VariableStore::Lease::commit(std::span<Tensor> results) noexcept { end(results); }
+
+void VariableStore::Lease::end(std::span<Tensor> results) noexcept {
+  if (!std::exchange(has_turn_, false)) return;
+  const Lock lock(store_.mutex_);
+  for (std::size_t i = 0; i < uses_.size(); ++i) {
+    Cell& cell = *cells_[i];
+    if (std::exchange(cell.lent, false)) TensorAccess::buffer(cell.value)->set_lent(false);
+    if (uses_[i].result >= 0 && !results.empty())
+      store_.set(cell, std::move(results[uses_[i].result]));
+  }
+  store_.end_turn(this);
+}
+
+void VariableStore::wait(Lock& lock, const RunState& state, FunctionRef<bool()> until) {
+  while (!until()) {
+    state.check_stop();
+    changed_.wait_for(lock, kPollingInterval);
+  }
+}
+
+void VariableStore::wait_until_returned(Lock& lock, const RunState& state,
+                                        std::span<Cell* const> cells) {
+  ++waiting_readers_;
+  try {
+    wait(lock, state, [&] {
+      return std::none_of(cells.begin(), cells.end(), [](const Cell* cell) { return cell->lent; });
+    });
+  } catch (...) {
+    --waiting_readers_;
+    throw;
+  }
+  --waiting_readers_;
+}
+
+void VariableStore::take_turn(Lock& lock, const RunState& state, const void* ticket) {
+  writers_.push_back(ticket);
+  try {
+    wait(lock, state, [&] { return writers_.front() == ticket; });
+  } catch (...) {
+    end_turn(ticket);
+    throw;
+  }
+}
+
+void VariableStore::end_turn(const void* ticket) noexcept {
+  std::erase(writers_, ticket);
+  changed_.notify_all();
+}
+
+VariableStore::Cell* VariableStore::cell_of(const Node* variable) {
+  const Lock lock(mutex_);
+  return &cells_[variable];
+}
+
+PlanRequest::VariableState VariableStore::state_of(const Node* variable) {
+  const Lock lock(mutex_);
+  const Tensor& value = cells_[variable].value;
+  return {value.has_value() ? value.shape() : variable->outputs.front()->shape, value.has_value()};
+}
+
+Tensor VariableStore::read(const Node* variable, const RunState& state) {
+  Lock lock(mutex_);
+  Cell* cell = &cells_[variable];
+  wait_until_returned(lock, state, {&cell, 1});
+  return cell->value;
+}
+
+void VariableStore::between_writes(const RunState& state, FunctionRef<void()> action) {
+  Lock lock(mutex_);
+  take_turn(lock, state, &lock);
+  end_turn(&lock);  // The lock itself keeps the next writer out.
+  action();
+}
+
+void VariableStore::set(Cell& cell, Tensor value) noexcept {
+  bytes_ += value.byte_size();
+  bytes_ -= cell.value.byte_size();
+  cell.value = std::move(value);
+}
+
+void VariableStore::clear() noexcept {
+  const Lock lock(mutex_);
+  for (auto& [variable, cell] : cells_) set(cell, {});
+}
+
+}  // namespace kiln
