@@ -1,4 +1,4 @@
-target_sources(kiln PRIVATE builder.cc operand.cc registry.cc)
+target_sources(kiln PRIVATE autodiff/gradient_context.cc builder.cc operand.cc registry.cc)
 
 # One folder a family of ops.
 add_subdirectory(array)
