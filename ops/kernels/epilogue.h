@@ -31,6 +31,12 @@ KILN_INLINE T opaque(T value) {
   return value;
 }
 
+/// Asks for the line of `base[offset]`, which may lie outside the buffer.
+KILN_INLINE void prefetch_at(const float* base, int64_t offset) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(float);
+  prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// Reads and writes whole packets.
 struct AllLanes {
   KILN_INLINE static Packet read(const float* from) { return load(from); }

@@ -170,8 +170,9 @@ void Winograd::transform_input(const float* image, int64_t patch, float* points)
                 : zero_pixel();
       }
     }
-    kernels_->transform_input(pixels, std::min(kMaxBlockDepth, shape_.in_channels - channel),
-                              points + channel, in_stride_);
+    kernels_->transform_input(
+        pixels, (shape_.x.dilation == 1 ? kWinogradOutput : 1) * shape_.in_channels,
+        std::min(kMaxBlockDepth, shape_.in_channels - channel), points + channel, in_stride_);
   }
 }
 

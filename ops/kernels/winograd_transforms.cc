@@ -67,9 +67,14 @@ KILN_INLINE void output_line(const In& in, const Out& out) {
   out(3, scaled_add(kAA * kA, odd_a, scaled_add(kBB * kB, odd_b, in(5))));
 }
 
-void transform_input(const float* const* pixels, int64_t channels, float* points,
-                     int64_t point_stride) {
+void transform_input(const float* const* pixels, int64_t next_patch, int64_t channels,
+                     float* points, int64_t point_stride) {
   each_packet(channels, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
+    if (c % kLineFloats == 0) {
+      for (int y = 0; y < kIn; ++y) {
+        for (int x = kIn - kOut; x < kIn; ++x) prefetch_at(pixels[y * kIn + x], next_patch + c);
+      }
+    }
     Packet half[kIn][kIn];
     for (int x = 0; x < kIn; ++x) {
       input_line([&](int y) KILN_INLINE_LAMBDA { return lanes.read(pixels[y * kIn + x] + c); },
@@ -108,6 +113,13 @@ void transform_output(const float* points, int64_t point_stride, int64_t channel
   for (int x = 0; x < kOut; ++x)
     pixels[kOut - 1 - x] = x < patch.width ? x * patch.pixel_stride : 0;
   each_packet(channels, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
+    if (c % kLineFloats == 0) {  // The next patch's outputs.
+      for (int y = 0; y < kOut; ++y) {
+        for (int x = kOut; x < 2 * kOut; ++x) {
+          prefetch_at(patch.out, patch.origin + y * patch.row_stride + x * patch.pixel_stride + c);
+        }
+      }
+    }
     Packet half[kOut][kIn];
     for (int x = 0; x < kIn; ++x) {
       const float* from = points + x * point_stride + c;

@@ -26,9 +26,10 @@ struct WinogradPatch {
 
 /// In each transform, the values at successive points are `point_stride` floats apart.
 struct WinogradKernels {
-  /// Transforms `channels` floats at each of 6 x 6 `pixels`.
-  void (*transform_input)(const float* const* pixels, int64_t channels, float* points,
-                          int64_t point_stride);
+  /// Transforms `channels` floats at each of 6 x 6 `pixels`. Those of the next patch, `next_patch`
+  /// floats further on, are prefetched.
+  void (*transform_input)(const float* const* pixels, int64_t next_patch, int64_t channels,
+                          float* points, int64_t point_stride);
 
   /// Transforms `count` floats, a whole number of vectors, at each of the 3 x 3 `taps`.
   void (*transform_filter)(const float* taps, int64_t tap_stride, int64_t count, float* points,
