@@ -117,7 +117,7 @@ template <class F>
 constexpr Loop comparison(F /*function*/) {
   return [](void* out, const void* a, const void* b, const void* /*c*/, int64_t count,
             unsigned repeated) {
-    compare_with(map<kCostly, F>, static_cast<uint8_t*>(out), a, b, count, repeated);
+    compare_with(map<kCheap, F>, static_cast<uint8_t*>(out), a, b, count, repeated);
   };
 }
 

@@ -8,6 +8,7 @@
 #include "ops/math/elementwise.h"
 #include "ops/math/math_ops.h"
 #include "ops/math/scalar_math.h"
+#include "ops/operand_access.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -115,7 +116,7 @@ constexpr ElementwiseOp kOps[] = {
 
 // The dtype that both operands take: numbers follow a tensor.
 DType common_dtype(const Operand& x, const Operand& y) {
-  return dtype_of(constant_value(x) && !constant_value(y) ? y : x);
+  return dtype_of(OperandAccess::fixed_dtype(x) ? x : y);
 }
 
 }  // namespace

@@ -102,17 +102,15 @@ class Group {
   };
 
   bool is_large_and_computed(const Value& value) const {
-    return value.producer != nullptr && !value.invariant &&
-           value.shape().num_elements() > kLargeElements;
+    return value.producer != nullptr && value.shape().num_elements() > kLargeElements;
   }
 
   bool can_absorb(const Value& value) const {
     if (value.producer == nullptr || value.made_by(value.producer->op->name) == nullptr) {
       return false;
     }
-    // A smaller tensor would be computed again for each repetition, and an invariant one each run.
-    if (value.shape().num_elements() != count_ || value.invariant != result_.invariant)
-      return false;
+    // A smaller tensor would be computed again for each repetition.
+    if (value.shape().num_elements() != count_) return false;
     return fusible(*value.producer) != nullptr && large_inputs_after(value) <= kMaxLargeInputs;
   }
 

@@ -7,6 +7,7 @@
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
+#include "ops/array/array_ops.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/builder.h"
 #include "ops/math/elementwise.h"
@@ -16,21 +17,7 @@
 namespace kiln {
 namespace {
 
-// Input 1, of either dtype.
-class SegmentIds {
- public:
-  SegmentIds(const void* data, DType dtype) : data_(data), is_wide_(dtype == DType::kInt64) {}
-  std::int64_t operator[](std::int64_t index) const {
-    return is_wide_ ? static_cast<const std::int64_t*>(data_)[index]
-                    : static_cast<const std::int32_t*>(data_)[index];
-  }
-
- private:
-  const void* data_;
-  bool is_wide_;
-};
-
-std::int64_t count_sorted_segments(const SegmentIds& ids, std::int64_t count) {
+std::int64_t count_sorted_segments(const IndexView& ids, std::int64_t count) {
   if (count == 0) return 0;
   require(ids[0] >= 0, "segment ids must be >= 0, but the first is ", ids[0]);
   for (std::int64_t i = 1; i < count; ++i) {
@@ -48,7 +35,7 @@ void infer_sorted(InferContext& context) {
   if (shape.has_rank()) {
     const Tensor* known = context.value(1);
     shape.set(0, known == nullptr ? kAny
-                                  : count_sorted_segments({known->data(), known->dtype()}, ids[0]));
+                                  : count_sorted_segments({known->dtype(), known->data()}, ids[0]));
   }
   context.add_output(context.dtype(0), shape);
 }
@@ -86,7 +73,28 @@ class RowCombiner {
       return add_(totals, totals, row, nullptr, width_, 0);
     constexpr bool kIsExtreme = std::is_same_v<Op, scalar::Max> || std::is_same_v<Op, scalar::Min>;
     for (std::int64_t i = 0; i < width_; ++i) {
-      if (!kIsExtreme || !scalar::is_nan(row[i])) totals[i] = Op::combine(totals[i], row[i]);
+      if (kIsExtreme && scalar::is_nan(row[i])) continue;
+      totals[i] = Op::combine(totals[i], row[i]);
+    }
+  }
+
+  // Sets `result` from one or more rows that follow each other.
+  void reduce(T* result, const T* rows, std::int64_t count) const {
+    if constexpr (std::is_same_v<Op, Mean> && std::is_integral_v<T>) {
+      // In 64 bits, so that the mean of large integers is right.
+      for (std::int64_t i = 0; i < width_; ++i) {
+        std::int64_t sum = 0;
+        for (std::int64_t row = 0; row < count; ++row) {
+          sum = scalar::add<std::int64_t>(sum, rows[(row * width_) + i]);
+        }
+        result[i] = static_cast<T>(sum / count);
+      }
+    } else {
+      std::copy_n(rows, width_, result);
+      for (std::int64_t row = 1; row < count; ++row) (*this)(result, rows + (row * width_));
+      if constexpr (std::is_same_v<Op, Mean>) {
+        for (std::int64_t i = 0; i < width_; ++i) result[i] /= static_cast<T>(count);
+      }
     }
   }
 
@@ -101,21 +109,15 @@ Kernel make_sorted(const PrepareContext& context) {
   const std::int64_t width = product_of_dims(shape, 1, shape.rank());
   return [shape, width, combine = RowCombiner<Op, T>(width), id_type = context.dtype(1),
           is_placed = context.output_shape(0).is_fully_defined()](RunContext& run) {
-    const SegmentIds ids(run.input(1), id_type);
+    const IndexView ids(id_type, run.input(1));
     const std::int64_t rows = shape[0];
     Shape result = shape;
     result.set(0, count_sorted_segments(ids, rows));
     T* out = is_placed ? run.output<T>(0) : run.allocate_output<T>(0, result);
     std::fill_n(out, result[0] * width, std::is_same_v<Op, scalar::Product> ? 1 : 0);
-    for (std::int64_t first = 0, row = 0; first < rows; first = row) {
-      T* totals = out + (ids[first] * width);
-      std::copy_n(run.input<T>(0) + (first * width), width, totals);
-      for (++row; row < rows && ids[row] == ids[first]; ++row) {
-        combine(totals, run.input<T>(0) + (row * width));
-      }
-      if constexpr (std::is_same_v<Op, Mean>) {
-        for (std::int64_t i = 0; i < width; ++i) totals[i] /= row - first;
-      }
+    for (std::int64_t first = 0, end = 0; first < rows; first = end) {
+      while (end < rows && ids[end] == ids[first]) ++end;
+      combine.reduce(out + (ids[first] * width), run.input<T>(0) + (first * width), end - first);
     }
   };
 }
@@ -128,7 +130,7 @@ Kernel make_unsorted(const PrepareContext& context) {
                              std::numeric_limits<T>::max());
   return [width, start, segments = result[0], rows = context.shape(1).num_elements(),
           combine = RowCombiner<Op, T>(width), id_type = context.dtype(1)](RunContext& run) {
-    const SegmentIds ids(run.input(1), id_type);
+    const IndexView ids(id_type, run.input(1));
     std::fill_n(run.output<T>(0), segments * width, start);
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::int64_t id = ids[row];

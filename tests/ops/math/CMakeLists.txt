@@ -1,0 +1,1 @@
+kiln_add_test(elementwise_test SOURCES elementwise_test.cc)
