@@ -2,9 +2,12 @@
 /// All of Kiln except files (kiln/io.h) and Eigen views (kiln/eigen.h).
 #pragma once
 
+#include "kiln/custom_op.h"
 #include "kiln/error.h"
+#include "kiln/get_variable.h"
 #include "kiln/gradients.h"
 #include "kiln/graph.h"
+#include "kiln/layers.h"
 #include "kiln/operators.h"
 #include "kiln/ops/activations.h"
 #include "kiln/ops/array.h"
@@ -15,7 +18,9 @@
 #include "kiln/ops/nn.h"
 #include "kiln/ops/random.h"
 #include "kiln/ops/reductions.h"
+#include "kiln/ops/scatter.h"
 #include "kiln/ops/state.h"
 #include "kiln/scopes.h"
 #include "kiln/session.h"
 #include "kiln/tensor.h"
+#include "kiln/train.h"

@@ -96,6 +96,7 @@ void register_shape_ops(OpRegistry& registry) {
   };
   const Attrs out_type = {{"out_type", DType::kInt32}};
   add("Shape", {input("T")}, out_type, infer_shapes);
+  add("VariableShape", {input(nullptr)}, out_type, infer_shapes);
   add("ShapeN", {input_list("T", "N")}, out_type, infer_shapes);
   add("Size", {input("T")}, out_type, infer_size);
   add("Rank", {input("T")}, {}, infer_rank);

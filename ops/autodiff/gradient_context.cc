@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ops/autodiff/accumulate.h"
 #include "ops/builder.h"
 
 namespace kiln {
@@ -17,7 +18,7 @@ GradientContext::GradientContext(const Operation& operation, std::vector<Output>
 
 Output GradientContext::grad(int output) {
   if (has_grad(output)) return output_gradients_[output];
-  return add_tensor("ZerosLike", {operation_.output(output)});
+  return zero_gradient(operation_.output(output));
 }
 
 }  // namespace kiln

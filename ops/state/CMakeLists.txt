@@ -1,1 +1,1 @@
-target_sources(kiln PRIVATE assign.cc sources.cc variables.cc)
+target_sources(kiln PRIVATE apply.cc assign.cc scatter.cc sources.cc variables.cc)

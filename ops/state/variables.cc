@@ -62,6 +62,8 @@ void register_state_ops(OpRegistry& registry) {
   register_source_ops(registry);
   register_variable_ops(registry);
   register_assign_ops(registry);
+  register_apply_ops(registry);
+  register_scatter_update_ops(registry);
 }
 
 Output add_variable_update(std::string_view reference_op, std::string_view resource_op,

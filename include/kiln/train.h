@@ -1,0 +1,8 @@
+/// \file
+/// Training: optimizers, clipping, learning-rate schedules and moving averages.
+#pragma once
+
+#include "kiln/train/clipping.h"
+#include "kiln/train/moving_average.h"
+#include "kiln/train/optimizers.h"
+#include "kiln/train/schedules.h"

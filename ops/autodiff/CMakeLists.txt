@@ -1,0 +1,1 @@
+target_sources(kiln PRIVATE accumulate.cc backprop.cc gradient_context.cc gradients.cc)

@@ -1,0 +1,221 @@
+#include "ops/autodiff/backprop.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "ops/builder.h"
+#include "ops/state/state_ops.h"
+#include "runtime/graph/handle_access.h"
+#include "runtime/graph/scope_stacks.h"
+
+namespace kiln {
+namespace {
+
+using EdgeSet = absl::flat_hash_set<Edge>;
+
+Edge edge_of(const Output& tensor) { return HandleAccess::resolve(tensor).edge; }
+
+EdgeSet edges_of(const std::vector<Output>& tensors) {
+  EdgeSet edges;
+  for (const Output& tensor : tensors) edges.insert(edge_of(tensor));
+  return edges;
+}
+
+// An output of an op that Kiln lacks may have no known dtype.
+bool carries_gradient(Edge edge) {
+  return is_floating(edge.info().dtype) || edge.info().dtype == DType::kInvalid;
+}
+
+// The nodes that the ys depend on through the edges to `follow`, in the order they were built.
+// Those from before the oldest x cannot depend on any, and are left out.
+std::vector<const Node*> ancestors(const BackpropSpec& spec, FunctionRef<bool(Edge)> follow) {
+  std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
+  for (const Output& x : spec.xs) oldest = std::min(oldest, edge_of(x).node->serial);
+
+  std::vector<const Node*> nodes;
+  absl::flat_hash_set<const Node*> seen;
+  const auto visit = [&](Edge edge) {
+    if (edge.node->serial > oldest && follow(edge) && seen.insert(edge.node).second) {
+      nodes.push_back(edge.node);
+    }
+  };
+  for (const Output& y : spec.ys) visit(edge_of(y));
+  for (std::size_t next = 0; next < nodes.size();) {
+    for (const Edge input : nodes[next++]->inputs) visit(input);
+  }
+  std::ranges::sort(nodes, {}, &Node::serial);
+  return nodes;
+}
+
+void check_fits(const Output& gradient, const TensorInfo& tensor, const std::string& what) {
+  require(gradient.dtype() == tensor.dtype && gradient.shape().is_compatible_with(tensor.shape),
+          what, " is ", gradient.dtype(), " ", gradient.shape(), ", but must be ", tensor.dtype,
+          " ", tensor.shape);
+}
+
+class Backprop {
+ public:
+  Backprop(const Graph& graph, const BackpropSpec& spec)
+      : graph_(graph),
+        store_(HandleAccess::store(graph)),
+        prefix_(store_->scopes().current().name_prefix),
+        spec_(spec),
+        xs_(edges_of(spec.xs)),
+        stops_(edges_of(spec.stops)) {}
+
+  std::vector<Gradient> run() {
+    const std::vector<const Node*> path = find_path();
+    seed();
+    // Against the order of building, so that each branch's gradient is built in one piece.
+    for (auto node = path.rbegin(); node != path.rend(); ++node) step_back(**node);
+    std::vector<Gradient> results;
+    for (const Output& x : spec_.xs) results.push_back(total(edge_of(x)));
+    return results;
+  }
+
+ private:
+  // The nodes through which a gradient can flow from a y to an x.
+  std::vector<const Node*> find_path() {
+    std::vector<const Node*> path;
+    const auto open = [&](Edge edge) { return carries_gradient(edge) && !stops_.contains(edge); };
+    for (const Node* node : ancestors(spec_, open)) {
+      if (node->op->gradient == no_gradient) continue;
+      if (std::ranges::none_of(node->inputs, [&](Edge input) { return wanted(input); })) continue;
+      on_path_.insert(node);
+      path.push_back(node);
+    }
+    return path;
+  }
+
+  bool wanted(Edge edge) const {
+    return carries_gradient(edge) &&
+           (xs_.contains(edge) || (on_path_.contains(edge.node) && !stops_.contains(edge)));
+  }
+
+  void seed() {
+    require(spec_.grad_ys.empty() || spec_.grad_ys.size() == spec_.ys.size(), "there are ",
+            spec_.ys.size(), " ys but ", spec_.grad_ys.size(), " grad_ys");
+    for (std::size_t i = 0; i < spec_.ys.size(); ++i) {
+      const Edge y = edge_of(spec_.ys[i]);
+      const Output given = spec_.grad_ys.empty() ? Output() : spec_.grad_ys[i];
+      if (given) check_fits(given, y.info(), cat("grad_ys[", i, "], for '", y.name(), "',"));
+      if (wanted(y)) parts_[y].push_back({given ? given : unit_gradient(spec_.ys[i]), {}});
+    }
+  }
+
+  // Call it only once every consumer of the edge has given its part.
+  Gradient total(Edge edge) {
+    const auto found = parts_.find(edge);
+    if (found == parts_.end()) return {};
+    found->second = {sum_gradients(found->second, HandleAccess::output(store_, edge))};
+    return found->second[0];
+  }
+
+  void step_back(const Node& node) {
+    const ScopeGuard names = open_scope(graph_, {.name_prefix = prefix_ + node.name + "_grad/"});
+    std::vector<Gradient> incoming;
+    for (int i = 0; i < static_cast<int>(node.outputs.size()); ++i) {
+      incoming.push_back(stops_.contains(Edge{&node, i}) ? Gradient() : total({&node, i}));
+    }
+    if (std::ranges::none_of(incoming, exists)) return;
+    if (node.op->gradient == pass_gradient_through) {
+      if (wanted(node.inputs[0])) hand_over(incoming[0], node.inputs[0]);
+    } else {
+      call_gradient_function(node, incoming);
+    }
+  }
+
+  void call_gradient_function(const Node& node, const std::vector<Gradient>& incoming) {
+    if (node.op->gradient == nullptr) {
+      throw UnimplementedError(cat(
+          "cannot differentiate ", node.describe(), ": ",
+          node.runnable() ? "the op's gradient is not written" : "Kiln does not support the op"));
+    }
+
+    std::vector<bool> needed;
+    for (const Edge input : node.inputs) needed.push_back(wanted(input));
+    const Operation operation = HandleAccess::operation(store_, &node);
+    std::vector<Output> dense;
+    for (const Gradient& gradient : incoming) {
+      const Output output = operation.output(static_cast<int>(dense.size()));
+      dense.push_back(exists(gradient) ? densify(gradient, output) : Output());
+    }
+    GradientContext context(operation, std::move(dense), needed);
+    try {
+      node.op->gradient(context);
+      for (std::size_t i = 0; i < needed.size(); ++i) {
+        if (needed[i]) hand_over(context.input_gradients()[i], node.inputs[i]);
+      }
+    } catch (Error& error) {
+      error.add_context("the gradient of " + node.describe());
+      throw;
+    }
+  }
+
+  void hand_over(Gradient gradient, Edge input) {
+    if (gradient.dense) {
+      const TensorInfo& info = input.info();
+      check_fits(gradient.dense, info, cat("the gradient for '", input.name(), "'"));
+      // The next gradient function may count on the rank that its op's output has.
+      if (info.kind != TensorInfo::Kind::kList && info.shape.has_rank() &&
+          !gradient.dense.shape().has_rank()) {
+        gradient.dense = add_tensor("EnsureShape", {gradient.dense}, {{"shape", info.shape}});
+      }
+    }
+    if (exists(gradient)) parts_[input].push_back(std::move(gradient));
+  }
+
+  const Graph& graph_;
+  const std::shared_ptr<GraphStore>& store_;
+  const std::string prefix_;
+  const BackpropSpec& spec_;
+  const EdgeSet xs_;
+  const EdgeSet stops_;
+  absl::flat_hash_set<const Node*> on_path_;
+  absl::flat_hash_map<Edge, std::vector<Gradient>> parts_;
+};
+
+// What keeps a gradient from flowing back through `edge` to its node's inputs; or nothing.
+std::string obstacle(Edge edge, const EdgeSet& stops) {
+  if (stops.contains(edge)) return cat("'", edge.name(), "' is among the stop_gradients");
+  if (edge.node->op->gradient == no_gradient) return edge.node->describe() + " has no gradient";
+  if (carries_gradient(edge)) return {};
+  return cat(edge.node->describe(), " gives ", edge.info().dtype, ", which has no gradient");
+}
+
+}  // namespace
+
+std::vector<Gradient> backpropagate(const Graph& graph, const BackpropSpec& spec) {
+  return Backprop(graph, spec).run();
+}
+
+std::string explain_unconnected(const BackpropSpec& spec, const Output& x) {
+  if (!is_floating(x.dtype())) return cat("it is ", x.dtype(), ", which has no gradient");
+  const Edge start = edge_of(x);
+  const EdgeSet stops = edges_of(spec.stops);
+  // For each node that depends on x, the first obstacle on some path from there.
+  absl::flat_hash_map<const Node*, Edge> blocked_at;
+  const auto depends = [&](Edge edge) { return edge == start || blocked_at.contains(edge.node); };
+  const auto first_obstacle = [&](Edge edge) {
+    if (edge == start) return Edge();
+    const Edge earlier = blocked_at.at(edge.node);
+    return earlier.node != nullptr || obstacle(edge, stops).empty() ? earlier : edge;
+  };
+  for (const Node* node : ancestors(spec, [](Edge /*edge*/) { return true; })) {
+    const auto* const input = std::ranges::find_if(node->inputs, depends);
+    if (input != node->inputs.end()) blocked_at.emplace(node, first_obstacle(*input));
+  }
+  for (const Output& y : spec.ys) {
+    if (!depends(edge_of(y))) continue;
+    const Edge found = first_obstacle(edge_of(y));
+    return found.node != nullptr ? obstacle(found, stops)
+                                 : "it feeds only inputs that have no gradient";
+  }
+  return "the result does not depend on it";
+}
+
+}  // namespace kiln

@@ -1,0 +1,1 @@
+target_sources(kiln PRIVATE custom_op.cc)

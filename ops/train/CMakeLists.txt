@@ -1,0 +1,11 @@
+target_sources(kiln PRIVATE
+  clipping.cc
+  get_variable.cc
+  initializers.cc
+  layers.cc
+  moving_average.cc
+  optimizer.cc
+  optimizers.cc
+  schedules.cc
+  support.cc
+)

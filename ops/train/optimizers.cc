@@ -1,0 +1,207 @@
+#include "kiln/train/optimizers.h"
+
+#include <map>
+#include <utility>
+
+#include "kiln/operators.h"
+#include "kiln/ops/array.h"
+#include "kiln/ops/math.h"
+#include "kiln/ops/reductions.h"
+#include "kiln/ops/scatter.h"
+#include "kiln/ops/state.h"
+#include "ops/builder.h"
+#include "ops/train/support.h"
+
+namespace kiln::train {
+namespace {
+
+std::string or_default(const std::string& name, const char* fallback) {
+  return name.empty() ? fallback : name;
+}
+
+// The scalars of an update op, converted once for each dtype among the variables.
+class Scalars {
+ public:
+  struct Named {
+    const char* name;
+    Operand value;
+  };
+
+  Scalars(std::initializer_list<Named> scalars) : scalars_(scalars) {}
+
+  const std::vector<Output>& like(const Variable& variable) {
+    std::vector<Output>& tensors = converted_[variable.dtype()];
+    for (std::size_t i = tensors.size(); i < scalars_.size(); ++i) {
+      tensors.push_back(
+          scalar_in(variable.graph(), scalars_[i].value, variable.dtype(), scalars_[i].name));
+    }
+    return tensors;
+  }
+
+ private:
+  std::vector<Named> scalars_;
+  std::map<DType, std::vector<Output>> converted_;
+};
+
+// A rule that is not linear must see each row's whole gradient at once.
+VariableGradient without_repeats(const VariableGradient& item) {
+  if (!item.rows) return item;
+  const ops::UniqueResult unique = ops::unique(item.rows);
+  return {item.variable, ops::unsorted_segment_sum(item.gradient, unique.idx, ops::size(unique.y)),
+          unique.y};
+}
+
+struct Rule {
+  const char* op;  // Its dense form for reference variables.
+  std::vector<Variable> slots{};
+  std::vector<Output> scalars{};
+  std::size_t scalars_after_gradient = 0;
+  Attrs attrs{};
+};
+
+Operation apply(const Rule& rule, const VariableGradient& given) {
+  const VariableGradient item = without_repeats(given);
+  std::vector<Output> inputs = {item.variable};
+  inputs.insert(inputs.end(), rule.slots.begin(), rule.slots.end());
+  const auto after = rule.scalars.end() - static_cast<std::ptrdiff_t>(rule.scalars_after_gradient);
+  inputs.insert(inputs.end(), rule.scalars.begin(), after);
+  inputs.push_back(item.gradient);
+  if (item.rows) inputs.push_back(item.rows);
+  inputs.insert(inputs.end(), after, rule.scalars.end());
+
+  const std::string type = cat(is_resource_variable(item.variable) ? "Resource" : "",
+                               item.rows ? "Sparse" : "", rule.op);
+  return add_op(type, inputs, rule.attrs, cat("update_", item.variable.op().name(), "/", type),
+                Location::here());
+}
+
+// TensorFlow has no op for this. The scalars are those of ApplyAdam. Each repeat of a row computes
+// and writes the same values, so no shape depends on how many rows are distinct.
+Operation lazy_adam(const Rule& rule, const VariableGradient& item) {
+  const std::vector<Output>& scalars = rule.scalars;
+  const Output step = scalars[2] * ops::sqrt(1 - scalars[1]) / (1 - scalars[0]);
+  const Output first_seen = ops::unique(item.rows).idx;
+  const Output g = ops::gather(
+      ops::unsorted_segment_sum(item.gradient, first_seen, ops::size(item.rows)), first_seen);
+  const auto decayed = [&](const Variable& slot, const Output& beta, const Output& value) {
+    return (ops::gather(slot, item.rows) * beta) + (value * (1 - beta));
+  };
+  const Output m = decayed(rule.slots[0], scalars[3], g);
+  const Output v = decayed(rule.slots[1], scalars[4], ops::square(g));
+  const Output rows =
+      ops::gather(item.variable, item.rows) - (step * m / (ops::sqrt(v) + scalars[5]));
+  return ops::group({ops::scatter_update(rule.slots[0], item.rows, m),
+                     ops::scatter_update(rule.slots[1], item.rows, v),
+                     ops::scatter_update(item.variable, item.rows, rows)});
+}
+
+}  // namespace
+
+GradientDescent::GradientDescent(const GradientDescentOptions& options)
+    : Optimizer(or_default(options.name, "GradientDescent")), options_(options) {}
+
+std::vector<Operation> GradientDescent::add_updates(
+    const std::vector<VariableGradient>& gradients) {
+  Scalars scalars = {{"the learning rate", options_.learning_rate}};
+  std::vector<Operation> updates;
+  for (const VariableGradient& item : gradients) {
+    const std::vector<Output>& rate = scalars.like(item.variable);
+    updates.push_back(item.rows
+                          ? ops::scatter_sub(item.variable, item.rows, item.gradient * rate[0]).op()
+                          : apply({.op = "ApplyGradientDescent", .scalars = rate}, item));
+  }
+  return updates;
+}
+
+Momentum::Momentum(const MomentumOptions& options)
+    : Optimizer(or_default(options.name, "Momentum")), options_(options) {}
+
+std::vector<Operation> Momentum::add_updates(const std::vector<VariableGradient>& gradients) {
+  Scalars scalars = {{"the learning rate", options_.learning_rate},
+                     {"the momentum", options_.momentum}};
+  std::vector<Operation> updates;
+  for (const VariableGradient& item : gradients) {
+    updates.push_back(apply({.op = "ApplyMomentum",
+                             .slots = {slot(item.variable, "momentum")},
+                             .scalars = scalars.like(item.variable),
+                             .scalars_after_gradient = 1,
+                             .attrs = {{"use_nesterov", options_.use_nesterov}}},
+                            item));
+  }
+  return updates;
+}
+
+Adam::Adam(const AdamOptions& options)
+    : Optimizer(or_default(options.name, "Adam")), options_(options) {}
+
+std::vector<Operation> Adam::add_updates(const std::vector<VariableGradient>& gradients) {
+  const Graph graph = gradients[0].variable.graph();
+  // TensorFlow keeps the powers in float32 whatever the variables are, and so do its checkpoints.
+  const auto beta = [&](const Operand& value) {
+    const ScopeGuard outside = open_init_scope(graph);
+    return scalar_in(graph, value, DType::kFloat32, "Adam's beta");
+  };
+  const Output beta1 = beta(options_.beta1);
+  const Output beta2 = beta(options_.beta2);
+  const Variable power1 = shared_slot("beta1_power", beta1);
+  const Variable power2 = shared_slot("beta2_power", beta2);
+  Scalars scalars = {{"beta1_power", power1},
+                     {"beta2_power", power2},
+                     {"the learning rate", options_.learning_rate},
+                     {"beta1", options_.beta1},
+                     {"beta2", options_.beta2},
+                     {"epsilon", options_.epsilon}};
+  std::vector<Operation> updates;
+  for (const VariableGradient& item : gradients) {
+    const Rule rule = {.op = "ApplyAdam",
+                       .slots = {slot(item.variable, "m"), slot(item.variable, "v")},
+                       .scalars = scalars.like(item.variable)};
+    updates.push_back(item.rows && options_.lazy ? lazy_adam(rule, item)
+                                                 : apply(rule, {item.variable, to_dense(item)}));
+  }
+  const ControlDependencies after(graph, updates);
+  return {ops::assign(power1, power1 * beta1), ops::assign(power2, power2 * beta2)};
+}
+
+RMSProp::RMSProp(const RMSPropOptions& options)
+    : Optimizer(or_default(options.name, "RMSProp")), options_(options) {}
+
+std::vector<Operation> RMSProp::add_updates(const std::vector<VariableGradient>& gradients) {
+  Scalars scalars = {{"the learning rate", options_.learning_rate},
+                     {"the decay", options_.decay},
+                     {"the momentum", options_.momentum},
+                     {"epsilon", options_.epsilon}};
+  std::vector<Operation> updates;
+  for (const VariableGradient& item : gradients) {
+    // The order in which slots are made decides their names, and differs from that of the inputs.
+    std::vector<Variable> slots = {slot(item.variable, "rms", 1)};
+    if (options_.centered) slots.insert(slots.begin(), slot(item.variable, "mg"));
+    slots.push_back(slot(item.variable, "momentum"));
+    updates.push_back(apply({.op = options_.centered ? "ApplyCenteredRMSProp" : "ApplyRMSProp",
+                             .slots = slots,
+                             .scalars = scalars.like(item.variable)},
+                            item));
+  }
+  return updates;
+}
+
+Adagrad::Adagrad(const AdagradOptions& options)
+    : Optimizer(or_default(options.name, "Adagrad")), options_(options) {
+  require(options.initial_accumulator_value > 0, "initial_accumulator_value must be positive, not ",
+          options.initial_accumulator_value);
+}
+
+std::vector<Operation> Adagrad::add_updates(const std::vector<VariableGradient>& gradients) {
+  Scalars scalars = {{"the learning rate", options_.learning_rate}};
+  std::vector<Operation> updates;
+  for (const VariableGradient& item : gradients) {
+    updates.push_back(
+        apply({.op = "ApplyAdagrad",
+               .slots = {slot(item.variable, "accumulator", options_.initial_accumulator_value)},
+               .scalars = scalars.like(item.variable)},
+              item));
+  }
+  return updates;
+}
+
+}  // namespace kiln::train
