@@ -1,2 +1,5 @@
 add_subdirectory(kernels)
 add_subdirectory(math)
+if(TARGET kiln_io)
+  include(table.cmake)
+endif()

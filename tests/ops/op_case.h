@@ -13,6 +13,8 @@
 #include <initializer_list>
 #include <memory>
 #include <string>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "kiln/graph.h"
@@ -69,6 +71,11 @@ class CaseInputs {
   // the run is checked like a result.
   virtual Variable variable(int index) const = 0;
   virtual Variable resource_variable(int index) const = 0;
+  // Feeds the input's value to a tensor that the case made.
+  virtual void feed(const Output& tensor, int index) const = 0;
+  // Says that the nodes so far only set the case up. The builder that is called next is the one
+  // whose refusal after finalize() is checked; by default, that is the case's first.
+  virtual void end_setup() const = 0;
 };
 using In = const CaseInputs&;
 
@@ -85,13 +92,39 @@ struct Results {
   std::vector<Operation> targets;
 };
 
+// A case's lambda, which may capture by value. It compiles sooner than a std::function.
+class Builder {
+ public:
+  Builder() = default;
+  template <class Build>
+    requires std::is_invocable_v<const Build&, In>
+  Builder(Build build)
+      : Builder(
+            new Build(std::move(build)),
+            [](const void* lambda) { delete static_cast<const Build*>(lambda); },
+            [](const void* lambda, In x) {
+              return Results((*static_cast<const Build*>(lambda))(x));
+            }) {}
+
+  explicit operator bool() const { return call_ != nullptr; }
+  Results operator()(In inputs) const { return call_(lambda_.get(), inputs); }
+
+ private:
+  Builder(const void* lambda, void (*destroy)(const void*), Results (*call)(const void*, In));
+
+  std::shared_ptr<const void> lambda_;
+  Results (*call_)(const void*, In) = nullptr;
+};
+
 struct OpCase {
   // Building or running it must throw a kiln::Error whose message contains `text`.
   OpCase& fails(std::string text);
   // Takes these results in place of TensorFlow's, where it has no kernel or no defined answer.
   OpCase& expect(std::vector<Tensor> results);
-  // Floats must agree to `bound` * (1 + |expected|). By default 1e-5, and 1e-11 for float64.
-  OpCase& tolerance(double bound);
+  // Has TensorFlow run this in place of the case: the same sum in a layout or dtype that it has.
+  OpCase& same_as(Builder equivalent);
+  // Floats must agree to `new_bound` * (1 + |expected|). By default 1e-5, and 1e-11 for float64.
+  OpCase& tolerance(double new_bound);
   // Also checks the gradients of the gradients.
   OpCase& second_order();
   // For a case whose gradient is not its derivative, such as that of stop_gradient.
@@ -108,8 +141,8 @@ struct OpCase {
   std::string name;
   Location where;
   std::vector<Input> inputs;
-  std::shared_ptr<const void> lambda;
-  Results (*call)(const void* lambda, In inputs) = nullptr;
+  Builder build;
+  Builder reference;
   std::string error;
   std::vector<Tensor> expected;
   double bound = 0;
@@ -120,25 +153,13 @@ struct OpCase {
 
 class Cases {
  public:
-  // `name` is made of letters, digits and underscores, and is unique in its file. `build` may
-  // capture by value.
-  template <class Build>
-  OpCase& add(const std::string& name, std::initializer_list<Input> inputs, Build build,
-              Location where = Location::here()) {
-    return add_erased(
-        name, inputs, new Build(build),
-        [](const void* lambda) { delete static_cast<const Build*>(lambda); },
-        [](const void* lambda, In x) { return Results((*static_cast<const Build*>(lambda))(x)); },
-        where);
-  }
+  // `name` is made of letters, digits and underscores, and is unique in its file.
+  OpCase& add(const std::string& name, std::initializer_list<Input> inputs, Builder build,
+              Location where = Location::here());
 
   const std::deque<OpCase>& all() const { return cases_; }
 
  private:
-  OpCase& add_erased(const std::string& name, std::initializer_list<Input> inputs,
-                     const void* lambda, void (*destroy)(const void*),
-                     Results (*call)(const void*, In), Location where);
-
   std::deque<OpCase> cases_;
 };
 

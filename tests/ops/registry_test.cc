@@ -1,0 +1,118 @@
+// Holds the table of cases, and the list in docs/ops.md, to the registry of ops.
+#include "ops/registry.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "tests/ops/table/built_case.h"
+#include "tests/ops/table/checks.h"
+
+namespace kiln::test {
+namespace {
+
+using testing::IsEmpty;
+
+std::vector<const OpDef*> public_ops() {
+  std::vector<const OpDef*> ops = builtin_ops().all();
+  std::erase_if(ops, [](const OpDef* op) { return op->traits.internal; });
+  return ops;
+}
+
+bool has_gradient(const OpDef& op) { return op.gradient != nullptr && op.gradient != no_gradient; }
+bool any_op(const OpDef& /*op*/) { return true; }
+
+// The ops that are `wanted`, and that `cover` names for no case.
+std::string uncovered(bool (*wanted)(const OpDef&), OpNames (*cover)(const OpCase&)) {
+  OpNames covered;
+  for (const OpCase& op_case : all_cases()) {
+    try {
+      if (op_case.error.empty()) covered.merge(cover(op_case));
+    } catch (const std::exception&) {
+      continue;  // It covers nothing, and its own test says why.
+    }
+  }
+  std::string names;
+  for (const OpDef* op : public_ops()) {
+    if (wanted(*op) && !covered.contains(op->name)) names += op->name + " ";
+  }
+  return names;
+}
+
+OpNames ops_built(const OpCase& op_case) {
+  BuiltCase built(op_case, Form::kFed);
+  built.build(op_case.build);
+  OpNames names;
+  for (const Operation& node : built.added()) names.insert(node.type());
+  return names;
+}
+
+OpNames gradients_checked(const OpCase& op_case) {
+  return has_gradients_to_check(op_case) ? check_gradients(op_case) : OpNames();
+}
+
+TEST(Registry, EveryOpHasACase) { EXPECT_THAT(uncovered(any_op, ops_built), IsEmpty()); }
+
+TEST(Registry, EveryOpIsRefusedAfterFinalize) {
+  EXPECT_THAT(uncovered(any_op, check_builder), IsEmpty())
+      << "Each needs a case whose first builder, or the first after end_setup(), adds it.";
+}
+
+TEST(Registry, EveryOpHasAGradientOrSaysThatItHasNone) {
+  std::string silent;
+  for (const OpDef* op : public_ops()) {
+    if (op->gradient == nullptr) silent += op->name + " ";
+  }
+  EXPECT_THAT(silent, IsEmpty());
+}
+
+TEST(Registry, EveryGradientIsChecked) {
+  EXPECT_THAT(uncovered(has_gradient, gradients_checked), IsEmpty());
+}
+
+std::string dtypes_of(const OpDef& op) {
+  std::vector<std::string> parts;
+  for (const Param& param : op.inputs) {
+    const std::string dtypes =
+        param.dtypes.bits == kAllDTypes.bits ? "any" : param.dtypes.to_string();
+    const std::string part =
+        param.type_attr == nullptr ? dtypes : cat("`", param.type_attr, "`: ", dtypes);
+    if (std::ranges::find(parts, part) == parts.end()) parts.push_back(part);
+  }
+  std::string text;
+  for (const std::string& part : parts) text += (text.empty() ? "" : "; ") + part;
+  return text.empty() ? "no inputs" : text;
+}
+
+std::string ops_page() {
+  std::string page =
+      cat("# Supported ops\n\n"
+          "Kiln runs these ",
+          public_ops().size(),
+          " ops, with TensorFlow's names, attributes and meaning. Their C++ builders are in\n"
+          "`include/kiln/ops/`. \"Any\" dtype is float32, float64, int32, int64, uint8 or bool.\n\n"
+          "This page is generated from the registry: `KILN_UPDATE_DOCS=1 ctest --preset dev -R "
+          "op_registry`.\n\n"
+          "| op | dtypes of the inputs | gradient |\n| --- | --- | --- |\n");
+  for (const OpDef* op : public_ops()) {
+    page += cat("| ", op->name, " | ", dtypes_of(*op), " | ", has_gradient(*op) ? "yes" : "none",
+                " |\n");
+  }
+  return page;
+}
+
+TEST(Registry, TheDocsListEveryOp) {
+  const std::string path = std::ifstream("docs/ops.md") ? "docs/ops.md" : "../docs/ops.md";
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets the environment.
+  if (std::getenv("KILN_UPDATE_DOCS") != nullptr) std::ofstream(path) << ops_page();
+  std::ostringstream committed;
+  committed << std::ifstream(path).rdbuf();
+  EXPECT_TRUE(committed.str() == ops_page())
+      << "docs/ops.md is stale. Run this test with KILN_UPDATE_DOCS=1 to write it.";
+}
+
+}  // namespace
+}  // namespace kiln::test
