@@ -24,8 +24,31 @@ if(TARGET kiln_io)
   install(TARGETS kiln_cli)
 endif()
 
+# The package looks for protobuf in the way that this build found it.
+set(KILN_PROTOBUF_MODE MODULE)
+if(Protobuf_DIR)
+  set(KILN_PROTOBUF_MODE CONFIG)
+endif()
+
 configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/kiln-config.cmake.in kiln-config.cmake
                               INSTALL_DESTINATION ${package_dir})
 write_basic_package_version_file(kiln-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/kiln-config.cmake ${PROJECT_BINARY_DIR}/kiln-config-version.cmake
         DESTINATION ${package_dir})
+
+# `cpack` in the build folder makes a .deb of the same files.
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The Kiln project" CACHE STRING "The maintainer that the .deb names")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  if(KILN_LIBRARY_TYPE STREQUAL "STATIC_LIBRARY")
+    set(CPACK_DEBIAN_PACKAGE_DEPENDS "libabsl-dev, libtbb-dev")
+    if(TARGET kiln_io)
+      string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS
+             ", libprotobuf-dev, libleveldb-dev, libpng-dev, libjpeg-dev, zlib1g-dev")
+    endif()
+  endif()
+  include(CPack)
+endif()
