@@ -14,4 +14,5 @@ function(kiln_add_test name)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(bench)
 add_subdirectory(ops)

@@ -1,0 +1,29 @@
+find_package(benchmark CONFIG REQUIRED)
+
+function(kiln_configure_benchmark target)
+  kiln_configure_target(${target})
+  # The time goes in the library, so more optimization here would only slow the build.
+  target_compile_options(${target} PRIVATE -O1)
+endfunction()
+
+add_library(kiln_bench_models STATIC models.cc)
+kiln_configure_benchmark(kiln_bench_models)
+target_include_directories(kiln_bench_models PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(kiln_bench_models PUBLIC kiln::kiln)
+
+foreach(name IN ITEMS kernels overhead)
+  add_executable(${name} ${name}.cc)
+  kiln_configure_benchmark(${name})
+  target_link_libraries(${name} PRIVATE kiln_bench_models benchmark::benchmark)
+endforeach()
+
+if(TARGET kiln_io)
+  # The patterns are a library, because tests/bench checks that they show what they claim to.
+  add_library(kiln_patterns STATIC blowup/patterns.cc)
+  kiln_configure_benchmark(kiln_patterns)
+  target_link_libraries(kiln_patterns PUBLIC kiln_bench_models PRIVATE kiln::io)
+
+  add_executable(blowup blowup/main.cc blowup/series.cc blowup/targets.cc blowup/unrolled.cc)
+  kiln_configure_benchmark(blowup)
+  target_link_libraries(blowup PRIVATE kiln_patterns benchmark::benchmark)
+endif()

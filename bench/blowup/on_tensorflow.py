@@ -1,0 +1,197 @@
+"""One blow-up pattern in TensorFlow (1.14 or later), with the shapes of patterns.cc.
+
+usage: on_tensorflow.py PATTERN leaking|finalized ITERATIONS SECONDS MIB
+
+Prints a JSON list with a point for each stretch of iterations, as the blowup program does.
+"""
+from __future__ import annotations
+
+import json
+import math
+import os
+import random
+import sys
+import time
+from typing import Any, Callable
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+STRETCHES = 40
+Body = Callable[[Any], object]  # One iteration, given the session.
+
+
+def noise(*shape: int) -> Any:
+    return np.random.standard_normal(shape).astype(np.float32)
+
+
+def weights(*shape: int) -> Any:
+    return tf.Variable(tf.truncated_normal(shape, stddev=0.1, seed=1))
+
+
+def fed_input(*shape: int) -> tuple[Any, dict[Any, Any]]:
+    x = tf.placeholder(tf.float32, shape)
+    return x, {x: noise(*shape)}
+
+
+def conv_layer(images: Any, channels: int, stride: int = 1) -> Any:
+    kernel = weights(3, 3, int(images.shape[3]), channels)
+    return tf.nn.relu(tf.nn.conv2d(images, kernel, [1, stride, stride, 1], "SAME"))
+
+
+class LabelledNet:
+    def __init__(self, labels: int) -> None:
+        self.labels = labels
+        self.first, self.biases, self.second = weights(64, 64), weights(labels, 64), weights(64, 64)
+
+    def cost(self, x: Any) -> Any:
+        total = None
+        for label in range(self.labels):
+            hidden = tf.nn.relu(x @ self.first + tf.gather(self.biases, label))
+            term = tf.reduce_mean(tf.square(tf.tanh(hidden @ self.second)))
+            total = term if total is None else total + term
+        return total
+
+
+def expression_loop(leaking: bool, feeds: dict[Any, Any], expression: Callable[[], Any]) -> Body:
+    if leaking:
+        return lambda session: session.run(expression(), feeds)
+    hoisted = expression()
+    return lambda session: session.run(hoisted, feeds)
+
+
+def add(leaking: bool) -> Body:
+    a, b = weights(100, 1000), weights(100, 1000)
+    return expression_loop(leaking, {}, lambda: a + b)
+
+
+def postprocess(leaking: bool) -> Body:
+    image, feeds = fed_input(1, 64, 64, 3)
+    logits = conv_layer(conv_layer(image, 16, 2), 21, 2)
+    return expression_loop(leaking, feeds, lambda: tf.argmax(
+        tf.image.resize_bilinear(logits, [64, 64], align_corners=True), 3))
+
+
+def gram(leaking: bool) -> Body:
+    image, feeds = fed_input(1, 32, 32, 3)
+    features = tf.reshape(conv_layer(image, 32), [-1, 32])
+
+    def product(rows: Any) -> Any:
+        return tf.matmul(rows, rows, transpose_a=True)
+
+    if leaking:
+        return lambda session: session.run(product(tf.constant(session.run(features, feeds))))
+    return expression_loop(False, feeds, lambda: product(features))
+
+
+def assign(leaking: bool) -> Body:
+    x, feeds = fed_input(1, 256)
+    w, source = weights(256, 128), noise(256, 128)
+    y = x @ w
+    value = tf.placeholder(tf.float32, source.shape)
+    hoisted = tf.assign(w, value).op
+
+    def body(session: Any) -> object:
+        if leaking:
+            session.run(tf.assign(w, tf.constant(source.copy())).op)
+        else:
+            session.run(hoisted, {value: source.copy()})
+        return session.run(y, feeds)
+    return body
+
+
+def reimport(leaking: bool) -> Body:
+    with tf.Graph().as_default() as frozen:
+        hidden = tf.nn.relu(tf.placeholder(tf.float32, [1, 256], "x") @ noise(256, 128))
+        tf.nn.softmax(hidden @ noise(128, 10), name="scores")
+    content, value = frozen.as_graph_def().SerializeToString(), noise(1, 256)
+
+    def load() -> Any:
+        return tf.import_graph_def(tf.GraphDef.FromString(content), {}, ["x:0", "scores:0"])
+
+    hoisted = None if leaking else load()
+
+    def body(session: Any) -> object:
+        x, scores = hoisted or load()
+        return session.run(scores, {x: value})
+    return body
+
+
+def fetch_sets(leaking: bool) -> Body:
+    x, feeds = fed_input(8, 64)
+    hidden = tf.nn.relu(x @ weights(64, 64))
+    heads = [hidden @ weights(64, 10) for _ in range(32)]
+    return lambda session: session.run(
+        [hidden] + [head for head in heads if random.random() < 0.25], feeds)
+
+
+def batch_sizes(leaking: bool) -> Body:
+    x = tf.placeholder(tf.float32, [None, 64])
+    scores = tf.nn.softmax(tf.nn.relu(x @ weights(64, 64)) @ weights(64, 10))
+    return lambda session: session.run(
+        scores, {x: np.ones([random.randint(1, 1000), 64], np.float32)})
+
+
+def gradient(leaking: bool) -> Body:
+    x, feeds = fed_input(32, 64)
+    net = LabelledNet(1)
+    cost = net.cost(x)
+    return expression_loop(leaking, feeds, lambda: tf.gradients(cost, net.first)[0])
+
+
+def unrolled_cost(leaking: bool) -> Body:
+    x, feeds = fed_input(32, 64)
+    net = LabelledNet(10)
+    return expression_loop(leaking, feeds, lambda: net.cost(x))
+
+
+PATTERNS = {build.__name__: build for build in (
+    add, postprocess, gram, assign, reimport, fetch_sets, batch_sizes, gradient, unrolled_cost)}
+
+
+def resident_mib() -> float:
+    with open("/proc/self/statm") as statm:
+        return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def measure(body: Body, session: Any, iterations: int, seconds: float,
+            mebibytes: float) -> list[dict[str, float]]:
+    body(session)
+    stretch = math.ceil(iterations / STRETCHES)
+    points: list[dict[str, float]] = []
+    start_mib, done, start = resident_mib(), 1, time.perf_counter()
+    deadline = start + seconds
+    for iteration in range(2, iterations + 1):
+        body(session)
+        now = time.perf_counter()
+        # A leak can slow TensorFlow so much that a stretch must also end by the clock.
+        if iteration % stretch and iteration < iterations and now - start < seconds / STRETCHES:
+            continue
+        resident = resident_mib()
+        points.append({"iteration": iteration, "nodes": session.graph.version,
+                       "step_us": (now - start) / (iteration - done) * 1e6,
+                       "resident_mib": resident, "growth_mib": resident - start_mib})
+        if now > deadline or resident - start_mib > mebibytes:
+            break
+        done, start = iteration, time.perf_counter()
+    return points
+
+
+def main() -> None:
+    if len(sys.argv) != 6:
+        sys.exit(__doc__)
+    pattern, form, iterations, seconds, mebibytes = sys.argv[1:]
+    random.seed(0)
+    tf.disable_v2_behavior()
+    body = PATTERNS[pattern](form == "leaking")
+    initializer = tf.global_variables_initializer()
+    if form != "leaking":
+        tf.get_default_graph().finalize()
+    one_thread = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+    with tf.Session(config=one_thread) as session:
+        session.run(initializer)
+        print(json.dumps(measure(body, session, int(iterations), float(seconds), float(mebibytes))))
+
+
+if __name__ == "__main__":
+    main()

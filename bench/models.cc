@@ -1,0 +1,47 @@
+#include "bench/models.h"
+
+#include <random>
+
+namespace kiln::bench {
+
+Tensor noise(const Shape& shape, float stddev) {
+  std::mt19937 engine;
+  std::normal_distribution<float> normal(0.0F, stddev);
+  Tensor tensor(DType::kFloat32, shape);
+  for (float& value : tensor.mutable_values<float>()) value = normal(engine);
+  return tensor;
+}
+
+Variable weights(const Graph& graph, const Shape& shape) {
+  return ops::variable(ops::truncated_normal(graph, shape, {.stddev = 0.1, .seed = 1}));
+}
+
+Feed input(const Graph& graph, const Shape& shape) {
+  return {ops::placeholder(graph, DType::kFloat32, shape), noise(shape)};
+}
+
+Output conv_layer(const Output& images, std::int64_t channels, std::int64_t stride) {
+  const Variable filter = weights(images.graph(), {3, 3, images.shape()[3], channels});
+  return ops::relu(
+      ops::conv2d(images, filter, {.strides = stride, .padding = ops::Padding::kSame}));
+}
+
+LabelledNet::LabelledNet(const Graph& graph, std::int64_t labels, std::int64_t units)
+    : first_(weights(graph, {kFeatures, units})),
+      label_biases_(weights(graph, {labels, units})),
+      second_(weights(graph, {units, units})) {}
+
+Output LabelledNet::cost(const Output& x) const {
+  const std::int64_t labels = label_biases_.shape()[0];
+  Output total;
+  for (std::int64_t label = 0; label < labels; ++label) {
+    // The label is a constant of x's graph, so that in a Scratch the whole branch joins it.
+    const Output bias = ops::gather(label_biases_, ops::constant(x.graph(), label));
+    const Output hidden = ops::relu(ops::matmul(x, first_) + bias);
+    const Output term = ops::reduce_mean(ops::square(ops::tanh(ops::matmul(hidden, second_))));
+    total = total ? total + term : term;
+  }
+  return total;
+}
+
+}  // namespace kiln::bench
