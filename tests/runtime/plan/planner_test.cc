@@ -1,0 +1,134 @@
+#include <cmath>
+#include <random>
+
+#include "kiln/gradients.h"
+#include "kiln/kiln.h"
+#include "runtime/plan/place.h"
+#include "tests/support/expect_error.h"
+
+namespace kiln {
+namespace {
+
+class PlannerTest : public testing::Test {
+ protected:
+  std::vector<KernelTime> kernels_of(const Output& fetch, Optimizations optimizations = {}) {
+    Session session(graph, {.on_growth = OnGrowth::kAllow, .optimizations = optimizations});
+    session.initialize();
+    return session.prepare({.feeds = {x}, .fetches = {fetch}}).profile({&input, 1}).kernels;
+  }
+  std::size_t peak_of(const std::vector<Output>& fetches, Optimizations optimizations = {}) {
+    Session session(graph,
+                    {.on_growth = OnGrowth::kAllow, .threads = 1, .optimizations = optimizations});
+    return session.prepare({.feeds = {x}, .fetches = fetches, .feed_shapes = {input.shape()}})
+        .peak_memory()
+        .bytes;
+  }
+
+  Graph graph;
+  Output x = ops::placeholder(graph, DType::kFloat32, {kAny, 64});
+  Tensor input = Tensor::full({1024, 64}, 1.0F);
+};
+
+TEST_F(PlannerTest, ShapeArithmeticAndReshapesCostNothing) {
+  const Output flat = ops::reshape(x, {ops::shape(x)[0] * 2, -1});
+  EXPECT_EQ(kernels_of(flat).size(), 0);
+  EXPECT_GT(kernels_of(flat, Optimizations::none()).size(), 0);
+}
+
+TEST_F(PlannerTest, MergesDuplicatesButNotRandomOps) {
+  const Output twice = ops::concat({ops::cumsum(x), ops::cumsum(x)}, 1);
+  EXPECT_EQ(kernels_of(twice).size(), 2);
+  EXPECT_EQ(kernels_of(twice, {.merge_duplicates = false}).size(), 3);
+  const Output difference = ops::random_uniform(graph, {8}) - ops::random_uniform(graph, {8});
+  EXPECT_GT(Session(graph).run(ops::reduce_max(ops::abs(difference))).item<float>(), 0);
+}
+
+TEST_F(PlannerTest, PacksOnceAndFusesBiasAndActivation) {
+  const Variable w = ops::variable(ops::truncated_normal(graph, {64, 64}));
+  const Variable bias = ops::variable(ops::zeros(graph, {64}));
+  const Output layer = ops::relu(ops::bias_add(ops::matmul(x, w), bias));
+  EXPECT_EQ(kernels_of(layer).size(), 1);
+  EXPECT_EQ(kernels_of(layer, Optimizations::none()).size(), 3);
+}
+
+TEST_F(PlannerTest, KeepsWhatNaNWouldChange) {
+  const Feeds nan = {{x, Tensor::full({1, 64}, std::nanf(""))}};
+  for (const Output& result : {x * 0, x - x}) {
+    EXPECT_TRUE(std::isnan(Session(graph).run(result, nan).values<float>()[0]));
+  }
+}
+
+TEST_F(PlannerTest, LongChainNeedsTwoBuffers) {
+  Output y = x;
+  for (int i = 0; i < 50; ++i) y = ops::reverse(y, {i % 2}) + 1;
+  EXPECT_LE(peak_of({ops::reduce_max(y)}), 2 * input.byte_size() + 4096);
+  EXPECT_GE(peak_of({y}, Optimizations::none()), 99 * input.byte_size());
+}
+
+TEST_F(PlannerTest, WideSumAccumulatesAsItsTermsAppear) {
+  std::vector<Output> terms;
+  terms.reserve(40);
+  for (int i = 0; i < 40; ++i) terms.push_back(ops::cumsum(x + i, 1));
+  const Output sum = ops::add_n(terms);
+  EXPECT_LE(peak_of({sum}), 4 * input.byte_size());
+  EXPECT_GE(peak_of({sum}, {.schedule = false}), 30 * input.byte_size());
+  EXPECT_EQ(Session(graph).run(sum, {{x, input}}).values<float>()[0], 820);
+}
+
+TEST_F(PlannerTest, UnrolledCostDoesNotGrowWithItsBranches) {
+  std::vector<Variable> weights;
+  weights.reserve(4);
+  for (int i = 0; i < 4; ++i)
+    weights.push_back(ops::variable(ops::truncated_normal(graph, {64, 64})));
+  const auto fetches_for = [&](int branches) {
+    Output cost = ops::constant(graph, 0.0F);
+    for (int branch = 0; branch < branches; ++branch) {
+      Output h = x + branch;
+      for (const Variable& w : weights) h = ops::tanh(ops::matmul(h, w));
+      cost = cost + ops::reduce_sum(ops::square(h), 1);
+    }
+    const Output loss = ops::reduce_mean(cost);
+    std::vector<Output> fetches = gradients(loss, weights);
+    fetches.insert(fetches.begin(), loss);
+    return fetches;
+  };
+  const std::vector<Output> many = fetches_for(32);
+  EXPECT_LE(peak_of(many), peak_of(fetches_for(2)) * 3 / 2);
+  EXPECT_GE(peak_of(many, {.schedule = false}), 5 * peak_of(many));
+}
+
+TEST_F(PlannerTest, NoWalkIsRecursive) {
+  const Output one = ops::placeholder(graph, DType::kInt32, {});
+  Output y = one;
+  for (int i = 0; i < 100'000; ++i) y = y + one;
+  EXPECT_EQ(Session(graph).run(y, {{one, Tensor::scalar(1)}}).item<int>(), 100'001);
+}
+
+TEST(Place, LiveBlocksNeverOverlap) {
+  std::mt19937 random(1);
+  for (const int count : {50, 3000}) {
+    std::vector<Block> blocks(count);
+    std::size_t total = 0;
+    for (Block& block : blocks) {
+      const auto first = static_cast<std::uint32_t>(random() % 500);
+      block = {64 * (1 + random() % 100), first,
+               static_cast<std::uint32_t>(first + (random() % 20))};
+      total += block.bytes;
+    }
+    const std::size_t size = place(blocks);
+    EXPECT_LT(size, total / 3);
+    int faults = 0;
+    for (const Block& a : blocks) {
+      faults += a.offset + a.bytes > size ? 1 : 0;
+      for (const Block* b = blocks.data(); b != &a; ++b) {
+        const bool together = a.first <= b->last && b->first <= a.last;
+        faults +=
+            together && a.offset < b->offset + b->bytes && b->offset < a.offset + a.bytes ? 1 : 0;
+      }
+    }
+    EXPECT_EQ(faults, 0);
+  }
+}
+
+}  // namespace
+}  // namespace kiln
