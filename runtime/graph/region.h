@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -18,7 +19,7 @@ struct Region : AttrObject, std::enable_shared_from_this<Region> {
   static constexpr int kMaxDepth = 100;
 
   // A tensor from outside, and the input of the op that brings it in. All aliases of a variable
-  // that the region writes come through one input.
+  // that the op writes come through one input.
   struct Capture {
     Edge edge;
     int input = 0;
@@ -26,22 +27,57 @@ struct Region : AttrObject, std::enable_shared_from_this<Region> {
 
   const Region* parent = nullptr;
   int depth = 1;
-  std::vector<const Node*> nodes;  // Its own, without those of regions inside it.
+  // Its own, without those of regions inside it. A gradient may add more, under the store's lock.
+  std::vector<const Node*> nodes;
   std::vector<Edge> params;
   std::vector<Capture> captures;
   std::vector<Edge> results;
   std::vector<const Node*> effects;  // These run though no result needs them.
 
+  // While the gradient of the region `forward` is being built here: what stands for its tensors.
+  const Region* forward = nullptr;
+  std::function<Edge(Edge)> recall;
+
   std::size_t bytes() const override {
-    return sizeof(Region) + (nodes.size() + effects.size()) * sizeof(void*) +
-           (params.size() + results.size()) * sizeof(Edge) + captures.size() * sizeof(Capture);
+    return sizeof(Region) + ((nodes.size() + effects.size()) * sizeof(void*)) +
+           ((params.size() + results.size()) * sizeof(Edge)) + (captures.size() * sizeof(Capture));
   }
+};
+
+// The attribute "recalled" of a "_Recall" node, which is how a gradient looks into a region without
+// changing it. The node stands beside `holder`, with a control edge from it. Its output is a tensor
+// list with the value that `edge` had each time its region ran: none or one for a branch. Only a
+// run that needs the node makes `holder` keep these.
+struct Recalled : AttrObject {
+  static constexpr const char* kAttr = "recalled";
+
+  const Node* holder = nullptr;
+  Edge edge;
+
+  std::size_t bytes() const override { return sizeof(Recalled); }
+};
+
+// The attribute "recalls" that the planner gives such a holder. It has one more output for each.
+struct Recalls : AttrObject {
+  static constexpr const char* kAttr = "recalls";
+
+  std::vector<Edge> edges;
+
+  std::size_t bytes() const override { return sizeof(Recalls) + (edges.size() * sizeof(Edge)); }
 };
 
 // Whether code in `region` (null for the top level) may use a node that is in `other`.
 inline bool can_see(const Region* region, const Region* other) {
   while (region != nullptr && region != other) region = region->parent;
   return region == other;
+}
+
+// `edge`, or what stands for it if it is in a region whose gradient `region` is a part of.
+inline Edge as_seen_from(const Region* region, Edge edge) {
+  for (; region != nullptr && edge.node->region != nullptr; region = region->parent) {
+    if (region->forward == edge.node->region) return region->recall(edge);
+  }
+  return edge;
 }
 
 }  // namespace kiln

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "kiln/error.h"
 #include "kiln/location.h"
 
 namespace kiln::test {
