@@ -10,6 +10,16 @@
 
 namespace kiln {
 
+/// What a comparison or a logical operator gives: an Output like any other, except that
+/// `if (x > 0)` does not compile. It has no value until a session runs it.
+class BoolOutput : public Output {
+ public:
+  /// The same tensor.
+  BoolOutput(const Output& tensor) : Output(tensor) {}
+  /// Deleted. To choose within the graph, use ops::where().
+  explicit operator bool() const = delete;
+};
+
 /// ops::add().
 Output operator+(const Operand& x, const Operand& y);
 /// ops::subtract().
@@ -21,23 +31,23 @@ Output operator/(const Operand& x, const Operand& y);
 /// ops::floormod().
 Output operator%(const Operand& x, const Operand& y);
 /// ops::less().
-Output operator<(const Operand& x, const Operand& y);
+BoolOutput operator<(const Operand& x, const Operand& y);
 /// ops::less_equal().
-Output operator<=(const Operand& x, const Operand& y);
+BoolOutput operator<=(const Operand& x, const Operand& y);
 /// ops::greater().
-Output operator>(const Operand& x, const Operand& y);
+BoolOutput operator>(const Operand& x, const Operand& y);
 /// ops::greater_equal().
-Output operator>=(const Operand& x, const Operand& y);
+BoolOutput operator>=(const Operand& x, const Operand& y);
 /// ops::logical_and().
-Output operator&(const Operand& x, const Operand& y);
+BoolOutput operator&(const Operand& x, const Operand& y);
 /// ops::logical_or().
-Output operator|(const Operand& x, const Operand& y);
+BoolOutput operator|(const Operand& x, const Operand& y);
 /// ops::logical_xor().
-Output operator^(const Operand& x, const Operand& y);
+BoolOutput operator^(const Operand& x, const Operand& y);
 /// ops::negative().
 Output operator-(const Operand& x);
 /// ops::logical_not().
-Output operator~(const Operand& x);
+BoolOutput operator~(const Operand& x);
 
 /// Makes the handle `x` name the new tensor `x + y`.
 Output& operator+=(Output& x, const Operand& y);

@@ -22,35 +22,37 @@ Output operator%(const Operand& x, const Operand& y) {
   return ops::floormod(x, y, {.name = "mod"}, x.location());
 }
 
-Output operator<(const Operand& x, const Operand& y) { return ops::less(x, y, {}, x.location()); }
+BoolOutput operator<(const Operand& x, const Operand& y) {
+  return ops::less(x, y, {}, x.location());
+}
 
-Output operator<=(const Operand& x, const Operand& y) {
+BoolOutput operator<=(const Operand& x, const Operand& y) {
   return ops::less_equal(x, y, {}, x.location());
 }
 
-Output operator>(const Operand& x, const Operand& y) {
+BoolOutput operator>(const Operand& x, const Operand& y) {
   return ops::greater(x, y, {}, x.location());
 }
 
-Output operator>=(const Operand& x, const Operand& y) {
+BoolOutput operator>=(const Operand& x, const Operand& y) {
   return ops::greater_equal(x, y, {}, x.location());
 }
 
-Output operator&(const Operand& x, const Operand& y) {
+BoolOutput operator&(const Operand& x, const Operand& y) {
   return ops::logical_and(x, y, {.name = "and"}, x.location());
 }
 
-Output operator|(const Operand& x, const Operand& y) {
+BoolOutput operator|(const Operand& x, const Operand& y) {
   return ops::logical_or(x, y, {.name = "or"}, x.location());
 }
 
-Output operator^(const Operand& x, const Operand& y) {
+BoolOutput operator^(const Operand& x, const Operand& y) {
   return ops::logical_xor(x, y, {}, x.location());
 }
 
 Output operator-(const Operand& x) { return ops::negative(x, {}, x.location()); }
 
-Output operator~(const Operand& x) { return ops::logical_not(x, {}, x.location()); }
+BoolOutput operator~(const Operand& x) { return ops::logical_not(x, {}, x.location()); }
 
 Output& operator+=(Output& x, const Operand& y) { return x = Operand(x, y.location()) + y; }
 

@@ -2,6 +2,7 @@
 // once, serve where ops/kernels has nothing faster, and are what its loops are tested against.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -19,18 +20,33 @@ struct PortableLoops {
   kernels::Loop (*for_dtype)(DType) = nullptr;
 };
 
+// Walks an operand, or stays on it if it is repeated.
+template <class T>
+struct OperandWalker {
+  T next() { return *std::exchange(at, at + step); }
+
+  const T* at;
+  std::int64_t step;
+};
+
+template <class F, class... In>
+void walk_operands(std::byte* out, std::int64_t count, OperandWalker<In>... operands) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    const auto result = F{}(operands.next()...);
+    // `out` may be an operand of another type.
+    std::memcpy(out + (i * sizeof(result)), &result, sizeof(result));
+  }
+}
+
 // The kernels::Loop that applies `F` to operands of the types `In`.
 template <class F, class... In>
 void portable_loop(void* out, const void* a, const void* b, const void* c, std::int64_t count,
                    unsigned repeated) {
   const void* const operands[] = {a, b, c};
   [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-    const std::int64_t steps[] = {(repeated >> kIndex & 1U) != 0 ? 0 : 1 ...};
-    for (std::int64_t i = 0; i < count; ++i) {
-      const auto result = F{}(static_cast<const In*>(operands[kIndex])[i * steps[kIndex]]...);
-      // `out` may be an operand of another type.
-      std::memcpy(static_cast<std::byte*>(out) + (i * sizeof(result)), &result, sizeof(result));
-    }
+    walk_operands<F>(static_cast<std::byte*>(out), count,
+                     OperandWalker<In>{static_cast<const In*>(operands[kIndex]),
+                                       (repeated >> kIndex & 1U) != 0 ? 0 : 1}...);
   }(std::index_sequence_for<In...>());
 }
 

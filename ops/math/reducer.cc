@@ -4,6 +4,8 @@
 #include "ops/math/reducer.h"
 
 #include <algorithm>
+#include <limits>
+#include <utility>
 #include <vector>
 
 #include "ops/kernels/reduce.h"
@@ -21,6 +23,8 @@ constexpr std::int64_t kRowChunk = 4096;
 constexpr std::int64_t kColumnChunk = 128;
 // The columns that a worker takes at a time.
 constexpr std::int64_t kColumnBlock = 128;
+// What a row costs, however short it is.
+constexpr double kCyclesEachRow = 8;
 
 template <class Op, bool kSquares, class T>
 T take(T total, T x) {
@@ -155,7 +159,6 @@ class Reducer {
  private:
   void reduce_whole_rows(RunContext& run, const Pass& pass, const std::byte* in,
                          std::byte* out) const {
-    constexpr double kCyclesEachRow = 8;
     run.parallel_ranges(pass.outer, kCyclesEachRow + (cycles_ * static_cast<double>(pass.length)),
                         [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
                           pass.loops.each_row(out + (begin * size_),
@@ -169,11 +172,13 @@ class Reducer {
     const std::int64_t blocks = divide_up(pass.inner, kColumnBlock);
     const std::int64_t tasks = pass.outer * chunks * blocks;
     const auto task = [&](std::int64_t index) {
-      const std::int64_t result_row = index / blocks;
-      const std::int64_t column = index % blocks * kColumnBlock;
-      const std::int64_t first = result_row % chunks * pass.chunk();
+      // Where tasks are small there is one block and one chunk, and dividing would show.
+      const std::int64_t result_row = blocks == 1 ? index : index / blocks;
+      const std::int64_t slab = chunks == 1 ? result_row : result_row / chunks;
+      const std::int64_t column = (index - (result_row * blocks)) * kColumnBlock;
+      const std::int64_t first = (result_row - (slab * chunks)) * pass.chunk();
       const std::int64_t count = std::min(pass.chunk(), pass.length - first);
-      const std::int64_t row = (result_row / chunks * pass.length) + first;
+      const std::int64_t row = (slab * pass.length) + first;
       const std::byte* from = in + (((row * pass.inner) + column) * size_);
       std::byte* to = out + (((result_row * pass.inner) + column) * size_);
       if (pass.inner == 1) return pass.loops.each_row(to, from, 1, count, count);
@@ -181,7 +186,7 @@ class Reducer {
                              pass.inner);
     };
     const auto elements = static_cast<double>(pass.outer * pass.length * pass.inner);
-    run.parallel_ranges(tasks, cycles_ * elements / static_cast<double>(tasks),
+    run.parallel_ranges(tasks, kCyclesEachRow + (cycles_ * elements / static_cast<double>(tasks)),
                         [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
                           for (std::int64_t index = begin; index < end; ++index) task(index);
                         });

@@ -29,22 +29,33 @@ void infer_scan(InferContext& context) {
   infer_like_first_input(context);
 }
 
+// Runs down `columns` neighbouring columns of `length` rows, which are `step` elements apart.
+template <class Op, class T>
+[[gnu::always_inline]] inline void scan_columns(const T* in, T* out, std::int64_t length,
+                                                std::int64_t step, std::int64_t columns,
+                                                bool exclusive) {
+  T totals[AxisView::kBlock];
+  std::fill_n(totals, columns, Op::template identity<T>());
+  for (std::int64_t row = 0; row < length; ++row) {
+    for (std::int64_t i = 0; i < columns; ++i) {
+      const T before = totals[i];
+      totals[i] = Op::combine(before, in[(row * step) + i]);
+      out[(row * step) + i] = exclusive ? before : totals[i];
+    }
+  }
+}
+
 template <class Op, class T>
 Kernel make_scan(const AxisView& view, bool exclusive, bool reverse) {
   return [view, exclusive, reverse](RunContext& run) {
     view.for_each_block(run, 3, [&](std::int64_t slab, std::int64_t first, std::int64_t columns) {
-      T totals[AxisView::kBlock];
-      std::fill_n(totals, columns, Op::template identity<T>());
-      for (std::int64_t step = 0; step < view.length; ++step) {
-        const std::int64_t row = (slab * view.length) + (reverse ? view.length - 1 - step : step);
-        const T* in = run.input<T>(0) + (row * view.inner) + first;
-        T* out = run.output<T>(0) + (row * view.inner) + first;
-        for (std::int64_t i = 0; i < columns; ++i) {
-          const T before = totals[i];
-          totals[i] = Op::combine(before, in[i]);
-          out[i] = exclusive ? before : totals[i];
-        }
-      }
+      const std::int64_t row = (slab * view.length) + (reverse ? view.length - 1 : 0);
+      const T* in = run.input<T>(0) + (row * view.inner) + first;
+      T* out = run.output<T>(0) + (row * view.inner) + first;
+      const std::int64_t step = reverse ? -view.inner : view.inner;
+      // Spelling the 1 out keeps the total in a register.
+      if (columns == 1) return scan_columns<Op>(in, out, view.length, step, 1, exclusive);
+      scan_columns<Op>(in, out, view.length, step, columns, exclusive);
     });
   };
 }

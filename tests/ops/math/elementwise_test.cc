@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "kiln/kiln.h"
@@ -101,6 +102,12 @@ TEST_F(Math, OperatorsNameTheirNodesAndKeepTheirLine) {
   EXPECT_THAT(names, ElementsAre("add", "sub", "mul", "truediv", "mod", "Neg"));
   EXPECT_THAT(values, ElementsAre(8, -6, 49, 3.5, 3, -7));
 }
+
+// A comparison is no C++ condition, and `+=` would not change a variable.
+template <class T>
+constexpr bool kCanAddTo = requires(T x) { x += 1; };
+static_assert(!std::is_constructible_v<bool, decltype(Output() > 0)>);
+static_assert(kCanAddTo<Output> && !kCanAddTo<Variable>);
 
 TEST_F(Math, CompoundAssignmentRebindsTheHandle) {
   const Output x = fed(Tensor::scalar(7.0F));
