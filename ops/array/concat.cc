@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "kiln/ops/array.h"
+#include "kiln/ops/state.h"
 #include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
 #include "ops/autodiff/gradient_context.h"
@@ -173,7 +174,7 @@ Output concat(const OperandList& values, const Operand& axis, const OpOptions& o
               Location where) {
   const std::string name = name_or(options.name, "concat");
   // TensorFlow would not load a ConcatV2 of one tensor.
-  if (values.size() == 1) return snapshot(values[0], {.name = name}, where);
+  if (values.size() == 1) return identity(values[0], {.name = name}, where);
   OperandList inputs = values;
   inputs.push_back(axis);
   return add_tensor("ConcatV2", inputs, {}, name, where);

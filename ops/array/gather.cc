@@ -102,10 +102,12 @@ void infer_gather(InferContext& context) {
   const Shape& indices = context.shape(1);
   const std::optional<GatherAxes> axes = gather_axes(context);
   if (!axes) {
-    const std::int64_t batch_dims = batch_dims_attr(context.attrs());
-    const std::int64_t added = batch_dims < 0 ? -batch_dims : indices.rank() - batch_dims;
-    const bool ranked = params.has_rank() && indices.has_rank();
-    context.add_output(context.dtype(0), shape_of_rank(ranked ? params.rank() - 1 + added : kAny));
+    std::int64_t rank = kAny;
+    if (params.has_rank() && indices.has_rank()) {
+      const std::int64_t batch_dims = batch_dims_attr(context.attrs());
+      rank = params.rank() - 1 + (batch_dims < 0 ? 0 : indices.rank()) - batch_dims;
+    }
+    context.add_output(context.dtype(0), shape_of_rank(rank));
     return;
   }
   Shape shape =
