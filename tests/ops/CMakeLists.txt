@@ -1,3 +1,4 @@
+add_subdirectory(array)
 add_subdirectory(kernels)
 add_subdirectory(math)
 if(TARGET kiln_io)
