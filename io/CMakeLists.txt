@@ -42,6 +42,7 @@ add_library(kiln_io ${generated}
   graph/graph_writer.cc
   graph/import_nodes.cc
   graph/import_record.cc
+  graph/needed_nodes.cc
   graph/sort_nodes.cc
   graph/tensor_proto.cc
   graph/unsupported_outputs.cc

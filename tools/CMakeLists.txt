@@ -3,6 +3,11 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 add_executable(kiln_cli
   kiln/bench.cc
+  kiln/bloat.cc
+  kiln/dot.cc
+  kiln/freeze.cc
+  kiln/inspect.cc
+  kiln/inspect_text.cc
   kiln/job.cc
   kiln/main.cc
   kiln/run.cc

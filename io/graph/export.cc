@@ -5,31 +5,14 @@
 
 #include "io/files/proto_file.h"
 #include "io/graph/attr_proto.h"
-#include "io/graph/back_edges.h"
 #include "io/graph/graph_writer.h"
 #include "io/graph/import_record.h"
+#include "io/graph/needed_nodes.h"
 #include "runtime/graph/handle_access.h"
-#include "runtime/graph/signature.h"
 #include "runtime/session/session_access.h"
 
 namespace kiln::io {
 namespace {
-
-// In the graph's order.
-std::vector<const Node*> needed_nodes(std::vector<const Node*> pending) {
-  absl::flat_hash_set<const Node*> seen;
-  std::vector<const Node*> needed;
-  while (!pending.empty()) {
-    const Node* node = pending.back();
-    pending.pop_back();
-    if (!seen.insert(node).second) continue;
-    needed.push_back(node);
-    for (const Edge& input : inputs_with_back_edges(*node)) pending.push_back(input.node);
-    pending.insert(pending.end(), node->controls.begin(), node->controls.end());
-  }
-  std::ranges::sort(needed, {}, &Node::serial);
-  return needed;
-}
 
 bool uses_variable_as(const Node& node, Param::Use use) {
   return std::ranges::find(node.op->inputs, use, &Param::use) != node.op->inputs.end();
@@ -85,11 +68,11 @@ void read_from_value(const Node& node, tf::NodeDef& def, GraphWriter& writer) {
 void freeze(const Session& session, const std::vector<Output>& outputs, tf::GraphDef& graph) {
   require(!outputs.empty(), "cannot freeze a graph without naming its outputs");
   std::shared_ptr<GraphStore> store = HandleAccess::store(session.graph());
-  std::vector<const Node*> roots;
+  std::vector<Edge> roots;
   for (const Output& output : outputs) {
     const Resolved resolved = HandleAccess::resolve(output);
     store = join_stores(store, resolved);
-    roots.push_back(resolved.edge.node);
+    roots.push_back(resolved.edge);
   }
   const std::vector<const Node*> nodes = needed_nodes(roots);
   std::vector<Variable> variables;

@@ -35,7 +35,26 @@ struct BenchArguments {
   std::string trace;
 };
 
+struct FreezeArguments {
+  JobArguments job;
+  std::string output;
+  bool text = false;
+};
+
+struct InspectArguments {
+  std::string model;
+  std::string later_model;  // If set, the report is of what grew.
+  std::vector<std::string> tags;
+  std::vector<std::string> feeds;  // Only names.
+  std::vector<std::string> fetches;
+  bool json = false;
+  bool dot = false;
+  int depth = 1;
+};
+
 void run(const RunArguments& arguments);
 void bench(const BenchArguments& arguments);
+void freeze(const FreezeArguments& arguments);
+void inspect(const InspectArguments& arguments);
 
 }  // namespace kiln::cli

@@ -128,7 +128,10 @@ void Job::add_gradients(const JobArguments& arguments, const Signature& signatur
     xs.push_back(find_tensor(name, signature.inputs));
     results_.push_back({.label = cat("d ", arguments.gradient_of, " / d ", name), .file = file});
   }
-  throw UnimplementedError("--gradient-of needs gradients(), which this build lacks");
+  const Output y = find_tensor(arguments.gradient_of, signature.outputs);
+  for (const Output& gradient : gradients(y, xs, {.unconnected = Unconnected::kZero}, Location())) {
+    spec_.fetches.push_back(gradient);
+  }
 }
 
 void Job::deliver(const std::vector<Tensor>& values) const {

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
+constexpr const char* kModelHelp = "A GraphDef (binary or text), a .meta or a SavedModel folder";
+constexpr const char* kTagHelp = "A tag of the graph to take from a SavedModel";
 
 CLI::Validator name_and_file(bool needs_file) {
   const auto check = [needs_file](const std::string& argument) -> std::string {
@@ -30,15 +32,12 @@ CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<st
 }
 
 void add_model(CLI::App& command, JobArguments& job) {
-  command
-      .add_option("MODEL", job.model, "A GraphDef (binary or text), a .meta or a SavedModel folder")
-      ->type_name("")
-      ->required();
+  command.add_option("MODEL", job.model, kModelHelp)->type_name("")->required();
   command
       .add_option("--checkpoint", job.checkpoint,
                   "The checkpoint to restore; by default, the model's own")
       ->type_name("PATH");
-  add_list(command, "--tag", job.tags, "TAG", "A tag of the graph to take from a SavedModel");
+  add_list(command, "--tag", job.tags, "TAG", kTagHelp);
   command
       .add_option("--signature", job.signature,
                   "Use a signature's names, and by default its outputs")
@@ -115,6 +114,57 @@ void add_bench(CLI::App& app, BenchArguments& arguments) {
   });
 }
 
+void add_freeze(CLI::App& app, FreezeArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("freeze", "Write a model's graph and variables as one GraphDef");
+  add_model(command, arguments.job);
+  add_list(command, "--fetch", arguments.job.fetches, "NAME",
+           "An output to keep, with all that it needs");
+  command.add_option("-o,--output", arguments.output, "The file to write")
+      ->type_name("FILE")
+      ->required();
+  command.add_flag("--text", arguments.text, "Write protobuf's text format");
+  command.footer(R"(Example:
+  kiln freeze model.ckpt-1000.meta --fetch logits --output frozen.pb)");
+  command.callback([&arguments] {
+    if (arguments.job.fetches.empty() && arguments.job.signature.empty()) {
+      throw CLI::RequiredError("One of --fetch or --signature");
+    }
+    freeze(arguments);
+  });
+}
+
+void add_inspect(CLI::App& app, InspectArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("inspect", "Show what a model holds, and what has bloated it");
+  command.add_option("MODEL", arguments.model, kModelHelp)->type_name("")->required();
+  auto* later = command
+                    .add_option("LATER", arguments.later_model,
+                                "A second model: show what grew since the first")
+                    ->type_name("");
+  add_list(command, "--tag", arguments.tags, "TAG", kTagHelp);
+  auto* fetch = add_list(command, "--fetch", arguments.fetches, "NAME",
+                         "Look only at what this tensor or node needs");
+  add_list(command, "--feed", arguments.feeds, "NAME", "Leave out what only this tensor needs")
+      ->needs(fetch);
+  auto* json = command.add_flag("--json", arguments.json, "Print one JSON object");
+  auto* dot = command.add_flag("--dot", arguments.dot, "Print the graph for Graphviz")
+                  ->excludes(json)
+                  ->excludes(later);
+  command
+      .add_option("--depth", arguments.depth,
+                  "Collapse scopes at this depth; by default 1, and 0 for none")
+      ->type_name("N")
+      ->check(CLI::Range(0, 1000).description(""))
+      ->needs(dot);
+  command.footer(R"(Examples:
+  kiln inspect saved_model
+  kiln inspect model.meta --fetch logits --feed IteratorGetNext
+  kiln inspect model-1000.meta model-9000.meta
+  kiln inspect frozen.pb --dot | dot -Tsvg > graph.svg)");
+  command.callback([&arguments] { inspect(arguments); });
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app("Runs TensorFlow's model files with Kiln.", "kiln");
   app.set_version_flag("--version", "kiln " KILN_VERSION);
@@ -125,6 +175,10 @@ int dispatch(int argc, char** argv) {
   add_run(app, run_arguments);
   BenchArguments bench_arguments;
   add_bench(app, bench_arguments);
+  InspectArguments inspect_arguments;
+  add_inspect(app, inspect_arguments);
+  FreezeArguments freeze_arguments;
+  add_freeze(app, freeze_arguments);
   if (argc == 1) {
     std::cerr << app.help();
     return kBadUsage;
