@@ -1,0 +1,1 @@
+kiln_add_test(custom_op_test SOURCES custom_op_test.cc LIBRARIES kiln_test_allocations)

@@ -1,0 +1,1 @@
+kiln_add_test(train_test SOURCES layers_test.cc optimizers_test.cc LIBRARIES kiln_test_allocations)
