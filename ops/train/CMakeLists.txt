@@ -6,6 +6,7 @@ target_sources(kiln PRIVATE
   moving_average.cc
   optimizer.cc
   optimizers.cc
+  row_updates.cc
   schedules.cc
   support.cc
 )

@@ -4,12 +4,10 @@
 #include <utility>
 
 #include "kiln/operators.h"
-#include "kiln/ops/array.h"
-#include "kiln/ops/math.h"
-#include "kiln/ops/reductions.h"
 #include "kiln/ops/scatter.h"
 #include "kiln/ops/state.h"
 #include "ops/builder.h"
+#include "ops/train/row_updates.h"
 #include "ops/train/support.h"
 
 namespace kiln::train {
@@ -43,56 +41,27 @@ class Scalars {
   std::map<DType, std::vector<Output>> converted_;
 };
 
-// A rule that is not linear must see each row's whole gradient at once.
-VariableGradient without_repeats(const VariableGradient& item) {
-  if (!item.rows) return item;
-  const ops::UniqueResult unique = ops::unique(item.rows);
-  return {item.variable, ops::unsorted_segment_sum(item.gradient, unique.idx, ops::size(unique.y)),
-          unique.y};
-}
-
 struct Rule {
-  const char* op;  // Its dense form for reference variables.
+  const char* op;  // For a dense gradient and a reference variable.
+  RowRule on_rows = nullptr;
   std::vector<Variable> slots{};
   std::vector<Output> scalars{};
   std::size_t scalars_after_gradient = 0;
   Attrs attrs{};
 };
 
-Operation apply(const Rule& rule, const VariableGradient& given) {
-  const VariableGradient item = without_repeats(given);
+Operation apply(const Rule& rule, const VariableGradient& item) {
+  if (item.rows && rule.on_rows != nullptr) {
+    return update_rows(rule.on_rows, item, rule.slots, rule.scalars);
+  }
   std::vector<Output> inputs = {item.variable};
   inputs.insert(inputs.end(), rule.slots.begin(), rule.slots.end());
-  const auto after = rule.scalars.end() - static_cast<std::ptrdiff_t>(rule.scalars_after_gradient);
-  inputs.insert(inputs.end(), rule.scalars.begin(), after);
-  inputs.push_back(item.gradient);
-  if (item.rows) inputs.push_back(item.rows);
-  inputs.insert(inputs.end(), after, rule.scalars.end());
-
-  const std::string type = cat(is_resource_variable(item.variable) ? "Resource" : "",
-                               item.rows ? "Sparse" : "", rule.op);
+  inputs.insert(inputs.end(), rule.scalars.begin(), rule.scalars.end());
+  inputs.insert(inputs.end() - static_cast<std::ptrdiff_t>(rule.scalars_after_gradient),
+                to_dense(item));
+  const std::string type = cat(is_resource_variable(item.variable) ? "Resource" : "", rule.op);
   return add_op(type, inputs, rule.attrs, cat("update_", item.variable.op().name(), "/", type),
                 Location::here());
-}
-
-// TensorFlow has no op for this. The scalars are those of ApplyAdam. Each repeat of a row computes
-// and writes the same values, so no shape depends on how many rows are distinct.
-Operation lazy_adam(const Rule& rule, const VariableGradient& item) {
-  const std::vector<Output>& scalars = rule.scalars;
-  const Output step = scalars[2] * ops::sqrt(1 - scalars[1]) / (1 - scalars[0]);
-  const Output first_seen = ops::unique(item.rows).idx;
-  const Output g = ops::gather(
-      ops::unsorted_segment_sum(item.gradient, first_seen, ops::size(item.rows)), first_seen);
-  const auto decayed = [&](const Variable& slot, const Output& beta, const Output& value) {
-    return (ops::gather(slot, item.rows) * beta) + (value * (1 - beta));
-  };
-  const Output m = decayed(rule.slots[0], scalars[3], g);
-  const Output v = decayed(rule.slots[1], scalars[4], ops::square(g));
-  const Output rows =
-      ops::gather(item.variable, item.rows) - (step * m / (ops::sqrt(v) + scalars[5]));
-  return ops::group({ops::scatter_update(rule.slots[0], item.rows, m),
-                     ops::scatter_update(rule.slots[1], item.rows, v),
-                     ops::scatter_update(item.variable, item.rows, rows)});
 }
 
 }  // namespace
@@ -122,6 +91,7 @@ std::vector<Operation> Momentum::add_updates(const std::vector<VariableGradient>
   std::vector<Operation> updates;
   for (const VariableGradient& item : gradients) {
     updates.push_back(apply({.op = "ApplyMomentum",
+                             .on_rows = options_.use_nesterov ? nesterov_rows : momentum_rows,
                              .slots = {slot(item.variable, "momentum")},
                              .scalars = scalars.like(item.variable),
                              .scalars_after_gradient = 1,
@@ -153,11 +123,11 @@ std::vector<Operation> Adam::add_updates(const std::vector<VariableGradient>& gr
                      {"epsilon", options_.epsilon}};
   std::vector<Operation> updates;
   for (const VariableGradient& item : gradients) {
-    const Rule rule = {.op = "ApplyAdam",
-                       .slots = {slot(item.variable, "m"), slot(item.variable, "v")},
-                       .scalars = scalars.like(item.variable)};
-    updates.push_back(item.rows && options_.lazy ? lazy_adam(rule, item)
-                                                 : apply(rule, {item.variable, to_dense(item)}));
+    updates.push_back(apply({.op = "ApplyAdam",
+                             .on_rows = options_.lazy ? adam_rows : nullptr,
+                             .slots = {slot(item.variable, "m"), slot(item.variable, "v")},
+                             .scalars = scalars.like(item.variable)},
+                            item));
   }
   const ControlDependencies after(graph, updates);
   return {ops::assign(power1, power1 * beta1), ops::assign(power2, power2 * beta2)};
@@ -178,6 +148,7 @@ std::vector<Operation> RMSProp::add_updates(const std::vector<VariableGradient>&
     if (options_.centered) slots.insert(slots.begin(), slot(item.variable, "mg"));
     slots.push_back(slot(item.variable, "momentum"));
     updates.push_back(apply({.op = options_.centered ? "ApplyCenteredRMSProp" : "ApplyRMSProp",
+                             .on_rows = rms_prop_rows,
                              .slots = slots,
                              .scalars = scalars.like(item.variable)},
                             item));
@@ -197,6 +168,7 @@ std::vector<Operation> Adagrad::add_updates(const std::vector<VariableGradient>&
   for (const VariableGradient& item : gradients) {
     updates.push_back(
         apply({.op = "ApplyAdagrad",
+               .on_rows = adagrad_rows,
                .slots = {slot(item.variable, "accumulator", options_.initial_accumulator_value)},
                .scalars = scalars.like(item.variable)},
               item));

@@ -1,5 +1,5 @@
 /// \file
-/// Optimizers with the formulas of TensorFlow 1's `tf.train`, each as one fused kernel a variable.
+/// Optimizers with the formulas of TensorFlow 1's `tf.train`. A dense update is one fused kernel.
 ///
 /// A hyperparameter that is an Operand may be a number or a scalar tensor, such as a placeholder or
 /// a schedule. A sparse gradient changes only its own rows; for Adam, see AdamOptions::lazy.

@@ -60,8 +60,9 @@ struct Problem {
 
 void expect_no_allocation(Session& session, const Problem& problem, const Operation& update) {
   Step step = session.prepare({.feeds = {problem.ids}, .targets = {update}});
-  const std::vector<Tensor> batches = {rows_of({0, 1, 2}), rows_of({3, 3, 3}), rows_of({1, 2, 1})};
-  for (const Tensor& rows : batches) step({rows});
+  for (int warm_up = 0; warm_up < 3; ++warm_up) step({rows_of({0, 1, 2})});
+  // The same shape, with other numbers of distinct rows.
+  const std::vector<Tensor> batches = {rows_of({3, 3, 3}), rows_of({1, 2, 1})};
   const AllocationCounter allocations;
   for (const Tensor& rows : batches) step({rows});
   EXPECT_EQ(allocations.count(), 0);

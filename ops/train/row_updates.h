@@ -1,0 +1,35 @@
+// The optimizers' rules for sparse gradients, in public ops.
+//
+// TensorFlow hands the distinct rows to a SparseApply op. Their number changes with each batch, so
+// every step would plan, and allocate. Here no shape depends on it: each repeat of a row computes
+// the same values from the row's whole gradient.
+#pragma once
+
+#include <vector>
+
+#include "kiln/train/optimizer.h"
+
+namespace kiln::train {
+
+// Replaces the rows in `slots` with their new values, and returns what to subtract from those of
+// the variable. Slots and scalars are in the order of the rule's Apply op.
+using RowRule = Output (*)(const Output& gradient, std::vector<Output>& slots,
+                           const std::vector<Output>& scalars);
+
+Output momentum_rows(const Output& gradient, std::vector<Output>& slots,
+                     const std::vector<Output>& scalars);
+Output nesterov_rows(const Output& gradient, std::vector<Output>& slots,
+                     const std::vector<Output>& scalars);
+Output adam_rows(const Output& gradient, std::vector<Output>& slots,
+                 const std::vector<Output>& scalars);
+// Centered if there are three slots.
+Output rms_prop_rows(const Output& gradient, std::vector<Output>& slots,
+                     const std::vector<Output>& scalars);
+Output adagrad_rows(const Output& gradient, std::vector<Output>& slots,
+                    const std::vector<Output>& scalars);
+
+// A node that applies `rule` to the rows that `item` names.
+Operation update_rows(RowRule rule, const VariableGradient& item,
+                      const std::vector<Variable>& slots, const std::vector<Output>& scalars);
+
+}  // namespace kiln::train
