@@ -36,10 +36,18 @@ struct Member {
   bool used = false;
 };
 
+// Nothing consumes an assignment, and a sound graph has a few for each variable.
+bool is_early_write(const Node& node, absl::flat_hash_map<const Node*, int>& writes) {
+  constexpr int kUsualWrites = 5;
+  return node.op->name.starts_with("Assign") && !node.inputs.empty() &&
+         ++writes[node.inputs[0].node] <= kUsualWrites;
+}
+
 std::vector<Member> find_members(const Nodes& nodes) {
   std::vector<Member> members;
   absl::flat_hash_map<std::pair<int, std::string_view>, int> ids;
   absl::flat_hash_map<const Node*, std::vector<int>> paths;
+  absl::flat_hash_map<const Node*, int> writes;
   for (const Node* node : nodes) {
     std::vector<int> path;
     for_each_part(node->name, [&](std::string_view part, std::string_view name) {
@@ -56,6 +64,7 @@ std::vector<Member> find_members(const Nodes& nodes) {
     };
     for (const Edge& input : node->inputs) use(input.node);
     for (const Node* control : node->controls) use(control);
+    if (is_early_write(*node, writes)) members[path.back()].used = true;
     paths[node] = std::move(path);
   }
   return members;
@@ -103,7 +112,9 @@ std::string_view scope_of(std::string_view name) {
 std::vector<Family> find_families(const Nodes& nodes) {
   constexpr std::int64_t kLarge = 100;
   absl::flat_hash_map<std::pair<int, std::string_view>, Family> by_stem;
+  const auto savers = find_savers(nodes);
   for (const Member& member : find_members(nodes)) {
+    if (savers.contains(scope_of(member.name))) continue;  // It has nodes for each variable.
     Family& family = by_stem[{member.parent, without_suffix(member.part)}];
     const auto rank = [](std::string_view name) { return std::pair(name.size(), name); };
     if (family.members++ == 0 || rank(member.name) < rank(family.first)) family.first = member.name;

@@ -2,6 +2,7 @@
 #include "tools/kiln/inspect.h"
 
 #include <absl/container/flat_hash_set.h>
+#include <absl/strings/ascii.h>
 
 #include <algorithm>
 #include <iostream>
@@ -77,7 +78,7 @@ std::vector<Edge> find_inputs(const Subject& subject) {
                              (op != "Placeholder" || node->name.ends_with("saver_filename"));
     if (op.starts_with("Placeholder") && !node->outputs.empty() && !is_filename)
       inputs.push_back({node, 0});
-    if (!node->runnable() || op.starts_with("Assign") || op == "Identity") continue;
+    if (!node->runnable()) continue;
     for (const Edge& input : node->inputs) {
       const std::string& source = input.node->op->name;
       const bool supplies = source.starts_with("IteratorGetNext") ||
@@ -89,35 +90,46 @@ std::vector<Edge> find_inputs(const Subject& subject) {
   return inputs;
 }
 
-bool is_training_or_upkeep(const Node& node) {
-  const std::string& op = node.op->name;
-  const std::string stem = "/" + without_suffixes(node.name);
-  return node.op->traits.returns_variable || op.starts_with("Restore") ||
-         op == "IsVariableInitialized" || op == "VarIsInitializedOp" || op == "Switch" ||
-         op == "Merge" || op == "NextIteration" || stem.find("/gradients/") != std::string::npos ||
-         stem.find("/Initializer/") != std::string::npos ||
-         stem.find("/report_uninitialized_variables/") != std::string::npos;
+bool name_has(std::string_view name, std::initializer_list<std::string_view> words) {
+  const std::string lower = absl::AsciiStrToLower(cat("/", without_suffixes(name)));
+  return std::ranges::any_of(
+      words, [&](std::string_view word) { return lower.find(word) != std::string::npos; });
 }
 
-// The numeric tensors that the model computes and nothing in it consumes, other than summaries.
+// What trains, saves, checks or logs a model, and so is not part of what it computes.
+bool is_upkeep(const Node& node) {
+  const std::string& op = node.op->name;
+  return node.op->traits.returns_variable || op.starts_with("Restore") || op.ends_with("Summary") ||
+         op == "IsVariableInitialized" || op == "VarIsInitializedOp" ||
+         name_has(node.name, {"/gradients/", "/initializer/", "/report_uninitialized", "/assert"});
+}
+
+bool could_be_output(const Node& node) {
+  const std::string& op = node.op->name;
+  return !node.inputs.empty() && !is_upkeep(node) && op != "Shape" && op != "Switch" &&
+         op != "Merge" && op != "NextIteration";
+}
+
+// The numeric tensors that the model computes and does not consume, or names as its results.
 std::vector<Edge> find_likely_outputs(const Nodes& nodes) {
   NodeSet consumed;
   for (const Node* node : nodes) {
-    if (node->op->name.ends_with("Summary")) continue;
+    if (is_upkeep(*node) && !node->op->traits.returns_variable) continue;
     for (const Edge& input : node->inputs) consumed.insert(input.node);
     consumed.insert(node->controls.begin(), node->controls.end());
   }
   std::vector<Edge> outputs;
   NodeSet computed;  // From more than constants and variables.
+  const auto is_computed = [&](const Edge& input) { return computed.contains(input.node); };
   for (const Node* node : nodes) {
-    const bool is_source =
-        node->op->traits.feedable || !node->runnable() || node->op->traits.stateful;
-    if (!is_source && std::ranges::none_of(node->inputs, [&](const Edge& input) {
-          return computed.contains(input.node);
-        }))
+    if (is_upkeep(*node)) continue;
+    if (!node->op->traits.feedable && node->runnable() &&
+        std::ranges::none_of(node->inputs, is_computed))
       continue;
     computed.insert(node);
-    if (consumed.contains(node) || node->inputs.empty() || is_training_or_upkeep(*node)) continue;
+    const bool named_as_result = scope_of(node->name).empty() &&
+                                 name_has(node->name, {"output", "predict", "logits", "softmax"});
+    if (!could_be_output(*node) || (consumed.contains(node) && !named_as_result)) continue;
     for (int i = 0; i < std::ssize(node->outputs); ++i) {
       if (is_supported(node->outputs[i]->dtype)) outputs.push_back({node, i});
     }
