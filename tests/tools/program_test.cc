@@ -1,0 +1,141 @@
+// The kiln program, as a shell runs it. KILN_PROGRAM gives its path.
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "kiln/io.h"
+#include "kiln/kiln.h"
+#include "tests/io/files.h"
+
+namespace kiln::test {
+namespace {
+
+using Json = nlohmann::json;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+class Program : public FolderTest {
+ protected:
+  void SetUp() override {
+    ASSERT_NE(std::getenv("KILN_PROGRAM"), nullptr);
+    std::filesystem::create_directory_symlink(std::filesystem::absolute(fixture("")), at("models"));
+    write_npy(at("x.npy"), Tensor::full<double>({1, 4}, 1));
+  }
+
+  // Runs it in the test's folder, and returns what it printed: on standard error, if it fails.
+  std::string kiln(const std::string& arguments, int expected_status = 0) const {
+    const std::string command =
+        "cd '" + at("").string() + "' && \"$KILN_PROGRAM\" " + arguments + " >out 2>err";
+    const int status = std::system(command.c_str());
+    EXPECT_EQ(WEXITSTATUS(status), expected_status) << arguments << '\n' << bytes_in(at("err"));
+    return bytes_in(at(expected_status == 0 ? "out" : "err"));
+  }
+  Tensor array(const char* name) const { return read_npy(at(name)); }
+};
+
+Tensor row(float first, float second) { return Tensor::of<float>({1, 2}, {first, second}); }
+
+TEST_F(Program, ConvertsFeedsAndWritesOrPrintsFetches) {
+  EXPECT_THAT(kiln("run --feed x=x.npy models/renamed --fetch y:0=y.npy --fetch b"),
+              AllOf(HasSubstr("b = "), HasSubstr("20")));
+  EXPECT_EQ(array("y.npy"), row(22, 36));
+}
+
+TEST_F(Program, TrainsSavesAndFreezes) {
+  kiln("run models/renamed --target step --steps 3 --save out.d/model");
+  kiln("freeze models/renamed --checkpoint out.d --fetch y -o frozen.pb");
+  kiln("run frozen.pb --feed x=x.npy --fetch y=y.npy");
+  EXPECT_EQ(array("y.npy"), row(25, 39));
+}
+
+TEST_F(Program, CallsASignature) {
+  const std::string call =
+      "run models/saved_model_1 --signature serving_default --feed features=x.npy";
+  EXPECT_THAT(kiln(call), HasSubstr("scores = "));
+  kiln(call + " --fetch scores=y.npy");
+  EXPECT_EQ(array("y.npy"), row(22, 36));
+}
+
+TEST_F(Program, Differentiates) {
+  kiln("run models/sharded --feed x=x.npy --gradient-of y --wrt x=dx.npy w=dw.npy");
+  EXPECT_EQ(array("dx.npy"), Tensor::of<float>({1, 4}, {1, 5, 9, 13}));
+  EXPECT_EQ(array("dw.npy"), Tensor::full<float>({4, 2}, 1));
+}
+
+TEST_F(Program, TakesAndWritesImages) {
+  const Graph graph;
+  ops::subtract(255.0f,
+                ops::placeholder(graph, DType::kFloat32, {1, kAny, kAny, 3}, {.name = "in"}),
+                {.name = "negative"});
+  export_graph_def(graph, at("model.pb"));
+  write_png(at("grey.png"), Tensor::full<int>({2, 5}, 55));
+  kiln("run model.pb --feed in=grey.png --fetch negative=out.PNG");
+  EXPECT_EQ(read_image(at("out.PNG")), Tensor::full<std::uint8_t>({2, 5, 3}, 200));
+}
+
+TEST_F(Program, TellsFailureFromBadUsage) {
+  EXPECT_THAT(kiln("run missing.pb --fetch y", 1), HasSubstr("missing.pb"));
+  EXPECT_THAT(kiln("run models/renamed --fetch MatMal", 1), HasSubstr("MatMul"));
+  EXPECT_THAT(kiln("run models/leak/early.meta --fetch w", 1), HasSubstr("'w'"));
+  write_npy(at("wide.npy"), Tensor::full<float>({1, 5}, 1));
+  EXPECT_THAT(kiln("run models/renamed --feed x=wide.npy --fetch y", 1),
+              AllOf(HasSubstr("wide.npy"), HasSubstr("'x:0'")));
+  for (const char* usage :
+       {"", "walk", "run", "run m.pb", "run m.pb --fetch y --feed x",
+        "run m.pb --fetch y --steps 0", "run m.pb --wrt x", "bench m.pb --fetch y --threads -1"}) {
+    EXPECT_THAT(kiln(usage, 2), HasSubstr("--help"));
+  }
+  EXPECT_THAT(kiln("run --help"), HasSubstr("Examples"));
+  EXPECT_THAT(kiln("--version"), testing::MatchesRegex("kiln [0-9.]+\n"));
+}
+
+TEST_F(Program, BenchesAndTraces) {
+  const Json report = Json::parse(kiln(
+      "bench models/renamed --feed x=x.npy --fetch y --seconds 0 --json --profile --trace t.json"));
+  EXPECT_EQ(report["steps"], 3);
+  EXPECT_TRUE(report["median_us"].is_number() && report["first_run_us"].is_number());
+  EXPECT_GE(report["peak_bytes"], 8);
+  EXPECT_THAT(Json::parse(bytes_in(at("t.json"))).dump(), HasSubstr("MatMul"));
+}
+
+TEST_F(Program, InspectsAModel) {
+  const Json report = Json::parse(kiln("inspect models/saved_model_1 --json"));
+  EXPECT_EQ(report["inputs"],
+            Json::parse(R"([{"name":"x:0","op":"Placeholder","dtype":"float32","shape":[-1,4]}])"));
+  EXPECT_EQ(report["outputs"].size(), 1);
+  EXPECT_EQ(report["outputs"][0]["name"], "y:0");
+  EXPECT_EQ(report["variables"][0]["bytes"], 32);
+  EXPECT_EQ(report["copies"], 1);
+  EXPECT_THAT(kiln("inspect models/saved_model_1"),
+              AllOf(HasSubstr("features"), HasSubstr("RestoreV2"), Not(HasSubstr("leak"))));
+  EXPECT_THAT(kiln("inspect models/saved_model_1 --fetch y"), HasSubstr("can run every op"));
+}
+
+TEST_F(Program, NamesWhatBloatedAModel) {
+  EXPECT_THAT(
+      kiln("inspect models/leak/late.meta"),
+      AllOf(testing::ContainsRegex("ArgMax to ArgMax_29 .* likely a leak"), HasSubstr("save_1")));
+  const Json growth =
+      Json::parse(kiln("inspect models/leak/early.meta models/leak/late.meta --json"));
+  EXPECT_EQ(growth["names"][0]["name"], "ArgMax");
+  EXPECT_EQ(growth["names"][0]["nodes"], 30);
+
+  const Graph graph;
+  graph.set_warning_handler({});
+  for (int i = 0; i < 3; ++i) import_model(graph, fixture("renamed"));
+  export_meta_graph(graph, at("thrice.meta"));
+  EXPECT_THAT(kiln("inspect thrice.meta"), HasSubstr("3 copies"));
+}
+
+TEST_F(Program, KeepsNamesAsText) {
+  put(at("odd.pbtxt"), R"(node { name: "a\"]\033[2J\377" op: "Odd" })");
+  EXPECT_THAT(kiln("inspect odd.pbtxt"), Not(HasSubstr("\033")));
+  EXPECT_THAT(kiln("inspect odd.pbtxt --dot"),
+              AllOf(HasSubstr(R"(label="a\"])"), Not(HasSubstr("\033"))));
+  EXPECT_TRUE(Json::accept(kiln("inspect odd.pbtxt --json")));
+}
+
+}  // namespace
+}  // namespace kiln::test
