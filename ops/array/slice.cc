@@ -112,13 +112,12 @@ void simplify_strided_slice(Rewriter& rewriter, Instr& instr) {
   drop_if_shape_is_kept(rewriter, instr);
 }
 
+// Not a Pad, which would be planned again whenever `begin` changes.
 void slice_gradient(GradientContext& context) {
-  const Output& input = context.input(0);
-  const Output& before = context.input(1);
-  const Output after =
-      shape_as(input, before.dtype()) - shape_as(context.output(), before.dtype()) - before;
-  context.set(
-      0, reshape_like(ops::pad(context.grad(), ops::stack({before, after}, {.axis = 1})), input));
+  const Output& begin = context.input(1);
+  const Output end = begin + shape_as(context.output(), begin.dtype());
+  context.set(0, add_tensor("StridedSliceGrad", {shape_as(context.input(0), begin.dtype()), begin,
+                                                 end, ops::ones_like(begin), context.grad()}));
 }
 
 Attrs masks_of(const Attrs& attrs) {

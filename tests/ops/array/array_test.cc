@@ -193,8 +193,9 @@ TEST_F(Array, AnIndexThatChangesAllocatesNothing) {
   const Output x = floats({5, 3});
   const Output i = ints({});
   const Output y = x[i] + ops::slice(x, {i, 0}, {1, 3});
+  const Output slope = gradients(y, {x})[0];
   Session session(graph());
-  Step step = session.prepare({.feeds = {x, i}, .fetches = {y}});
+  Step step = session.prepare({.feeds = {x, i}, .fetches = {y, slope}});
   const Tensor rows = numbered(DType::kFloat32, {5, 3});
   const Tensor last = Tensor::scalar(4);
   step({rows, Tensor::scalar(0)});
@@ -203,6 +204,7 @@ TEST_F(Array, AnIndexThatChangesAllocatesNothing) {
   const std::vector<Tensor>& results = step({rows, last});
   EXPECT_EQ(allocations.count(), 0);
   EXPECT_EQ(results[0], Tensor::of<float>({1, 3}, {24, 26, 28}));
+  EXPECT_EQ(results[1].values<float>()[12], 2);
 }
 
 TEST_F(Array, GatherDoesNotCopyAVariable) {
