@@ -1,6 +1,7 @@
 target_sources(kiln PRIVATE
   bilinear.cc
   crop.cc
+  crop_gradients.cc
   image_ops.cc
   nearest.cc
   resample.cc

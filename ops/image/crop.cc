@@ -2,12 +2,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/autodiff/gradient_context.h"
 #include "ops/builder.h"
+#include "ops/image/crop_gradients.h"
 #include "ops/image/image_ops.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
-#include "ops/math/unbroadcast.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -267,36 +266,6 @@ Kernel prepare_boxes_grad(PrepareContext& context) {
 
 void expand_boxes_grad(Rewriter& rewriter, Instr& instr) { expand_in_float32(rewriter, instr, 1); }
 
-// As in TensorFlow, the boxes get the bilinear method's gradient whatever the method.
-void crop_gradient(GradientContext& context) {
-  const Output& image = context.input(0);
-  if (context.needs(0) && kFloats.contains(image.dtype())) {
-    context.set(
-        0, add_tensor("CropAndResizeGradImage",
-                      {context.grad(), context.input(1), context.input(2), shape_tensor(image)},
-                      {{"T", image.dtype()}, {"method", context.attrs().get_string("method")}}));
-  }
-  if (context.needs(1)) {
-    context.set(1, add_tensor("CropAndResizeGradBoxes",
-                              {context.grad(), image, context.input(1), context.input(2)}));
-  }
-}
-
-// The op is the transpose of CropAndResize, so the two gradients are that op and its box gradient.
-void image_grad_gradient(GradientContext& context) {
-  const Output& crops = context.input(0);
-  if (context.needs(0)) {
-    context.set(0,
-                add_tensor("CropAndResize",
-                           {context.grad(), context.input(1), context.input(2), size_tensor(crops)},
-                           {{"method", context.attrs().get_string("method")}}));
-  }
-  if (context.needs(1)) {
-    context.set(1, add_tensor("CropAndResizeGradBoxes",
-                              {crops, context.grad(), context.input(1), context.input(2)}));
-  }
-}
-
 }  // namespace
 
 void register_crop_ops(OpRegistry& registry) {
@@ -315,13 +284,13 @@ void register_crop_ops(OpRegistry& registry) {
                 .defaults = {{"method", "bilinear"}},
                 .infer = infer_image_grad,
                 .prepare = prepare_image_grad,
-                .gradient = image_grad_gradient});
-  // Its gradient is not written, here or in TensorFlow.
+                .gradient = crop_image_grad_gradient});
   registry.add({.name = "CropAndResizeGradBoxes",
                 .inputs = {floats, image, floats, ints},
                 .defaults = {{"method", "bilinear"}},
                 .infer = infer_boxes_grad,
                 .prepare = prepare_boxes_grad,
+                .gradient = crop_boxes_grad_gradient,
                 .rewrites = {.expand = expand_boxes_grad}});
 }
 

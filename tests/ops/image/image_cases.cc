@@ -110,10 +110,8 @@ KILN_OP_CASES(cases) {
       "crop_image_grad",
       {f32({3, 3, 2, 2}), crop_boxes().differentiated(), indices, ints({2, 5, 4, 2})},
       [](In x) { return add_tensor("CropAndResizeGradImage", x.all(), {{"T", DType::kFloat32}}); });
-  cases
-      .add("crop_boxes_grad", {f32({3, 3, 2, 2}), images, crop_boxes(), indices},
-           [](In x) { return add_tensor("CropAndResizeGradBoxes", x.all()); })
-      .skip_gradient();
+  cases.add("crop_boxes_grad", {f32({3, 3, 2, 2}), images, crop_boxes().differentiated(), indices},
+            [](In x) { return add_tensor("CropAndResizeGradBoxes", x.all()); });
   cases
       .add("crop_bad_index", {images, crop_boxes(), ints({0, 2, 1})},
            [](In x) { return ops::crop_and_resize(x[0], x[1], x[2], {2, 2}); })
