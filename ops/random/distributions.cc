@@ -161,19 +161,12 @@ Kernel prepare_truncated(PrepareContext& context) {
   });
 }
 
-// An empty braced list is a scalar's shape, and has no dtype of its own.
-Output shape_operand(const Composite& composite, const Operand& shape) {
-  return composite.tensor(shape, shape_of(shape) == Shape{0} && !kIndices.contains(dtype_of(shape))
-                                     ? DType::kInt32
-                                     : DType::kInvalid);
-}
-
 // The builders add the nodes that TensorFlow 1 adds, in its order, since seeds depend on the count.
 Output add_normal(const char* what, const char* type, const Graph& graph, const Operand& shape,
                   const ops::RandomNormalOptions& options, Location where) {
   const Composite composite(graph, what, {shape, options.mean, options.stddev}, options.name,
                             where);
-  const Output sizes = shape_operand(composite, shape);
+  const Output sizes = composite.tensor(shape, DType::kInt32);
   const Output mean = composite.tensor(options.mean, options.dtype);
   const Output stddev = composite.tensor(options.stddev, options.dtype);
   const Output standard = add_tensor(
@@ -212,7 +205,7 @@ Output random_uniform(const Graph& graph, const Operand& shape, const RandomUnif
   const bool integers = kIndices.contains(options.dtype);
   require(!integers || options.maxval.has_value(), "random_uniform needs a maxval for ",
           options.dtype);
-  const Output sizes = shape_operand(composite, shape);
+  const Output sizes = composite.tensor(shape, DType::kInt32);
   const Output low = composite.tensor(options.minval, options.dtype);
   const Output high = composite.tensor(maxval, options.dtype);
   require(low.dtype() == options.dtype, "random_uniform's minval must be ", options.dtype,

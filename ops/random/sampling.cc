@@ -48,7 +48,8 @@ Kernel multinomial_kernel(PrepareContext& context) {
   const std::int64_t rows = context.shape(0)[0];
   const std::int64_t classes = context.shape(0)[1];
   const std::int64_t samples = context.output_shape(0)[1];
-  const std::uint64_t reserved = kBlocksPerNumber * rows * divide_up(samples, 4) * 4 * kWordsPer<T>;
+  const std::uint64_t reserved =
+      kBlocksPerNumber * rows * divide_up(samples, 4) * 4 * kWordsPer<double>;
   const ScratchBlock scratch =
       context.reserve_worker_scratch(byte_size(DType::kFloat64, {classes}));
   return [=, source = RandomSource(context)](RunContext& run) {

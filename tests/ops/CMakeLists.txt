@@ -1,6 +1,8 @@
 add_subdirectory(array)
 add_subdirectory(kernels)
 add_subdirectory(math)
+add_subdirectory(nn)
+add_subdirectory(random)
 if(TARGET kiln_io)
   include(table.cmake)
 endif()

@@ -93,16 +93,25 @@ KILN_OP_CASES(cases) {
   cases.add("max_grad_takes_first_of_ties",
             {Tensor::full<float>({1, 3, 4, 2}, 1), pooled, f32({1, 2, 3, 2})},
             [=](In x) { return add_tensor("MaxPoolGrad", x.all(), overlapping); });
-  cases.add("max_grad_grad", {spread({1, 3, 4, 2}), pooled, f32({1, 3, 4, 2})},
-            [=](In x) { return add_tensor("MaxPoolGradGrad", x.all(), overlapping); });
+  // TensorFlow finds the largest values by comparing with orig_output, so it needs the true one.
+  const Builder with_true_output = [=](In x) {
+    return add_tensor("MaxPoolGradGrad", {x[0], add_tensor("MaxPool", {x[0]}, overlapping), x[2]},
+                      overlapping);
+  };
+  cases
+      .add("max_grad_grad", {spread({1, 3, 4, 2}), pooled, f32({1, 3, 4, 2})},
+           [=](In x) { return add_tensor("MaxPoolGradGrad", x.all(), overlapping); })
+      .same_as(with_true_output);
   cases.add(
       "max_grad_v2",
       {spread({1, 3, 4, 2}), pooled, f32({1, 2, 3, 2}), ints({1, 2, 2, 1}), ints({1, 1, 1, 1})},
       [](In x) { return add_tensor("MaxPoolGradV2", x.all(), {{"padding", "VALID"}}); });
-  cases.add(
-      "max_grad_grad_v2",
-      {spread({1, 3, 4, 2}), pooled, f32({1, 3, 4, 2}), ints({1, 2, 2, 1}), ints({1, 1, 1, 1})},
-      [](In x) { return add_tensor("MaxPoolGradGradV2", x.all(), {{"padding", "VALID"}}); });
+  cases
+      .add(
+          "max_grad_grad_v2",
+          {spread({1, 3, 4, 2}), pooled, f32({1, 3, 4, 2}), ints({1, 2, 2, 1}), ints({1, 1, 1, 1})},
+          [](In x) { return add_tensor("MaxPoolGradGradV2", x.all(), {{"padding", "VALID"}}); })
+      .same_as(with_true_output);
   cases.add("max_grad_then_relu_grad",
             {f32({1, 3, 4, 2}, -2, 1).distinct(), pooled, f32({1, 2, 3, 2})}, [=](In x) {
               return add_tensor("ReluGrad",
