@@ -132,9 +132,9 @@ void simplify_matmul(Rewriter& rewriter, Instr& instr) {
     rewriter.replace(result, rewriter.add("Reshape", {row, rewriter.ints({shape[0], 1})}));
     return;
   }
-  const bool absorbed_a = absorb_transpose(a, transposed.a);
-  const bool absorbed_b = absorb_transpose(b, transposed.b);
-  if (absorbed_a || absorbed_b) {
+  bool absorbed = false;
+  while (absorb_transpose(a, transposed.a) || absorb_transpose(b, transposed.b)) absorbed = true;
+  if (absorbed) {
     rewriter.replace(result, rewriter.add(type, {a, b}, transposed.attrs(type)));
   }
 }

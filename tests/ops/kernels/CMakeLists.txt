@@ -1,7 +1,7 @@
 kiln_add_test(isa_test SOURCES isa_test.cc)
 kiln_add_test(math_loops_test SOURCES math_loops_test.cc)
 kiln_add_test(nn_kernels_test SOURCES nn_kernels_test.cc)
-kiln_add_test(product_test SOURCES product_test.cc)
+kiln_add_test(tile_test SOURCES tile_test.cc)
 
 get_property(isas GLOBAL PROPERTY KILN_ISAS)
 foreach(isa IN LISTS isas)

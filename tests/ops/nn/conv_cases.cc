@@ -17,6 +17,9 @@ OpCase& add_conv(Cases& cases, const std::string& name, const Input& image, cons
   return cases.add(name, {image, filter}, [=](In x) { return ops::conv2d(x[0], x[1], options); });
 }
 
+Output channels_last(const Output& x) { return ops::transpose(x, {0, 2, 3, 1}); }
+Output channels_first(const Output& x) { return ops::transpose(x, {0, 3, 1, 2}); }
+
 Output same_conv(In x) { return ops::conv2d(x[0], x[1], {.padding = kSame}); }
 
 }  // namespace
@@ -30,7 +33,11 @@ KILN_OP_CASES(cases) {
   add_conv(cases, "explicit", image, filter,
            {.strides = 2, .explicit_paddings = ExplicitPadding{3, 0, 1, 2}});
   add_conv(cases, "nchw", f32({1, 2, 5, 4}), filter,
-           {.strides = {2, 1}, .padding = kSame, .data_format = kNCHW});
+           {.strides = {2, 1}, .padding = kSame, .data_format = kNCHW})
+      .same_as([](In x) {
+        return channels_first(
+            ops::conv2d(channels_last(x[0]), x[1], {.strides = {2, 1}, .padding = kSame}));
+      });
   add_conv(cases, "pointwise_strided", image, f32({1, 1, 2, 3}), {.strides = 2});
   add_conv(cases, "grouped", f32({1, 3, 3, 4}), f32({2, 2, 2, 6}));
   add_conv(cases, "float64", f64({1, 4, 4, 2}), f64({2, 2, 2, 2}), {.padding = kSame});
@@ -44,8 +51,13 @@ KILN_OP_CASES(cases) {
 
   cases.add("conv1d", {f32({2, 7, 2}), f32({3, 2, 3})},
             [](In x) { return ops::conv1d(x[0], x[1], {.stride = 2, .padding = kSame}); });
-  cases.add("conv1d_ncw", {f32({1, 2, 7}), f32({2, 2, 3})},
-            [](In x) { return ops::conv1d(x[0], x[1], {.data_format = kNCHW, .dilation = 2}); });
+  cases
+      .add("conv1d_ncw", {f32({1, 2, 7}), f32({2, 2, 3})},
+           [](In x) { return ops::conv1d(x[0], x[1], {.data_format = kNCHW, .dilation = 2}); })
+      .same_as([](In x) {
+        return ops::matrix_transpose(
+            ops::conv1d(ops::matrix_transpose(x[0]), x[1], {.dilation = 2}));
+      });
   cases.add("atrous", {image, filter}, [](In x) { return ops::atrous_conv2d(x[0], x[1], 2); });
 }
 
@@ -58,13 +70,26 @@ KILN_OP_CASES(cases) {
   cases.add("depthwise_multiplier", {image, f32({2, 3, 3, 2})}, depthwise);
   cases.add("depthwise_large_multiplier", {f32({1, 3, 3, 2}), f32({2, 2, 2, 8})}, depthwise);
   cases.add("depthwise_channels_differ", {image, f32({2, 2, 1, 3})}, depthwise).fails("channels");
+  // TensorFlow's depthwise kernel ignores dilations, so it gets a filter with holes.
+  cases
+      .add("depthwise_dilated", {image, f32({2, 1, 3, 1})},
+           [](In x) {
+             return ops::depthwise_conv2d(x[0], x[1], {.padding = kSame, .dilations = 2});
+           })
+      .same_as([](In x) {
+        const Output holed = ops::gather(x[1], {0, 0, 1}) *
+                             ops::reshape(ops::constant(x.graph(), {1.0, 0.0, 1.0}), {3, 1, 1, 1});
+        return ops::depthwise_conv2d(x[0], holed, {.padding = kSame});
+      });
   cases.add("separable", {image, f32({2, 2, 3, 2}), f32({1, 1, 6, 2})},
             [](In x) { return ops::separable_conv2d(x[0], x[1], x[2]); });
-  cases.add("depthwise_gradients", {image, f32({2, 2, 3, 2}), f32({2, 3, 4, 6})}, [](In x) {
-    const Attrs attrs = window_attrs(1, Padding::kValid, DataFormat::kNHWC);
-    return Results{
-        add_tensor("DepthwiseConv2dNativeBackpropInput", {{2, 4, 5, 3}, x[1], x[2]}, attrs),
-        add_tensor("DepthwiseConv2dNativeBackpropFilter", {x[0], {2, 2, 3, 2}, x[2]}, attrs)};
+  const Attrs valid = window_attrs(1, Padding::kValid, DataFormat::kNHWC);
+  const Input gradient = f32({2, 3, 4, 6});
+  cases.add("depthwise_input_gradient", {f32({2, 2, 3, 2}), gradient}, [=](In x) {
+    return add_tensor("DepthwiseConv2dNativeBackpropInput", {{2, 4, 5, 3}, x[0], x[1]}, valid);
+  });
+  cases.add("depthwise_filter_gradient", {image, gradient}, [=](In x) {
+    return add_tensor("DepthwiseConv2dNativeBackpropFilter", {x[0], {2, 2, 3, 2}, x[1]}, valid);
   });
 }
 
@@ -79,7 +104,9 @@ KILN_OP_CASES(cases) {
   transposed("same", small, {1, 6, 3, 2}, {.strides = 2, .padding = kSame}).second_order();
   transposed("gaps", small, {1, 12, 7, 2}, {.strides = 4});
   transposed("two_sizes", small, {5, 4}, {});
-  transposed("nchw", f32({1, 3, 3, 2}), {1, 2, 5, 4}, {.data_format = kNCHW});
+  transposed("nchw", f32({1, 3, 3, 2}), {1, 2, 5, 4}, {.data_format = kNCHW}).same_as([](In x) {
+    return channels_first(ops::conv2d_transpose(channels_last(x[0]), x[1], {1, 5, 4, 2}));
+  });
   transposed("wrong_size", small, {1, 9, 9, 2}, {}).fails("out_backprop");
   cases.add("transpose_bias_relu", {small, filter.constant(), f32({2})}, [](In x) {
     return ops::relu(ops::conv2d_transpose(x[0], x[1], {1, 12, 7, 2}, {.strides = 4}) + x[2]);
