@@ -161,6 +161,7 @@ std::string Change::claim_scope_name(std::string_view name) {
 
 const Node* Change::add_node(NodeSpec spec) {
   const ScopeState scope = store_->scopes().current();
+  for (Edge& input : spec.inputs) input = as_seen_from(scope.region, input);
   Node node{.op = spec.op,
             .name = std::string(spec.name.empty() ? spec.op->name : spec.name),
             .inputs = {spec.inputs.begin(), spec.inputs.end()},
@@ -186,7 +187,8 @@ const Node* Change::add_node(NodeSpec spec) {
   store_node(std::move(node), outputs);
   check_limits();
   const Node* added = &store_->nodes_.back();
-  if (Region* region = scope.region) {
+  // A gradient in a scratch adds nodes to the graph's regions, which must not list them.
+  if (Region* region = scope.region; region != nullptr && region->in_scratch == added->in_scratch) {
     on_rollback([region, keep = region->shared_from_this(), count = region->nodes.size()] {
       region->nodes.resize(count);
     });

@@ -23,10 +23,12 @@ struct Region : AttrObject, std::enable_shared_from_this<Region> {
   struct Capture {
     Edge edge;
     int input = 0;
+    bool written = false;  // Whether this region writes it.
   };
 
   const Region* parent = nullptr;
   int depth = 1;
+  bool in_scratch = false;
   // Its own, without those of regions inside it. A gradient may add more, under the store's lock.
   std::vector<const Node*> nodes;
   std::vector<Edge> params;

@@ -1,5 +1,7 @@
 #include "runtime/plan/defer.h"
 
+#include <algorithm>
+
 #include "runtime/graph/signature.h"
 #include "runtime/plan/fold.h"
 #include "runtime/plan/planner.h"
@@ -54,7 +56,7 @@ Kernel prepare_deferred(PrepareContext& context) {
 
 const OpDef& deferred_op() {
   static const OpDef* const op = new OpDef{.name = "_PlannedInRun",
-                                           .inputs = {mixed_list("T").used_as(Param::Use::kTensor)},
+                                           .inputs = {mixed_list("T").used_as(Param::Use::kTensor).or_tensor_list()},
                                            .traits = {.internal = true},
                                            .prepare = prepare_deferred};
   return *op;
@@ -97,9 +99,17 @@ void defer(Program& program, Instr& instr) {
 
 std::vector<int> inputs_changed_in_place(const Instr& instr) {
   const int count = static_cast<int>(instr.inputs.size());
-  if (!instr.deferred) return updated_inputs(*instr.op, *instr.attrs, count);
-  const auto original = instr.attrs->get_object<Original>("original");
-  return updated_inputs(*original->op, original->attrs, count);
+  const auto original = instr.deferred ? instr.attrs->get_object<Original>("original") : nullptr;
+  std::vector<int> changed = original ? updated_inputs(*original->op, original->attrs, count)
+                                      : updated_inputs(*instr.op, *instr.attrs, count);
+  // An op that gives a list makes it out of one that it takes.
+  const auto is_list = [](const Value* value) { return value->info.kind == TensorInfo::Kind::kList; };
+  if (std::any_of(instr.outputs.begin(), instr.outputs.end(), is_list)) {
+    for (int i = 0; i < count; ++i) {
+      if (is_list(instr.inputs[i])) changed.push_back(i);
+    }
+  }
+  return changed;
 }
 
 }  // namespace kiln

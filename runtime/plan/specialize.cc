@@ -6,6 +6,7 @@
 #include <array>
 #include <memory>
 
+#include "runtime/graph/region.h"
 #include "runtime/graph/signature.h"
 #include "runtime/plan/prune.h"
 
@@ -71,6 +72,7 @@ class Specializer {
 
   std::vector<VariableUse> run() {
     find_written_variables();
+    find_recalls();
     for (const PlanRequest::Input& input : request_.inputs) bind_input(input);
     states_.reserve(graph_.nodes.size());
     for (const Node* node : graph_.nodes) add_node(*node);
@@ -109,6 +111,34 @@ class Specializer {
       if (overwritten_input(*node->op) >= 0) written.push_back(overwritten_input(*node->op));
       for (const int index : written) written_.insert(variable_behind(node->inputs[index]));
     }
+  }
+
+  static bool is_recall(const Node& node) {
+    return node.op->traits.internal && node.attrs.has(Recalled::kAttr);
+  }
+
+  void find_recalls() {
+    for (const Node* node : graph_.nodes) {
+      if (!is_recall(*node)) continue;
+      const auto recalled = node->attrs.get_object<Recalled>(Recalled::kAttr);
+      std::shared_ptr<Recalls>& recalls = recalls_[recalled->holder];
+      if (!recalls) recalls = std::make_shared<Recalls>();
+      recall_index_[node] = recalled->holder->outputs.size() + recalls->edges.size();
+      recalls->edges.push_back(recalled->edge);
+    }
+  }
+
+  const Attrs* attrs_with_recalls(const Node& node) {
+    const auto recalls = recalls_.find(&node);
+    if (recalls == recalls_.end()) return &node.attrs;
+    return program_.keep(Attrs(node.attrs).set(Recalls::kAttr, recalls->second));
+  }
+
+  void bind_recall(const Node& node) {
+    const Node* holder = node.attrs.get_object<Recalled>(Recalled::kAttr)->holder;
+    const auto state = states_.find(holder);
+    if (state == states_.end()) fail("the gradient needs ", holder->describe(), " to run, but it is fed");
+    bindings_.push_back(bindings_[state->second.first + recall_index_.at(&node)]);
   }
 
   Binding add_variable(const Node* node, const TensorInfo& info, std::uint64_t identity,
@@ -209,6 +239,8 @@ class Specializer {
       bindings_.push_back(add_variable(&node, {.dtype = node.outputs[0]->dtype, .shape = shape},
                                        written_.contains(&node) ? 0 : node.serial, initialized));
       bindings_.back().guard = program_.barrier(pending.after);
+    } else if (is_recall(node)) {
+      bind_recall(node);
     } else if (traits.forwards_inputs && !traits.feedable) {
       forward(pending);
     } else if (const int index = overwritten_input(*node.op); index >= 0) {
@@ -289,7 +321,7 @@ class Specializer {
     }
     Value* guard = program_.barrier(std::move(pending.after));
     const std::vector<Value*> results =
-        program_.add(*node.op, &node.attrs, std::move(inputs), {guard}, &node);
+        program_.add(*node.op, attrs_with_recalls(node), std::move(inputs), {guard}, &node);
 
     if (node.op->traits.returns_variable)
       bindings_.push_back({.variable = pending.inputs[0].variable});
@@ -308,6 +340,8 @@ class Specializer {
   Program& program_;
   const PrunedGraph graph_;
   absl::flat_hash_set<const Node*> written_;
+  absl::flat_hash_map<const Node*, std::shared_ptr<Recalls>> recalls_;  // By holder.
+  absl::flat_hash_map<const Node*, std::size_t> recall_index_;  // Among the holder's results.
   std::vector<Binding> inputs_;
   std::vector<Binding> bindings_;
   absl::flat_hash_map<const Node*, NodeState> states_;

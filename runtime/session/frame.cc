@@ -193,7 +193,8 @@ Tensor RunContext::take_input(int index) {
 void RunContext::set_output(int index, Tensor value) {
   const TensorInfo& info = frame_->plan_.ports[step_->first_port + step_->input_count + index].info;
   const bool is_list = info.kind == TensorInfo::Kind::kList;
-  if (value.has_value() && (value.dtype() != (is_list ? DType::kVariant : info.dtype) ||
+  if (!value.has_value()) throw_uninitialized(nullptr);
+  if ((value.dtype() != (is_list ? DType::kVariant : info.dtype) ||
                             (!is_list && !info.shape.is_compatible_with(value.shape())))) {
     fail("output ", index, " is ", value.dtype(), " ", value.shape(), ", but was declared as ",
          info.dtype, " ", info.shape);

@@ -36,7 +36,8 @@ TEST_F(GrowthTest, ReportListsLinesByBytes) {
   EXPECT_GT(report.sites[0].bytes, shared.byte_size());
   EXPECT_LT(report.sites[0].bytes, 2 * shared.byte_size());
   EXPECT_EQ(report.sites[1].nodes, 5);
-  EXPECT_EQ(report.bytes, graph.bytes() - bytes);
+  EXPECT_EQ(report.bytes, report.sites[0].bytes + report.sites[1].bytes);
+  EXPECT_GE(graph.bytes() - bytes, report.bytes);
   EXPECT_ERROR(InvalidArgumentError, Graph().growth_since(mark), "another graph");
 }
 

@@ -1,0 +1,186 @@
+// If and Case: one of several regions runs.
+#include <algorithm>
+
+#include "kiln/ops/control.h"
+#include "ops/autodiff/accumulate.h"
+#include "ops/builder.h"
+#include "ops/control/control_ops.h"
+#include "ops/control/recall.h"
+#include "ops/control/region_call.h"
+#include "runtime/plan/program.h"
+
+namespace kiln {
+namespace {
+
+using Regions = std::vector<std::shared_ptr<Region>>;
+
+// As in TensorFlow, any tensor can be a predicate: a scalar is true unless it is zero, and any other
+// unless it is empty.
+bool is_true(const Tensor& predicate) {
+  if (predicate.shape().rank() > 0) return predicate.num_elements() > 0;
+  return dispatch<kAllDTypes>(predicate.dtype(), [&]<class T>() { return predicate.item<T>() != T{}; });
+}
+
+std::size_t branch_taken(bool is_case, const Tensor& selector, std::size_t branch_count) {
+  if (!selector.has_value()) throw_uninitialized(nullptr);
+  if (!is_case) return is_true(selector) ? 0 : 1;
+  return std::min(static_cast<std::size_t>(selector.item<std::int32_t>()), branch_count - 1);
+}
+
+void infer_branches(InferContext& context) {
+  if (context.op().name == "Case") with_rank(context.shape(0), 0, "the branch index");
+  const auto branches = regions_of(context.op(), context.attrs());
+  const std::vector<Edge>& first = branches.front()->results;
+  for (const auto& branch : branches) {
+    require(branch->results.size() == first.size(), "one branch gives ", first.size(),
+            " results, but another gives ", branch->results.size());
+  }
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    TensorInfo info = plain(first[i].info());
+    for (const auto& branch : branches) {
+      const TensorInfo& other = branch->results[i].info();
+      if (!same_type(info, other)) {
+        fail("result ", i, " is ", describe(first[i].info()), " in one branch, but ", describe(other),
+             " in another");
+      }
+      info = relax(info, other);
+    }
+    context.add_output(info);
+  }
+}
+
+void refine_branches(InferContext& context, const PlanEnvironment& environment) {
+  auto branches = regions_of(context.op(), context.attrs());
+  if (const Tensor* selector = context.value(0)) {
+    branches = {branches[branch_taken(context.op().name == "Case", *selector, branches.size())]};
+  }
+  std::optional<std::vector<TensorInfo>> common;
+  for (const auto& branch : branches) {
+    const auto results = RegionCall(context, branch, nullptr).infer(environment, {});
+    if (!results) continue;
+    if (!common) common = results;
+    std::ranges::transform(*common, *results, common->begin(), relax);
+  }
+  if (common) {
+    for (const TensorInfo& info : *common) context.add_output(info);
+  } else {
+    infer_branches(context);
+  }
+  for (const Edge& edge : recalls_of(context)) context.add_output(tape_info(edge));
+}
+
+Kernel prepare_branches(PrepareContext& context) {
+  context.sets_own_outputs();
+  std::vector<RegionCall> branches;
+  for (auto& region : regions_of(context.op(), context.attrs())) {
+    branches.emplace_back(context, std::move(region), context.origin());
+  }
+  return [branches = std::move(branches), is_case = context.op().name == "Case",
+          recalls = recalls_of(context),
+          updated = updated_inputs(context.op(), context.attrs(), context.input_count()),
+          &environment = context.environment()](RunContext& run) {
+    auto& state = run.frame().state_of<HolderState>(run.step());
+    state.begin(run, recalls, branches.size());
+    const std::size_t taken = branch_taken(is_case, state.inputs[0], branches.size());
+    state.end(run,
+              branches[taken].run(run, environment, state, state.callees[taken], RegionCall::Params::kShared),
+              updated);
+  };
+}
+
+const Node* add_branches(Change& change, NodeSpec spec, bool is_case, Edge selector,
+                         const Regions& branches) {
+  return is_case ? add_case(change, std::move(spec), selector, branches)
+                 : add_if(change, std::move(spec), selector, branches[0], branches[1]);
+}
+
+// The same choice, among the gradients of the branches.
+void differentiate_branches(GradientContext& context) {
+  const Node& node = differentiable_holder(context);
+  Change change(context.graph(), Location::here(), "add a gradient");
+  const Graph graph = HandleAccess::graph(change.store().shared_from_this());
+  std::vector<Output> result_gradients;
+  result_gradients.reserve(context.output_count());
+  for (int i = 0; i < context.output_count(); ++i) {
+    result_gradients.push_back(context.has_grad(i) ? context.grad(i) : Output());
+  }
+  std::vector<int> wanted;
+  for (int i = 1; i < context.input_count(); ++i) {
+    if (context.needs(i)) wanted.push_back(i);
+  }
+  Regions branches;
+  for (const auto& forward : regions_of(*node.op, node.attrs)) {
+    GradientRegion region(change, node, *forward);
+    const std::vector<Output> found = region.differentiate(context, result_gradients).inputs;
+    std::vector<Output> results;
+    results.reserve(wanted.size());
+    for (const int i : wanted) results.push_back(found[i] ? found[i] : zero_gradient(context.input(i)));
+    branches.push_back(region.builder().finish(edges_in(graph, results)));
+  }
+  const std::vector<Output> gradients =
+      outputs_of(graph, add_branches(change, {.attrs = {{kIsGradient, true}}}, node.op->name == "Case",
+                                     node.inputs[0], branches));
+  for (std::size_t i = 0; i < wanted.size(); ++i) context.set(wanted[i], gradients[i]);
+}
+
+std::vector<Output> build_branches(const char* what, bool is_case, const Output& selector,
+                                   const std::vector<ops::Branch>& branches, const std::string& name,
+                                   Location where) {
+  const UserCode user_code(selector.graph());
+  const Composite composite(what, {selector}, name, where);
+  const Graph& graph = composite.graph();
+  const DType dtype = is_case ? DType::kInt32 : DType::kBool;
+  require(selector.dtype() == dtype && selector.shape().is_compatible_with({}), what, " at ",
+          where.to_string(), " chooses by a scalar of ", dtype, ", not by ", selector.dtype(), " ",
+          selector.shape());
+  Change change(graph, where, what);
+  Regions regions;
+  for (const ops::Branch& branch : branches) {
+    require(static_cast<bool>(branch), what, " at ", where.to_string(), " has an empty branch");
+    RegionBuilder builder(change);
+    const ScopeGuard entered = user_code.enter();
+    regions.push_back(builder.finish(edges_in(graph, branch())));
+  }
+  const std::string node_name = scope_name(graph);
+  return outputs_of(graph, add_branches(change, {.name = node_name, .naming = NodeSpec::Naming::kAbsolute},
+                                        is_case, edge_in(graph, selector), regions));
+}
+
+}  // namespace
+
+void register_branch_ops(OpRegistry& registry) {
+  const auto add = [&](const char* name, Param selector) {
+    registry.add({.name = name,
+                  .inputs = {selector.used_as(Param::Use::kTensor), kWholeTensors},
+                  .traits = {.stateful = true},
+                  .infer = infer_branches,
+                  .prepare = prepare_branches,
+                  .gradient = differentiate_branches,
+                  .refine = refine_branches});
+  };
+  add("If", input("Tcond"));
+  add("Case", input(DType::kInt32));
+}
+
+namespace ops {
+
+std::vector<Output> cond(const Output& predicate, const Branch& if_true, const Branch& if_false,
+                         const OpOptions& options, Location where) {
+  return build_branches("cond", false, predicate, {if_true, if_false}, options.name, where);
+}
+
+Output cond(const Output& predicate, const std::function<Output()>& if_true,
+            const std::function<Output()>& if_false, const OpOptions& options, Location where) {
+  const auto as_branch = [](const std::function<Output()>& function) {
+    return function ? Branch([&function] { return std::vector{function()}; }) : Branch();
+  };
+  return cond(predicate, as_branch(if_true), as_branch(if_false), options, where).front();
+}
+
+std::vector<Output> switch_case(const Output& index, const std::vector<Branch>& branches,
+                                const OpOptions& options, Location where) {
+  return build_branches("switch_case", true, index, branches, options.name, where);
+}
+
+}  // namespace ops
+}  // namespace kiln

@@ -1,0 +1,263 @@
+// While: a body runs for as long as a condition holds.
+#include <algorithm>
+
+#include "kiln/operators.h"
+#include "kiln/ops/control.h"
+#include "kiln/ops/tensor_list.h"
+#include "ops/autodiff/accumulate.h"
+#include "ops/builder.h"
+#include "ops/control/control_ops.h"
+#include "ops/control/recall.h"
+#include "ops/control/region_call.h"
+#include "runtime/plan/program.h"
+
+namespace kiln {
+namespace {
+
+// Shapes only get vaguer from round to round, but with many loop values that could take long.
+constexpr int kMostRefinementRounds = 4;
+
+void check_keeps_shape(const TensorInfo& declared, const TensorInfo& value, std::size_t index,
+                       std::string_view when) {
+  if (same_type(declared, value) && declared.shape.is_compatible_with(value.shape)) return;
+  fail("loop value ", index, " must stay ", describe(declared), ", but is ", describe(value), " ", when,
+       same_type(declared, value) ? "; give shape_invariants with kAny where its size changes" : "");
+}
+
+void infer_loop(InferContext& context) {
+  const auto regions = regions_of(context.op(), context.attrs());
+  const Region& cond = *regions[0];
+  const Region& body = *regions[1];
+  const std::size_t count = body.params.size();
+  require(body.results.size() == count && cond.params.size() == count, "the loop has ", count,
+          " values, but its body gives ", body.results.size());
+  require(cond.results.size() == 1 && cond.results[0].info().dtype == DType::kBool &&
+              cond.results[0].info().shape.is_compatible_with({}),
+          "the loop's condition must give one bool scalar");
+  for (std::size_t i = 0; i < count; ++i) {
+    const TensorInfo& declared = body.params[i].info();
+    check_keeps_shape(declared, context.input(static_cast<int>(i)), i, "at the start");
+    check_keeps_shape(declared, cond.params[i].info(), i, "in the condition");
+    check_keeps_shape(declared, body.results[i].info(), i, "after an iteration");
+    context.add_output(declared);
+  }
+}
+
+// Looks for shapes that the body keeps, so that what follows the loop can be planned ahead.
+void refine_loop(InferContext& context, const PlanEnvironment& environment) {
+  const auto body = regions_of(context.op(), context.attrs())[1];
+  const RegionCall call(context, body, nullptr);
+  std::vector<TensorInfo> values;
+  values.reserve(body->params.size());
+  for (int i = 0; i < std::ssize(body->params); ++i) values.push_back(plain(context.input(i)));
+  bool settled = false;
+  for (int round = 0; round < kMostRefinementRounds && !settled; ++round) {
+    const auto results = call.infer(environment, values);
+    settled = true;
+    for (std::size_t i = 0; results && i < values.size(); ++i) {
+      const TensorInfo relaxed = relax(values[i], (*results)[i]);
+      settled = settled && relaxed.shape == values[i].shape;
+      values[i] = relaxed;
+    }
+  }
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    context.add_output(settled ? values[i] : body->params[i].info());
+  }
+  for (const Edge& edge : recalls_of(context)) context.add_output(tape_info(edge));
+}
+
+class LoopKernel {
+ public:
+  explicit LoopKernel(PrepareContext& context)
+      : LoopKernel(context, regions_of(context.op(), context.attrs())) {}
+
+  void operator()(RunContext& run) const {
+    auto& state = run.frame().state_of<HolderState>(run.step());
+    state.begin(run, recalls_, 2);
+    while (goes_on(run, state)) {
+      const std::span<Tensor> results =
+          body_.run(run, environment_, state, state.callees[1], RegionCall::Params::kConsumed);
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        const TensorInfo& declared = params_[i].info();
+        if (declared.kind != TensorInfo::Kind::kList &&
+            !declared.shape.is_compatible_with(results[i].shape())) {
+          check_keeps_shape(declared, {.dtype = results[i].dtype(), .shape = results[i].shape()}, i,
+                            "after an iteration");
+        }
+        state.inputs[i] = std::move(results[i]);
+      }
+    }
+    state.end(run, std::span(state.inputs).first(params_.size()), updated_);
+  }
+
+ private:
+  LoopKernel(PrepareContext& context, const std::vector<std::shared_ptr<const Region>>& regions)
+      : cond_(context, regions[0], context.origin()),
+        body_(context, regions[1], context.origin()),
+        params_(regions[1]->params),
+        recalls_(recalls_of(context)),
+        updated_(updated_inputs(context.op(), context.attrs(), context.input_count())),
+        environment_(context.environment()) {}
+
+  bool goes_on(RunContext& run, HolderState& state) const {
+    const Tensor answer = std::move(
+        cond_.run(run, environment_, state, state.callees[0], RegionCall::Params::kShared).front());
+    return answer.item<bool>();
+  }
+
+  RegionCall cond_;
+  RegionCall body_;
+  std::vector<Edge> params_;
+  std::vector<Edge> recalls_;
+  std::vector<int> updated_;
+  const PlanEnvironment& environment_;
+};
+
+Kernel prepare_loop(PrepareContext& context) {
+  context.sets_own_outputs();
+  return LoopKernel(context);
+}
+
+// How often the body ran: the length of any tape of it, so take one that is likely to be small.
+Output trip_count(Change& change, const Node& loop, const Region& body) {
+  const auto weight = [](const Edge& param) {
+    const TensorInfo& info = param.info();
+    return info.kind == TensorInfo::Kind::kList ? 2 : info.shape.rank() == 0 ? 0 : 1;
+  };
+  return ops::tensor_list_length(add_recall(change, loop, std::ranges::min(body.params, {}, weight)));
+}
+
+// A loop that counts down through the forward loop's iterations. It carries the gradient of each
+// float loop value, and a running sum for each tensor that the body captures.
+class LoopGradient {
+ public:
+  explicit LoopGradient(GradientContext& context)
+      : context_(context),
+        loop_(differentiable_holder(context)),
+        forward_(regions_of(*loop_.op, loop_.attrs)[1]),
+        change_(context.graph(), Location::here(), "add a gradient"),
+        graph_(HandleAccess::graph(change_.store().shared_from_this())) {}
+
+  void build() {
+    const std::shared_ptr<Region> body = build_body();
+    RegionBuilder cond(change_);
+    for (const Edge& param : body->params) cond.add_param(param.info());
+    const Output left = outputs_in(graph_, cond.region().params).front();
+    const std::shared_ptr<Region> condition = cond.finish({edge_in(graph_, left > 0)});
+
+    std::vector<Output> initial = {trip_count(change_, loop_, *forward_)};
+    for (const int input : carried_) {
+      initial.push_back(input < context_.output_count() ? context_.grad(input)
+                                                        : zero_gradient(context_.input(input)));
+    }
+    const std::vector<Output> last = outputs_of(
+        graph_, add_while(change_, {.attrs = {{kIsGradient, true}}}, edges_in(graph_, initial),
+                          condition, body));
+    for (std::size_t i = 0; i < carried_.size(); ++i) context_.set(carried_[i], last[i + 1]);
+  }
+
+ private:
+  std::shared_ptr<Region> build_body() {
+    GradientRegion region(change_, loop_, *forward_);
+    const auto add_param = [&](const TensorInfo& info) {
+      return outputs_in(graph_, {region.builder().add_param(plain(info))}).front();
+    };
+    std::vector<Output> results = {add_param({.dtype = DType::kInt32}) - 1};
+    region.set_iteration(results.front());
+
+    const std::vector<Output> params = outputs_in(graph_, forward_->params);
+    std::vector<Output> incoming(params.size());
+    for (int i = 0; i < std::ssize(params); ++i) {
+      if (!is_floating(forward_->params[i].info().dtype)) continue;
+      incoming[i] = add_param(forward_->params[i].info());
+      carried_.push_back(i);
+    }
+    const GradientRegion::Gradients found = region.differentiate(context_, incoming);
+    for (const int i : carried_) {
+      results.push_back(found.params[i] ? found.params[i] : zero_gradient(params[i]));
+    }
+    for (int i = 0; i < context_.input_count(); ++i) {
+      if (!found.inputs[i]) continue;
+      const Output sum = add_param(loop_.inputs[i].info());
+      results.push_back(sum_gradients({{sum, {}}, {found.inputs[i], {}}}, context_.input(i)).dense);
+      carried_.push_back(i);
+    }
+    return region.builder().finish(edges_in(graph_, results));
+  }
+
+  GradientContext& context_;
+  const Node& loop_;
+  const std::shared_ptr<const Region> forward_;
+  Change change_;
+  const Graph graph_;
+  std::vector<int> carried_;  // The loop's input for each of the new loop's values but its counter.
+};
+
+std::vector<TensorInfo> declared_values(const std::vector<Edge>& initial,
+                                        const std::vector<Shape>& invariants) {
+  std::vector<TensorInfo> infos;
+  for (const Edge& edge : initial) {
+    TensorInfo& info = infos.emplace_back(plain(edge.info()));
+    if (infos.size() <= invariants.size()) info.shape = invariants[infos.size() - 1];
+  }
+  return infos;
+}
+
+}  // namespace
+
+void register_loop_ops(OpRegistry& registry) {
+  registry.add({.name = "While",
+                .inputs = {kWholeTensors},
+                .traits = {.stateful = true},
+                .infer = infer_loop,
+                .prepare = prepare_loop,
+                .gradient = [](GradientContext& context) { LoopGradient(context).build(); },
+                .refine = refine_loop});
+}
+
+std::vector<Output> ops::while_loop(const std::function<Output(const LoopValues&)>& condition,
+                                    const std::function<LoopValues(const LoopValues&)>& body,
+                                    const OperandList& initial_values, const WhileOptions& options,
+                                    Location where) {
+  const UserCode user_code(Composite("while", initial_values, where).graph());
+  const Composite composite("while", initial_values, options.name, where);
+  const Graph& graph = composite.graph();
+  const std::size_t count = initial_values.size();
+  require(condition && body, "while_loop at ", where.to_string(), " needs a condition and a body");
+  require(options.shape_invariants.empty() || options.shape_invariants.size() == count,
+          "while_loop at ", where.to_string(), " has ", count, " values, but ",
+          options.shape_invariants.size(), " shape_invariants");
+  std::vector<Edge> initial;
+  for (const Operand& value : initial_values) initial.push_back(edge_in(graph, composite.tensor(value)));
+  const std::int64_t most = options.maximum_iterations.value_or(0);
+  const bool counts = options.maximum_iterations.has_value();
+  if (counts) initial.push_back(edge_in(graph, composite.tensor(0, DType::kInt64)));
+
+  Change change(graph, where, "add a loop");
+  // The user's functions never see the counter.
+  const auto build = [&](FunctionRef<LoopValues(const LoopValues&)> function,
+                         FunctionRef<void(LoopValues&, const Output&)> count_iteration) {
+    RegionBuilder builder(change);
+    for (const TensorInfo& info : declared_values(initial, options.shape_invariants)) builder.add_param(info);
+    const LoopValues params = outputs_in(graph, builder.region().params);
+    LoopValues results = [&] {
+      const ScopeGuard entered = user_code.enter();
+      return function({params.begin(), params.begin() + static_cast<std::ptrdiff_t>(count)});
+    }();
+    if (counts) count_iteration(results, params.back());
+    return builder.finish(edges_in(graph, results));
+  };
+  const auto cond_region =
+      build([&](const LoopValues& values) { return LoopValues{condition(values)}; },
+            [&](LoopValues& results, const Output& done) { results[0] = results[0] & (done < most); });
+  const auto body_region =
+      build(body, [](LoopValues& results, const Output& done) { results.push_back(done + 1); });
+  const std::string name = scope_name(graph);
+  std::vector<Output> last =
+      outputs_of(graph, add_while(change, {.name = name, .naming = NodeSpec::Naming::kAbsolute},
+                                  initial, cond_region, body_region));
+  last.resize(count);
+  return last;
+}
+
+}  // namespace kiln

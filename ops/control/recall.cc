@@ -1,0 +1,135 @@
+#include "ops/control/recall.h"
+
+#include "ops/autodiff/backprop.h"
+#include "ops/builder.h"
+#include "ops/control/control_ops.h"
+#include "ops/control/region_call.h"
+#include "runtime/graph/scope_stacks.h"
+
+namespace kiln {
+namespace {
+
+[[noreturn]] void refuse_second_order() {
+  throw UnimplementedError("the gradient of a branch or a loop cannot be differentiated again");
+}
+
+void infer_recall(InferContext& context) {
+  context.add_output(tape_info(context.attrs().get_object<Recalled>(Recalled::kAttr)->edge));
+}
+
+// A gradient may be built long after the region was closed, which is when it adds to it.
+ScopeGuard reopen(const Graph& graph, const Region* region) {
+  return open_scope(graph, {.clears_controls = true, .region = const_cast<Region*>(region)});
+}
+
+}  // namespace
+
+void register_recall_op(OpRegistry& registry) {
+  registry.add({.name = "_Recall",
+                .inputs = {kWholeTensors},
+                .traits = {.internal = true},
+                .infer = infer_recall,
+                .gradient = [](GradientContext&) { refuse_second_order(); }});
+}
+
+Output add_recall(Change& change, const Node& holder, Edge edge) {
+  const Graph graph = HandleAccess::graph(change.store().shared_from_this());
+  const ScopeGuard beside_holder = reopen(graph, holder.region);
+  auto recalled = std::make_shared<Recalled>();
+  recalled->holder = &holder;
+  recalled->edge = edge;
+  NodeSpec spec{.op = &change.store().ops().get("_Recall"),
+                .name = "recall",
+                .controls = {&holder},
+                .attrs = {{Recalled::kAttr, std::move(recalled)}}};
+  // Nothing reads this input. It makes a second-order gradient meet the node and be refused, where it
+  // would otherwise be silently wrong.
+  for (int i = 0; i < std::ssize(holder.outputs) && spec.inputs.empty(); ++i) {
+    const TensorInfo& info = *holder.outputs[i];
+    if (is_floating(info.dtype)) spec.inputs = {{&holder, i}};
+  }
+  return outputs_of(graph, change.add_node(std::move(spec))).front();
+}
+
+const Node& differentiable_holder(const GradientContext& context) {
+  if (context.attrs().has(kIsGradient)) refuse_second_order();
+  return *HandleAccess::resolve(context.op()).edge.node;
+}
+
+GradientRegion::GradientRegion(Change& change, const Node& holder, const Region& forward)
+    : change_(change),
+      graph_(HandleAccess::graph(change.store().shared_from_this())),
+      holder_(holder),
+      forward_(forward),
+      builder_(change) {
+  builder_.region().forward = &forward;
+  builder_.region().recall = [this](Edge edge) { return recall(edge); };
+}
+
+// A tensor that only renames one from outside need not be kept, and weights stay packed. That holds
+// for a variable only if the op leaves it alone.
+Edge GradientRegion::skip_aliases(Edge edge) const {
+  if (!holder_.attrs.get_ints("updated_inputs").empty()) return edge;
+  while (edge.node->region == &forward_) {
+    const OpDef& op = *edge.node->op;
+    const bool renames = op.traits.forwards_inputs ? !op.traits.feedable : op.name == "ReadVariableOp";
+    if (!renames) break;
+    edge = edge.node->inputs[edge.index];
+  }
+  return edge;
+}
+
+Edge GradientRegion::recall(Edge edge) {
+  const Region& here = builder_.region();
+  edge = skip_aliases(edge);
+  if (edge.node->region != &forward_) return as_seen_from(here.parent, edge);
+  if (const auto found = recalled_.find(edge); found != recalled_.end()) return found->second;
+
+  const ScopeGuard in_this_region = reopen(graph_, &here);
+  const TensorInfo& info = edge.info();
+  Output value;
+  if (info.value) {
+    value = add_tensor(graph_, "Const", {}, {{"dtype", info.dtype}, {"value", *info.value}});
+  } else {
+    const Output tape = add_recall(change_, holder_, edge);
+    Attrs attrs = {{"element_dtype", tape_info(edge).dtype}};
+    if (info.kind == TensorInfo::Kind::kList) {
+      attrs.set("_element_dtype", info.dtype).set("_element_shape", info.shape);
+    }
+    value = add_tensor("TensorListGetItem", {tape, iteration_ ? Operand(iteration_) : 0, -1}, attrs);
+  }
+  return recalled_[edge] = edge_in(graph_, value);
+}
+
+GradientRegion::Gradients GradientRegion::differentiate(const GradientContext& context,
+                                                        const std::vector<Output>& result_gradients) {
+  BackpropSpec spec{.xs = outputs_in(graph_, forward_.params)};
+  const std::vector<Output> results = outputs_in(graph_, forward_.results);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!result_gradients[i]) continue;
+    spec.ys.push_back(results[i]);
+    spec.grad_ys.push_back(result_gradients[i]);
+  }
+  std::vector<int> inputs;  // For each x after the parameters.
+  for (const Region::Capture& capture : forward_.captures) {
+    spec.stops.push_back(outputs_in(graph_, {capture.edge}).front());
+    if (!context.needs(capture.input)) continue;
+    spec.xs.push_back(spec.stops.back());
+    inputs.push_back(capture.input);
+  }
+  const std::vector<Gradient> found = backpropagate(graph_, spec);
+
+  Gradients gradients{{}, std::vector<Output>(context.input_count())};
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const Output dense = exists(found[i]) ? densify(found[i], spec.xs[i]) : Output();
+    if (i < forward_.params.size()) {
+      gradients.params.push_back(dense);
+    } else if (dense) {
+      Output& total = gradients.inputs[inputs[i - forward_.params.size()]];
+      total = total ? sum_gradients({{total, {}}, {dense, {}}}, spec.xs[i]).dense : dense;
+    }
+  }
+  return gradients;
+}
+
+}  // namespace kiln

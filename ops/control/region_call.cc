@@ -1,0 +1,146 @@
+#include "ops/control/region_call.h"
+
+#include <algorithm>
+
+#include "ops/control/control_ops.h"
+#include "ops/control/lists.h"
+#include "runtime/plan/planner.h"
+#include "runtime/plan/specialize.h"
+
+namespace kiln {
+namespace {
+
+// Each level looks at the ones inside it several times, so the cost is exponential in this.
+constexpr int kDeepestRefinement = 3;
+
+// A loop's captures stay the same through its iterations, and a variable often does across runs.
+std::uint64_t identity_of(const Region& region, const Node* origin, int input) {
+  if (origin == nullptr) return 0;
+  if (region.params.empty() && variable_behind(origin->inputs[input]) == nullptr) return 0;
+  return kCalleeIdentity | ((origin->serial << 20) + static_cast<std::uint64_t>(input));
+}
+
+}  // namespace
+
+std::vector<Edge> recalls_of(const OpContext& op) {
+  if (!op.attrs().has(Recalls::kAttr)) return {};
+  return op.attrs().get_object<Recalls>(Recalls::kAttr)->edges;
+}
+
+TensorInfo tape_info(const Edge& edge) {
+  const TensorInfo& info = edge.info();
+  if (info.kind == TensorInfo::Kind::kList) return list_info(DType::kVariant, {});
+  return list_info(info.dtype, info.shape);
+}
+
+void HolderState::begin(RunContext& run, std::span<const Edge> recalls, std::size_t region_count) {
+  callees.resize(region_count);
+  inputs.resize(run.step().input_count);
+  for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = run.take_input(i);
+  tapes.clear();
+  for (const Edge& edge : recalls) {
+    tapes.push_back(new_list(run, tape_info(edge).dtype, Shape::unknown()));
+  }
+}
+
+void HolderState::end(RunContext& run, std::span<Tensor> results, std::span<const int> updated) {
+  int output = 0;
+  for (Tensor& result : results) run.set_output(output++, std::move(result));
+  for (Tensor& tape : tapes) run.set_output(output++, std::move(tape));
+  for (const int input : updated) run.set_output(output++, std::move(inputs[input]));
+  inputs.clear();
+}
+
+void HolderState::clear() noexcept {
+  inputs.clear();
+  tapes.clear();
+  for (Callee& callee : callees) callee.clear();
+}
+
+RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region, const Node* origin)
+    : region_(std::move(region)) {
+  for (const Edge& param : region_->params) inputs_.push_back({.info = param.info(), .origin = param.node});
+  absl::flat_hash_map<int, std::size_t> places;
+  for (const Region::Capture& capture : region_->captures) {
+    const auto [place, is_new] = places.try_emplace(capture.input, captured_.size());
+    if (is_new) {
+      captured_.push_back({capture.input, capture.written, {}});
+      const TensorInfo& info = op.input(capture.input);
+      const std::vector<std::int64_t>& updated = op.attrs().get_ints("updated_inputs");
+      const bool changes = std::find(updated.begin(), updated.end(), capture.input) != updated.end();
+      inputs_.push_back({.info = changes ? plain(info) : info,
+                         .origin = capture.edge.node,
+                         .identity = changes ? 0 : identity_of(*region_, origin, capture.input)});
+    }
+    captured_[place->second].edges.push_back(capture.edge);
+  }
+  const std::vector<Edge> recalls = recalls_of(op);
+  for (std::size_t i = 0; i < recalls.size(); ++i) {
+    if (recalls[i].node->region == region_.get()) recalls_.emplace_back(recalls[i], i);
+  }
+}
+
+PlanRequest RegionCall::request(std::span<const TensorInfo> infos) const {
+  PlanRequest request{.fetches = region_->results, .targets = region_->effects, .region = region_.get()};
+  for (const auto& [edge, place] : recalls_) request.fetches.push_back(edge);
+  for (const Edge& param : region_->params) {
+    request.inputs.push_back({{param}, infos[request.inputs.size()]});
+  }
+  for (const Captured& captured : captured_) {
+    const std::size_t i = request.inputs.size();
+    request.inputs.push_back({captured.edges, infos[i], inputs_[i].identity, captured.written});
+  }
+  // What an effect outside the region does, the op has waited for.
+  std::erase_if(request.targets, [&](const Node* node) { return node->region != region_.get(); });
+  return request;
+}
+
+std::optional<std::vector<TensorInfo>> RegionCall::infer(const PlanEnvironment& environment,
+                                                         std::span<const TensorInfo> params) const {
+  std::vector<TensorInfo> results;
+  if (environment.refine_depth >= kDeepestRefinement) {
+    for (const Edge& result : region_->results) results.push_back(plain(result.info()));
+    return results;
+  }
+  std::vector<TensorInfo> infos(params.begin(), params.end());
+  for (std::size_t i = params.size(); i < inputs_.size(); ++i) infos.push_back(inputs_[i].info);
+  PlanEnvironment inner = environment;
+  ++inner.refine_depth;
+  Program program(inner);
+  program.dry_run = true;
+  try {
+    specialize(request(infos), program);
+  } catch (const Error&) {
+    return std::nullopt;  // It is an error only in a run that takes this way.
+  }
+  for (std::size_t i = 0; i < region_->results.size(); ++i) {
+    results.push_back(plain(program.end().inputs[i]->info));
+  }
+  return results;
+}
+
+std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& environment,
+                                  HolderState& state, Callee& callee, Params params) const {
+  const std::size_t param_count = region_->params.size();
+  const std::span<Tensor> arguments = callee.arguments(inputs_.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const bool is_param = i < param_count;
+    Tensor& input = state.inputs[is_param ? i : captured_[i - param_count].input];
+    // What is moved in can be changed in place.
+    const bool moves = is_param ? params == Params::kConsumed : captured_[i - param_count].written;
+    arguments[i] = moves ? std::move(input) : input;
+  }
+  const std::span<Tensor> results =
+      callee.call(run.frame().state(), inputs_, [&](std::span<const TensorInfo> infos) {
+        return make_plan(request(infos), environment);
+      });
+  for (const VariableUse& use : callee.plan().variables) {
+    if (use.result < 0) throw InternalError("a region did not write the variable that it took");
+    state.inputs[captured_[use.input - param_count].input] = std::move(results[use.result]);
+  }
+  Tensor* recalled = results.data() + region_->results.size();
+  for (const auto& [edge, place] : recalls_) push_back(run, state.tapes[place], std::move(*recalled++));
+  return results.first(region_->results.size());
+}
+
+}  // namespace kiln

@@ -1,0 +1,67 @@
+// Planning and running one region of an If, a Case or a While.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/graph/region.h"
+#include "runtime/session/callee.h"
+
+namespace kiln {
+
+// The tensors of one run of the op. It starts with the op's inputs, and updates those that its
+// regions write.
+class HolderState : public StepState {
+ public:
+  // Takes the inputs from the run, and starts an empty list for each tensor that is recalled.
+  void begin(RunContext& run, std::span<const Edge> recalls, std::size_t region_count);
+  // Gives the run its outputs: `results`, the recalled lists, then the updated variables.
+  void end(RunContext& run, std::span<Tensor> results, std::span<const int> updated);
+  void clear() noexcept override;
+
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> tapes;
+  std::vector<Callee> callees;  // By region.
+};
+
+// Immutable, like the kernel that holds it.
+class RegionCall {
+ public:
+  enum class Params : std::uint8_t { kShared, kConsumed };
+
+  // `origin` is the op's node; it may be null if the region will not run.
+  RegionCall(const OpContext& op, std::shared_ptr<const Region> region, const Node* origin);
+
+  // What the results would be for these parameters: the region's own word if it is nested too deeply
+  // to look, and nothing if it would fail.
+  std::optional<std::vector<TensorInfo>> infer(const PlanEnvironment& environment,
+                                               std::span<const TensorInfo> params) const;
+
+  // Runs the region, whose parameters are the first of the state's inputs. The caller moves the
+  // results out, or lets them go.
+  std::span<Tensor> run(RunContext& run, const PlanEnvironment& environment, HolderState& state,
+                        Callee& callee, Params params) const;
+
+ private:
+  struct Captured {
+    int input = 0;
+    bool written = false;
+    std::vector<Edge> edges;
+  };
+
+  PlanRequest request(std::span<const TensorInfo> infos) const;
+
+  std::shared_ptr<const Region> region_;
+  std::vector<Captured> captured_;
+  std::vector<CalleeInput> inputs_;  // The parameters, then what is captured.
+  std::vector<std::pair<Edge, std::size_t>> recalls_;  // With their places among the op's.
+};
+
+// The tensors that this run's gradients recall from the op's regions.
+std::vector<Edge> recalls_of(const OpContext& op);
+// What a list of the tensor's values is known to be.
+TensorInfo tape_info(const Edge& edge);
+
+}  // namespace kiln
