@@ -11,6 +11,7 @@ namespace {
 const OpRegistry* make_builtin_ops() {
   auto registry = std::make_unique<OpRegistry>();
   register_array_ops(*registry);
+  register_control_ops(*registry);
   register_image_ops(*registry);
   register_math_ops(*registry);
   register_nn_ops(*registry);

@@ -9,6 +9,7 @@ namespace kiln {
 const OpRegistry& builtin_ops();
 
 // A family's function calls one such function for each of its source files.
+void register_control_ops(OpRegistry& registry);
 void register_image_ops(OpRegistry& registry);
 void register_nn_ops(OpRegistry& registry);
 void register_random_ops(OpRegistry& registry);

@@ -8,6 +8,8 @@
 namespace kiln {
 namespace {
 
+bool is_list(const Output& tensor) { return tensor.dtype() == DType::kVariant; }
+
 Output filled_like(const Output& tensor, double value) {
   return add_tensor("Fill",
                     {shape_tensor(tensor), Tensor::scalar(value).converted(tensor.dtype())});
@@ -42,7 +44,9 @@ Output scatter(const SparseRows& rows, const Output& tensor) {
 
 }  // namespace
 
-Output zero_gradient(const Output& tensor) { return filled_like(tensor, 0); }
+Output zero_gradient(const Output& tensor) {
+  return is_list(tensor) ? add_tensor("_ListZerosLike", {tensor}) : filled_like(tensor, 0);
+}
 
 Output unit_gradient(const Output& tensor) { return filled_like(tensor, 1); }
 
@@ -60,7 +64,8 @@ Gradient sum_gradients(const std::vector<Gradient>& parts, const Output& tensor)
   }
   if (dense.empty()) return {{}, sparse.empty() ? SparseRows() : join(sparse)};
   if (!sparse.empty()) dense.push_back(scatter(join(sparse), tensor));
-  return {dense.size() == 1 ? dense[0] : add_tensor("AddN", dense), {}};
+  return {dense.size() == 1 ? dense[0] : add_tensor(is_list(tensor) ? "_ListAddN" : "AddN", dense),
+          {}};
 }
 
 }  // namespace kiln

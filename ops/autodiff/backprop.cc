@@ -52,9 +52,9 @@ std::vector<const Node*> ancestors(const BackpropSpec& spec, FunctionRef<bool(Ed
 }
 
 void check_fits(const Output& gradient, const TensorInfo& tensor, const std::string& what) {
-  require(gradient.dtype() == tensor.dtype && gradient.shape().is_compatible_with(tensor.shape),
-          what, " is ", gradient.dtype(), " ", gradient.shape(), ", but must be ", tensor.dtype,
-          " ", tensor.shape);
+  const TensorInfo& given = edge_of(gradient).info();  // For a list, that of its elements.
+  require(given.dtype == tensor.dtype && given.shape.is_compatible_with(tensor.shape), what, " is ",
+          given.dtype, " ", given.shape, ", but must be ", tensor.dtype, " ", tensor.shape);
 }
 
 class Backprop {

@@ -14,11 +14,12 @@ namespace {
 
 using Regions = std::vector<std::shared_ptr<Region>>;
 
-// As in TensorFlow, any tensor can be a predicate: a scalar is true unless it is zero, and any other
-// unless it is empty.
+// As in TensorFlow, any tensor can be a predicate: a scalar is true unless it is zero, and any
+// other unless it is empty.
 bool is_true(const Tensor& predicate) {
   if (predicate.shape().rank() > 0) return predicate.num_elements() > 0;
-  return dispatch<kAllDTypes>(predicate.dtype(), [&]<class T>() { return predicate.item<T>() != T{}; });
+  return dispatch<kAllDTypes>(predicate.dtype(),
+                              [&]<class T>() { return predicate.item<T>() != T{}; });
 }
 
 std::size_t branch_taken(bool is_case, const Tensor& selector, std::size_t branch_count) {
@@ -40,8 +41,8 @@ void infer_branches(InferContext& context) {
     for (const auto& branch : branches) {
       const TensorInfo& other = branch->results[i].info();
       if (!same_type(info, other)) {
-        fail("result ", i, " is ", describe(first[i].info()), " in one branch, but ", describe(other),
-             " in another");
+        fail("result ", i, " is ", describe(first[i].info()), " in one branch, but ",
+             describe(other), " in another");
       }
       info = relax(info, other);
     }
@@ -83,7 +84,8 @@ Kernel prepare_branches(PrepareContext& context) {
     state.begin(run, recalls, branches.size());
     const std::size_t taken = branch_taken(is_case, state.inputs[0], branches.size());
     state.end(run,
-              branches[taken].run(run, environment, state, state.callees[taken], RegionCall::Params::kShared),
+              branches[taken].run(run, environment, state, state.callees[taken],
+                                  RegionCall::Params::kShared),
               updated);
   };
 }
@@ -114,18 +116,19 @@ void differentiate_branches(GradientContext& context) {
     const std::vector<Output> found = region.differentiate(context, result_gradients).inputs;
     std::vector<Output> results;
     results.reserve(wanted.size());
-    for (const int i : wanted) results.push_back(found[i] ? found[i] : zero_gradient(context.input(i)));
+    for (const int i : wanted)
+      results.push_back(found[i] ? found[i] : zero_gradient(context.input(i)));
     branches.push_back(region.builder().finish(edges_in(graph, results)));
   }
   const std::vector<Output> gradients =
-      outputs_of(graph, add_branches(change, {.attrs = {{kIsGradient, true}}}, node.op->name == "Case",
-                                     node.inputs[0], branches));
+      outputs_of(graph, add_branches(change, {.attrs = {{kIsGradient, true}}},
+                                     node.op->name == "Case", node.inputs[0], branches));
   for (std::size_t i = 0; i < wanted.size(); ++i) context.set(wanted[i], gradients[i]);
 }
 
 std::vector<Output> build_branches(const char* what, bool is_case, const Output& selector,
-                                   const std::vector<ops::Branch>& branches, const std::string& name,
-                                   Location where) {
+                                   const std::vector<ops::Branch>& branches,
+                                   const std::string& name, Location where) {
   const UserCode user_code(selector.graph());
   const Composite composite(what, {selector}, name, where);
   const Graph& graph = composite.graph();
@@ -142,8 +145,9 @@ std::vector<Output> build_branches(const char* what, bool is_case, const Output&
     regions.push_back(builder.finish(edges_in(graph, branch())));
   }
   const std::string node_name = scope_name(graph);
-  return outputs_of(graph, add_branches(change, {.name = node_name, .naming = NodeSpec::Naming::kAbsolute},
-                                        is_case, edge_in(graph, selector), regions));
+  return outputs_of(graph,
+                    add_branches(change, {.name = node_name, .naming = NodeSpec::Naming::kAbsolute},
+                                 is_case, edge_in(graph, selector), regions));
 }
 
 }  // namespace

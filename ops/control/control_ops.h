@@ -21,8 +21,8 @@ void register_assert_op(OpRegistry& registry);
 inline constexpr Param kWholeTensors =
     mixed_list("Tin").used_as(Param::Use::kTensor).or_tensor_list();
 
-// For a builder that calls a function of the user's, whose nodes keep their own lines. Make it before
-// the builder's Composite.
+// For a builder that calls a function of the user's, whose nodes keep their own lines. Make it
+// before the builder's Composite.
 class UserCode {
  public:
   explicit UserCode(const Graph& graph);

@@ -93,7 +93,8 @@ void infer_list_with_item(InferContext& context) {
   const int item = context.input_count() - 1;
   const bool nested = context.input(item).kind == TensorInfo::Kind::kList;
   const TensorInfo& list = list_input(context, 0, nested ? DType::kVariant : context.dtype(item));
-  context.add_output(list_info(list.dtype, nested ? list.shape : relax_shapes(list.shape, context.shape(item))));
+  context.add_output(
+      list_info(list.dtype, nested ? list.shape : relax_shapes(list.shape, context.shape(item))));
 }
 
 Kernel prepare_set_item(PrepareContext& context) {
@@ -146,7 +147,8 @@ void run_zeros_like(RunContext& run) {
 
 void infer_sum(InferContext& context) {
   TensorInfo sum = list_input(context, 0);
-  for (int i = 1; i < context.input_count(); ++i) sum = relax(sum, list_input(context, i, sum.dtype));
+  for (int i = 1; i < context.input_count(); ++i)
+    sum = relax(sum, list_input(context, i, sum.dtype));
   context.add_output(sum);
 }
 
@@ -155,7 +157,8 @@ Tensor add_elements(RunContext& run, const Tensor& a, const Tensor& b) {
   merge_shapes(a.shape(), b.shape(), "the shapes of the elements to add");
   Tensor sum = run.allocate_tensor(a.dtype(), a.shape());
   dispatch<kFloats>(a.dtype(), [&]<class T>() {
-    std::ranges::transform(a.values<T>(), b.values<T>(), sum.mutable_values<T>().begin(), std::plus());
+    std::ranges::transform(a.values<T>(), b.values<T>(), sum.mutable_values<T>().begin(),
+                           std::plus());
   });
   return sum;
 }
@@ -190,7 +193,8 @@ void differentiate_set_item(GradientContext& context) {
   const Output gradient = context.grad();
   const Output& index = context.input(1);
   const Output& item = context.input(2);
-  const Output own = add_tensor("TensorListGetItem", {gradient, index, ops::shape(item)}, dtype_of_item(item));
+  const Output own =
+      add_tensor("TensorListGetItem", {gradient, index, ops::shape(item)}, dtype_of_item(item));
   context.set(2, own);
   if (!context.needs(0)) return;
   Output rest = ops::tensor_list_set_item(gradient, index, ops::zeros_like(own));
@@ -214,7 +218,8 @@ void differentiate_pop_back(GradientContext& context) {
 }
 
 void differentiate_resize(GradientContext& context) {
-  context.set(0, ops::tensor_list_resize(context.grad(), ops::tensor_list_length(context.input(0))));
+  context.set(0,
+              ops::tensor_list_resize(context.grad(), ops::tensor_list_length(context.input(0))));
 }
 
 void differentiate_sum(GradientContext& context) {
@@ -234,8 +239,8 @@ Output add_with_item(const char* type, const Output& list, OperandList inputs, c
 }  // namespace
 
 void register_list_element_ops(OpRegistry& registry) {
-  const auto add = [&](const char* name, std::vector<Param> inputs, InferFn infer, PrepareFn prepare,
-                       GradientFn gradient) {
+  const auto add = [&](const char* name, std::vector<Param> inputs, InferFn infer,
+                       PrepareFn prepare, GradientFn gradient) {
     registry.add({.name = name,
                   .inputs = std::move(inputs),
                   .traits = {.internal = name[0] == '_'},
@@ -244,23 +249,29 @@ void register_list_element_ops(OpRegistry& registry) {
                   .gradient = gradient});
   };
   const Param shape = whole(input("shape_type", kIndices));
-  add("EmptyTensorList", {shape, kInt32Input}, infer_new_list, prepare_new_list<false>, no_gradient);
-  add("TensorListReserve", {shape, kInt32Input}, infer_new_list, prepare_new_list<true>, no_gradient);
+  add("EmptyTensorList", {shape, kInt32Input}, infer_new_list, prepare_new_list<false>,
+      no_gradient);
+  add("TensorListReserve", {shape, kInt32Input}, infer_new_list, prepare_new_list<true>,
+      no_gradient);
   add("TensorListLength", {kListInput}, infer_length, prepare_list_op<run_length>, no_gradient);
-  add("TensorListElementShape", {kListInput}, infer_element_shape, prepare_element_shape, no_gradient);
-  add("TensorListGetItem", {kListInput, kInt32Input, kInt32Input},
+  add("TensorListElementShape", {kListInput}, infer_element_shape, prepare_element_shape,
+      no_gradient);
+  add(
+      "TensorListGetItem", {kListInput, kInt32Input, kInt32Input},
       [](InferContext& context) { context.add_output(element_info(context, 2)); },
       prepare_list_op<run_get_item>, differentiate_get_item);
-  add("TensorListSetItem", {kListInput, kInt32Input, kItemInput.or_tensor_list()}, infer_list_with_item,
-      prepare_set_item, differentiate_set_item);
+  add("TensorListSetItem", {kListInput, kInt32Input, kItemInput.or_tensor_list()},
+      infer_list_with_item, prepare_set_item, differentiate_set_item);
   add("TensorListPushBack", {kListInput, kItemInput.or_tensor_list()}, infer_list_with_item,
       prepare_list_op<run_push_back>, differentiate_push_back);
   add("TensorListPopBack", {kListInput, kInt32Input}, infer_pop_back, prepare_list_op<run_pop_back>,
       differentiate_pop_back);
   add("TensorListResize", {kListInput, kInt32Input}, infer_same_list, prepare_list_op<run_resize>,
       differentiate_resize);
-  add("_ListZerosLike", {kListInput}, infer_same_list, prepare_list_op<run_zeros_like>, no_gradient);
-  add("_ListAddN", {whole(input_list("T", "N")).or_tensor_list()}, infer_sum, prepare_sum, differentiate_sum);
+  add("_ListZerosLike", {kListInput}, infer_same_list, prepare_list_op<run_zeros_like>,
+      no_gradient);
+  add("_ListAddN", {whole(input_list("T", "N")).or_tensor_list()}, infer_sum, prepare_sum,
+      differentiate_sum);
 }
 
 namespace ops {
@@ -277,8 +288,8 @@ Output tensor_list_length(const Output& list, const OpOptions& options, Location
 
 Output tensor_list_get_item(const Output& list, const Operand& index, const OpOptions& options,
                             Location where) {
-  return add_tensor("TensorListGetItem", {list, index, -1}, {{"element_dtype", element_dtype_of(list)}},
-                    options.name, where);
+  return add_tensor("TensorListGetItem", {list, index, -1},
+                    {{"element_dtype", element_dtype_of(list)}}, options.name, where);
 }
 
 Output tensor_list_set_item(const Output& list, const Operand& index, const Operand& item,

@@ -9,6 +9,7 @@
 #include "ops/builder.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/lists.h"
+#include "runtime/plan/plan.h"
 
 namespace kiln {
 namespace {
@@ -56,9 +57,9 @@ void set_rows(RunContext& run, Tensor list, const Tensor& tensor, const Tensor* 
 
 template <int kShapeInput>
 void infer_list_of_rows(InferContext& context) {
-  context.add_output(list_info(context.dtype(0), merge_shapes(row_shape(context.shape(0)),
-                                                              element_shape_from(context, kShapeInput),
-                                                              kElementShapes)));
+  context.add_output(list_info(
+      context.dtype(0), merge_shapes(row_shape(context.shape(0)),
+                                     element_shape_from(context, kShapeInput), kElementShapes)));
 }
 
 void run_from_tensor(RunContext& run) {
@@ -90,7 +91,8 @@ void run_scatter_into(RunContext& run) {
 }
 
 void infer_split(InferContext& context) {
-  context.add_output(list_info(context.dtype(0), with_open_first_size(row_shape(context.shape(0)))));
+  context.add_output(
+      list_info(context.dtype(0), with_open_first_size(row_shape(context.shape(0)))));
 }
 
 void run_split(RunContext& run) {
@@ -116,7 +118,8 @@ const TensorInfo& list_to_join(const OpContext& context) {
 
 void infer_stack(InferContext& context) {
   const std::int64_t count = std::max(kAny, context.attrs().get_int("num_elements"));
-  context.add_output(list_to_join(context).dtype, concat_shapes({count}, known_element_shape(context, 1)));
+  context.add_output(list_to_join(context).dtype,
+                     concat_shapes({count}, known_element_shape(context, 1)));
 }
 
 void infer_gather(InferContext& context) {
@@ -134,7 +137,8 @@ void stack_elements(RunContext& run, const TensorList& list, std::int64_t count,
   if (!row.is_fully_defined()) row = shape_of_unset(list, row);
   Tensor stacked = run.allocate_tensor(list.dtype(), concat_shapes({count}, row));
   auto* target = static_cast<std::byte*>(stacked.mutable_data());
-  for (std::int64_t i = 0; i < count; ++i) put_piece(list[place(i)], byte_size(list.dtype(), row), target);
+  for (std::int64_t i = 0; i < count; ++i)
+    put_piece(list[place(i)], byte_size(list.dtype(), row), target);
   run.set_output(0, std::move(stacked));
 }
 
@@ -159,12 +163,14 @@ Shape told_concat_shape(const OpContext& context) {
 
 void infer_concat(InferContext& context) {
   const TensorInfo& list = list_to_join(context);
-  const Shape row = merge_shapes(row_shape(list.shape), row_shape(told_concat_shape(context)), kElementShapes);
+  const Shape row =
+      merge_shapes(row_shape(list.shape), row_shape(told_concat_shape(context)), kElementShapes);
   context.add_output(list.dtype, with_open_first_size(row));
   context.add_output(DType::kInt64, {kAny});
 }
 
-void concat_elements(RunContext& run, const TensorList& list, const Shape& told, const Tensor& leading) {
+void concat_elements(RunContext& run, const TensorList& list, const Shape& told,
+                     const Tensor& leading) {
   Shape row = merge_shapes(row_shape(told), row_shape(list.element_shape()), kElementShapes);
   Tensor lengths = run.allocate_tensor(DType::kInt64, {std::ssize(list)});
   const std::span<std::int64_t> length = lengths.mutable_values<std::int64_t>();
@@ -191,10 +197,12 @@ void concat_elements(RunContext& run, const TensorList& list, const Shape& told,
 
 Kernel prepare_concat(PrepareContext& context) {
   context.sets_own_outputs();
-  return [told = told_concat_shape(context), has_inputs = context.input_count() > 1](RunContext& run) {
-    concat_elements(run, *ListInput(run, 0).list, has_inputs ? element_shape_in(run.take_input(1)) : told,
-                    has_inputs ? run.take_input(2) : Tensor());
-  };
+  return
+      [told = told_concat_shape(context), has_inputs = context.input_count() > 1](RunContext& run) {
+        concat_elements(run, *ListInput(run, 0).list,
+                        has_inputs ? element_shape_in(run.take_input(1)) : told,
+                        has_inputs ? run.take_input(2) : Tensor());
+      };
 }
 
 Output row_shape_of(const Output& tensor) { return ops::slice(ops::shape(tensor), {1}, {-1}); }
@@ -246,8 +254,8 @@ void differentiate_concat(GradientContext& context) {
 }  // namespace
 
 void register_list_tensor_ops(OpRegistry& registry) {
-  const auto add = [&](const char* name, std::vector<Param> inputs, InferFn infer, PrepareFn prepare,
-                       GradientFn gradient, Attrs defaults = {}) {
+  const auto add = [&](const char* name, std::vector<Param> inputs, InferFn infer,
+                       PrepareFn prepare, GradientFn gradient, Attrs defaults = {}) {
     registry.add({.name = name,
                   .inputs = std::move(inputs),
                   .defaults = std::move(defaults),
@@ -263,8 +271,8 @@ void register_list_tensor_ops(OpRegistry& registry) {
       prepare_list_op<run_scatter>, differentiate_scatter);
   add("TensorListScatterV2", {kItemInput, kInt32Input, shape, kInt32Input}, infer_list_of_rows<2>,
       prepare_list_op<run_scatter>, differentiate_scatter);
-  add("TensorListScatterIntoExistingList", {kListInput, kItemInput, kInt32Input}, infer_scatter_into,
-      prepare_list_op<run_scatter_into>, differentiate_scatter_into);
+  add("TensorListScatterIntoExistingList", {kListInput, kItemInput, kInt32Input},
+      infer_scatter_into, prepare_list_op<run_scatter_into>, differentiate_scatter_into);
   add("TensorListSplit", {kItemInput, shape, lengths}, infer_split, prepare_list_op<run_split>,
       differentiate_split);
   add("TensorListStack", {kListInput, kInt32Input}, infer_stack, prepare_list_op<run_stack>,
@@ -282,7 +290,8 @@ namespace ops {
 Output tensor_list_from_tensor(const Operand& tensor, const OpOptions& options, Location where) {
   const Shape shape = shape_of(tensor);
   const Shape row = sub_shape(shape, 1, shape.rank());
-  return add_tensor("TensorListFromTensor", {tensor, element_shape_operand(row)}, {}, options.name, where);
+  return add_tensor("TensorListFromTensor", {tensor, element_shape_operand(row)}, {}, options.name,
+                    where);
 }
 
 Output tensor_list_stack(const Output& list, const ListJoinOptions& options, Location where) {
@@ -290,21 +299,24 @@ Output tensor_list_stack(const Output& list, const ListJoinOptions& options, Loc
                     {{"element_dtype", element_dtype_of(list)}}, options.name, where);
 }
 
-Output tensor_list_gather(const Output& list, const Operand& indices, const ListJoinOptions& options,
-                          Location where) {
-  return add_tensor("TensorListGather", {list, indices, element_shape_operand(options.element_shape)},
+Output tensor_list_gather(const Output& list, const Operand& indices,
+                          const ListJoinOptions& options, Location where) {
+  return add_tensor("TensorListGather",
+                    {list, indices, element_shape_operand(options.element_shape)},
                     {{"element_dtype", element_dtype_of(list)}}, options.name, where);
 }
 
 Output tensor_list_concat(const Output& list, const ListJoinOptions& options, Location where) {
-  return add_tensor("TensorListConcat", {list},
-                    {{"element_dtype", element_dtype_of(list)}, {"element_shape", options.element_shape}},
-                    options.name, where);
+  return add_tensor(
+      "TensorListConcat", {list},
+      {{"element_dtype", element_dtype_of(list)}, {"element_shape", options.element_shape}},
+      options.name, where);
 }
 
 Output tensor_list_scatter(const Output& list, const Operand& indices, const Operand& tensor,
                            const OpOptions& options, Location where) {
-  return add_tensor("TensorListScatterIntoExistingList", {list, tensor, indices}, {}, options.name, where);
+  return add_tensor("TensorListScatterIntoExistingList", {list, tensor, indices}, {}, options.name,
+                    where);
 }
 
 Output tensor_list_split(const Operand& tensor, const Operand& lengths, const OpOptions& options,

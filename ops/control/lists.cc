@@ -15,7 +15,8 @@ TensorInfo list_info(DType dtype, const Shape& element_shape) {
 const TensorInfo& list_input(const OpContext& context, int index, DType dtype) {
   const TensorInfo& info = context.input(index);
   require(info.kind == TensorInfo::Kind::kList, "input ", index, " must be a tensor list");
-  require(dtype == DType::kInvalid || dtype == info.dtype, "the list holds ", info.dtype, ", not ", dtype);
+  require(dtype == DType::kInvalid || dtype == info.dtype, "the list holds ", info.dtype, ", not ",
+          dtype);
   return info;
 }
 
@@ -41,7 +42,8 @@ Shape element_shape_in(const Tensor& tensor) {
   });
 }
 
-ListInput::ListInput(RunContext& run, int index) : owner(run.take_input(index)), list(list_in(owner)) {}
+ListInput::ListInput(RunContext& run, int index)
+    : owner(run.take_input(index)), list(list_in(owner)) {}
 
 Tensor new_list(RunContext& run, DType dtype, const Shape& element_shape) {
   BufferPool* pool = run.frame().state().pool;

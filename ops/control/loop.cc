@@ -20,8 +20,10 @@ constexpr int kMostRefinementRounds = 4;
 void check_keeps_shape(const TensorInfo& declared, const TensorInfo& value, std::size_t index,
                        std::string_view when) {
   if (same_type(declared, value) && declared.shape.is_compatible_with(value.shape)) return;
-  fail("loop value ", index, " must stay ", describe(declared), ", but is ", describe(value), " ", when,
-       same_type(declared, value) ? "; give shape_invariants with kAny where its size changes" : "");
+  fail(
+      "loop value ", index, " must stay ", describe(declared), ", but is ", describe(value), " ",
+      when,
+      same_type(declared, value) ? "; give shape_invariants with kAny where its size changes" : "");
 }
 
 void infer_loop(InferContext& context) {
@@ -124,7 +126,8 @@ Output trip_count(Change& change, const Node& loop, const Region& body) {
     const TensorInfo& info = param.info();
     return info.kind == TensorInfo::Kind::kList ? 2 : info.shape.rank() == 0 ? 0 : 1;
   };
-  return ops::tensor_list_length(add_recall(change, loop, std::ranges::min(body.params, {}, weight)));
+  return ops::tensor_list_length(
+      add_recall(change, loop, std::ranges::min(body.params, {}, weight)));
 }
 
 // A loop that counts down through the forward loop's iterations. It carries the gradient of each
@@ -150,9 +153,9 @@ class LoopGradient {
       initial.push_back(input < context_.output_count() ? context_.grad(input)
                                                         : zero_gradient(context_.input(input)));
     }
-    const std::vector<Output> last = outputs_of(
-        graph_, add_while(change_, {.attrs = {{kIsGradient, true}}}, edges_in(graph_, initial),
-                          condition, body));
+    const std::vector<Output> last =
+        outputs_of(graph_, add_while(change_, {.attrs = {{kIsGradient, true}}},
+                                     edges_in(graph_, initial), condition, body));
     for (std::size_t i = 0; i < carried_.size(); ++i) context_.set(carried_[i], last[i + 1]);
   }
 
@@ -228,7 +231,8 @@ std::vector<Output> ops::while_loop(const std::function<Output(const LoopValues&
           "while_loop at ", where.to_string(), " has ", count, " values, but ",
           options.shape_invariants.size(), " shape_invariants");
   std::vector<Edge> initial;
-  for (const Operand& value : initial_values) initial.push_back(edge_in(graph, composite.tensor(value)));
+  for (const Operand& value : initial_values)
+    initial.push_back(edge_in(graph, composite.tensor(value)));
   const std::int64_t most = options.maximum_iterations.value_or(0);
   const bool counts = options.maximum_iterations.has_value();
   if (counts) initial.push_back(edge_in(graph, composite.tensor(0, DType::kInt64)));
@@ -238,7 +242,8 @@ std::vector<Output> ops::while_loop(const std::function<Output(const LoopValues&
   const auto build = [&](FunctionRef<LoopValues(const LoopValues&)> function,
                          FunctionRef<void(LoopValues&, const Output&)> count_iteration) {
     RegionBuilder builder(change);
-    for (const TensorInfo& info : declared_values(initial, options.shape_invariants)) builder.add_param(info);
+    for (const TensorInfo& info : declared_values(initial, options.shape_invariants))
+      builder.add_param(info);
     const LoopValues params = outputs_in(graph, builder.region().params);
     LoopValues results = [&] {
       const ScopeGuard entered = user_code.enter();
@@ -247,9 +252,9 @@ std::vector<Output> ops::while_loop(const std::function<Output(const LoopValues&
     if (counts) count_iteration(results, params.back());
     return builder.finish(edges_in(graph, results));
   };
-  const auto cond_region =
-      build([&](const LoopValues& values) { return LoopValues{condition(values)}; },
-            [&](LoopValues& results, const Output& done) { results[0] = results[0] & (done < most); });
+  const auto cond_region = build(
+      [&](const LoopValues& values) { return LoopValues{condition(values)}; },
+      [&](LoopValues& results, const Output& done) { results[0] = results[0] & (done < most); });
   const auto body_region =
       build(body, [](LoopValues& results, const Output& done) { results.push_back(done + 1); });
   const std::string name = scope_name(graph);

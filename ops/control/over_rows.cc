@@ -50,7 +50,8 @@ std::vector<Output> loop_over_rows(
   std::vector<Output> stacked;
   for (const Shape& row : shapes) {
     // Stacking by a range that folds gives the plan the first size too.
-    stacked.push_back(tensor_list_gather(last[1 + stacked.size()], range(count), {.element_shape = row}));
+    stacked.push_back(
+        tensor_list_gather(last[1 + stacked.size()], range(count), {.element_shape = row}));
     if (row.has_rank() && elements.shape()[0] != kAny) {
       stacked.back() = ensure_shape(stacked.back(), concat_shapes({elements.shape()[0]}, row));
     }
@@ -108,8 +109,8 @@ Output scan(const std::function<Output(const Output& state, const Output& row)>&
     const Output next = function(state[0], row);
     return RowResults{{next}, {next}};
   };
-  return composite.result(
-      loop_over_rows(composite.graph(), elements, {start}, {start.dtype()}, options.reverse, step)[0]);
+  return composite.result(loop_over_rows(composite.graph(), elements, {start}, {start.dtype()},
+                                         options.reverse, step)[0]);
 }
 
 }  // namespace kiln::ops

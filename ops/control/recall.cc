@@ -42,8 +42,8 @@ Output add_recall(Change& change, const Node& holder, Edge edge) {
                 .name = "recall",
                 .controls = {&holder},
                 .attrs = {{Recalled::kAttr, std::move(recalled)}}};
-  // Nothing reads this input. It makes a second-order gradient meet the node and be refused, where it
-  // would otherwise be silently wrong.
+  // Nothing reads this input. It makes a second-order gradient meet the node and be refused, where
+  // it would otherwise be silently wrong.
   for (int i = 0; i < std::ssize(holder.outputs) && spec.inputs.empty(); ++i) {
     const TensorInfo& info = *holder.outputs[i];
     if (is_floating(info.dtype)) spec.inputs = {{&holder, i}};
@@ -72,7 +72,8 @@ Edge GradientRegion::skip_aliases(Edge edge) const {
   if (!holder_.attrs.get_ints("updated_inputs").empty()) return edge;
   while (edge.node->region == &forward_) {
     const OpDef& op = *edge.node->op;
-    const bool renames = op.traits.forwards_inputs ? !op.traits.feedable : op.name == "ReadVariableOp";
+    const bool renames =
+        op.traits.forwards_inputs ? !op.traits.feedable : op.name == "ReadVariableOp";
     if (!renames) break;
     edge = edge.node->inputs[edge.index];
   }
@@ -96,13 +97,14 @@ Edge GradientRegion::recall(Edge edge) {
     if (info.kind == TensorInfo::Kind::kList) {
       attrs.set("_element_dtype", info.dtype).set("_element_shape", info.shape);
     }
-    value = add_tensor("TensorListGetItem", {tape, iteration_ ? Operand(iteration_) : 0, -1}, attrs);
+    value =
+        add_tensor("TensorListGetItem", {tape, iteration_ ? Operand(iteration_) : 0, -1}, attrs);
   }
   return recalled_[edge] = edge_in(graph_, value);
 }
 
-GradientRegion::Gradients GradientRegion::differentiate(const GradientContext& context,
-                                                        const std::vector<Output>& result_gradients) {
+GradientRegion::Gradients GradientRegion::differentiate(
+    const GradientContext& context, const std::vector<Output>& result_gradients) {
   BackpropSpec spec{.xs = outputs_in(graph_, forward_.params)};
   const std::vector<Output> results = outputs_in(graph_, forward_.results);
   for (std::size_t i = 0; i < results.size(); ++i) {

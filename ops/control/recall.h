@@ -13,8 +13,8 @@ namespace kiln {
 // Marks an If, a Case or a While that computes a gradient.
 inline constexpr const char* kIsGradient = "_kiln_gradient";
 
-// A region for the gradient of `forward`. In it, gradient functions use the forward region's tensors
-// as they would anywhere, and get the values that those had.
+// A region for the gradient of `forward`. In it, gradient functions use the forward region's
+// tensors as they would anywhere, and get the values that those had.
 class GradientRegion {
  public:
   GradientRegion(Change& change, const Node& holder, const Region& forward);
@@ -29,7 +29,8 @@ class GradientRegion {
     std::vector<Output> params;
     std::vector<Output> inputs;
   };
-  Gradients differentiate(const GradientContext& context, const std::vector<Output>& result_gradients);
+  Gradients differentiate(const GradientContext& context,
+                          const std::vector<Output>& result_gradients);
 
  private:
   Edge recall(Edge edge);

@@ -57,9 +57,11 @@ void HolderState::clear() noexcept {
   for (Callee& callee : callees) callee.clear();
 }
 
-RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region, const Node* origin)
+RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region,
+                       const Node* origin)
     : region_(std::move(region)) {
-  for (const Edge& param : region_->params) inputs_.push_back({.info = param.info(), .origin = param.node});
+  for (const Edge& param : region_->params)
+    inputs_.push_back({.info = param.info(), .origin = param.node});
   absl::flat_hash_map<int, std::size_t> places;
   for (const Region::Capture& capture : region_->captures) {
     const auto [place, is_new] = places.try_emplace(capture.input, captured_.size());
@@ -67,7 +69,8 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
       captured_.push_back({capture.input, capture.written, {}});
       const TensorInfo& info = op.input(capture.input);
       const std::vector<std::int64_t>& updated = op.attrs().get_ints("updated_inputs");
-      const bool changes = std::find(updated.begin(), updated.end(), capture.input) != updated.end();
+      const bool changes =
+          std::find(updated.begin(), updated.end(), capture.input) != updated.end();
       inputs_.push_back({.info = changes ? plain(info) : info,
                          .origin = capture.edge.node,
                          .identity = changes ? 0 : identity_of(*region_, origin, capture.input)});
@@ -81,7 +84,8 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
 }
 
 PlanRequest RegionCall::request(std::span<const TensorInfo> infos) const {
-  PlanRequest request{.fetches = region_->results, .targets = region_->effects, .region = region_.get()};
+  PlanRequest request{
+      .fetches = region_->results, .targets = region_->effects, .region = region_.get()};
   for (const auto& [edge, place] : recalls_) request.fetches.push_back(edge);
   for (const Edge& param : region_->params) {
     request.inputs.push_back({{param}, infos[request.inputs.size()]});
@@ -130,16 +134,16 @@ std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& enviro
     const bool moves = is_param ? params == Params::kConsumed : captured_[i - param_count].written;
     arguments[i] = moves ? std::move(input) : input;
   }
-  const std::span<Tensor> results =
-      callee.call(run.frame().state(), inputs_, [&](std::span<const TensorInfo> infos) {
-        return make_plan(request(infos), environment);
-      });
+  const std::span<Tensor> results = callee.call(
+      run.frame().state(), inputs_,
+      [&](std::span<const TensorInfo> infos) { return make_plan(request(infos), environment); });
   for (const VariableUse& use : callee.plan().variables) {
     if (use.result < 0) throw InternalError("a region did not write the variable that it took");
     state.inputs[captured_[use.input - param_count].input] = std::move(results[use.result]);
   }
   Tensor* recalled = results.data() + region_->results.size();
-  for (const auto& [edge, place] : recalls_) push_back(run, state.tapes[place], std::move(*recalled++));
+  for (const auto& [edge, place] : recalls_)
+    push_back(run, state.tapes[place], std::move(*recalled++));
   return results.first(region_->results.size());
 }
 

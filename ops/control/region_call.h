@@ -34,8 +34,8 @@ class RegionCall {
   // `origin` is the op's node; it may be null if the region will not run.
   RegionCall(const OpContext& op, std::shared_ptr<const Region> region, const Node* origin);
 
-  // What the results would be for these parameters: the region's own word if it is nested too deeply
-  // to look, and nothing if it would fail.
+  // What the results would be for these parameters: the region's own word if it is nested too
+  // deeply to look, and nothing if it would fail.
   std::optional<std::vector<TensorInfo>> infer(const PlanEnvironment& environment,
                                                std::span<const TensorInfo> params) const;
 
@@ -55,7 +55,7 @@ class RegionCall {
 
   std::shared_ptr<const Region> region_;
   std::vector<Captured> captured_;
-  std::vector<CalleeInput> inputs_;  // The parameters, then what is captured.
+  std::vector<CalleeInput> inputs_;                    // The parameters, then what is captured.
   std::vector<std::pair<Edge, std::size_t>> recalls_;  // With their places among the op's.
 };
 

@@ -49,7 +49,8 @@ Needs needs_of(const Region& region) {
     const Node& node = *inside[next];
     for (const Edge& input : node.inputs) need(input);
     for (const Node* control : node.controls) need({control, Edge::kWholeNode});
-    for (const int index : written_inputs(node)) needs.written.insert(variable_behind(node.inputs[index]));
+    for (const int index : written_inputs(node))
+      needs.written.insert(variable_behind(node.inputs[index]));
   }
   needs.written.erase(nullptr);
   return needs;
@@ -112,7 +113,8 @@ void register_region_ops(OpRegistry& registry) {
                 .gradient = no_gradient});
 }
 
-RegionBuilder::RegionBuilder(Change& change) : change_(change), region_(std::make_shared<Region>()) {
+RegionBuilder::RegionBuilder(Change& change)
+    : change_(change), region_(std::make_shared<Region>()) {
   GraphStore& store = change.store();
   region_->parent = store.scopes().current().region;
   region_->depth = region_->parent != nullptr ? region_->parent->depth + 1 : 1;
@@ -126,13 +128,15 @@ RegionBuilder::RegionBuilder(Change& change) : change_(change), region_(std::mak
       graph, store.scopes().push({.clears_controls = true, .region = region_.get()}));
 }
 
-Edge RegionBuilder::add_param(const TensorInfo& info, std::string_view name, NodeSpec::Naming naming) {
-  const Node* node = change_.add_node({.op = &change_.store().ops().get("_Arg"),
-                                       .name = name.empty() ? "value" : name,
-                                       .naming = naming,
-                                       .attrs = {{"dtype", info.dtype},
-                                                 {"shape", info.shape},
-                                                 {"is_list", info.kind == TensorInfo::Kind::kList}}});
+Edge RegionBuilder::add_param(const TensorInfo& info, std::string_view name,
+                              NodeSpec::Naming naming) {
+  const Node* node =
+      change_.add_node({.op = &change_.store().ops().get("_Arg"),
+                        .name = name.empty() ? "value" : name,
+                        .naming = naming,
+                        .attrs = {{"dtype", info.dtype},
+                                  {"shape", info.shape},
+                                  {"is_list", info.kind == TensorInfo::Kind::kList}}});
   return region_->params.emplace_back(node, 0);
 }
 
@@ -180,7 +184,8 @@ std::vector<std::shared_ptr<const Region>> regions_of(const OpDef& op, const Att
   if (op.name == "If") {
     return {attrs.get_object<Region>("then_branch"), attrs.get_object<Region>("else_branch")};
   }
-  if (op.name == "While") return {attrs.get_object<Region>("cond"), attrs.get_object<Region>("body")};
+  if (op.name == "While")
+    return {attrs.get_object<Region>("cond"), attrs.get_object<Region>("body")};
   std::vector<std::shared_ptr<const Region>> branches;
   for (std::int64_t i = 0; i < attrs.get_int("branch_count"); ++i) {
     branches.push_back(attrs.get_object<Region>(cat("branch_", i)));

@@ -4,8 +4,8 @@
 //   If     inputs: predicate, captures     "then_branch", "else_branch"
 //   Case   inputs: index, captures         "branch_0" to "branch_<n>", and "branch_count"
 //   While  inputs: loop values, captures   "cond", "body", whose parameters are the loop values
-// "updated_inputs" lists the captured variables that a region writes. A While's outputs are its loop
-// values alone.
+// "updated_inputs" lists the captured variables that a region writes. A While's outputs are its
+// loop values alone.
 #pragma once
 
 #include <memory>

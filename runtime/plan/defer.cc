@@ -55,10 +55,11 @@ Kernel prepare_deferred(PrepareContext& context) {
 }
 
 const OpDef& deferred_op() {
-  static const OpDef* const op = new OpDef{.name = "_PlannedInRun",
-                                           .inputs = {mixed_list("T").used_as(Param::Use::kTensor).or_tensor_list()},
-                                           .traits = {.internal = true},
-                                           .prepare = prepare_deferred};
+  static const OpDef* const op =
+      new OpDef{.name = "_PlannedInRun",
+                .inputs = {mixed_list("T").used_as(Param::Use::kTensor).or_tensor_list()},
+                .traits = {.internal = true},
+                .prepare = prepare_deferred};
   return *op;
 }
 
@@ -103,7 +104,9 @@ std::vector<int> inputs_changed_in_place(const Instr& instr) {
   std::vector<int> changed = original ? updated_inputs(*original->op, original->attrs, count)
                                       : updated_inputs(*instr.op, *instr.attrs, count);
   // An op that gives a list makes it out of one that it takes.
-  const auto is_list = [](const Value* value) { return value->info.kind == TensorInfo::Kind::kList; };
+  const auto is_list = [](const Value* value) {
+    return value->info.kind == TensorInfo::Kind::kList;
+  };
   if (std::any_of(instr.outputs.begin(), instr.outputs.end(), is_list)) {
     for (int i = 0; i < count; ++i) {
       if (is_list(instr.inputs[i])) changed.push_back(i);

@@ -42,6 +42,7 @@ Plan make_plan(const PlanRequest& request, const PlanEnvironment& environment) {
 Plan optimize_and_lower(Program& program) {
   using enum Program::Phase;
   program.sort();
+  if (program.environment().optimizations.fuse) program.drop_unread();
   apply_rewrites(program, &Rewrites::simplify, kSimplify, Direction::kInputsFirst);
   apply_rewrites(program, &Rewrites::fuse, kFuse, Direction::kInputsFirst);
   std::vector<Hoisted> hoisted = hoist_invariants(program);

@@ -1,5 +1,7 @@
 #include "runtime/plan/program.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 
 #include "runtime/graph/key.h"
@@ -44,6 +46,18 @@ bool is_unused(const Instr& instr) {
                      [](const Value* value) { return value->uses == 0; });
 }
 
+// Once shapes are checked, only an integer (an index, a divisor) can make a pure op fail.
+bool is_harmless(const Instr& instr) {
+  const int count = static_cast<int>(instr.inputs.size());
+  for (int i = 0; i < count; ++i) {
+    if (!is_floating(instr.inputs[i]->dtype()) &&
+        param_of(*instr.op, i, count).use != Param::Use::kPlanTime)
+      return false;
+  }
+  return instr.op != &barrier_op() && !instr.op->traits.stateful && !instr.deferred &&
+         updated_inputs(*instr.op, *instr.attrs, count).empty();
+}
+
 // For a retired instruction at which a control edge still starts.
 void turn_into_barrier(Instr& instr) {
   instr.op = &barrier_op();
@@ -82,6 +96,16 @@ std::vector<int> updated_inputs(const OpDef& op, const Attrs& attrs, int input_c
     if (is_updated(param_of(op, i, input_count))) updated.push_back(i);
   }
   return updated;
+}
+
+std::vector<int> written_inputs(const Node& node) {
+  const std::vector<Param>& params = node.op->inputs;
+  std::vector<int> written =
+      updated_inputs(*node.op, node.attrs, static_cast<int>(node.inputs.size()));
+  for (int i = 0; i < std::ssize(params); ++i) {
+    if (params[i].use == Param::Use::kOverwritten) written.push_back(i);
+  }
+  return written;
 }
 
 void blame(Error& error, const Node* origin) {
@@ -251,6 +275,27 @@ void Program::keep_alive(Value* value) {
   if (value == nullptr || value->producer == nullptr) return;
   value->producer->awaited = true;
   end_->after.push_back(value);
+}
+
+void Program::add_target(Value* value) {
+  keep_alive(value);
+  if (value != nullptr) targets_.push_back(value->producer);
+}
+
+void Program::drop_unread() {
+  const absl::flat_hash_set<const Instr*> targets(targets_.begin(), targets_.end());
+  bool changed = false;
+  for (auto next = order_.rbegin(); next != order_.rend(); ++next) {
+    Instr& instr = **next;
+    if (!is_unused(instr) || !is_harmless(instr) || targets.contains(&instr)) continue;
+    for (Value* input : std::exchange(instr.inputs, {})) {
+      --input->uses;
+      instr.after.push_back(input);
+    }
+    turn_into_barrier(instr);
+    changed = true;
+  }
+  if (changed) sort();
 }
 
 void Program::replace(Value* old, Value* replacement) {

@@ -52,6 +52,12 @@ class Program {
   // Makes the value be computed, though no result needs it.
   void keep_alive(Value* value);
 
+  // The same, even if computing it has no effect.
+  void add_target(Value* value);
+  // Leaves out what is only waited for and could neither fail nor have an effect; its control edges
+  // then start at its inputs. TensorFlow's training graphs wait for gradients that nothing reads.
+  void drop_unread();
+
   // Calls the rewrite, and names the instruction's node in any error.
   void rewrite(RewriteFn function, Instr& instr);
   void replace(Value* old, Value* replacement);
@@ -84,6 +90,7 @@ class Program {
   std::deque<Attrs> attrs_;
   std::vector<ProgramInput> inputs_;
   std::vector<Instr*> order_;
+  std::vector<const Instr*> targets_;
   Instr* end_;
   Phase phase_ = Phase::kBuild;
   absl::flat_hash_map<std::string, Value*> constants_;
@@ -96,6 +103,8 @@ bool has_static_shape(const TensorInfo& info);
 std::size_t static_bytes(const TensorInfo& info);
 // The inputs that the op changes in place, in the order of the results that stand for them.
 std::vector<int> updated_inputs(const OpDef& op, const Attrs& attrs, int input_count);
+// The variables that the node updates or overwrites.
+std::vector<int> written_inputs(const Node& node);
 // Puts the node before the message, unless an inner step has named one already.
 void blame(Error& error, const Node* origin);
 

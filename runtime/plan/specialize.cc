@@ -78,7 +78,7 @@ class Specializer {
     for (const Node* node : graph_.nodes) add_node(*node);
     for (const Node* target : request_.targets) {
       if (!graph_.follows_control(target, request_.region)) continue;
-      for (Value* value : completion_of(target)) program_.keep_alive(value);
+      for (Value* value : completion_of(target)) program_.add_target(value);
     }
     for (const Edge& fetch : request_.fetches) add_result(read(binding_of(fetch), seen_by(fetch)));
     std::vector<VariableUse> uses;
@@ -106,10 +106,8 @@ class Specializer {
 
   void find_written_variables() {
     for (const Node* node : graph_.nodes) {
-      std::vector<int> written =
-          updated_inputs(*node->op, node->attrs, static_cast<int>(node->inputs.size()));
-      if (overwritten_input(*node->op) >= 0) written.push_back(overwritten_input(*node->op));
-      for (const int index : written) written_.insert(variable_behind(node->inputs[index]));
+      for (const int index : written_inputs(*node))
+        written_.insert(variable_behind(node->inputs[index]));
     }
   }
 
@@ -137,7 +135,8 @@ class Specializer {
   void bind_recall(const Node& node) {
     const Node* holder = node.attrs.get_object<Recalled>(Recalled::kAttr)->holder;
     const auto state = states_.find(holder);
-    if (state == states_.end()) fail("the gradient needs ", holder->describe(), " to run, but it is fed");
+    if (state == states_.end())
+      fail("the gradient needs ", holder->describe(), " to run, but it is fed");
     bindings_.push_back(bindings_[state->second.first + recall_index_.at(&node)]);
   }
 

@@ -195,7 +195,7 @@ void RunContext::set_output(int index, Tensor value) {
   const bool is_list = info.kind == TensorInfo::Kind::kList;
   if (!value.has_value()) throw_uninitialized(nullptr);
   if ((value.dtype() != (is_list ? DType::kVariant : info.dtype) ||
-                            (!is_list && !info.shape.is_compatible_with(value.shape())))) {
+       (!is_list && !info.shape.is_compatible_with(value.shape())))) {
     fail("output ", index, " is ", value.dtype(), " ", value.shape(), ", but was declared as ",
          info.dtype, " ", info.shape);
   }

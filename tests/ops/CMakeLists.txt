@@ -1,4 +1,5 @@
 add_subdirectory(array)
+add_subdirectory(control)
 add_subdirectory(kernels)
 add_subdirectory(math)
 add_subdirectory(nn)

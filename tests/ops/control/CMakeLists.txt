@@ -1,0 +1,1 @@
+kiln_add_test(control_test SOURCES control_test.cc LIBRARIES kiln_test_allocations)
