@@ -44,16 +44,16 @@ void infer_reshape(InferContext& context) {
     target.set(axis, *size);
   }
 
+  // A size that comes during the run stays open even if only one would fit: given a settled shape,
+  // the planner might drop the node, and with it the check.
   const Shape& input = context.shape(0);
-  if (input.is_fully_defined() && std::ranges::count(target, kAny) <= 1 && target.has_rank()) {
+  if (input.is_fully_defined() && target.has_rank() &&
+      std::ranges::count(target, kAny) == wildcards) {
     const Shape asked = target;
     const auto open = static_cast<int>(std::ranges::find(target, kAny) - target.begin());
-    if (open < target.rank() && (wildcards == 1 || !has_zero(target))) {
-      target.set(open, remaining_size(input, target));
-    }
-    require(!target.is_fully_defined() || target.num_elements() == input.num_elements(),
-            "Cannot reshape a tensor with ", input.num_elements(), " elements, of shape ", input,
-            ", to shape ", asked);
+    if (wildcards == 1) target.set(open, remaining_size(input, asked));
+    require(target.num_elements() == input.num_elements(), "Cannot reshape a tensor with ",
+            input.num_elements(), " elements, of shape ", input, ", to shape ", asked);
   }
   add_view_output(context, target);
 }

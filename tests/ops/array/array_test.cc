@@ -170,7 +170,7 @@ TEST_F(Array, ShapeRulesKeepWhatIsKnown) {
   EXPECT_EQ((x[{ints({}), Slice(1, kOpen, 2), kNewAxis}].shape()), Shape({3, 1, 4}));
   EXPECT_EQ(ops::slice(anything, ints({2}), {3, -1}).shape(), Shape({3, kAny}));
   EXPECT_EQ(ops::transpose(anything, {1, 0}).shape(), Shape::of_rank(2));
-  EXPECT_EQ(ops::reshape(floats({2, 6}), {ints({}), 4}).shape(), Shape({3, 4}));
+  EXPECT_EQ(ops::reshape(floats({2, 6}), {-1, 4}).shape(), Shape({3, 4}));
   EXPECT_EQ(ops::gather(x, ints({5}), {.axis = 1}).shape(), Shape({kAny, 5, 4}));
   EXPECT_EQ(ops::boolean_mask(x, ops::placeholder(graph(), DType::kBool, {kAny})).shape(),
             x.shape());

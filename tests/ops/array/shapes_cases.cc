@@ -46,6 +46,10 @@ KILN_OP_CASES(cases) {
   });
   cases.add("reshape_mismatch", {f32({2, 3})}, [](In x) { return ops::reshape(x[0], {4, -1}); })
       .fails("Cannot reshape a tensor with 6 elements");
+  cases
+      .add("reshape_to_a_wrong_fed_size", {f32({3}), ints({1})},
+           [](In x) { return ops::reshape(x[0], x[1]); })
+      .fails("Cannot reshape");
   cases.add("reshape_two_wildcards", {f32({4})}, [](In x) { return ops::reshape(x[0], {-1, -1}); })
       .fails("only one");
   cases.add("expand_dims", {f32({2, 3}), Tensor::scalar(-2)}, [](In x) {
