@@ -200,12 +200,13 @@ void normalize_text(std::string& bytes) {
 }
 
 FileKind kind_of(std::string_view bytes) {
+  // First, because a table's own bytes may look like any of the shorter marks.
+  if (bytes.ends_with(kTableFooter)) return FileKind::kCheckpointTable;
   for (const Magic& magic : kMagics) {
     if (bytes.size() > magic.offset && bytes.substr(magic.offset).starts_with(magic.bytes)) {
       return magic.kind;
     }
   }
-  if (bytes.ends_with(kTableFooter)) return FileKind::kCheckpointTable;
   return is_text(bytes) ? kind_of_text(bytes) : kind_of_message(bytes);
 }
 

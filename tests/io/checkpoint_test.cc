@@ -163,6 +163,18 @@ TEST_F(Checkpoints, OfAnotherModelSayWhatDiffers) {
                "'bias' as float32 [2], but variable 'count' needs int32 [1000]");
 }
 
+// An index's footer begins with its size, which at 256 spells the mark of a Python pickle.
+TEST_F(Checkpoints, RestoreWithAnIndexOfAnySize) {
+  Counter counter;
+  counter.session.initialize();
+  for (std::size_t length = 200; length < 240; ++length) {
+    const Saver saver(counter.graph,
+                      {.keyed_variables = {{std::string(length, 'k'), counter.count}}});
+    saver.save(counter.session, at("model"), {.write_meta_graph = false, .write_state = false});
+    ASSERT_EQ(read_checkpoint(at("model")).size(), 1) << length;
+  }
+}
+
 TEST_F(Checkpoints, CarryRandomStreamsOn) {
   const Graph graph;
   const Output noise = ops::random_uniform(graph, {4}, {.name = "noise"});

@@ -48,6 +48,12 @@ struct Signature {
 /// What one import added. It is a cheap, immutable value that does not keep its graph alive.
 class Model {
  public:
+  /// The same model. Moving copies too, so a Model is never empty.
+  Model(const Model& other) = default;
+  /// Refers to the same model as `other`.
+  Model& operator=(const Model& other) = default;
+  ~Model() = default;
+
   /// The kind of file that it came from.
   ModelKind kind() const;
 

@@ -43,6 +43,11 @@ class Saver {
  public:
   /// A saver of variables that `graph` has now.
   explicit Saver(const Graph& graph, const SaverOptions& options = {});
+  /// The same saver. Moving copies too, so a Saver is never empty.
+  Saver(const Saver& other) = default;
+  /// Refers to the same saver as `other`.
+  Saver& operator=(const Saver& other) = default;
+  ~Saver() = default;
 
   /// Writes PREFIX.index, PREFIX.data-00000-of-00001 and PREFIX.meta, making the folder if need be,
   /// and returns the prefix with its step. The values are those between two runs. After a failure
