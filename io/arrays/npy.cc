@@ -124,7 +124,7 @@ Header parse_header(std::string_view dict) {
 }
 
 // Fills `tensor` in row-major order, from elements in any order and format.
-void convert_elements(const Header& header, const char* data, Tensor& tensor) {
+void convert_elements(const Header& header, std::string_view data, Tensor& tensor) {
   const Shape& shape = header.shape;
   const std::size_t size = header.format->size();
   std::array<std::int64_t, kMaxRank> strides = {};
@@ -139,7 +139,7 @@ void convert_elements(const Header& header, const char* data, Tensor& tensor) {
   auto* out = static_cast<char*>(tensor.mutable_data());
   for (std::int64_t i = 0; i < tensor.num_elements(); ++i, out += size_of(tensor.dtype())) {
     std::array<char, 8> element = {};
-    const char* from = data + (source * size);
+    const std::string_view from = data.substr(source * size, size);
     for (std::size_t b = 0; b < size; ++b) element[b] = from[header.big_endian ? size - 1 - b : b];
     header.format->widen(element.data(), out);
     for (int axis = shape.rank() - 1; axis >= 0; --axis) {
@@ -171,7 +171,7 @@ Tensor decode_npy(std::string_view bytes) {
   if (header.format == &own_format(tensor.dtype()) && !header.big_endian && !header.fortran_order) {
     std::memcpy(tensor.mutable_data(), data.data(), tensor.byte_size());
   } else {
-    convert_elements(header, data.data(), tensor);
+    convert_elements(header, data, tensor);
   }
   normalize_bools(tensor);
   return tensor;

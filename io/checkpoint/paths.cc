@@ -155,7 +155,7 @@ Path find_checkpoint(const Path& path) {
 }
 
 std::optional<Path> checkpoint_beside(const Path& meta) {
-  const Path prefix = strip_checkpoint_suffix(meta);
+  Path prefix = strip_checkpoint_suffix(meta);
   if (prefix == meta) return std::nullopt;
   if (checkpoint_exists(prefix)) return prefix;
   std::optional<Path> latest = latest_checkpoint(folder_of(meta));
@@ -200,7 +200,7 @@ namespace kiln {
 
 std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::path& folder) {
   const std::string name = io::local_name(io::read_state(folder).model_checkpoint_path());
-  const std::filesystem::path prefix = io::strip_checkpoint_suffix(folder / name);
+  std::filesystem::path prefix = io::strip_checkpoint_suffix(folder / name);
   if (!name.empty() && io::checkpoint_exists(prefix)) return prefix;
   return io::highest_step(folder);
 }

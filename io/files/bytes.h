@@ -35,7 +35,8 @@ inline std::string_view bytes_at(std::string_view bytes, std::size_t offset, std
 template <class T>
 T number_at(std::string_view bytes, std::size_t offset) {
   T number;
-  std::memcpy(&number, bytes_at(bytes, offset, sizeof(T)).data(), sizeof(T));
+  const std::string_view field = bytes_at(bytes, offset, sizeof(T));
+  std::memcpy(&number, field.data(), field.size());
   return number;
 }
 
