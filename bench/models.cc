@@ -44,4 +44,26 @@ Output LabelledNet::cost(const Output& x) const {
   return total;
 }
 
+RecurrentNet::RecurrentNet(const Graph& graph) : kernel_(weights(graph, {2 * kUnits, kUnits})) {}
+
+Output RecurrentNet::unrolled(const Output& sequence) const {
+  Output state = ops::zeros_like(sequence[0]);
+  for (std::int64_t t = 0; t < sequence.shape()[0]; ++t) {
+    state = next_state(state, ops::gather(sequence, t));
+  }
+  return state;
+}
+
+Output RecurrentNet::looped(const Output& sequence) const {
+  const auto more = [&](const ops::LoopValues& loop) { return loop[0] < sequence.shape()[0]; };
+  const auto step = [&](const ops::LoopValues& loop) -> ops::LoopValues {
+    return {loop[0] + 1, next_state(loop[1], ops::gather(sequence, loop[0]))};
+  };
+  return ops::while_loop(more, step, {0, ops::zeros_like(sequence[0])})[1];
+}
+
+Output RecurrentNet::next_state(const Output& state, const Output& x) const {
+  return ops::tanh(ops::matmul(ops::concat({state, x}, 1), kernel_));
+}
+
 }  // namespace kiln::bench

@@ -40,4 +40,24 @@ class LabelledNet {
   Variable second_;
 };
 
+/// A plain recurrent net over sequences of shape [steps, batch, kUnits].
+class RecurrentNet {
+ public:
+  /// The width of the input and of the state.
+  static constexpr std::int64_t kUnits = 64;
+
+  /// Makes the variables.
+  explicit RecurrentNet(const Graph& graph);
+
+  /// The last state, with nodes of its own for every step.
+  Output unrolled(const Output& sequence) const;
+  /// The same, with the nodes of one step in a while_loop.
+  Output looped(const Output& sequence) const;
+
+ private:
+  Output next_state(const Output& state, const Output& x) const;
+
+  Variable kernel_;
+};
+
 }  // namespace kiln::bench

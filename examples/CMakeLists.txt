@@ -15,7 +15,7 @@ endfunction()
 kiln_add_example(expression_in_a_loop EXPECT
   "50000 nodes came from expression_in_a_loop.cc"
   "Graph is finalized and cannot be modified" "tried to add AddV2"
-  "Stopped at iteration 1," "0 nodes were added"
+  "Stopped at iteration 1," "[^0-9]0 nodes were added"
   "Stopped at iteration 2," "tried to add .*Concat" "Joined: .200, 1000.")
 
 kiln_add_example(custom_op LIBRARIES Eigen3::Eigen

@@ -193,6 +193,8 @@ const Pattern& find_pattern(std::string_view name) {
 Loop::Loop(const Pattern& pattern, Form form, OnGrowth on_growth)
     : body_(pattern.build(graph_, form)), session_(graph_, {.on_growth = on_growth, .threads = 1}) {
   if (form != Form::kLeaking) graph_.finalize();
+  // An import warns through the graph, whatever its sessions' options are.
+  if (on_growth == OnGrowth::kAllow) graph_.set_warning_handler({});
   session_.initialize();
 }
 

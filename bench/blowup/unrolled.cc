@@ -13,20 +13,30 @@ namespace {
 
 // One run of a graph.
 struct Job {
-  Feed feed;
+  Output input;
   std::vector<Output> fetches;
 };
 
 // The gradients of a cost with a branch for each label.
 Job branches(const Graph& graph, std::int64_t labels) {
-  const Feed x = input(graph, {1024, LabelledNet::kFeatures});
-  const Output cost = LabelledNet(graph, labels, 256).cost(x.tensor);
+  const Output x = ops::placeholder(graph, DType::kFloat32, {1024, LabelledNet::kFeatures});
+  const Output cost = LabelledNet(graph, labels, 256).cost(x);
   return {x, gradients(cost, graph.trainable_variables())};
+}
+
+// The gradient of a recurrent net's last state, in the form that `LastState` builds.
+template <Output (RecurrentNet::*LastState)(const Output&) const>
+Job recurrent(const Graph& graph, std::int64_t steps) {
+  const Output x = ops::placeholder(graph, DType::kFloat32, {steps, 16, RecurrentNet::kUnits});
+  const Output last = (RecurrentNet(graph).*LastState)(x);
+  return {x, gradients(last, graph.trainable_variables())};
 }
 
 // Builds, plans and runs a job once for its size, then times further runs.
 void measure(benchmark::State& state, const std::function<Job(const Graph&)>& build,
              const Optimizations& optimizations) {
+  const Graph first_graph;  // A process's first graph sets up the ops, which is no model's cost.
+  ops::constant(first_graph, 0);
   const double start_mib = resident_mib();
   const Graph graph;
   const Stopwatch building;
@@ -37,11 +47,12 @@ void measure(benchmark::State& state, const std::function<Job(const Graph&)>& bu
   Session session(graph, {.threads = 1, .optimizations = optimizations});
   session.initialize();
   const Stopwatch planning;
-  Step step = session.prepare({.feeds = {job.feed.tensor}, .fetches = job.fetches});
+  Step step = session.prepare({.feeds = {job.input}, .fetches = job.fetches});
   state.counters["plan_ms"] = planning.seconds() * 1e3;
 
-  step({job.feed.value});
-  for ([[maybe_unused]] auto iteration : state) step({job.feed.value});
+  const Tensor value = noise(job.input.shape());
+  step({value});
+  for ([[maybe_unused]] auto iteration : state) step({value});
   state.counters["nodes"] = static_cast<double>(graph.node_count());
   state.counters["graph_mib"] = static_cast<double>(graph.bytes()) / kMiB;
   state.counters["session_mib"] = static_cast<double>(session.memory().total()) / kMiB;
@@ -65,6 +76,10 @@ void register_unrolled() {
   for (const std::int64_t labels : {2, 8, 32}) {
     add_case("cost/scheduled", branches, labels);
     add_case("cost/unscheduled", branches, labels, {.schedule = false});
+  }
+  for (const std::int64_t steps : {10, 100, 1000}) {
+    add_case("recurrent/unrolled", recurrent<&RecurrentNet::unrolled>, steps);
+    add_case("recurrent/while_loop", recurrent<&RecurrentNet::looped>, steps);
   }
 }
 

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "bench/models.h"
+
 namespace kiln::bench {
 namespace {
 
@@ -100,6 +102,19 @@ TEST(PatternsTest, TheCuresKeepTheGraphAndTheSessionBounded) {
       EXPECT_LE(loop.session().memory().total(), session_bytes * 5 / 4);
     }
   }
+}
+
+TEST(ModelsTest, BothFormsOfTheRecurrentNetHaveTheSameGradient) {
+  const Graph graph;
+  const Feed x = input(graph, {5, 2, RecurrentNet::kUnits});
+  const RecurrentNet net(graph);
+  const Output unrolled = gradients(net.unrolled(x.tensor), graph.trainable_variables())[0];
+  const Output looped = gradients(net.looped(x.tensor), graph.trainable_variables())[0];
+  Session session(graph);
+  session.initialize();
+  const std::vector<Tensor> both = session.run({unrolled, looped}, {x});
+  ASSERT_NE(both[0], Tensor(DType::kFloat32, both[0].shape()));
+  EXPECT_THAT(both[1].values<float>(), Pointwise(FloatNear(1e-4F), both[0].values<float>()));
 }
 
 }  // namespace
