@@ -30,11 +30,6 @@ Span touching(const PoolAxis& axis, Span inputs) {
                    {0, axis.output});
 }
 
-// Whether each input is in exactly one window.
-bool tiles(const PoolAxis& axis) {
-  return axis.size == axis.stride && (axis.output * axis.stride) - axis.pad >= axis.input;
-}
-
 // The part of an image under one window. Offsets count elements.
 struct Patch {
   Span rows;
@@ -134,7 +129,7 @@ class Band {
   Band(const PoolShape& shape, const PoolTask& task)
       : data_(static_cast<T*>(task.result)),
         rows_{task.begin, task.end},
-        written_once_(tiles(shape.rows) && tiles(shape.columns)) {
+        written_once_(shape.tiles()) {
     const int64_t row_size = shape.columns.input * shape.channels;
     if (!written_once_) {
       std::memset(data_ + (rows_.begin * row_size), 0, rows_.size() * row_size * sizeof(T));

@@ -103,7 +103,7 @@ Kernel prepare_sparse(PrepareContext& context) {
 
 // Output 1 has a gradient only in the second order.
 Output logits_gradient(GradientContext& context) {
-  const Output first_order = ops::expand_dims(context.grad(0), -1) * context.output(1);
+  Output first_order = ops::expand_dims(context.grad(0), -1) * context.output(1);
   if (!context.has_grad(1)) return first_order;
   return first_order + softmax_backward(ops::softmax(context.input(0)), context.grad(1));
 }

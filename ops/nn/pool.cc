@@ -126,6 +126,26 @@ kernels::PoolAxis kernel_axis(const WindowAxis& axis) {
   return {axis.input, axis.output, axis.size, axis.stride, axis.pad_before};
 }
 
+// The rows of one image's result, in the pieces that threads share.
+struct Bands {
+  std::int64_t count;
+  std::int64_t rows;
+  std::int64_t height = 1;
+  std::int64_t pad = 0;
+
+  std::int64_t first_row(std::int64_t band) const {
+    return std::clamp<std::int64_t>((std::clamp<std::int64_t>(band, 0, count) * height) - pad, 0,
+                                    rows);
+  }
+};
+
+Bands bands_of(const kernels::PoolShape& shape, bool unpools) {
+  const kernels::PoolAxis& axis = shape.rows;
+  if (!unpools) return {.count = axis.output, .rows = axis.output};
+  if (!shape.tiles()) return {.count = axis.input, .rows = axis.input};
+  return {.count = axis.output, .rows = axis.input, .height = axis.size, .pad = axis.pad};
+}
+
 Kernel prepare_pool(PrepareContext& context) {
   if (context.output_shape(0).num_elements() == 0) return {};
   const PoolOp op = pool_op(context.op());
@@ -138,24 +158,26 @@ Kernel prepare_pool(PrepareContext& context) {
   const DType dtype = context.output_dtype(0);
   const std::size_t image_bytes = byte_size(dtype, image) / images;
   const std::size_t pooled_bytes = byte_size(dtype, geometry.pooled) / images;
-  const std::int64_t rows = op.unpools ? shape.rows.input : shape.rows.output;
+  const Bands bands = bands_of(shape, op.unpools);
+  if (op.unpools && op.is_max && shape.tiles()) context.allow_in_place(0, 0);
   const double bytes_read = static_cast<double>(pooled_bytes) *
                             static_cast<double>(std::min(shape.rows.size, shape.rows.input)) *
                             static_cast<double>(std::min(shape.columns.size, shape.columns.input));
-  const double cycles = bytes_read / static_cast<double>(rows) / (op.unpools ? 8 : 16);
+  const double cycles = bytes_read / static_cast<double>(bands.count) / (op.unpools ? 8 : 16);
   return [=, loop = loop_for(op, dtype)](RunContext& run) {
-    run.parallel_ranges(images * rows, cycles, [&](std::int64_t begin, std::int64_t end, int) {
-      for (std::int64_t n = begin / rows; n * rows < end; ++n) {
+    const auto pool_bands = [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+      for (std::int64_t n = begin / bands.count; n * bands.count < end; ++n) {
         const std::size_t in_image = n * image_bytes;
         const std::size_t in_pooled = n * pooled_bytes;
         loop(shape,
              {.image = op.has_image() ? run.input(0) + in_image : nullptr,
               .gradient = run.input(op.tensor_count() - 1) + (op.unpools ? in_pooled : in_image),
               .result = run.output(0) + (op.unpools ? in_image : in_pooled),
-              .begin = std::max<std::int64_t>(begin - (n * rows), 0),
-              .end = std::min(end - (n * rows), rows)});
+              .begin = bands.first_row(begin - (n * bands.count)),
+              .end = bands.first_row(end - (n * bands.count))});
       }
-    });
+    };
+    run.parallel_ranges(images * bands.count, cycles, pool_bands);
   };
 }
 

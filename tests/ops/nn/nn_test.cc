@@ -51,6 +51,7 @@ TEST_F(NnTest, ResultsAndGradientsDoNotDependOnTheThreads) {
   std::vector<Output> fetches{ops::argmax(ops::resize_bilinear(images, {100, 90}), 3)};
   for (const Output& y :
        {ops::max_pool(images, 3, 2, Padding::kSame), ops::max_pool(images, 2, 2, Padding::kSame),
+        ops::max_pool(ops::relu(images), 3, 3, Padding::kSame),
         ops::avg_pool(images, {5, 2}, {1, 3}, Padding::kValid), ops::log_softmax(images),
         ops::sparse_softmax_cross_entropy_with_logits(labels, images),
         ops::local_response_normalization(images), ops::top_k(images, 4).values,
