@@ -33,6 +33,19 @@ add_library(kiln_io ${generated}
   checkpoint/slice.cc
   checkpoint/table.cc
   checkpoint/writer.cc
+  control/calls.cc
+  control/contexts.cc
+  control/flat_scope.cc
+  control/flat_writer.cc
+  control/flow_graph.cc
+  control/function_body.cc
+  control/functions.cc
+  control/lift_conds.cc
+  control/lift_loops.cc
+  control/lifter.cc
+  control/loop_builder.cc
+  control/special_forms.cc
+  control/tensor_arrays.cc
   files/compression.cc
   files/file.cc
   files/file_kind.cc
@@ -43,6 +56,8 @@ add_library(kiln_io ${generated}
   graph/import_nodes.cc
   graph/import_record.cc
   graph/needed_nodes.cc
+  graph/node_adder.cc
+  graph/node_list.cc
   graph/sort_nodes.cc
   graph/tensor_proto.cc
   graph/unsupported_outputs.cc

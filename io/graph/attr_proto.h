@@ -30,6 +30,11 @@ void attr_to_proto(const AttrValue& value, tf::AttrValue& proto);
 
 // Null if the node has no such attribute.
 const tf::AttrValue* find_attr(const tf::NodeDef& node, std::string_view name);
+// A message with nothing set, if it has none.
+inline const tf::AttrValue& attr_or_empty(const tf::NodeDef& node, std::string_view name) {
+  const tf::AttrValue* value = find_attr(node, name);
+  return value != nullptr ? *value : tf::AttrValue::default_instance();
+}
 // The attribute, added if it was missing, and emptied.
 tf::AttrValue& reset_attr(tf::NodeDef& node, std::string_view name);
 void set_attr(tf::NodeDef& node, std::string_view name, const AttrValue& value);

@@ -8,6 +8,7 @@
 #include "io/graph/graph_writer.h"
 #include "io/graph/import_record.h"
 #include "io/graph/needed_nodes.h"
+#include "io/graph/sort_nodes.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/session/session_access.h"
 
@@ -31,7 +32,8 @@ void check_freezable(const Node& node) {
 
 void make_constant(tf::NodeDef& def, const Tensor& value) {
   def.set_op("Const");
-  def.clear_input();
+  // The inputs become control inputs, which keep it in its branch or loop.
+  for (std::string& input : *def.mutable_input()) input = cat("^", TensorName::parse(input).node);
   def.clear_attr();
   set_attr(def, "dtype", value.dtype());
   set_attr(def, "value", value);
@@ -59,6 +61,7 @@ void read_from_value(const Node& node, tf::NodeDef& def, GraphWriter& writer) {
                         {"Taxis", DType::kInt64},
                         {"batch_dims", axis}});
     tf::NodeDef& constant = writer.add(node.name + "/axis", "Const");
+    if (node.region != nullptr) constant.add_input(def.input(1));
     make_constant(constant, Tensor::scalar(axis));
     def.add_input(constant.name());
     def.mutable_input()->SwapElements(2, def.input_size() - 1);  // Control inputs come last.
@@ -85,18 +88,18 @@ void freeze(const Session& session, const std::vector<Output>& outputs, tf::Grap
 
   GraphWriter writer(*store, graph);
   auto value = state.values.begin();
-  for (const Node* node : nodes) {
-    tf::NodeDef& def = writer.write_on_values(*node);
-    if (node->op->traits.is_variable) {
+  writer.write_frozen(nodes, [&](const Node& node, tf::NodeDef& def) {
+    if (node.op->traits.is_variable) {
+      def.clear_input();
       make_constant(def, *value++);
-    } else if (uses_variable_as(*node, Param::Use::kProbed)) {
+    } else if (uses_variable_as(node, Param::Use::kProbed)) {
       make_constant(def, Tensor::scalar(true));
-    } else if (node->runnable()) {
-      read_from_value(*node, def, writer);
+    } else if (node.runnable()) {
+      read_from_value(node, def, writer);
     } else if (def.op() == "RefSwitch" || def.op() == "RefEnter") {
       def.set_op(def.op().substr(3));
     }
-  }
+  });
   if (!std::ranges::all_of(nodes, &Node::runnable)) export_functions(*store, graph);
 }
 

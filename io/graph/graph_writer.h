@@ -9,6 +9,7 @@
 
 #include "io/proto/graph.pb.h"
 #include "runtime/graph/graph_store.h"
+#include "runtime/tensor/function_ref.h"
 
 namespace kiln::io {
 
@@ -19,28 +20,48 @@ inline bool is_resource(const Edge& edge) {
   return edge.info().kind == TensorInfo::Kind::kResourceVariable;
 }
 
+// Whether TensorFlow has the tensor as a reference to a variable.
+inline bool is_reference(const Edge& edge) {
+  return edge.info().kind == TensorInfo::Kind::kReferenceVariable ||
+         (edge.node->op->traits.returns_variable && edge.index == 0);
+}
+
+inline std::string input_name(const Edge& edge) {
+  return edge.index == 0 ? edge.node->name : edge.name();
+}
+
+using AdjustNode = FunctionRef<void(const Node&, tf::NodeDef&)>;
+
 class GraphWriter {
  public:
   GraphWriter(const GraphStore& store, tf::GraphDef& graph);
 
   // Writes every node, and the functions.
   void write_all();
-  // Writes the node, after a read of each resource variable that it takes as a value.
-  void write(const Node& node);
-  // Writes the node alone, with the type attributes that it would have if no input were a handle.
-  tf::NodeDef& write_on_values(const Node& node);
+  // Writes `nodes` as if no variable were a handle or a reference; `adjust` has to make that so.
+  void write_frozen(const std::vector<const Node*>& nodes, AdjustNode adjust);
+  bool is_frozen() const { return frozen_; }
+  DType dtype_in_file(const Edge& edge) const;
 
+  // Writes an ordinary node, whose data and control inputs have these names.
+  tf::NodeDef& write(const Node& node, const std::vector<std::string>& inputs);
+  // Writes something else under the node's name.
+  tf::NodeDef& add_as(const Node& node, std::string_view op, const std::vector<std::string>& inputs,
+                      const Attrs& attrs);
   // Adds a node that exists only in the file, under `name` or a free one like it.
   tf::NodeDef& add(std::string_view name, std::string_view op,
                    const std::vector<std::string>& inputs = {}, const Attrs& attrs = {});
   // The name of a tensor with the value of `edge`, which is read first if it is a handle.
-  std::string value_of(const Edge& edge, std::string_view reader,
-                       const std::vector<std::string>& controls = {});
+  std::string value_of(const Edge& edge, std::string_view reader);
 
  private:
+  tf::NodeDef& append(const std::string& name, std::string_view op,
+                      const std::vector<std::string>& inputs, const Attrs& attrs);
+
   const GraphStore& store_;
   tf::GraphDef& graph_;
   absl::flat_hash_set<std::string> added_names_;
+  bool frozen_ = false;
 };
 
 }  // namespace kiln::io

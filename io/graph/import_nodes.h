@@ -21,10 +21,12 @@ struct NodeImport {
   int producer = 0;           // The GraphDef's version.
   Bindings bindings{};
   const OpDefinitions* definitions = nullptr;  // TensorFlow's own, as far as the file has them.
+  const tf::FunctionDefLibrary* library = nullptr;
 };
 
 // Adds the nodes, in whatever order they come, and returns them by the names that they had. It
-// frees their attributes as it goes, so that no weight is held twice.
+// frees their attributes as it goes, so that no weight is held twice. Control flow is lifted and
+// functions are inlined, so the wiring inside a branch or a loop is not among the nodes.
 NodesByName import_nodes(Change& change, NodeDefs& nodes, const NodeImport& import);
 
 // What `name`, such as "node:1", refers to; no node if there is nothing. A bare "node" gives

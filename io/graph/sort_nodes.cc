@@ -69,8 +69,10 @@ struct Visit {
   fail("the graph has a cycle: ", text, " -> ", quote(nodes[start].name()));
 }
 
+}  // namespace
+
 // Depth first, starting from each node in the file's order.
-void find_order(const NodeDefs& nodes, SortedNodes& sorted) {
+std::vector<int> order_nodes(const NodeDefs& nodes, const std::vector<InputRefs>& inputs) {
   enum class State : std::uint8_t { kNew, kOnPath, kDone };
   std::vector<State> states(nodes.size(), State::kNew);
   std::vector<Visit> path;
@@ -80,24 +82,24 @@ void find_order(const NodeDefs& nodes, SortedNodes& sorted) {
     states[node] = State::kOnPath;
     path.push_back({.node = node});
   };
-  sorted.order.reserve(nodes.size());
+  std::vector<int> order;
+  order.reserve(nodes.size());
   for (int root = 0; root < nodes.size(); ++root) {
     enter(root);
     while (!path.empty()) {
       Visit& visit = path.back();
-      if (visit.next_input == sorted.inputs[visit.node].size()) {
+      if (visit.next_input == inputs[visit.node].size()) {
         states[visit.node] = State::kDone;
-        sorted.order.push_back(visit.node);
+        order.push_back(visit.node);
         path.pop_back();
         continue;
       }
-      const InputRef& input = sorted.inputs[visit.node][visit.next_input++];
+      const InputRef& input = inputs[visit.node][visit.next_input++];
       if (input.node != InputRef::kBound && !input.back_edge) enter(input.node);
     }
   }
+  return order;
 }
-
-}  // namespace
 
 TensorName TensorName::parse(std::string_view text) {
   if (text.starts_with('^')) return {.node = text.substr(1), .index = Edge::kWholeNode};
@@ -125,7 +127,7 @@ SortedNodes sort_nodes(const NodeDefs& nodes, const Bindings& bindings) {
       sorted.inputs[i].push_back(resolve(input, nodes[i], nodes, places, bindings));
     }
   }
-  find_order(nodes, sorted);
+  sorted.order = order_nodes(nodes, sorted.inputs);
   return sorted;
 }
 

@@ -29,6 +29,8 @@ struct TensorName {
 // them.
 using Bindings = absl::flat_hash_map<std::string, Edge>;
 
+constexpr int kNoNode = -1;  // For a place in the file's list.
+
 struct InputRef {
   static constexpr int kBound = -1;
 
@@ -40,14 +42,19 @@ struct InputRef {
   bool is_control() const { return index == Edge::kWholeNode; }
 };
 
+using InputRefs = absl::InlinedVector<InputRef, 2>;
+
 struct SortedNodes {
-  std::vector<absl::InlinedVector<InputRef, 2>> inputs;  // Of each node, as the file lists them.
+  std::vector<InputRefs> inputs;  // Of each node, as the file lists them.
   // Each node after its inputs, other than back edges. It is the file's order if that will do.
   std::vector<int> order;
 };
 
 // Takes linear time. Throws for a name that is used twice, a missing input, or a cycle.
 SortedNodes sort_nodes(const NodeDefs& nodes, const Bindings& bindings = {});
+
+// The order alone, for other inputs than the file's.
+std::vector<int> order_nodes(const NodeDefs& nodes, const std::vector<InputRefs>& inputs);
 
 // "node 'scope/add' (AddV2)".
 std::string describe(const tf::NodeDef& node);

@@ -124,7 +124,8 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
                           .first_suffix = std::max(earlier_imports, 1),
                           .producer = graph_def.versions().producer(),
                           .bindings = bind_inputs(store, graph_def, options),
-                          .definitions = &definitions};
+                          .definitions = &definitions,
+                          .library = &graph_def.library()};
   std::vector<SaverKey> keys =
       find_saver_keys(file.meta);  // While the nodes have their attributes.
 

@@ -1,0 +1,227 @@
+#include "io/control/function_body.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "io/files/file.h"
+#include "io/graph/attr_proto.h"
+#include "io/graph/tensor_proto.h"
+
+namespace kiln::io {
+namespace {
+
+constexpr std::string_view kBatchNormOutputs =
+    "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3";
+
+// In a function an input names one of the op's output arguments. These are the ops with several,
+// for a file that does not define its ops.
+constexpr auto kOutputArgs = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"BroadcastGradientArgs", "r0 r1"},
+    {"CombinedNonMaxSuppression", "nmsed_boxes nmsed_scores nmsed_classes valid_detections"},
+    {"FusedBatchNorm", kBatchNormOutputs},
+    {"FusedBatchNormGrad",
+     "x_backprop scale_backprop offset_backprop reserve_space_3 reserve_space_4"},
+    {"FusedBatchNormGradV2",
+     "x_backprop scale_backprop offset_backprop reserve_space_3 reserve_space_4"},
+    {"FusedBatchNormGradV3",
+     "x_backprop scale_backprop offset_backprop reserve_space_4 reserve_space_5"},
+    {"FusedBatchNormV2", kBatchNormOutputs},
+    {"FusedBatchNormV3", kBatchNormOutputs},
+    {"ListDiff", "out idx"},
+    {"MaxPoolWithArgmax", "output argmax"},
+    {"Merge", "output value_index"},
+    {"NonMaxSuppressionV4", "selected_indices valid_outputs"},
+    {"NonMaxSuppressionV5", "selected_indices selected_scores valid_outputs"},
+    {"RefMerge", "output value_index"},
+    {"RefSwitch", "output_false output_true"},
+    {"SoftmaxCrossEntropyWithLogits", "loss backprop"},
+    {"SparseSoftmaxCrossEntropyWithLogits", "loss backprop"},
+    {"StatelessRandomGetKeyCounter", "key counter"},
+    {"StatelessRandomGetKeyCounterAlg", "key counter alg"},
+    {"Switch", "output_false output_true"},
+    {"TensorArrayConcatV3", "value lengths"},
+    {"TensorArrayGradV3", "grad_handle flow_out"},
+    {"TensorArrayV3", "handle flow"},
+    {"TensorListConcat", "tensor lengths"},
+    {"TensorListConcatV2", "tensor lengths"},
+    {"TensorListPopBack", "output_handle tensor"},
+    {"TopK", "values indices"},
+    {"TopKV2", "values indices"},
+    {"Unique", "y idx"},
+    {"UniqueV2", "y idx"},
+    {"UniqueWithCounts", "y idx count"},
+    {"UniqueWithCountsV2", "y idx count"},
+});
+
+std::int64_t length_of(const tf::OpDef::ArgDef& arg, const tf::NodeDef& node) {
+  constexpr std::int64_t kLongest = 1 << 20;
+  if (!arg.number_attr().empty()) {
+    return std::clamp<std::int64_t>(attr_or_empty(node, arg.number_attr()).i(), 0, kLongest);
+  }
+  return arg.type_list_attr().empty()
+             ? 1
+             : attr_or_empty(node, arg.type_list_attr()).list().type_size();
+}
+
+// The index of the first output in the argument `name`.
+std::int64_t offset_of(const tf::NodeDef& node, std::string_view name,
+                       const OpDefinitions* definitions) {
+  std::int64_t offset = 0;
+  if (definitions != nullptr && definitions->contains(node.op())) {
+    for (const auto& arg : definitions->at(node.op())->output_arg()) {
+      if (arg.name() == name) return offset;
+      offset += length_of(arg, node);
+    }
+    fail(describe(node), " has no output named ", quote(name));
+  }
+  for (const auto& [op, args] : kOutputArgs) {
+    if (op != node.op()) continue;
+    const std::vector<std::string> names = absl::StrSplit(std::string(args), ' ');
+    for (const std::string& arg : names) {
+      if (arg == name) return offset;
+      ++offset;
+    }
+    fail(describe(node), " has no output named ", quote(name));
+  }
+  return 0;
+}
+
+void fill_placeholders(tf::NodeDef& node, const tf::NodeDef& values) {
+  std::vector<tf::AttrValue*> pending;
+  for (tf::AttrEntry& attr : *node.mutable_attr()) pending.push_back(attr.mutable_value());
+  while (!pending.empty()) {
+    tf::AttrValue& value = *pending.back();
+    pending.pop_back();
+    const auto enter = [&](tf::NameAttrList& function) {
+      for (tf::AttrEntry& attr : *function.mutable_attr()) pending.push_back(attr.mutable_value());
+    };
+    if (value.value_case() == tf::AttrValue::kPlaceholder) {
+      const tf::AttrValue* given = find_attr(values, value.placeholder());
+      require(given != nullptr, describe(node), " needs the attribute ", quote(value.placeholder()),
+              ", which the call lacks");
+      value = *given;
+    } else if (value.has_func()) {
+      enter(*value.mutable_func());
+    } else if (value.has_list()) {
+      std::ranges::for_each(*value.mutable_list()->mutable_func(), enter);
+    }
+  }
+}
+
+class Reader {
+ public:
+  Reader(const tf::FunctionDef& definition, const tf::NodeDef& attrs,
+         const OpDefinitions* op_definitions, Function& function)
+      : definition_(definition),
+        attrs_(attrs),
+        op_definitions_(op_definitions),
+        function_(function) {}
+
+  void run() {
+    for (const auto& arg : definition_.signature().input_arg()) add_arg(arg);
+    function_.arg_count = function_.defs.size();
+    for (const tf::NodeDef& node : definition_.node_def()) {
+      places_[node.name()] = function_.defs.size();
+      fill_placeholders(*function_.defs.Add() = node, attrs_);
+    }
+    for (tf::NodeDef& node : function_.defs) respell_inputs(node);
+    add_results();
+  }
+
+ private:
+  struct Range {
+    int first = 0;
+    int count = 0;
+  };
+
+  void add_arg(const tf::OpDef::ArgDef& arg) {
+    constexpr int kMostArgs = 1 << 16;
+    const auto count = static_cast<int>(length_of(arg, attrs_));
+    require(function_.defs.size() + count <= kMostArgs, "it is past the limit of ", kMostArgs,
+            " arguments");
+    args_[arg.name()] = {function_.defs.size(), count};
+    for (int i = 0; i < count; ++i) {
+      tf::NodeDef& node = *function_.defs.Add();
+      node.set_name(cat(arg.name(), "#", i));  // A node may have the name of an argument.
+      node.set_op("_Arg");
+    }
+  }
+
+  // `text` is "argument", "argument:index", "node:output:index" or "^node".
+  std::vector<InputRef> resolve(const std::string& text) const {
+    const bool is_control = text.starts_with('^');
+    const std::vector<std::string> parts = absl::StrSplit(text.substr(is_control ? 1 : 0), ':');
+    const auto node = places_.find(parts[0]);
+    const auto arg = args_.find(parts[0]);
+    if (is_control && node != places_.end())
+      return {{.node = node->second, .index = Edge::kWholeNode}};
+    int index = 0;
+    const bool has_index = parts.size() > 1 && absl::SimpleAtoi(parts.back(), &index) && index >= 0;
+    if (arg != args_.end() && (parts.size() == 1 || (parts.size() == 2 && has_index))) {
+      std::vector<InputRef> inputs;
+      for (int i = 0; i < arg->second.count; ++i) {
+        if (has_index && i != index) continue;
+        inputs.push_back(
+            {.node = arg->second.first + i, .index = is_control ? Edge::kWholeNode : 0});
+      }
+      return inputs;
+    }
+    require(node != places_.end() && parts.size() > 1, "it uses ", quote(text),
+            ", but has no such tensor");
+    const std::int64_t output =
+        index + offset_of(function_.defs[node->second], parts[1], op_definitions_);
+    return {{.node = node->second,
+             .index = static_cast<int>(std::clamp<std::int64_t>(output, 0, INT_MAX))}};
+  }
+
+  void respell_inputs(tf::NodeDef& node) const {
+    google::protobuf::RepeatedPtrField<std::string> inputs;
+    for (const std::string& text : node.input()) {
+      for (const InputRef& input : resolve(text)) {
+        inputs.Add(TensorName{function_.defs[input.node].name(), input.index}.to_string());
+      }
+    }
+    inputs.Swap(node.mutable_input());
+  }
+
+  void add_results() {
+    absl::flat_hash_map<std::string_view, const std::string*> returned;
+    for (const tf::StringEntry& entry : definition_.ret()) returned[entry.key()] = &entry.value();
+    for (const auto& arg : definition_.signature().output_arg()) {
+      const auto found = returned.find(arg.name());
+      require(found != returned.end() && !found->second->starts_with('^'),
+              "it does not return its output ", quote(arg.name()));
+      const int type =
+          arg.type_attr().empty() ? arg.type() : attr_or_empty(attrs_, arg.type_attr()).type();
+      for (const InputRef& result : resolve(*found->second)) {
+        function_.results.push_back(result);
+        function_.result_dtypes.push_back(dtype_from_proto(type));
+      }
+    }
+    for (const tf::StringEntry& entry : definition_.control_ret()) {
+      for (const InputRef& node : resolve("^" + entry.value())) {
+        function_.control_results.push_back(node.node);
+      }
+    }
+  }
+
+  const tf::FunctionDef& definition_;
+  const tf::NodeDef& attrs_;
+  const OpDefinitions* op_definitions_;
+  Function& function_;
+  absl::flat_hash_map<std::string_view, Range> args_;
+  absl::flat_hash_map<std::string_view, int> places_;
+};
+
+}  // namespace
+
+void read_function(const tf::FunctionDef& definition, const tf::NodeDef& attrs,
+                   const OpDefinitions* op_definitions, Function& function) {
+  Reader(definition, attrs, op_definitions, function).run();
+}
+
+}  // namespace kiln::io

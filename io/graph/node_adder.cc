@@ -1,0 +1,256 @@
+#include "io/graph/node_adder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "io/control/special_forms.h"
+#include "io/files/file.h"
+#include "io/graph/attr_proto.h"
+#include "io/graph/tensor_proto.h"
+#include "runtime/graph/handle_access.h"
+#include "runtime/graph/scope_stacks.h"
+#include "runtime/graph/signature.h"
+
+namespace kiln::io {
+namespace {
+
+Attrs without_derived(Attrs attrs, const OpDef& op) {
+  attrs.erase("_output_shapes");
+  for (const Param& param : op.inputs) {
+    if (param.type_attr != nullptr) attrs.erase(param.type_attr);
+    if (param.count_attr != nullptr) attrs.erase(param.count_attr);
+  }
+  return attrs;
+}
+
+// Null if the op does not take `count` inputs, which adding the node reports.
+const Param* find_param(const OpDef& op, int index, int count) {
+  try {
+    return &param_of(op, index, count);
+  } catch (const InvalidArgumentError&) {
+    return nullptr;
+  }
+}
+
+// The dtype that a node's attributes or its signature give its input; kInvalid if neither does.
+DType declared_dtype(const tf::NodeDef& def, const Param& param, int index) {
+  if (param.type_attr == nullptr) {
+    for (const DType dtype : {DType::kFloat32, DType::kInt32, DType::kInt64, DType::kFloat64,
+                              DType::kUInt8, DType::kBool}) {
+      if (param.dtypes.bits == DTypeSet::of({dtype}).bits) return dtype;
+    }
+    return DType::kInvalid;
+  }
+  const tf::AttrValue* type = find_attr(def, param.type_attr);
+  if (type == nullptr) return DType::kInvalid;
+  const auto& list = type->list().type();
+  return dtype_from_proto(index < list.size() ? list[index] : type->type());
+}
+
+// "on string tensors", if Kiln has the op but not for these dtypes; else empty.
+std::string unsupported_dtypes(const NodeSpec& spec) {
+  const auto count = static_cast<int>(spec.inputs.size());
+  for (int i = 0; i < count; ++i) {
+    const DType dtype = spec.inputs[i].info().dtype;
+    const Param* param = find_param(*spec.op, i, count);
+    if (param == nullptr || param->dtypes.contains(dtype)) continue;
+    if (is_list(spec.inputs[i])) continue;
+    return dtype == DType::kInvalid ? "on tensors of an unknown dtype"
+                                    : cat("on ", dtype, " tensors");
+  }
+  for (const Attr& attr : spec.attrs) {
+    if (attr.value.kind() != AttrValue::Kind::kDType || attr.name.starts_with('_')) continue;
+    const DType dtype = attr.value.as_dtype();
+    if (attr.name == "element_dtype" && dtype == DType::kVariant) continue;  // A list of lists.
+    if (dtype != DType::kInvalid && !is_supported(dtype)) return cat("on ", dtype, " tensors");
+  }
+  return {};
+}
+
+// A node whose inputs differ from its type attributes would compute in another dtype than it says.
+void check_declared_dtypes(const tf::NodeDef& def, const NodeSpec& spec) {
+  const auto count = static_cast<int>(spec.inputs.size());
+  for (int i = 0; i < count; ++i) {
+    const Param* param = find_param(*spec.op, i, count);
+    if (param == nullptr || (param->is_list && param->count_attr == nullptr)) continue;
+    if (is_list(spec.inputs[i])) continue;
+    const DType declared = declared_dtype(def, *param, i);
+    const DType actual = spec.inputs[i].info().dtype;
+    if (is_supported(declared) && declared != actual) {
+      fail(describe(def), " takes ", declared, ", but its input ", quote(spec.inputs[i].name()),
+           " is ", actual);
+    }
+  }
+}
+
+}  // namespace
+
+const OpDef* NodeAdder::find_op(std::string_view type) const {
+  const OpDef* op = change_.store().ops().find(type);
+  return op != nullptr && !op->traits.internal && !type.starts_with('_') && !holds_regions(type)
+             ? op
+             : nullptr;
+}
+
+const Node* NodeAdder::add(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
+                           InferOutputs infer) {
+  const std::string name = free_name(site);
+  NodeSpec spec = spec_at(site, name);
+  spec.op = find_op(def.op());
+  spec.attrs = attrs;
+  // TensorFlow would take two variables with one shared name for the same.
+  if (name != def.name() && spec.attrs.has("shared_name")) spec.attrs.set("shared_name", name);
+  std::string reason;
+  if (spec.op != nullptr) {
+    if (const Node* node = try_runnable(def, spec, reason)) return node;
+  }
+  spec.op = change_.unsupported_op(def.op(), reason);
+  spec.outputs = infer();
+  return change_.add_node(std::move(spec));
+}
+
+// Null, with the reason, for a valid node that Kiln cannot run.
+const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, std::string& reason) {
+  spec.attrs = without_derived(std::move(spec.attrs), *spec.op);
+  to_kiln_form(spec, change_.store().ops());
+  reason = unsupported_dtypes(spec);
+  if (!reason.empty()) return nullptr;
+  const auto opaque =
+      std::ranges::find_if(spec.inputs, [](const Edge& edge) { return !edge.node->runnable(); });
+  const Node* opaque_input = opaque != spec.inputs.end() ? opaque->node : nullptr;
+  try {
+    check_declared_dtypes(def, spec);
+    return change_.add_node(std::move(spec));
+  } catch (const UnimplementedError& error) {
+    reason = cat("in this form (", error.what(), ")");
+  } catch (const InvalidArgumentError&) {
+    // Too little is known of that input to blame the file: it may stand for a variable.
+    if (opaque_input == nullptr) throw;
+    reason = cat("on the output of ", printable(opaque_input->op->name));
+  }
+  return nullptr;
+}
+
+const Node* NodeAdder::add_unsupported(std::string_view type, std::string_view reason,
+                                       const Site& site, Attrs attrs,
+                                       std::vector<TensorInfo> outputs) {
+  const std::string name = free_name(site);
+  NodeSpec spec = spec_at(site, name);
+  spec.op = change_.unsupported_op(type, reason);
+  spec.attrs = std::move(attrs);
+  spec.outputs = std::move(outputs);
+  return change_.add_node(std::move(spec));
+}
+
+const Node* NodeAdder::add_op(std::string_view type, const Site& site, Attrs attrs) {
+  const std::string name = free_name(site);
+  NodeSpec spec = spec_at(site, name);
+  spec.op = &change_.store().ops().get(type);
+  spec.attrs = std::move(attrs);
+  return change_.add_node(std::move(spec));
+}
+
+Edge NodeAdder::add_constant(const Site& site, const Tensor& value) {
+  return {add_op("Const", site, {{"dtype", value.dtype()}, {"value", value}}), 0};
+}
+
+Edge NodeAdder::add_element_shape(const Site& list_op, const Shape& shape) {
+  return add_constant(list_op.part("element_shape"), shape_as_tensor(shape));
+}
+
+const Node* NodeAdder::add_identity(const Site& site) {
+  const std::vector<Edge>& inputs = site.inputs;
+  if (inputs.empty()) return add_op("NoOp", site);
+  const char* type = inputs.size() == 1 ? "Identity" : "IdentityN";
+  const auto opaque = std::ranges::find_if_not(inputs, can_be_computed);
+  if (opaque == inputs.end()) return add_op(type, site);
+  std::vector<TensorInfo> outputs;
+  std::vector<DType> dtypes;
+  for (const Edge& input : inputs) {
+    outputs.push_back({.dtype = file_dtype(input), .shape = input.info().shape});
+    dtypes.push_back(file_dtype(input));
+  }
+  return add_unsupported(type, cat("on ", opaque->info().dtype, " tensors"), site,
+                         {{"T", inputs.size() == 1 ? AttrValue(dtypes[0]) : AttrValue(dtypes)}},
+                         std::move(outputs));
+}
+
+Edge NodeAdder::add_filler(const Site& site, const TensorInfo& info) {
+  Site filler = site;
+  if (info.kind == TensorInfo::Kind::kList) {
+    filler.inputs = {add_element_shape(site, info.shape),
+                     add_constant(site.part("max_num_elements"), Tensor::scalar(-1))};
+    return {add_op("EmptyTensorList", filler, {{"element_dtype", info.dtype}}), 0};
+  }
+  if (!is_supported(info.dtype)) {
+    return {add_unsupported("Placeholder", cat("on ", info.dtype, " tensors"), site,
+                            {{"dtype", info.dtype}}, {{.dtype = info.dtype, .shape = info.shape}}),
+            0};
+  }
+  // The known sizes are kept, so that the result of the two branches still has them.
+  std::vector<std::int64_t> dims(info.shape.begin(), info.shape.end());
+  std::ranges::replace(dims, kAny, 0);
+  filler.inputs = {
+      add_constant(site.part("dims"), Tensor::of<std::int64_t>({std::ssize(dims)}, dims)),
+      add_constant(site.part("value"), Tensor::scalar(0).converted(info.dtype))};
+  return {add_op("Fill", filler), 0};
+}
+
+Edge NodeAdder::conform(Edge edge, const TensorInfo& wanted) {
+  const bool wants_list = wanted.kind == TensorInfo::Kind::kList;
+  if (edge.node->runnable() || (edge.info().dtype == wanted.dtype && is_list(edge) == wants_list)) {
+    return edge;
+  }
+  const TensorInfo info{.dtype = wanted.dtype,
+                        .kind = wants_list ? wanted.kind : TensorInfo::Kind::kValue,
+                        .shape = wanted.shape};
+  return {add_unsupported("Identity", cat("on the output of ", printable(edge.node->op->name)),
+                          {.name = "Identity", .inputs = {edge}},
+                          {{"T", wants_list ? DType::kVariant : wanted.dtype}}, {info}),
+          0};
+}
+
+ScopeGuard NodeAdder::reopen(Region& region) const {
+  return open_scope(HandleAccess::graph(change_.store().shared_from_this()),
+                    {.clears_controls = true, .region = &region});
+}
+
+bool NodeAdder::is_in_file(std::string_view name) {
+  if (file_names_.empty()) {
+    for (const tf::NodeDef& def : file_nodes_) file_names_.insert(def.name());
+  }
+  return file_names_.contains(name);
+}
+
+// No node may take the name of one that is still to come.
+std::string NodeAdder::free_name(const Site& site) {
+  const GraphStore& store = change_.store();
+  std::string wanted = cat(import_.prefix, site.name);
+  if (store.find(wanted) == nullptr && (site.owns_name || !is_in_file(site.name))) return wanted;
+  std::int64_t& suffix = next_suffixes_.try_emplace(site.name, import_.first_suffix).first->second;
+  for (;; ++suffix) {
+    std::string candidate = cat(wanted, "_", suffix);
+    if (!is_in_file(cat(site.name, "_", suffix)) && store.find(candidate) == nullptr) {
+      return candidate;
+    }
+  }
+}
+
+NodeSpec NodeAdder::spec_at(const Site& site, const std::string& name) const {
+  return {.name = name,
+          .naming = NodeSpec::Naming::kAbsolute,
+          .inputs = site.inputs,
+          .controls = site.controls,
+          .source = import_.source};
+}
+
+DType dtype_taken(const tf::NodeDef& def, const OpDef* op, int position, int count) {
+  if (op == nullptr) {
+    const bool has_type = position == 0 || def.op().ends_with("Merge");
+    return has_type ? declared_dtype(def, input("T"), position) : DType::kInvalid;
+  }
+  const Param* param = find_param(*op, position, count);
+  return param != nullptr ? declared_dtype(def, *param, position) : DType::kInvalid;
+}
+
+}  // namespace kiln::io
