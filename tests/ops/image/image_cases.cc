@@ -128,10 +128,13 @@ KILN_OP_CASES(cases) {
   cases.add("suppression", {rival_boxes(), scores}, [](In x) {
     return Results{
         ops::non_max_suppression(x[0], x[1], 9), ops::non_max_suppression(x[0], x[1], 2),
-        ops::non_max_suppression(x[0], x[1], 9, {.iou_threshold = 0.4, .score_threshold = 0.1}),
-        add_tensor("NonMaxSuppression", {x[0], x[1], 9}, {{"iou_threshold", 0.95}}),
-        add_tensor("NonMaxSuppressionV2", {x[0], x[1], 9, 0})};
+        ops::non_max_suppression(x[0], x[1], 9, {.iou_threshold = 0.4, .score_threshold = 0.1})};
   });
+  cases.add("suppression_v1", {rival_boxes(), scores}, [](In x) {
+    return add_tensor("NonMaxSuppression", {x[0], x[1], 9}, {{"iou_threshold", 0.95}});
+  });
+  cases.add("suppression_v2", {rival_boxes(), scores},
+            [](In x) { return add_tensor("NonMaxSuppressionV2", {x[0], x[1], 9, 0}); });
   cases.add("suppression_padded", {rival_boxes(), scores}, [](In x) {
     const ops::SelectedBoxes chosen = ops::non_max_suppression_padded(x[0], x[1], 8);
     return Results{chosen.selected_indices, chosen.valid_outputs,

@@ -47,8 +47,9 @@ KILN_OP_CASES(cases) {
            [](In x) { return dense_loss(x[0], x[1], 0); })
       .needs_rank();
   cases.add("dense_loss_broadcast", {f32({3, 4}), f32({1, 4})}, [](In x) {
-    return add_op("SoftmaxCrossEntropyWithLogits", {x[0], ops::softmax(x[1])}, {}, {},
-                  Location::here());
+    const Output labels = ops::softmax(x[1]);
+    x.end_setup();
+    return add_op("SoftmaxCrossEntropyWithLogits", {x[0], labels}, {}, {}, Location::here());
   });
   cases
       .add("sparse_loss", {i64({4}, 0, 10), f32({4, 10})},
@@ -78,7 +79,7 @@ KILN_OP_CASES(cases) {
            [](In x) { return ops::top_k(x[0], 5).indices; })
       .expect({Tensor::of<std::int32_t>({5}, {1, 4, 0, 2, 3})});
   cases
-      .add("top_k_v1", {floats({2, 7, 5})},
+      .add("top_k_v1", {floats({2, 7, 5}).differentiated()},
            [](In x) { return add_tensor("TopK", {x[0]}, {{"k", 2}}); })
       .expect({Tensor::of<float>({2}, {7, 5})});
   cases.add("top_k_too_many", {f32({2, 3})}, [](In x) { return both(ops::top_k(x[0], 4)); })
@@ -90,6 +91,8 @@ KILN_OP_CASES(cases) {
               return Results{ops::in_top_k(x[0], x[1], 2),
                              add_tensor("InTopK", x.all(), {{"k", 1}})};
             });
+  cases.add("in_top_k_v1", {f32({6, 4}), i64({6}, 0, 4)},
+            [](In x) { return add_tensor("InTopK", x.all(), {{"k", 2}}); });
 }
 
 }  // namespace kiln::test

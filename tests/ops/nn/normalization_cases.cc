@@ -113,6 +113,7 @@ KILN_OP_CASES(cases) {
       .second_order();
   cases.add("local_response_grad", {f32({1, 1, 2, 5}), f32({1, 1, 2, 5})}, [](In x) {
     const Output y = add_tensor("LRN", {x[1]}, {{"depth_radius", 1}});
+    x.end_setup();
     return add_tensor("LRNGrad", {x[0], x[1], y}, {{"depth_radius", 1}});
   });
   cases
