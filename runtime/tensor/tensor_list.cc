@@ -13,6 +13,9 @@ void TensorList::reset(DType dtype, const Shape& element_shape) {
   promised_shape_ = element_shape;
   any_set_ = false;
   items_.clear();
+  // Lists change roles in their pool, so let any of them hold a short one without growing.
+  constexpr std::size_t kLeastCapacity = 8;
+  items_.reserve(kLeastCapacity);
 }
 
 void TensorList::resize(std::size_t size) {
