@@ -17,6 +17,7 @@ target_sources(kiln PRIVATE
   graph/signature.cc
   plan/defer.cc
   plan/dependencies.cc
+  plan/duplicates.cc
   plan/fold.cc
   plan/low_memory_order.cc
   plan/lower.cc

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/graph/key.h"
+#include "runtime/plan/defer.h"
 #include "runtime/plan/lower.h"
 #include "runtime/session/frame.h"
 #include "runtime/session/weight_cache.h"
@@ -138,7 +139,7 @@ std::optional<std::vector<Value*>> fold(Program& program, const OpContext& conte
                                         const Node* origin) {
   const OpDef& op = context.op();
   if (op.traits.forwards_inputs) return inputs;
-  if (op.prepare == prepare_view && has_static_shape(outputs.front()) &&
+  if (op.prepare == prepare_view && !must_defer(context) &&
       outputs.front().shape == context.shape(0)) {
     return std::vector{inputs.front()};
   }

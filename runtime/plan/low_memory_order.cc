@@ -10,8 +10,9 @@ namespace {
 constexpr std::size_t kBuffersConsidered = 12;
 constexpr std::size_t kMostEdgesSearched = 256;
 constexpr std::size_t kSmallestBufferConsidered = 1024;
-// Freeing a buffer is not worth allocating more than this many times its size.
-constexpr std::size_t kMostCostPerByte = 16;
+// Freeing a buffer is not worth leaving more than this many times its size behind. That would be
+// starting the branches that share it, all at once.
+constexpr double kMostLeftPerByte = 1.5;
 
 std::size_t peak_of(const Dependencies& graph, const std::vector<std::uint32_t>& order) {
   std::vector<std::uint32_t> reads(graph.bytes.size());
@@ -116,9 +117,27 @@ class Search {
     return work;
   }
 
+  // What the work that was just found makes and does not itself use up. A reader that allocates
+  // nothing, such as a sum's term or an update, follows at once.
+  std::size_t bytes_left_by(const std::vector<std::uint32_t>& work) const {
+    const auto comes_later = [&](std::uint32_t reader) {
+      return visited_[reader] != visit_ && (reader == end_ || graph_.allocated[reader] > 0);
+    };
+    std::size_t bytes = 0;
+    for (const std::uint32_t at : work) {
+      for (const std::uint32_t buffer : graph_.buffers_made[at]) {
+        const auto readers = graph_.readers[buffer];
+        if (readers.size() > kMostEdgesSearched || std::ranges::any_of(readers, comes_later)) {
+          bytes += graph_.bytes[buffer];
+        }
+      }
+    }
+    return bytes;
+  }
+
   std::vector<std::uint32_t> cheapest_release() {
     std::vector<std::uint32_t> best;
-    double best_cost = kMostCostPerByte;
+    double best_cost = kMostLeftPerByte;
     std::vector<std::uint32_t> considered;
     for (; !recent_.empty() && considered.size() < kBuffersConsidered; recent_.pop_back()) {
       if (readers_left_[recent_.back()] > 0) considered.push_back(recent_.back());
@@ -126,9 +145,8 @@ class Search {
     recent_.insert(recent_.end(), considered.rbegin(), considered.rend());
     for (const std::uint32_t buffer : considered) {
       std::vector<std::uint32_t> work = work_to_release(buffer);
-      double cost = 0;
-      for (const std::uint32_t at : work) cost += static_cast<double>(graph_.allocated[at]);
-      cost /= static_cast<double>(graph_.bytes[buffer]);
+      const double cost =
+          static_cast<double>(bytes_left_by(work)) / static_cast<double>(graph_.bytes[buffer]);
       if (work.empty() || cost >= best_cost) continue;
       best_cost = cost;
       best = std::move(work);

@@ -24,23 +24,6 @@ void normalize(std::vector<Value*>& after) {
   after.erase(std::unique(after.begin(), after.end()), after.end());
 }
 
-std::string key_of(const OpDef& op, const Attrs& attrs, const std::vector<Value*>& inputs,
-                   const std::vector<Value*>& after) {
-  std::string key;
-  append_key(key, static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(&op)));
-  attrs.append_key(key);
-  append_key(key, std::ssize(inputs));
-  for (const Value* value : inputs) append_key(key, value->id);
-  for (const Value* value : after) append_key(key, value->id);
-  return key;
-}
-
-bool is_intact(const Instr& instr) {
-  return !instr.dead && instr.op != &barrier_op() &&
-         std::none_of(instr.outputs.begin(), instr.outputs.end(),
-                      [](const Value* value) { return value->replacement != nullptr; });
-}
-
 bool is_unused(const Instr& instr) {
   return std::all_of(instr.outputs.begin(), instr.outputs.end(),
                      [](const Value* value) { return value->uses == 0; });
@@ -226,18 +209,17 @@ std::vector<Value*> Program::add_checked(const OpDef& op, const Attrs* attrs,
   if (pure) {
     if (auto results = fold(*this, context, inputs, outputs, origin)) return *std::move(results);
   }
+  const bool deferred = must_defer(context);
+  const Expression expression{op, *attrs, inputs, after};
   std::string key;
   if (pure && environment_.optimizations.merge_duplicates) {
-    key = key_of(op, *attrs, inputs, after);
-    const auto found = by_key_.find(key);
-    if (found != by_key_.end() && is_intact(*found->second)) return found->second->outputs;
+    if (const Instr* equal = duplicates_.find(expression, deferred, key)) return equal->outputs;
   }
 
-  const bool deferred = must_defer(context);
   Instr& instr = append(op, attrs, std::move(inputs), std::move(after), origin, outputs);
   if (deferred) defer(*this, instr);
   if (!pure) keep_alive(instr.outputs.front());
-  if (!key.empty()) by_key_[key] = &instr;
+  if (!key.empty()) duplicates_.remember(std::move(key), instr);
   return deferred || dry_run ? instr.outputs : expand(instr);
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/plan/duplicates.h"
 #include "runtime/plan/environment.h"
 #include "runtime/plan/rewriter.h"
 
@@ -94,7 +95,7 @@ class Program {
   Instr* end_;
   Phase phase_ = Phase::kBuild;
   absl::flat_hash_map<std::string, Value*> constants_;
-  absl::flat_hash_map<std::string, Instr*> by_key_;
+  Duplicates duplicates_;
 };
 
 // Whether the tensor's size is known, so that it can have a place in the arena.

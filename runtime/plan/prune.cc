@@ -1,7 +1,5 @@
 #include "runtime/plan/prune.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <map>
 
@@ -53,14 +51,14 @@ PrunedGraph prune(const PlanRequest& request) {
   for (int i = 0; i < std::ssize(request.inputs); ++i) {
     for (const Edge& edge : request.inputs[i].edges) graph.fed[edge] = i;
   }
-  absl::flat_hash_set<const Node*> seen;
+  std::vector<std::pair<std::uint64_t, const Node*>> found;  // With their serial numbers.
   const auto need = [&](const Node* node) {
-    if (!seen.insert(node).second) return;
+    if (std::exchange(graph.places[node], 0) != NodeIndex::kNone) return;
     if (node->region != request.region) {
       fail(node->describe(),
            " is in a branch or a loop's body, so only the op that holds it can run it");
     }
-    graph.nodes.push_back(node);
+    found.emplace_back(node->serial, node);
   };
   for (const Edge& edge : request.fetches) {
     if (!graph.fed.contains(edge)) need(edge.node);
@@ -68,8 +66,8 @@ PrunedGraph prune(const PlanRequest& request) {
   for (const Node* target : request.targets) {
     if (graph.follows_control(target, target->region)) need(target);
   }
-  for (std::size_t next = 0; next < graph.nodes.size(); ++next) {
-    const Node* node = graph.nodes[next];
+  for (std::size_t next = 0; next < found.size();) {
+    const Node* node = found[next++].second;
     for (const Edge& edge : node->inputs) {
       if (!graph.fed.contains(edge)) need(edge.node);
     }
@@ -77,9 +75,12 @@ PrunedGraph prune(const PlanRequest& request) {
       if (graph.follows_control(control, request.region)) need(control);
     }
   }
-  std::reverse(graph.nodes.begin(), graph.nodes.end());  // Nearly sorted now.
-  std::sort(graph.nodes.begin(), graph.nodes.end(),
-            [](const Node* a, const Node* b) { return a->serial < b->serial; });
+  std::sort(found.rbegin(), found.rend());  // From that end they are nearly in order.
+  graph.nodes.reserve(found.size());
+  for (auto entry = found.rbegin(); entry != found.rend(); ++entry) {
+    graph.places[entry->second] = static_cast<std::uint32_t>(graph.nodes.size());
+    graph.nodes.push_back(entry->second);
+  }
   refuse_unsupported(graph.nodes);
   refuse_unfed(graph.nodes);
   return graph;

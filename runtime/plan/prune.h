@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "runtime/plan/node_index.h"
 #include "runtime/plan/request.h"
 
 namespace kiln {
@@ -11,6 +12,7 @@ namespace kiln {
 // The part of a graph that a request needs.
 struct PrunedGraph {
   std::vector<const Node*> nodes;      // In the order they were built.
+  NodeIndex places;                    // In `nodes`.
   absl::flat_hash_map<Edge, int> fed;  // To the request's input.
 
   // Whether a control edge from `node` makes it run.

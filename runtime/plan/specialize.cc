@@ -104,6 +104,8 @@ class Specializer {
     WritesSeen seen;
   };
 
+  const NodeState& state_of(const Node* node) const { return states_[graph_.places.find(node)]; }
+
   void find_written_variables() {
     for (const Node* node : graph_.nodes) {
       for (const int index : written_inputs(*node))
@@ -134,10 +136,10 @@ class Specializer {
 
   void bind_recall(const Node& node) {
     const Node* holder = node.attrs.get_object<Recalled>(Recalled::kAttr)->holder;
-    const auto state = states_.find(holder);
-    if (state == states_.end())
+    if (graph_.places.find(holder) == NodeIndex::kNone) {
       fail("the gradient needs ", holder->describe(), " to run, but it is fed");
-    bindings_.push_back(bindings_[state->second.first + recall_index_.at(&node)]);
+    }
+    bindings_.push_back(bindings_[state_of(holder).first + recall_index_.at(&node)]);
   }
 
   Binding add_variable(const Node* node, const TensorInfo& info, std::uint64_t identity,
@@ -159,16 +161,16 @@ class Specializer {
   Binding binding_of(Edge edge) const {
     if (const auto fed = graph_.fed.find(edge); fed != graph_.fed.end())
       return inputs_[fed->second];
-    return bindings_[states_.at(edge.node).first + edge.index];
+    return bindings_[state_of(edge.node).first + edge.index];
   }
 
   WritesSeen seen_by(Edge edge) const {
-    return written_.empty() || graph_.fed.contains(edge) ? nullptr : states_.at(edge.node).seen;
+    return written_.empty() || graph_.fed.contains(edge) ? nullptr : state_of(edge.node).seen;
   }
 
   // What a control edge from the node waits for.
   std::vector<Value*> completion_of(const Node* node) const {
-    const NodeState& state = states_.at(node);
+    const NodeState& state = state_of(node);
     std::vector<Value*> values;
     for (const Binding& binding : std::span(bindings_).subspan(state.first, state.count)) {
       values.insert(values.end(), {binding.value, binding.guard});
@@ -215,7 +217,7 @@ class Specializer {
       Value* done = program_.barrier(completion_of(control));
       program_.keep_alive(done);
       pending.after.push_back(done);
-      seen.push_back(states_.at(control).seen);
+      seen.push_back(state_of(control).seen);
     }
     pending.seen = merge(std::move(seen), {});
 
@@ -227,7 +229,7 @@ class Specializer {
       throw;
     }
     if (!pending.writes.empty()) pending.seen = merge({pending.seen}, std::move(pending.writes));
-    states_[&node] = {first, static_cast<std::uint32_t>(bindings_.size() - first), pending.seen};
+    states_.push_back({first, static_cast<std::uint32_t>(bindings_.size() - first), pending.seen});
   }
 
   void bind_outputs(Pending& pending) {
@@ -343,7 +345,7 @@ class Specializer {
   absl::flat_hash_map<const Node*, std::size_t> recall_index_;  // Among the holder's results.
   std::vector<Binding> inputs_;
   std::vector<Binding> bindings_;
-  absl::flat_hash_map<const Node*, NodeState> states_;
+  std::vector<NodeState> states_;  // In the order of the pruned graph.
   std::vector<Variable> variables_;
 };
 

@@ -14,7 +14,9 @@ class PlannerTest : public testing::Test {
   std::vector<KernelTime> kernels_of(const Output& fetch, Optimizations optimizations = {}) {
     Session session(graph, {.on_growth = OnGrowth::kAllow, .optimizations = optimizations});
     session.initialize();
-    return session.prepare({.feeds = {x}, .fetches = {fetch}}).profile({&input, 1}).kernels;
+    Step step = session.prepare({.feeds = {x}, .fetches = {fetch}});
+    step({input});
+    return step.profile({&input, 1}).kernels;
   }
   std::size_t peak_of(const std::vector<Output>& fetches, Optimizations optimizations = {}) {
     Session session(graph,
@@ -83,7 +85,7 @@ TEST_F(PlannerTest, UnrolledCostDoesNotGrowWithItsBranches) {
   const auto fetches_for = [&](int branches) {
     Output cost = ops::constant(graph, 0.0F);
     for (int branch = 0; branch < branches; ++branch) {
-      Output h = x + branch;
+      Output h = ops::matmul(x, weights[0]) + branch;  // The branches share this product.
       for (const Variable& w : weights) h = ops::tanh(ops::matmul(h, w));
       cost = cost + ops::reduce_sum(ops::square(h), 1);
     }
@@ -93,7 +95,9 @@ TEST_F(PlannerTest, UnrolledCostDoesNotGrowWithItsBranches) {
     return fetches;
   };
   const std::vector<Output> many = fetches_for(32);
-  EXPECT_LE(peak_of(many), peak_of(fetches_for(2)) * 3 / 2);
+  const std::size_t two = peak_of(fetches_for(2));
+  for (const int branches : {3, 8, 16, 32})
+    EXPECT_LE(peak_of(fetches_for(branches)), two * 3 / 2) << branches;
   EXPECT_GE(peak_of(many, {.schedule = false}), 5 * peak_of(many));
 }
 

@@ -1,0 +1,32 @@
+// Finding an instruction that computes the same as one that is about to be added.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <string>
+#include <vector>
+
+#include "runtime/plan/rewriter.h"
+
+namespace kiln {
+
+struct Expression {
+  const OpDef& op;
+  const Attrs& attrs;
+  const std::vector<Value*>& inputs;
+  const std::vector<Value*>& after;
+};
+
+// An equal instruction uses the same inputs, and most values have only a few users to look at. A
+// table is needed only for the rest, and for deferred instructions, which hide their op.
+class Duplicates {
+ public:
+  // If there is none, and the new instruction belongs in the table, sets `key` for remember().
+  const Instr* find(const Expression& expression, bool deferred, std::string& key) const;
+  void remember(std::string key, const Instr& instr) { by_key_[std::move(key)] = &instr; }
+
+ private:
+  absl::flat_hash_map<std::string, const Instr*> by_key_;
+};
+
+}  // namespace kiln
