@@ -1,7 +1,7 @@
 #include "kiln/get_variable.h"
 
-#include "ops/builder.h"
 #include "ops/train/support.h"
+#include "runtime/graph/change.h"
 #include "runtime/graph/handle_access.h"
 
 namespace kiln {
@@ -21,7 +21,7 @@ Variable reuse(const Operation& node, const Shape& shape, DType dtype, Location 
 }
 
 Variable create(const Graph& graph, VariableSpec spec, Location where) {
-  const Composite composite(graph, cat("get_variable(\"", spec.name, "\")"), {}, where);
+  Change change(graph, where, cat("add the variable ", spec.name));
   require(spec.shape.is_fully_defined(), where.to_string(), ": the new variable '", spec.name,
           "' needs a fully defined shape, not ", spec.shape);
   GetVariableOptions& options = spec.options;
@@ -31,9 +31,9 @@ Variable create(const Graph& graph, VariableSpec spec, Location where) {
         is_floating(options.dtype) ? initializers::glorot_uniform() : initializers::zeros();
   }
   Variable variable = make_variable(graph, spec);
+  // A name scope may have claimed the name, which no node has.
   if (variable.op().name() != spec.name) {
-    throw AlreadyExistsError(cat(where.to_string(), ": the name '", spec.name,
-                                 "' is taken by a scope, so a variable could not be found by it"));
+    change.rename(HandleAccess::resolve(variable).edge.node, spec.name);
   }
   return variable;
 }

@@ -31,6 +31,17 @@ void check_gradient(const VariableGradient& item) {
           item.gradient.shape(), ", but must be ", variable.dtype(), " ", expected);
 }
 
+// The same gradients, none of which is ready before all are. Kiln reads variables before it writes
+// them anyway, but TensorFlow would update a weight of an exported graph that another gradient has
+// yet to read.
+std::vector<VariableGradient> gated(std::vector<VariableGradient> gradients) {
+  OperandList tensors = {};
+  for (const VariableGradient& item : gradients) tensors.push_back(item.gradient);
+  const Operation gate = add_op("IdentityN", tensors, {}, "gate", Location::here());
+  for (int i = 0; i < std::ssize(gradients); ++i) gradients[i].gradient = gate.output(i);
+  return gradients;
+}
+
 }  // namespace
 
 struct Optimizer::State {
@@ -127,7 +138,7 @@ Operation Optimizer::apply_gradients(const std::vector<VariableGradient>& gradie
   std::ranges::for_each(gradients, check_gradient);
 
   return group_in_scope(composite.graph(), options.name.empty() ? state_->name : options.name, [&] {
-    std::vector<Operation> updates = add_updates(gradients);
+    std::vector<Operation> updates = add_updates(gated(gradients));
     if (options.global_step) {
       const ControlDependencies after(composite.graph(), updates);
       updates = {ops::assign_add(options.global_step, 1)};

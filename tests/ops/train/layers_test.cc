@@ -20,7 +20,8 @@ class Layers : public testing::Test {
 using GetVariable = Layers;
 
 TEST_F(GetVariable, FollowsVariableScopesAndNotNameScopes) {
-  const NameScope names(graph, "ignored");
+  const NameScope names(graph, "weights");
+  EXPECT_EQ(get_variable(graph, "weights", {2}).name(), "weights:0");
   const VariableScope outer(graph, "a");
   const VariableScope inner(graph, "b");
   EXPECT_EQ(get_variable(graph, "w", {2}).name(), "a/b/w:0");
