@@ -27,7 +27,7 @@ using kiln::Output;
 using kiln::Tensor;
 
 constexpr std::int64_t kSide = 28;
-constexpr std::int64_t kBatch = 100;
+constexpr std::int64_t kBatch = 50;
 constexpr const char* kUsage =
     "usage: fashion_mnist [--data FOLDER] [--checkpoints FOLDER] [--steps N] [--stop-at STEP]\n"
     "Debian's dataset-fashion-mnist installs the data where this program looks by default.\n";
@@ -35,7 +35,7 @@ constexpr const char* kUsage =
 struct Settings {
   std::string data = "/usr/share/datasets/fashion-mnist";
   std::string checkpoints = "fashion_mnist_checkpoints";
-  std::int64_t steps = 1200;
+  std::int64_t steps = 1200;  // One pass over the data.
   std::int64_t stop_at = -1;
 };
 
@@ -49,7 +49,7 @@ class Dataset {
         labels_(lessons::read_idx(prefix + "-labels-idx1-ubyte")),
         order_(labels_.num_elements()) {
     if (images_.shape() != kiln::Shape{labels_.num_elements(), kSide, kSide} || batches() == 0) {
-      throw kiln::InvalidArgumentError(prefix + ": needs at least 100 labelled images of 28 x 28");
+      throw kiln::InvalidArgumentError(prefix + ": needs a batch of labelled images of 28 x 28");
     }
   }
 
@@ -93,7 +93,7 @@ Output logits_of(const Output& images, bool training) {
     x = layers::conv2d(x, filters, 3, {.padding = ops::Padding::kSame, .use_bias = false});
     x = activate(ops::max_pool(x, 2, 2, ops::Padding::kValid));
   }
-  x = activate(layers::dense(layers::flatten(x), 128, {.use_bias = false}));
+  x = activate(layers::dense(layers::flatten(x), 64, {.use_bias = false}));
   return layers::dense(x, 10);
 }
 
@@ -115,7 +115,7 @@ Program build(std::int64_t steps) {
       ops::count_nonzero(ops::equal(ops::argmax(logits_of(images, false), 1), labels));
 
   const kiln::Variable global_step = kiln::train::get_or_create_global_step(graph);
-  kiln::train::Adam adam({.learning_rate = kiln::train::cosine_decay(0.01, global_step, steps)});
+  kiln::train::Adam adam({.learning_rate = kiln::train::cosine_decay(0.005, global_step, steps)});
   kiln::Targets updates = graph.get_collection_ops(kiln::collections::kUpdateOps);
   updates.push_back(adam.minimize(loss, {.global_step = global_step}));
   graph.finalize();

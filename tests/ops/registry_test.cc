@@ -22,7 +22,11 @@ std::vector<const OpDef*> public_ops() {
   return ops;
 }
 
-bool has_gradient(const OpDef& op) { return op.gradient != nullptr && op.gradient != no_gradient; }
+// PreventGradient's function is there to throw.
+bool has_gradient(const OpDef& op) {
+  return op.gradient != nullptr && op.gradient != no_gradient && op.name != "PreventGradient";
+}
+
 bool any_op(const OpDef& /*op*/) { return true; }
 
 // The ops that are `wanted`, and that `cover` names for no case.

@@ -1,6 +1,8 @@
 #include <atomic>
 
 #include "kiln/eigen.h"
+#include "kiln/io.h"
+#include "tests/io/files.h"
 #include "tests/ops/train/helpers.h"
 #include "tests/support/allocations.h"
 
@@ -38,7 +40,7 @@ CustomOp scaled_product() {
               }};
 }
 
-class Custom : public testing::Test {
+class Custom : public FolderTest {
  protected:
   Output product(const CustomOp& op = scaled_product()) {
     register_op(graph, op);
@@ -106,6 +108,25 @@ TEST_F(Custom, BelongsToOneGraph) {
   graph.finalize();
   EXPECT_THROW(ops::custom(graph, "Product", {x, x}), GraphFinalizedError);
   EXPECT_THROW(register_op(graph, op), GraphFinalizedError);
+}
+
+TEST_F(Custom, RunsImportedNodes) {
+  product();
+  const std::filesystem::path file = at("model.pb");
+  export_graph_def(graph, file);
+
+  const Graph without;
+  const Model unknown = import_graph_def(without, file);
+  EXPECT_THAT([&] { gradients(unknown.tensor("mine"), {unknown.tensor(x.name())}); },
+              throws<UnimplementedError>("does not support"));
+
+  const Graph with;
+  register_op(with, scaled_product());
+  const Model model = import_graph_def(with, file);
+  const Output input = model.tensor(x.name());
+  EXPECT_THAT(evaluate(model.tensor("mine"), {{input, feeds[0].value}}), near({-6, 40}));
+  EXPECT_THAT(evaluate(gradients(model.tensor("mine"), {input})[0], {{input, feeds[0].value}}),
+              near({6, 10}));
 }
 
 TEST_F(Custom, TellsAMissingGradientFromNone) {

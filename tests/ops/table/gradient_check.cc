@@ -237,7 +237,8 @@ std::vector<Tensor> check_derivative(const OpCase& op_case, const Function& func
     const Output& tensor = function.xs[x].tensor;
     const Nodes path = nodes_between(tensor, function);
     const auto has_none = [](const Operation& node) { return op_of(node).gradient == no_gradient; };
-    if (!derivative.gradients[x] && std::ranges::any_of(path, has_none)) continue;
+    // A case that asks for the second order says that its gradient's ops are differentiable.
+    if (order == 1 && !derivative.gradients[x] && std::ranges::any_of(path, has_none)) continue;
 
     const bool coarse = computes_in_float32(tensor, path);
     Differences differences(function, derivative, x);
