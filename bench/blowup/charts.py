@@ -4,7 +4,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 Series = list[dict[str, float]]  # A point for each stretch of a loop.
 Loops = dict[str, Series]  # The forms of one pattern, by their labels in STYLES.
@@ -41,6 +41,7 @@ def plot_loops(axes: Any, loops: Loops, quantity: str) -> None:
     axes.set_xlim(left=0)
     if quantity == "step_us":
         axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(numticks=10))
         axes.yaxis.set_major_formatter(FuncFormatter(duration))
         low, high = axes.get_ylim()
         axes.set_ylim(low / 3.2, high * 3.2)  # At least one decade, and so one labelled tick.
