@@ -57,20 +57,23 @@ class CallAdder {
     return finish(std::move(outputs), {holder});
   }
 
-  std::optional<CallResult> add_loop(Function& cond, Function& body) {
+  CallResult add_loop(Function& cond, Function& body) {
     require(body.results.size() == site_.inputs.size(), describe(def_), " has ",
             site_.inputs.size(), " inputs, but its body has ", body.results.size(), " results");
     const auto& shapes = attr_or_empty(def_, "output_shapes").list().shape();
     std::vector<LoopValue> values;
     for (int i = 0; i < std::ssize(site_.inputs); ++i) {
-      const Edge initial = site_.inputs[i];
+      Edge initial = site_.inputs[i];
       // TensorFlow also requires a loop to keep each of its handles.
       const bool is_invariant =
           body.result_dtypes[i] == DType::kResource || body.returns_unchanged(i);
-      if (!is_invariant && !can_be_computed(initial)) return std::nullopt;
+      // The loop runs without a value that Kiln cannot carry: strings, or what TensorFlow's
+      // gradient keeps of the branches and loops inside this one.
+      const bool is_left_out = !is_invariant && !is_supported(initial.info().dtype);
+      if (is_left_out) initial = unsupported_output(i);
       values.push_back({.initial = initial,
                         .shape = i < shapes.size() ? shape_from_proto(shapes[i]) : Shape::unknown(),
-                        .is_invariant = is_invariant});
+                        .is_invariant = is_invariant || is_left_out});
     }
     AddedLoop loop = add_loop_node(
         adder_, holder_site(), values,
@@ -140,7 +143,7 @@ class CallAdder {
     if (unsupported_ == nullptr)
       unsupported_ = add_as_it_is_(site_.part("unsupported", site_.inputs));
     require(index < std::ssize(unsupported_->outputs), describe(def_),
-            " has fewer outputs than its branches have results");
+            " has fewer outputs than its functions have results");
     return {unsupported_, index};
   }
 

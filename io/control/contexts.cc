@@ -227,6 +227,8 @@ class Finder {
       Context& loop = found_.contexts[node.context];
       node.broken |= loop.kind != Context::Kind::kLoop || loop.loop_cond != kNoNode;
       if (!node.broken) loop.loop_cond = place;
+    } else if (node.role == Role::kNextIteration) {
+      node.broken |= context(node.context).kind != Context::Kind::kLoop;
     } else if (node.role == Role::kLoopSwitch) {
       node.broken |= context(node.context).loop_cond != inputs[1].node;
     } else if (node.role == Role::kLoopMerge) {

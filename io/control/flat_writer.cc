@@ -51,6 +51,11 @@ Names controls_of_holder(const FlatScope& scope, const Node& holder) {
   return scope.controls(reads_variable ? awaited_by_read(holder) : holder.controls);
 }
 
+bool grows_list(const Node& node) {
+  return node.runnable() && node.op->name == "TensorListSetItem" && node.attrs.has(kGrowsList) &&
+         node.attrs.get_bool(kGrowsList);
+}
+
 const Recalled& recalled_by(const Node& recall) {
   return *recall.attrs.get_object<Recalled>(Recalled::kAttr);
 }
@@ -104,12 +109,25 @@ class FlatWriter {
     }
     const bool has_message = node.runnable() && node.op->name == "Assert";
     if (has_message) inputs.insert(inputs.begin() + 1, add_message(scope, node));
+    if (grows_list(node)) inputs[0] = make_room(scope, node, inputs[0], inputs[1]);
     append(inputs, scope.controls(awaited));
     const auto is_inside = [&](const Edge& edge) { return edge.node->region == node.region; };
     if (node.region != nullptr && std::ranges::none_of(edges, is_inside)) {
       inputs.push_back("^" + scope.pivot());
     }
     adjust_(node, writer_.write(node, inputs));
+  }
+
+  // TensorFlow 1.14's TensorListSetItem cannot grow a list.
+  static std::string make_room(FlatScope& scope, const Node& node, const std::string& list,
+                               const std::string& index) {
+    const auto add = [&](const char* op, const Names& inputs, const Attrs& attrs) {
+      return scope.add(cat(node.name, "/", op), op, inputs, attrs).name();
+    };
+    const Attrs on_ints = {{"T", DType::kInt32}};
+    const std::string one = scope.add_constant(node.name + "/one", Tensor::scalar(1));
+    const Names sizes = {add("TensorListLength", {list}, {}), add("Add", {index, one}, on_ints)};
+    return add("TensorListResize", {list, add("Maximum", sizes, on_ints)}, {});
   }
 
   static std::string add_message(FlatScope& scope, const Node& node) {

@@ -8,7 +8,7 @@ namespace {
 TensorInfo param_info(const LoopValue& value) {
   const TensorInfo& initial = value.initial.info();
   if (is_list(value.initial)) {
-    return {.dtype = initial.dtype, .kind = initial.kind, .shape = initial.shape};
+    return {.dtype = initial.dtype, .kind = initial.kind, .shape = Shape::unknown()};
   }
   return {.dtype = initial.dtype,
           .shape = value.shape.is_compatible_with(initial.shape) ? value.shape : Shape::unknown()};

@@ -60,6 +60,11 @@ Tensor shape_as_tensor(const Shape& shape) {
   return Tensor::of<std::int64_t>({shape.rank()}, shape.dims()).converted(DType::kInt32);
 }
 
+bool passes_optional(std::string_view op, std::span<const Edge> inputs) {
+  return (op == "OptionalFromValue" || op == "OptionalGetValue") && inputs.size() == 1 &&
+         inputs[0].node->runnable() && file_dtype(inputs[0]) != DType::kResource;
+}
+
 void to_kiln_form(NodeSpec& spec, const OpRegistry& ops) {
   if (spec.op->name == "Assert") move_text_to_message(spec);
   if (spec.inputs.empty() || spec.inputs[0].info().kind != TensorInfo::Kind::kList) return;

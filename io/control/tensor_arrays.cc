@@ -1,8 +1,8 @@
 #include "io/control/tensor_arrays.h"
 
-#include <algorithm>
 #include <array>
 
+#include "io/control/special_forms.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
 
@@ -87,7 +87,7 @@ const Node* add_array_op(NodeAdder& adder, const tf::NodeDef& def, const tf::Nod
     return add("TensorListScatterIntoExistingList", {list, items(1), index()});
   }
   if (op == "TensorArrayWriteV3") {
-    if (attr_or_empty(array, "dynamic_size").b()) attrs.set("resize_if_index_out_of_bounds", true);
+    if (attr_or_empty(array, "dynamic_size").b()) attrs.set(kGrowsList, true);
     return add("TensorListSetItem", {list, index(), items(1)});
   }
   if (op == "TensorArrayConcatV3") {

@@ -5,6 +5,7 @@
 #include "io/graph/attr_proto.h"
 #include "io/graph/back_edges.h"
 #include "io/graph/import_record.h"
+#include "io/graph/needed_nodes.h"
 #include "runtime/graph/signature.h"
 
 namespace kiln::io {
@@ -26,6 +27,15 @@ void respell(const Node& node, tf::NodeDef& def) {
   if (op != def.op()) set_attr(def, "T", DType::kVariant);
   const tf::AttrValue* shape = op == "Variable" ? find_attr(def, "shape") : nullptr;
   if (shape != nullptr && shape->shape().unknown_rank()) set_attr(def, "shape", Shape());
+}
+
+// What a region's results do not need can never run, and need not be valid in TensorFlow.
+std::vector<const Node*> without_dead_region_nodes(std::vector<const Node*> nodes) {
+  std::vector<Edge> roots;
+  for (const Node* node : nodes) {
+    if (node->region == nullptr) roots.push_back({node, Edge::kWholeNode});
+  }
+  return roots.size() == nodes.size() ? nodes : needed_nodes(roots);
 }
 
 // The attributes that follow from the inputs that the node has in the file.
@@ -61,7 +71,7 @@ GraphWriter::GraphWriter(const GraphStore& store, tf::GraphDef& graph)
 }
 
 void GraphWriter::write_all() {
-  write_flat(*this, all_nodes(store_), [](const Node&, tf::NodeDef&) {});
+  write_flat(*this, without_dead_region_nodes(all_nodes(store_)), [](const Node&, tf::NodeDef&) {});
   export_functions(store_, graph_);
 }
 
@@ -76,7 +86,9 @@ DType GraphWriter::dtype_in_file(const Edge& edge) const {
 
 tf::NodeDef& GraphWriter::write(const Node& node, const std::vector<std::string>& inputs) {
   try {
-    tf::NodeDef& def = append(node.name, file_op_name(*node.op), inputs, node.attrs);
+    Attrs attrs = node.attrs;
+    if (node.runnable()) attrs.erase(kGrowsList);  // The list has been made long enough.
+    tf::NodeDef& def = append(node.name, file_op_name(*node.op), inputs, attrs);
     if (node.runnable()) write_attrs(type_attrs(node, *this), def);
     respell(node, def);
     return def;

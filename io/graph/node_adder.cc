@@ -47,6 +47,16 @@ DType declared_dtype(const tf::NodeDef& def, const Param& param, int index) {
   return dtype_from_proto(index < list.size() ? list[index] : type->type());
 }
 
+// Only Kiln's own files say what is in a list that comes out of a list.
+bool knows_inner_lists(const NodeSpec& spec) {
+  const std::string& op = spec.op->name;
+  if (op == "TensorListGetItem" || op == "TensorListPopBack")
+    return spec.attrs.has("_element_dtype");
+  if (op == "TensorListPushBack" || op == "TensorListSetItem")
+    return !spec.inputs.empty() && is_list(spec.inputs.back());
+  return op == "EmptyTensorList" || op == "TensorListReserve";
+}
+
 // "on string tensors", if Kiln has the op but not for these dtypes; else empty.
 std::string unsupported_dtypes(const NodeSpec& spec) {
   const auto count = static_cast<int>(spec.inputs.size());
@@ -61,7 +71,8 @@ std::string unsupported_dtypes(const NodeSpec& spec) {
   for (const Attr& attr : spec.attrs) {
     if (attr.value.kind() != AttrValue::Kind::kDType || attr.name.starts_with('_')) continue;
     const DType dtype = attr.value.as_dtype();
-    if (attr.name == "element_dtype" && dtype == DType::kVariant) continue;  // A list of lists.
+    if (attr.name == "element_dtype" && dtype == DType::kVariant && knows_inner_lists(spec))
+      continue;
     if (dtype != DType::kInvalid && !is_supported(dtype)) return cat("on ", dtype, " tensors");
   }
   return {};
@@ -94,6 +105,7 @@ const OpDef* NodeAdder::find_op(std::string_view type) const {
 
 const Node* NodeAdder::add(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
                            InferOutputs infer) {
+  if (passes_optional(def.op(), site.inputs)) return add_identity(site);
   const std::string name = free_name(site);
   NodeSpec spec = spec_at(site, name);
   spec.op = find_op(def.op());
@@ -250,7 +262,8 @@ DType dtype_taken(const tf::NodeDef& def, const OpDef* op, int position, int cou
     return has_type ? declared_dtype(def, input("T"), position) : DType::kInvalid;
   }
   const Param* param = find_param(*op, position, count);
-  return param != nullptr ? declared_dtype(def, *param, position) : DType::kInvalid;
+  if (param == nullptr) return DType::kInvalid;
+  return declared_dtype(def, *param, position - static_cast<int>(param - op->inputs.data()));
 }
 
 }  // namespace kiln::io

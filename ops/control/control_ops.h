@@ -17,9 +17,13 @@ void register_list_element_ops(OpRegistry& registry);
 void register_list_tensor_ops(OpRegistry& registry);
 void register_assert_op(OpRegistry& registry);
 
-// Any number of inputs that the kernel takes whole, whatever their shapes, lists too.
-inline constexpr Param kWholeTensors =
-    mixed_list("Tin").used_as(Param::Use::kTensor).or_tensor_list();
+// Any number of inputs that the kernel takes whole, whatever their shapes, lists too. Any
+// dtype will do: a region may capture the output of an imported node that cannot run.
+inline constexpr Param kWholeTensors = {.type_attr = "Tin",
+                                        .dtypes = {~0U},
+                                        .is_list = true,
+                                        .use = Param::Use::kTensor,
+                                        .accepts_lists = true};
 
 // For a builder that calls a function of the user's, whose nodes keep their own lines. Make it
 // before the builder's Composite.
