@@ -1,5 +1,5 @@
 find_package(ZLIB REQUIRED)
-kiln_add_test(io_test SOURCES arrays_test.cc checkpoint_test.cc graph_test.cc
+kiln_add_test(io_test SOURCES arrays_test.cc checkpoint_test.cc control_test.cc graph_test.cc
               LIBRARIES kiln::io ZLIB::ZLIB)
 
 # For check_with_tensorflow.py.

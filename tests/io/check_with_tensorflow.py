@@ -15,8 +15,8 @@ tf = tensorflow.compat.v1
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
 
 
-def expect(what, got, want):
-    np.testing.assert_allclose(got, want, rtol=1e-5, err_msg=what)
+def expect(what, got, want, atol=0):
+    np.testing.assert_allclose(got, want, rtol=1e-5, atol=atol, err_msg=what)
     print(f"TensorFlow {tensorflow.__version__} agrees on {what}")
 
 
@@ -63,12 +63,29 @@ def check_passed_through_kiln(build, folder):
     expect("slices", from_checkpoint(folder / "v1", x, "whole:0"), np.arange(420).reshape(3, 140))
 
 
+def check_control_flow(build, folder):
+    for name in ("control_1", "control_2")[:int(tensorflow.__version__[0])]:
+        prefix = str(folder / name / "model")
+        subprocess.run([str(build / "kiln"), "run", str(FIXTURES / name), "--save", prefix],
+                       check=True)
+        expected = dict(np.load(str(FIXTURES / name / "expected.npz")))
+        x = expected.pop("x")
+        with tf.Graph().as_default(), tf.Session() as session:
+            saver = tf.train.import_meta_graph(prefix + ".meta")
+            for key, want in expected.items():
+                case, flag = key.split(".")
+                saver.restore(session, prefix)
+                got = session.run(f"out/{case}:0", {"x:0": x, "flag:0": int(flag)})
+                expect(f"{name}/{key}", got, want, atol=1e-6)
+
+
 def main():
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         check_built_in_kiln(Path(sys.argv[1]), Path(folder) / "samples")
         check_passed_through_kiln(Path(sys.argv[1]), Path(folder))
+        check_control_flow(Path(sys.argv[1]), Path(folder))
 
 
 if __name__ == "__main__":

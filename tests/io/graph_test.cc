@@ -6,6 +6,7 @@
 #include "kiln/io.h"
 #include "kiln/kiln.h"
 #include "tests/io/files.h"
+#include "tests/io/graph_text.h"
 #include "tests/support/expect_error.h"
 
 namespace kiln::test {
@@ -15,29 +16,6 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
-
-std::string attr(const std::string& key, const std::string& value) {
-  return "attr { key: '" + key + "' value { " + value + " } } ";
-}
-
-std::string node(const std::string& name, const std::string& op,
-                 const std::vector<std::string>& inputs,
-                 const std::string& attrs = attr("T", "type: DT_FLOAT")) {
-  std::string text = "node { name: '" + name + "' op: '" + op + "' ";
-  for (const std::string& input : inputs) text += "input: '" + input + "' ";
-  return text + attrs + "}\n";
-}
-
-std::string constant(const std::string& name, const std::string& tensor,
-                     const std::string& dtype = "DT_FLOAT") {
-  return node(name, "Const", {},
-              attr("dtype", "type: " + dtype) +
-                  attr("value", "tensor { dtype: " + dtype + " " + tensor + " }"));
-}
-
-std::string placeholder(const std::string& name) {
-  return node(name, "Placeholder", {}, attr("dtype", "type: DT_FLOAT") + attr("shape", "shape {}"));
-}
 
 // y = x * [2, 3, 3], with its nodes out of order and fields that Kiln ignores.
 std::string scaling() {

@@ -1,0 +1,238 @@
+// Importing and exporting control flow and functions.
+#include <string>
+#include <vector>
+
+#include "kiln/io.h"
+#include "kiln/kiln.h"
+#include "tests/io/files.h"
+#include "tests/io/graph_text.h"
+#include "tests/support/expect_error.h"
+
+namespace kiln::test {
+namespace {
+
+using testing::ElementsAre;
+
+void expect_near(const Tensor& got, const Tensor& want) {
+  ASSERT_EQ(got.shape(), want.shape());
+  const auto wanted = want.values<float>();
+  const auto values = got.values<float>();
+  for (std::size_t i = 0; i < values.size(); ++i) EXPECT_NEAR(values[i], wanted[i], 1e-4) << i;
+}
+
+// The cases of make_control_fixtures.py, in one of TensorFlow's two forms.
+class Fixture : public FolderTest, public testing::WithParamInterface<const char*> {
+ protected:
+  static Path folder() { return fixture(GetParam()); }
+  static std::string output_of(const std::string& key) {
+    return "out/" + key.substr(0, key.find('.'));
+  }
+
+  Tensor run(const Graph& graph, const Model& model, const std::string& key) const {
+    Session session(graph);
+    if (!model.saver().variables().empty()) model.saver().restore(session, folder() / "model");
+    const Output output = model.tensor(output_of(key));
+    if (!graph.find_operation("flag")) return session.run(output, {{model.tensor("x"), x_}});
+    return session.run(output, {{model.tensor("x"), x_},
+                                {model.tensor("flag"), Tensor::scalar(key.ends_with('1'))}});
+  }
+
+  void check(const Graph& graph, const Model& model, const std::string& key) const {
+    SCOPED_TRACE(key);
+    EXPECT_NO_THROW(expect_near(run(graph, model, key), expected_.at(key)));
+  }
+
+  std::vector<std::string> keys() const {
+    std::vector<std::string> all;
+    for (const auto& [key, value] : expected_) {
+      if (key != "x") all.push_back(key);
+    }
+    return all;
+  }
+
+ private:
+  NamedTensors expected_ = read_npz(folder() / "expected.npz");
+  Tensor x_ = expected_.at("x");
+};
+
+TEST_P(Fixture, AgreesWithTensorFlow) {
+  const Graph graph;
+  const Model model = import_model(graph, folder());
+  ASSERT_GT(keys().size(), 20);
+  for (const std::string& key : keys()) check(graph, model, key);
+}
+
+TEST_P(Fixture, AgreesAfterExport) {
+  const Graph first;
+  Session session(first);
+  const Model original = import_model(first, folder());
+  original.restore(session);
+  original.saver().save(session, at("model"));
+  const Graph graph;
+  const Model model = import_model(graph, at("model.meta"));
+  for (const std::string& key : keys()) check(graph, model, key);
+}
+
+TEST_P(Fixture, FreezesUnlessItWrites) {
+  const Graph first;
+  Session session(first);
+  const Model original = import_model(first, folder());
+  original.restore(session);
+  for (const std::string& key : keys()) {
+    const auto freeze = [&] {
+      export_frozen_graph(session, {original.tensor(output_of(key))}, at("frozen.pb"));
+    };
+    if (key.starts_with("writes")) {
+      EXPECT_ERROR(InvalidArgumentError, freeze(), "which writes a variable");
+      continue;
+    }
+    freeze();
+    const Graph graph;
+    check(graph, import_model(graph, at("frozen.pb")), key);
+  }
+}
+
+TEST_P(Fixture, AssertKeepsItsText) {
+  const Graph graph;
+  const Model model = import_model(graph, folder());
+  EXPECT_ERROR(InvalidArgumentError,
+               Session(graph).run(model.tensor("out/guarded_assert"),
+                                  {{model.tensor("x"), Tensor::full({1, 3}, -2.0F)}}),
+               "x must be positive:", "-2");
+}
+
+INSTANTIATE_TEST_SUITE_P(Control, Fixture, testing::Values("control_1", "control_2"));
+
+TEST(Lifting, FailsOnlyWhatItCannotLift) {
+  const Graph graph;
+  const Model model = import_model(graph, fixture("control_1"));
+  Session session(graph);
+  EXPECT_ERROR(UnimplementedError,
+               session.run(model.tensor("gradient_of_loop_left_alone/gradient")), "TensorArrayGradV3");
+  EXPECT_ERROR(UnimplementedError, session.run(model.tensor("merge_index/unmerged")),
+               "merge_index/lone");
+}
+
+TEST(Lifting, AMergeCanBeFed) {
+  const Graph graph;
+  const Model model = import_model(graph, fixture("control_1"));
+  const Tensor value =
+      Session(graph).run(model.tensor("out/shared_branch"),
+                         {{model.tensor("shared_branch/cond/Merge"), Tensor::full({1, 3}, 5.0F)},
+                          {model.tensor("shared_branch/cond/Merge_1"), Tensor::full({1, 3}, 3.0F)},
+                          {model.tensor("flag"), Tensor::scalar(true)}});
+  EXPECT_THAT(value.values<float>(), ElementsAre(15, 15, 15));
+}
+
+class HandWritten : public FolderTest {
+ protected:
+  Model import(const std::string& text) {
+    return import_model(graph_, put(at("model.pbtxt"), text));
+  }
+  float y_for(const Model& model, float x) const {
+    return Session(graph_)
+        .run(model.tensor("y"), {{model.tensor("x"), Tensor::scalar(x)}})
+        .values<float>()[0];
+  }
+
+ private:
+  Graph graph_;
+};
+
+// A function from `a` to the node `b`, with an attribute T.
+std::string function(const std::string& name, const std::vector<std::string>& nodes) {
+  std::string text = "function { signature { name: '" + name +
+                     "' input_arg { name: 'a' type_attr: 'T' } output_arg { name: 'r' type_attr: "
+                     "'T' } attr { name: 'T' type: 'type' } } ret { key: 'r' value: 'b:r:0' } ";
+  for (const std::string& item : nodes)
+    text += "node_def" + item.substr(std::string("node").size());
+  return text + "}\n";
+}
+
+// "f0" negates, and each further function calls the one before it once or twice.
+std::string tower(int height, bool twice) {
+  const std::string type = attr("T", "placeholder: 'T'");
+  std::string text = function("f0", {node("b", "Neg", {"a"}, type)});
+  for (int i = 1; i < height; ++i) {
+    const std::string below = "f" + std::to_string(i - 1);
+    text +=
+        function("f" + std::to_string(i), {node("once", twice ? below : "Identity", {"a"}, type),
+                                           node("b", below, {"once:r:0"}, type)});
+  }
+  return placeholder("x") + node("y", "f" + std::to_string(height - 1), {"x"}) + "library {" +
+         text + "}";
+}
+
+TEST_F(HandWritten, FunctionsNestUpToTheLimit) {
+  EXPECT_ERROR(ResourceExhaustedError, import(tower(101, false)), "nested 100 deep");
+  EXPECT_ERROR(ResourceExhaustedError, import(tower(60, true)), "limit of 1 million");
+  EXPECT_EQ(y_for(import(tower(100, false)), 2), -2);
+}
+
+TEST_F(HandWritten, AFunctionCannotCallItself) {
+  const std::string text = placeholder("x") + node("y", "f", {"x"}) + "library {" +
+                           function("f", {node("b", "f", {"a"})}) + "}";
+  EXPECT_ERROR(ResourceExhaustedError, import(text), "'f' calls itself", "100");
+}
+
+// Negates x inside `depth` conds, with the nodes in no helpful order.
+std::string nested_conds(int depth) {
+  const auto name = [](const char* kind, int level) { return kind + std::to_string(level); };
+  const std::string on_bool = attr("T", "type: DT_BOOL");
+  std::string text = node("y", "Identity", {"m0"});
+  for (int i = 0; i < depth; ++i) {
+    const std::string value = i == 0 ? "x" : name("s", i - 1) + ":1";
+    const std::string predicate = i == 0 ? "p" : name("p", i - 1) + ":1";
+    text += node(name("m", i), "Merge", {name("m", i + 1), name("s", i)});
+    text += node(name("s", i), "Switch", {value, predicate});
+    text += node(name("p", i), "Switch", {predicate, predicate}, on_bool);
+  }
+  return text + node(name("m", depth), "Neg", {name("s", depth - 1) + ":1"}) +
+         node("p", "Greater", {"x", "zero"}) + constant("zero", "") + placeholder("x");
+}
+
+TEST_F(HandWritten, CondsNestUpToTheLimit) {
+  EXPECT_ERROR(ResourceExhaustedError, import(nested_conds(101)), "nested 100 deep");
+  const Model model = import(nested_conds(100));
+  EXPECT_EQ(y_for(model, 2), -2);
+  EXPECT_EQ(y_for(model, -3), -3);
+}
+
+TEST_F(HandWritten, StrayWiringLoads) {
+  const Model model =
+      import(placeholder("x") + node("y", "Neg", {"x"}) + node("exit", "Exit", {"x"}) +
+             node("merge", "Merge", {"x", "y"}) + node("next", "NextIteration", {"loop"}) +
+             node("loop", "Merge", {"x", "next"}) + node("enter", "Enter", {"x"}) +
+             node("bare", "Switch", {}) + node("cond", "LoopCond", {"x"}));
+  EXPECT_EQ(y_for(model, 2), -2);
+}
+
+using Exporting = FolderTest;
+
+TEST_F(Exporting, GradientsOfNestedLoopsAndBranches) {
+  const Graph graph;
+  const Output x = ops::placeholder(graph, DType::kFloat32, {kAny, 2}, {.name = "x"});
+  const auto step = [&](const Output& state, const Output& row) {
+    return ops::cond(
+        row[0] > 0.0F,
+        [&] {
+          return ops::map_fn([](const Output& item) { return ops::tanh(item); }, state * row);
+        },
+        [&] { return state * state + row; });
+  };
+  const Output y = ops::reduce_sum(ops::scan(step, x, x[0]));
+  const Output gradient = ops::identity(gradients({y}, {x})[0], {.name = "gradient"});
+  const Tensor value = Tensor::of<float>({3, 2}, {0.5F, -1, -0.25F, 2, 1, 0.75F});
+  Session session(graph);
+  export_graph_def(graph, at("whole.pb"));
+  export_frozen_graph(session, {gradient}, at("frozen.pb"));
+  for (const char* file : {"whole.pb", "frozen.pb"}) {
+    const Graph again;
+    const Model model = import_model(again, at(file));
+    expect_near(Session(again).run(model.tensor("gradient"), {{model.tensor("x"), value}}),
+                session.run(gradient, {{x, value}}));
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test
