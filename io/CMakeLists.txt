@@ -6,9 +6,8 @@ endif()
 find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
-# Debian's package file for LevelDB links Snappy, which libleveldb-dev does not install.
 find_path(KILN_LEVELDB_INCLUDE_DIR leveldb/table.h REQUIRED)
-find_library(KILN_LEVELDB_LIBRARY leveldb REQUIRED)
+include(${PROJECT_SOURCE_DIR}/tools/cmake/find_leveldb.cmake)
 
 set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(generated)
@@ -76,4 +75,4 @@ add_library(kiln::io ALIAS kiln_io)
 kiln_configure_library(kiln_io)
 target_include_directories(kiln_io SYSTEM PRIVATE ${generated_dir} ${KILN_LEVELDB_INCLUDE_DIR})
 target_link_libraries(kiln_io PUBLIC kiln::kiln PRIVATE
-  kiln_internal protobuf::libprotobuf ZLIB::ZLIB PNG::PNG JPEG::JPEG ${KILN_LEVELDB_LIBRARY})
+  kiln_internal protobuf::libprotobuf ZLIB::ZLIB PNG::PNG JPEG::JPEG kiln::leveldb)

@@ -21,8 +21,16 @@ if(TARGET kiln_io)
   endif()
   install(TARGETS kiln_io EXPORT kiln-io-targets)
   install(EXPORT kiln-io-targets NAMESPACE kiln:: DESTINATION ${package_dir})
+  install(FILES ${CMAKE_CURRENT_LIST_DIR}/find_leveldb.cmake DESTINATION ${package_dir})
   install(TARGETS kiln_cli)
 endif()
+
+# What is installed still finds dependencies that lie outside the system's folders.
+foreach(target IN ITEMS kiln kiln_io kiln_cli)
+  if(TARGET ${target} AND NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
+    set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
+endforeach()
 
 # The package looks for protobuf in the way that this build found it.
 set(KILN_PROTOBUF_MODE MODULE)
@@ -40,10 +48,17 @@ install(FILES ${PROJECT_BINARY_DIR}/kiln-config.cmake ${PROJECT_BINARY_DIR}/kiln
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The Kiln project" CACHE STRING "The maintainer that the .deb names")
+  set(CPACK_PACKAGE_DESCRIPTION
+      "A C++20 library with TensorFlow 1's Graph and Session model, its headers and its CMake package.")
+  set(CPACK_STRIP_FILES ON)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  if(KILN_LIBRARY_TYPE STREQUAL "STATIC_LIBRARY")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS libeigen3-dev)
+  if(KILN_LIBRARY_TYPE STREQUAL "SHARED_LIBRARY")
+    set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  else()
+    # A program that links the static libraries links their dependencies too.
     set(CPACK_DEBIAN_PACKAGE_DEPENDS "libabsl-dev, libtbb-dev")
     if(TARGET kiln_io)
       string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS

@@ -13,6 +13,10 @@ function(kiln_configure_target target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
                          $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19)
+    # It reports a deprecated call inside libstdc++ 12's own std::stable_sort.
+    target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
+  endif()
 endfunction()
 
 # A library that users link. Hot loops live in ops/kernels, which asks for -O3 itself; elsewhere
@@ -22,6 +26,7 @@ function(kiln_configure_library target)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
-  set_target_properties(${target} PROPERTIES
+  # With no export macro, static and shared builds compile alike, and ccache serves both.
+  set_target_properties(${target} PROPERTIES DEFINE_SYMBOL ""
     POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 endfunction()
