@@ -115,6 +115,10 @@ Function* Functions::instantiate(const std::string& name, const AttrEntries& att
     error.add_context("function " + quote(name));
     throw;
   }
+  for (std::size_t i = 0; i < function.results.size(); ++i) {
+    const InputRef& result = function.results[i];
+    function.nodes->note_result(result.node, {result.index, function.result_dtypes[i]});
+  }
   measure(function, depth);
   return &function;
 }

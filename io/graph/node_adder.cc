@@ -258,7 +258,12 @@ NodeSpec NodeAdder::spec_at(const Site& site, const std::string& name) const {
 
 DType dtype_taken(const tf::NodeDef& def, const OpDef* op, int position, int count) {
   if (op == nullptr) {
-    const bool has_type = position == 0 || def.op().ends_with("Merge");
+    const bool has_selector = def.op().ends_with("If") || def.op().ends_with("Case");
+    if (find_attr(def, "Tin") != nullptr && position >= (has_selector ? 1 : 0)) {
+      return declared_dtype(def, input("Tin"), position - (has_selector ? 1 : 0));
+    }
+    const bool has_type =
+        position == 0 || def.op().ends_with("Merge") || def.op().ends_with("While");
     return has_type ? declared_dtype(def, input("T"), position) : DType::kInvalid;
   }
   const Param* param = find_param(*op, position, count);

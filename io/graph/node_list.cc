@@ -104,6 +104,7 @@ std::vector<TensorInfo> NodeList::guess_outputs(int place) {
 
 void NodeList::collect_uses() {
   uses_.resize(defs_.size());
+  for (const auto& [place, use] : results_) uses_[place].push_back(use);
   for (int place = 0; place < defs_.size(); ++place) {
     const auto& inputs = sorted_.inputs[place];
     const auto count =

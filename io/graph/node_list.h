@@ -27,6 +27,8 @@ class NodeList {
   const Attrs& attrs(int place);
   // Frees the attributes of a node that will not be added again.
   void release(int place);
+  // Says that the list's function returns this output.
+  void note_result(int place, const OutputUse& use) { results_.emplace_back(place, use); }
   // For a node that Kiln cannot run.
   std::vector<TensorInfo> guess_outputs(int place);
 
@@ -38,6 +40,7 @@ class NodeList {
   SortedNodes sorted_;
   std::optional<FlowGraph> flow_;
   std::vector<std::optional<Attrs>> attrs_;
+  std::vector<std::pair<int, OutputUse>> results_;
   std::vector<absl::InlinedVector<OutputUse, 2>> uses_;  // Filled when first needed.
 };
 

@@ -73,6 +73,10 @@ DTypes listed_dtypes(const tf::NodeDef& node) {
   if (op == "Switch" || op == "RefSwitch") return {dtype, dtype};
   if (op == "Merge" || op == "RefMerge") return {dtype, DType::kInt32};
   if (op == "Enter" || op == "Exit" || op == "NextIteration") return {dtype};
+  if (op == "OptionalNone" || op == "OptionalFromValue") return {DType::kVariant};
+  if (op == "TensorListPopBack") {
+    return {DType::kVariant, dtype_from_proto(first_attr(node, {"element_dtype"}).type())};
+  }
   DTypes dtypes;
   if (op == "While" || op == "StatelessWhile" || op == "IdentityN") append_list(type, dtypes);
   append_list(first_attr(node, {"Tout", "output_types", "component_types", "dtypes"}), dtypes);
