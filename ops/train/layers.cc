@@ -80,7 +80,7 @@ Initializer or_else(const Initializer& given, const Initializer& fallback) {
 template <class Options, class Product>
 Output affine(const Layer& layer, const Shape& kernel_shape, DType dtype, const Options& options,
               ops::DataFormat format, const Product& product) {
-  const Output result = product(layer.variable(
+  Output result = product(layer.variable(
       "kernel", kernel_shape,
       {.dtype = dtype, .initializer = options.kernel_initializer, .trainable = options.trainable}));
   if (!options.use_bias) return result;

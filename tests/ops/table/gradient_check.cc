@@ -128,20 +128,25 @@ std::vector<Tensor> gradient_values(const Derivative& derivative) {
   return values;
 }
 
+// A tensor list is a variant.
+bool carries_floats(const Output& tensor) {
+  return is_floating(tensor.dtype()) || tensor.dtype() == DType::kVariant;
+}
+
 // The nodes on the paths of floats from `x` to the ys.
 Nodes nodes_between(const Output& x, const Function& function) {
   const std::vector<Operation> nodes = function.graph.get_operations();
   Nodes after = {x.op()};
   for (const Operation& node : nodes) {
     for (const Output& input : node.inputs()) {
-      if (is_floating(input.dtype()) && after.contains(input.op())) after.insert(node);
+      if (carries_floats(input) && after.contains(input.op())) after.insert(node);
     }
   }
   Nodes before(function.ys.begin(), function.ys.end());
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     if (!before.contains(*node)) continue;
     for (const Output& input : node->inputs()) {
-      if (is_floating(input.dtype())) before.insert(input.op());
+      if (carries_floats(input)) before.insert(input.op());
     }
   }
   std::erase_if(after, [&](const Operation& n) { return n == x.op() || !before.contains(n); });
