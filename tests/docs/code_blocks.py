@@ -23,6 +23,7 @@ HEAD = """\
 #include <kiln/io.h>
 #include <kiln/kiln.h>
 
+#include <fstream>
 #include <iostream>
 #include <string>
 #include <vector>
