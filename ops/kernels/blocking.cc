@@ -59,7 +59,7 @@ void Blocking::fit_caches(const Target& target) {
 
   const int64_t floats = target.l2_bytes / 4 / kFloatBytes;
   const int64_t across = floats / std::max<int64_t>(block_depth(), 1);
-  int64_t columns = shape_.copies_left ? 2 * across : across;
+  int64_t columns = shape_.copies_left ? 4 * across : across;
   if (shape_.right == RightLayout::kLanewise) {
     columns = kMaxBlockDepth;
   } else if (shape_.right == RightLayout::kPacked && shape_.rows <= kTileRows) {
