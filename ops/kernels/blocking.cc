@@ -36,7 +36,7 @@ bool divides_rows(const ProductShape& shape, int threads) {
 
 }  // namespace
 
-Blocking::Blocking(const ProductShape& shape, const Target& target, int panel_width)
+Blocking::Blocking(const ProductShape& shape, const Target& target, int64_t panel_width)
     : shape_(shape), panel_width_(panel_width), divides_rows_(divides_rows(shape, target.threads)) {
   fit_caches(target);
   if (target.threads > 1) fill_threads(target.threads);

@@ -35,6 +35,7 @@ struct ProductShape {
   bool side_by_side = false;
   int64_t batch_stride = 0;  ///< If set, the results are this far apart, with gaps between them.
   bool scattered = false;    ///< The left operand says where each row of the result goes.
+  bool narrow = false;       ///< See is_narrow().
   bool symmetric = false;    ///< So is the result: half of it is mirrored. There is no epilogue.
 };
 
@@ -57,7 +58,7 @@ struct ProductTask {
 class Blocking {
  public:
   /// No size in `shape` may be zero, except the depth.
-  Blocking(const ProductShape& shape, const Target& target, int panel_width);
+  Blocking(const ProductShape& shape, const Target& target, int64_t panel_width);
 
   int64_t task_count() const { return parts_ * shape_.batch * row_blocks_ * column_blocks_; }
   ProductTask task(int64_t index) const;

@@ -58,8 +58,9 @@ ConvShape computed_shape(const ConvShape& shape, bool backward) {
 // The packed floats of one tap of one group.
 int64_t tap_floats(const ConvShape& shape, bool backward, Isa isa) {
   if (shape.lanewise()) return 1;
-  return backward ? packed_floats(isa, shape.group_out(), shape.group_in())
-                  : packed_floats(isa, shape.group_in(), shape.group_out());
+  const int64_t depth = backward ? shape.group_out() : shape.group_in();
+  const int64_t columns = backward ? shape.group_in() : shape.group_out();
+  return Panels(isa, is_narrow(depth, columns)).floats(depth, columns);
 }
 
 // Calls `body(y, x, offset)` for each phase, with the place of its packed filter.
@@ -80,7 +81,8 @@ void pack_backward_phase(const ConvShape& shape, const PhaseTaps& y, const Phase
                          const float* filter, float* packed, const Workers& workers) {
   const int64_t taps = y.count * x.count;
   const int64_t depth = shape.group_out();
-  const int64_t width = table<TileKernels>(isa).panel_width;
+  const Panels panels(isa, is_narrow(depth, shape.group_in()));
+  const int64_t width = panels.width();
   workers.run(taps, [&](int64_t tap, int /*worker*/) {
     const int64_t tap_y = y.first + (y.count - 1 - tap / x.count) * y.period;
     const int64_t tap_x = x.first + (x.count - 1 - tap % x.count) * x.period;
@@ -92,8 +94,8 @@ void pack_backward_phase(const ConvShape& shape, const PhaseTaps& y, const Phase
     }
     for (int64_t group = 0; group < shape.groups; ++group) {
       float* to = packed + group * taps * tap_floats(shape, true, isa) + tap * depth * width;
-      pack_block(isa, from + group * depth, shape.out_channels, true, depth, shape.group_in(), to,
-                 taps * depth * width);
+      panels.pack(from + group * depth, shape.out_channels, true, depth, shape.group_in(), to,
+                  taps * depth * width);
     }
   });
 }
@@ -130,7 +132,8 @@ void pack_filter(const ConvShape& shape, ConvMethod method, Isa isa, const float
     pack_matrices({.batch = shape.groups,
                    .columns = shape.group_out(),
                    .depth = shape.taps() * shape.group_in(),
-                   .right = RightLayout::kPlain},
+                   .right = RightLayout::kPlain,
+                   .narrow = is_narrow(shape.group_in(), shape.group_out())},
                   isa, {filter, shape.out_channels, shape.group_out()}, packed, workers);
   }
 }

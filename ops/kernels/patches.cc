@@ -211,7 +211,8 @@ ProductShape patch_product(const ConvShape& shape) {
           .columns = shape.group_out(),
           .segments = shape.taps() / taps_in_segment,
           .depth = shape.group_in() * taps_in_segment,
-          .side_by_side = true};
+          .side_by_side = true,
+          .narrow = is_narrow(shape.group_in(), shape.group_out())};
 }
 
 void sweep_patches(const ConvShape& shape, const float* image, const Scatter* scatter,
@@ -231,7 +232,8 @@ ProductShape transposed_patch_product(const ConvShape& shape) {
           .depth = shape.out_pixels(),
           .right = RightLayout::kPlain,
           .copies_left = true,
-          .side_by_side = true};
+          .side_by_side = true,
+          .narrow = is_narrow(shape.out_pixels(), shape.group_out())};
 }
 
 void sweep_transposed_patches(const ConvShape& shape, const float* image, Sweep& sweep) {

@@ -10,14 +10,6 @@ constexpr int64_t kFloatBytes = sizeof(float);
 // Work below this many floats is not worth a second thread.
 constexpr int64_t kFloatsPerCopyTask = int64_t{16} << 10;
 
-// Sets `to[c * to_stride + r] = from[r * from_stride + c]`, for up to kMaxBlockDepth rows.
-void transpose(const PackKernels& kernels, const float* from, int64_t from_stride, int64_t rows,
-               int64_t columns, float* to, int64_t to_stride) {
-  const float* pointers[kMaxBlockDepth];
-  for (int64_t r = 0; r < rows; ++r) pointers[r] = from + r * from_stride;
-  kernels.transpose(pointers, static_cast<int>(rows), columns, to, to_stride);
-}
-
 }  // namespace
 
 int64_t BatchMap::matrix(int64_t batch) const {
@@ -56,10 +48,11 @@ void sweep_plain(const Matrices& left, Sweep& sweep) {
 void sweep_transposed(const Matrices& left, Sweep& sweep) {
   const Block& block = sweep.block();
   if (block.depth.size() > 0) {
-    transpose(sweep.pack_kernels(),
-              left.matrix(block.batch) + block.depth.begin * left.row_stride + block.rows.begin,
-              left.row_stride, block.depth.size(), block.rows.size(), sweep.scratch(),
-              sweep.scratch_stride());
+    transpose_matrix(
+        sweep.pack_kernels(),
+        left.matrix(block.batch) + block.depth.begin * left.row_stride + block.rows.begin,
+        left.row_stride, block.depth.size(), block.rows.size(), sweep.scratch(),
+        sweep.scratch_stride());
   }
   sweep.over_rows(sweep.scratch(), sweep.scratch_stride());
 }
@@ -75,8 +68,8 @@ Product::Product(const ProductShape& shape, const Target& target)
     : shape_(shape),
       tile_(&table<TileKernels>(target.isa)),
       pack_(&table<PackKernels>(target.isa)),
-      isa_(target.isa),
-      blocking_(shape, target, tile_->panel_width),
+      panels_(target.isa, shape.narrow),
+      blocking_(shape, target, panels_.width()),
       threads_(blocking_.parallel() ? target.threads : 1),
       left_stride_(spread_stride(blocking_.block_depth())),
       left_floats_((shape.copies_left ? blocking_.block_rows() : kTileRows) * left_stride_),
@@ -113,14 +106,14 @@ Sweep Product::start_sweep(const Run& run, const ProductTask& task, float* scrat
   const int64_t batch_stride = shape_.batch_stride != 0 ? shape_.batch_stride : gapless;
   Sweep sweep;
   sweep.block_ = block;
-  sweep.multiply_ =
-      shape_.right == RightLayout::kLanewise ? tile_->multiply_lanes : tile_->multiply;
+  sweep.multiply_ = shape_.narrow ? tile_->multiply_narrow : tile_->multiply;
+  if (shape_.right == RightLayout::kLanewise) sweep.multiply_ = tile_->multiply_lanes;
   sweep.pack_kernels_ = pack_;
   sweep.scratch_ = scratch;
   sweep.scratch_stride_ = left_stride_;
   sweep.origin_ = block.batch * batch_stride + block.columns.begin;
   sweep.row_stride_ = shape_.scattered ? 0 : row_stride();
-  sweep.panel_width_ = tile_->panel_width;
+  sweep.panel_width_ = panels_.width();
   sweep.symmetric_ = shape_.symmetric;
   Strip& strip = sweep.strip_;
   strip.columns = static_cast<int>(block.columns.size());
@@ -155,7 +148,7 @@ void Product::run_task(const Run& run, int64_t index, float* scratch) const {
 const float* Product::packed_weights(const Matrices& right, const Block& block) const {
   const int64_t row = block.segments.begin * shape_.depth + block.depth.begin;
   return right.matrix(block.batch) + block.columns.begin * shape_.segments * shape_.depth +
-         row * tile_->panel_width;
+         row * panels_.width();
 }
 
 void Product::find_weights(const Matrices& right, float* scratch, Sweep& sweep) const {
@@ -163,19 +156,19 @@ void Product::find_weights(const Matrices& right, float* scratch, Sweep& sweep) 
   Strip& strip = sweep.strip_;
   if (shape_.right == RightLayout::kPacked) {
     strip.weights = packed_weights(right, block);
-    strip.panel_stride = shape_.segments * shape_.depth * tile_->panel_width;
+    strip.panel_stride = shape_.segments * shape_.depth * panels_.width();
   } else if (shape_.right == RightLayout::kLanewise) {
     strip.weights = right.data + block.segments.begin * shape_.columns + block.columns.begin;
     strip.panel_stride = shape_.columns;
   } else {
     strip.weights = scratch;
-    strip.panel_stride = block.depth.size() * tile_->panel_width;
+    strip.panel_stride = block.depth.size() * panels_.width();
     const bool transposed = shape_.right == RightLayout::kTransposed;
     const int64_t first = transposed ? block.columns.begin * right.row_stride + block.depth.begin
                                      : block.depth.begin * right.row_stride + block.columns.begin;
     if (block.depth.size() > 0) {
-      pack_block(isa_, right.matrix(block.batch) + first, right.row_stride, transposed,
-                 block.depth.size(), block.columns.size(), scratch, strip.panel_stride);
+      panels_.pack(right.matrix(block.batch) + first, right.row_stride, transposed,
+                   block.depth.size(), block.columns.size(), scratch, strip.panel_stride);
     }
   }
   strip.ahead = reinterpret_cast<uintptr_t>(strip.weights);
@@ -187,7 +180,7 @@ void Product::look_ahead(const Matrices& right, const Block& next, Sweep& sweep)
   Strip& strip = sweep.strip_;
   const float* weights = packed_weights(right, next);
   const int64_t tiles = divide_up(sweep.block_.rows.size(), kTileRows);
-  const int64_t row_bytes = weights == strip.weights ? 0 : tile_->panel_width * kFloatBytes;
+  const int64_t row_bytes = weights == strip.weights ? 0 : panels_.width() * kFloatBytes;
   strip.ahead = reinterpret_cast<uintptr_t>(weights);
   strip.ahead_step = std::min(divide_up(row_bytes, tiles), kCacheLineFloats * kFloatBytes);
   sweep.ahead_share_ = row_bytes * next.segments.size() * next.depth.size() / tiles;
@@ -219,35 +212,16 @@ void Product::mirror(float* out, const Workers& workers) const {
       for (int64_t c = band.begin; c < row; ++c) matrix[row * size + c] = matrix[c * size + row];
     }
     if (band.end == size) return;
-    transpose(*pack_, matrix + band.begin * size + band.end, size, band.size(), size - band.end,
-              matrix + band.end * size + band.begin, size);
+    transpose_matrix(*pack_, matrix + band.begin * size + band.end, size, band.size(),
+                     size - band.end, matrix + band.end * size + band.begin, size);
   });
-}
-
-int64_t packed_floats(Isa isa, int64_t depth, int64_t columns) {
-  return multiply_dims(depth, round_up(columns, table<TileKernels>(isa).panel_width));
-}
-
-void pack_block(Isa isa, const float* from, int64_t stride, bool transposed, int64_t depth,
-                int64_t columns, float* panels, int64_t panel_stride) {
-  const auto& kernels = table<PackKernels>(isa);
-  if (!transposed) {
-    kernels.pack(from, stride, depth, columns, panels, panel_stride);
-    return;
-  }
-  const int64_t width = table<TileKernels>(isa).panel_width;
-  for (int64_t column = 0; column < columns; column += width) {
-    float* panel = panels + column / width * panel_stride;
-    const int64_t count = std::min(width, columns - column);
-    if (count < width) std::fill_n(panel, depth * width, 0.0F);
-    transpose(kernels, from + column * stride, stride, count, depth, panel, width);
-  }
 }
 
 void pack_matrices(const ProductShape& shape, Isa isa, const Matrices& right, float* packed,
                    const Workers& workers) {
-  const int64_t width = table<TileKernels>(isa).panel_width;
-  const int64_t floats = packed_floats(isa, shape.depth, shape.columns);
+  const Panels panels(isa, shape.narrow);
+  const int64_t width = panels.width();
+  const int64_t floats = panels.floats(shape.depth, shape.columns);
   if (floats == 0) return;
   const bool transposed = shape.right == RightLayout::kTransposed;
   const int64_t blocks =
@@ -255,9 +229,9 @@ void pack_matrices(const ProductShape& shape, Isa isa, const Matrices& right, fl
   workers.run(shape.batch * blocks, [&](int64_t task, int /*worker*/) {
     const int64_t batch = task / blocks;
     const Range columns = share(shape.columns, blocks, task % blocks, width);
-    pack_block(isa, right.matrix(batch) + columns.begin * (transposed ? right.row_stride : 1),
-               right.row_stride, transposed, shape.depth, columns.size(),
-               packed + batch * floats + columns.begin * shape.depth, shape.depth * width);
+    panels.pack(right.matrix(batch) + columns.begin * (transposed ? right.row_stride : 1),
+                right.row_stride, transposed, shape.depth, columns.size(),
+                packed + batch * floats + columns.begin * shape.depth, shape.depth * width);
   });
 }
 

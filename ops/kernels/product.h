@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/kernels/blocking.h"
+#include "ops/kernels/panels.h"
 #include "ops/kernels/tile.h"
 #include "ops/kernels/workers.h"
 
@@ -130,7 +131,7 @@ class Product {
   ProductShape shape_;
   const TileKernels* tile_;
   const PackKernels* pack_;
-  Isa isa_;
+  Panels panels_;
   Blocking blocking_;
   int threads_;
   int64_t left_stride_;
@@ -138,14 +139,6 @@ class Product {
   int64_t worker_floats_;
   bool looks_ahead_;
 };
-
-/// The floats of one `[depth, columns]` matrix when it is packed for `isa`.
-int64_t packed_floats(Isa isa, int64_t depth, int64_t columns);
-
-/// Packs `depth` rows of `columns` floats into panels that are `panel_stride` apart. The rows are
-/// `stride` apart in `from`; or, if it is `transposed`, the columns are.
-void pack_block(Isa isa, const float* from, int64_t stride, bool transposed, int64_t depth,
-                int64_t columns, float* panels, int64_t panel_stride);
 
 /// Packs `shape.batch` right operands that are stored as `shape.right` says, one after the other.
 void pack_matrices(const ProductShape& shape, Isa isa, const Matrices& right, float* packed,

@@ -115,6 +115,40 @@ __attribute__((noinline)) void multiply_columns(const Strip& strip, int column) 
 template <int kRows>
 constexpr int kWidestTile = kRows == 1 ? 8 : (kRows == 2 ? 4 : kPanelPackets);
 
+// Writes the dot products of every row with kColumns columns to `spilled`.
+template <int kColumns>
+void multiply_dots(const Strip& strip, int column, float* spilled) {
+  Sums<kTileRows, kColumns> sums;
+  sums.clear();
+  const float* weights = strip.weights + column * strip.panel_stride;
+  for (int segment = 0; segment < strip.segments; ++segment, weights += strip.depth) {
+    const float* rows[kTileRows];
+    KILN_UNROLL
+    for (int r = 0; r < kTileRows; ++r) {  // The first row stands in for those that are missing.
+      rows[r] = strip.rows[segment * kTileRows + (r < strip.row_count ? r : 0)] + strip.shift;
+    }
+    each_packet(strip.depth, [&](int64_t k, auto lanes) KILN_INLINE_LAMBDA {
+      sums.each([&](Packet& sum, int r, int c) KILN_INLINE_LAMBDA {
+        sum = mul_add(lanes.read(rows[r] + k),
+                      lanes.read(weights + c / kLanes * strip.panel_stride + k), sum);
+      });
+    });
+  }
+  sums.each([&](Packet& sum, int r, int c) KILN_INLINE_LAMBDA {
+    spilled[r * kPanelWidth + column + c / kLanes] = sum_lanes(sum);
+  });
+}
+
+void multiply_narrow(const Strip& strip) {
+  static_assert(kMaxNarrowColumns <= kLanes);
+  float spilled[kTileRows * kPanelWidth];
+  for (int r = 0; r < kTileRows; ++r) store(spilled + r * kPanelWidth, broadcast(0));
+  int column = 0;
+  for (; column + 2 <= strip.columns; column += 2) multiply_dots<2>(strip, column, spilled);
+  if (column < strip.columns) multiply_dots<1>(strip, column, spilled);
+  store_ragged(spilled, strip, 0);
+}
+
 template <int kRows, int kPackets, typename Lanes>
 KILN_INLINE void multiply_lanes_tile(const Strip& strip, int64_t column, Lanes lanes) {
   Sums<kRows, kPackets> sums;
@@ -174,6 +208,7 @@ void sum_parts(const float* parts, int64_t stride, int count, int64_t columns,
 
 }  // namespace
 
-constinit const TileKernels kTileKernels = {kPanelWidth, multiply<>, multiply_lanes<>, sum_parts};
+constinit const TileKernels kTileKernels = {kPanelWidth, multiply<>, multiply_narrow,
+                                            multiply_lanes<>, sum_parts};
 
 }  // namespace kiln::kernels::KILN_ISA_NAMESPACE

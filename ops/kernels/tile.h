@@ -14,6 +14,9 @@ inline constexpr int kTileRows = 6;
 /// No instruction set has a wider tile.
 inline constexpr int kMaxPanelWidth = 64;
 
+/// The most columns of TileKernels::multiply_narrow.
+inline constexpr int kMaxNarrowColumns = 4;
+
 /// What a product does to each sum before it stores it, in the order of the members. A null
 /// pointer leaves its step out.
 struct Epilogue {
@@ -61,6 +64,9 @@ struct TileKernels {
 
   /// Computes a strip of a matrix product.
   void (*multiply)(const Strip& strip);
+
+  /// The same for a few columns, each of which is a panel. Its vectors run along the depth.
+  void (*multiply_narrow)(const Strip& strip);
 
   /// Computes a strip of a depthwise convolution. Each segment is `columns` floats, which multiply
   /// a row of plain weights lane by lane; those rows are `panel_stride` apart. `depth` is unused.

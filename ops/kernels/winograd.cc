@@ -59,13 +59,14 @@ bool winograd_pays(const ConvShape& shape, bool repacks) {
 
 int64_t winograd_filter_floats(Isa isa, int64_t in_channels, int64_t out_channels) {
   return multiply_dims(kWinogradPoints,
-                       spread_stride(packed_floats(isa, in_channels, out_channels)));
+                       spread_stride(Panels(isa).floats(in_channels, out_channels)));
 }
 
 void pack_winograd_filter(Isa isa, const float* filter, int64_t in_channels, int64_t out_channels,
                           bool backward, float* packed, const Workers& workers) {
   constexpr int64_t kBand = 16;
-  const int64_t width = table<TileKernels>(isa).panel_width;
+  const Panels panels(isa);
+  const int64_t width = panels.width();
   const int64_t point_stride =
       winograd_filter_floats(isa, in_channels, out_channels) / kWinogradPoints;
   const auto transform = table<WinogradKernels>(isa).transform_filter;
@@ -79,8 +80,8 @@ void pack_winograd_filter(Isa isa, const float* filter, int64_t in_channels, int
         const float* from =
             filter + (backward ? kTaps - 1 - tap : tap) * in_channels * out_channels;
         from += backward ? column * in_channels + row : row * out_channels + column;
-        pack_block(isa, from, backward ? in_channels : out_channels, backward, rows, columns,
-                   taps[tap], 0);
+        panels.pack(from, backward ? in_channels : out_channels, backward, rows, columns, taps[tap],
+                    0);
       }
       transform(taps[0], std::ssize(taps[0]), rows * width,
                 packed + column * in_channels + row * width, point_stride);

@@ -83,11 +83,12 @@ Kernel prepare_fused_matmul(PrepareContext& context) {
 Kernel prepare_pack_matrices(PrepareContext& context) {
   const Shape& b = context.shape(0);
   const bool transposed = context.attrs().get_bool("transposed");
-  const kernels::ProductShape shape = {
+  kernels::ProductShape shape = {
       .batch = batch_of(b).num_elements(),
       .columns = b[transposed ? -2 : -1],
       .depth = b[transposed ? -1 : -2],
       .right = transposed ? kernels::RightLayout::kTransposed : kernels::RightLayout::kPlain};
+  shape.narrow = kernels::is_narrow(shape.depth, shape.columns);
   return [shape, stride = b[-1], isa = kernels::active_isa()](RunContext& run) {
     pack_matrices(shape, isa, {run.input<float>(0), stride, shape.depth * shape.columns},
                   run.output<float>(0), RunWorkers(run));
@@ -163,8 +164,7 @@ void fuse_matmul(Rewriter& rewriter, Instr& instr) {
   attrs.set("b_shape", b->shape()).set("packed", packed).set("symmetric", symmetric);
   if (packed) {
     const std::int64_t floats =
-        multiply_dims(batch_of(b->shape()).num_elements(),
-                      packed_floats(kernels::active_isa(), layout.depth, layout.columns));
+        multiply_dims(batch_of(b->shape()).num_elements(), layout.packed_floats());
     b = rewriter.add("_PackMatrices", {b}, {{"transposed", transposed.b}, {"floats", floats}});
   }
   fuse_product(rewriter, instr, "_FusedMatMul", a, b, std::move(attrs), !symmetric);

@@ -110,6 +110,11 @@ MatMulLayout::MatMulLayout(const Shape& a, const Shape& b, bool transpose_a, boo
   b_map = map_batch(both, b);
 }
 
+std::int64_t MatMulLayout::packed_floats() const {
+  const kernels::Panels panels(kernels::active_isa(), kernels::is_narrow(depth, columns));
+  return panels.floats(depth, columns);
+}
+
 Kernel prepare_tiled_matmul(PrepareContext& context, const MatMulLayout& layout, bool packed,
                             bool symmetric) {
   const auto target = kernels::Target::host(context.threads());
@@ -120,10 +125,10 @@ Kernel prepare_tiled_matmul(PrepareContext& context, const MatMulLayout& layout,
                                   .depth = layout.depth,
                                   .right = packed ? RightLayout::kPacked : unpacked,
                                   .copies_left = layout.transpose_a,
+                                  .narrow = kernels::is_narrow(layout.depth, layout.columns),
                                   .symmetric = symmetric},
                                  target);
-  const std::int64_t b_floats = packed ? packed_floats(target.isa, layout.depth, layout.columns)
-                                       : layout.depth * layout.columns;
+  const std::int64_t b_floats = packed ? layout.packed_floats() : layout.depth * layout.columns;
   const ScratchBlock scratch = reserve_floats(context, product.scratch_floats());
   return [layout, product, b_floats, scratch, output = OutputBinding(context)](RunContext& run) {
     const kernels::Matrices a = {run.input<float>(0),

@@ -12,6 +12,9 @@ namespace kiln {
 struct MatMulLayout {
   MatMulLayout(const Shape& a, const Shape& b, bool transpose_a, bool transpose_b);
 
+  // The floats of one right operand when it is packed.
+  std::int64_t packed_floats() const;
+
   bool transpose_a;
   bool transpose_b;
   std::int64_t batch = 1;

@@ -129,6 +129,7 @@ class ProductTest : public EachIsa {
   void check_product(ProductShape shape, bool pack_first) {
     const auto [m, n, k] = std::array{shape.rows, shape.columns, shape.depth};
     SCOPED_TRACE(testing::Message() << shape.batch << " of " << m << " x " << k << " x " << n);
+    shape.narrow = is_narrow(k, n);
     const bool transposed = shape.right == RightLayout::kTransposed;
     const Guarded a(shape.batch * m * k, random_);
     const Guarded other(shape.batch * k * n, random_);
@@ -149,7 +150,7 @@ class ProductTest : public EachIsa {
     const ShuffledWorkers workers(machine.threads);
     const Matrices left = {a.data(), shape.copies_left ? m : k, m * k};
     Matrices right = {b, transposed ? k : n, k * n};
-    const Guarded packed(shape.batch * packed_floats(machine.isa, k, n));
+    const Guarded packed(shape.batch * Panels(machine.isa, shape.narrow).floats(k, n));
     if (pack_first) {
       pack_matrices(shape, machine.isa, right, packed.data(), workers);
       right = {.data = packed.data(), .batch_stride = packed.size() / shape.batch};
@@ -265,8 +266,19 @@ TEST_P(ProductTest, BlocksBatchesAndPartsOfTheDepth) {
   }
 }
 
+TEST_P(ProductTest, NarrowProductsRunAlongTheDepth) {
+  for (int columns = 1; columns <= kMaxNarrowColumns; ++columns) {
+    for (int depth = 16; depth <= 33; ++depth) {
+      check_any_layout(between(1, 2), between(1, 13), depth, columns);
+      check_convolution(random_windows(between(1, 2), depth, columns));
+    }
+    check_any_layout(1, between(1, 13), between(600, 9000), columns);
+  }
+}
+
 TEST_P(ProductTest, SymmetricProductsAreMirrored) {
-  for (const auto& [size, depth] : {std::pair{1, 5}, {17, 3}, {40, 1500}, {330, 9}, {100, 300}}) {
+  for (const auto& [size, depth] :
+       {std::pair{1, 5}, {17, 3}, {3, 700}, {40, 1500}, {330, 9}, {100, 300}}) {
     for (const bool transposed_left : {false, true}) {
       check_product({.batch = between(1, 2),
                      .rows = size,

@@ -44,6 +44,7 @@ KILN_OP_CASES(cases) {
   cases.add("no_rows", {f32({0, 2}), f32({2, 3})}, matmul);
   cases.add("no_batch", {f32({0, 2, 2}), f32({1, 2, 3})}, matmul);
   cases.add("packed_batch", {f32({2, 3, 4}), f32({2, 4, 19}).constant()}, matmul);
+  cases.add("narrow", {f32({3, 19}), f32({19, 3}).constant()}, matmul);
   cases.add("weights_times_column", {f32({5, 4}).constant(), f32({4, 1})}, matmul);
   cases.add("inner_mismatch", {f32({2, 3}), f32({4, 2})}, matmul).fails("inner dimensions");
   cases.add("vector", {f32({3}), f32({3, 2})}, matmul).fails("rank");
