@@ -103,16 +103,21 @@ class PatchPointer {
 
   void point_at_taps(const float** table) const {
     const ConvShape shape = shape_;  // A copy cannot alias the table, and so stays in registers.
-    const float* zeros = zero_pixel();
+    const float* const zeros = zero_pixel();
+    const float* const image = image_ + shape.offset(at_.image, 0, 0);
     int64_t left = sweep_.strip().segments;
-    for (int64_t tap_y = first_tap_y_, tap_x = first_tap_x_; left > 0; ++tap_y, tap_x = 0) {
-      const int64_t y = shape.y.source(at_.y, tap_y);
+    int64_t y = shape.y.source(at_.y, first_tap_y_);
+    const int64_t first_x = shape.x.source(at_.x, 0);
+    for (int64_t tap_x = first_tap_x_; left > 0; y += shape.y.dilation, tap_x = 0) {
+      const int64_t taps = std::min(shape.x.taps - tap_x, left);
       const bool row_inside = shape.y.inside(y);
-      const float* row = row_inside ? image_ + shape.offset(at_.image, y, 0) : nullptr;
-      for (; tap_x < shape.x.taps && left > 0; ++tap_x, --left, table += kTileRows) {
-        const int64_t x = shape.x.source(at_.x, tap_x);
-        *table = row_inside && shape.x.inside(x) ? row + x * shape.in_channels : zeros;
+      const float* row = row_inside ? image + shape.offset(0, y, 0) : nullptr;
+      const auto width = static_cast<uint64_t>(row_inside ? shape.x.in : 0);
+      int64_t x = first_x + tap_x * shape.x.dilation;
+      for (int64_t tap = 0; tap < taps; ++tap, x += shape.x.dilation, table += kTileRows) {
+        *table = static_cast<uint64_t>(x) < width ? row + x * shape.in_channels : zeros;
       }
+      left -= taps;
     }
   }
 

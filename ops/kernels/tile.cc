@@ -18,15 +18,25 @@ KILN_INLINE void store_sums(Sums<kRows, kPackets>& sums, const Strip& strip, con
   sums.write(strip.out + origin, rows, lanes);
 }
 
+// For code that always takes kTileRows rows: the first one stands in for those that are missing.
+KILN_INLINE int row_or_first(const Strip& strip, int row) {
+  return row < strip.row_count ? row : 0;
+}
+
 // Stores the strip's last columns from `spilled`, whose rows are kPanelWidth apart. All shapes of
 // tile share this one copy.
 __attribute__((noinline)) void store_ragged(const float* spilled, const Strip& strip, int column) {
-  for (int r = 0; r < strip.row_count; ++r, spilled += kPanelWidth) {
-    each_packet(strip.columns - column, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
-      Sums<1, 1> sum = {{{load(spilled + c)}}};
-      store_sums(sum, strip, &strip.out_rows[r], column + c, lanes);
-    });
+  int64_t rows[kTileRows];
+  const float* sources[kTileRows];
+  for (int r = 0; r < kTileRows; ++r) {
+    rows[r] = strip.out_rows[row_or_first(strip, r)];
+    sources[r] = spilled + row_or_first(strip, r) * kPanelWidth;
   }
+  each_packet(strip.columns - column, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
+    Sums<kTileRows, 1> sums;
+    sums.each([&](Packet& sum, int r, int) KILN_INLINE_LAMBDA { sum = load(sources[r] + c); });
+    store_sums(sums, strip, rows, column + c, lanes);
+  });
 }
 
 // One step of depth: a row of weights times one float of each left row.
@@ -124,8 +134,8 @@ void multiply_dots(const Strip& strip, int column, float* spilled) {
   for (int segment = 0; segment < strip.segments; ++segment, weights += strip.depth) {
     const float* rows[kTileRows];
     KILN_UNROLL
-    for (int r = 0; r < kTileRows; ++r) {  // The first row stands in for those that are missing.
-      rows[r] = strip.rows[segment * kTileRows + (r < strip.row_count ? r : 0)] + strip.shift;
+    for (int r = 0; r < kTileRows; ++r) {
+      rows[r] = strip.rows[segment * kTileRows + row_or_first(strip, r)] + strip.shift;
     }
     each_packet(strip.depth, [&](int64_t k, auto lanes) KILN_INLINE_LAMBDA {
       sums.each([&](Packet& sum, int r, int c) KILN_INLINE_LAMBDA {
