@@ -35,3 +35,30 @@ if(TARGET kiln_io)
     endif()
   endif()
 endif()
+
+find_package(Threads REQUIRED)
+kiln_add_example(serve_from_threads LIBRARIES Threads::Threads EXPECT
+  "16000 of 16000 answers" "A bad request: Cannot feed" "After it, 2000 more")
+
+if(TARGET kiln_io)
+  kiln_add_example(load_a_model_once LIBRARIES kiln::io EXPECT
+    "holds 2000 variables" "Graph is finalized" "tried to import"
+    "grew by 8000 nodes" "Graph is finalized" "tried to add ArgMax"
+    "4000 of 4000 answers were right, and 0 nodes"
+    "uninitialized value dense/kernel" "outlives its session and graph: .1, 8." "graph is gone")
+
+  kiln_add_example(segment_a_folder LIBRARIES kiln::io EXPECT
+    "grew by 64 nodes" "Graph is finalized" "tried to add ResizeBilinear"
+    "shapes1.png .96, 224.: 9[0-9]% right" "shapes4.png .192, 128.: 9[0-9]% right"
+    "\n0 nodes were added")
+
+  kiln_add_example(style_features LIBRARIES kiln::io EXPECT
+    "RANDOM weights" "grew by 75 nodes" "Graph is finalized" "tried to add Reshape"
+    "\n0 nodes were added" "The loss went to [12]?[0-9]% of its start")
+
+  kiln_add_example(cost_over_labels LIBRARIES kiln::io EXPECT
+    "still 14 variables" "Graph is finalized"
+    "Keeping the sum takes [4-9][.][0-9] times" "keeps the sum in [12][0-9]% of the memory"
+    "comes out (9|1[01])[0-9] times too large"
+    "images alone: [5-7][0-9]% right" "ones too: (8[5-9]|9[0-9])% right")
+endif()
