@@ -92,6 +92,9 @@ class CallAdder {
     require(std::ssize(args) == function.arg_count, describe(def_), " passes ", args.size(),
             " arguments to a function that takes ", function.arg_count);
     const Call call{.prefix = cat(site_.name, "/", scope), .args = args, .after = after};
+    // Each level of calls lengthens every name, so long names count as nodes too.
+    constexpr std::int64_t kBytesPerNode = 256;
+    functions_.count_copies(std::ssize(call.prefix) / kBytesPerNode * function.defs.size());
     Lifter lifter(*function.nodes, adder_, functions_, &call);
     lifter.add_all();
     RegionResults made;

@@ -184,7 +184,8 @@ class Finder {
     const auto& inputs = sorted_.inputs[place];
     const auto [low, high] =
         std::minmax({found_.context_of(inputs[0]), found_.context_of(inputs[1])});
-    if (context(low).kind != Context::Kind::kIfFalse || high != low + 1) {
+    if (context(low).kind != Context::Kind::kIfFalse || high != low + 1 ||
+        found_.gate_of(inputs[0]) == kNoNode) {
       node.broken = true;
       for (node.context = low; !encloses(node.context, high);) {
         node.context = context(node.context).parent;
