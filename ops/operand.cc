@@ -10,6 +10,8 @@
 namespace kiln {
 namespace {
 
+constexpr std::size_t kMostItemsDescribed = 4;
+
 // Bools give way to integers, and integers to floats.
 DType wider(DType a, DType b) {
   if (is_floating(a) || is_floating(b)) return DType::kFloat32;
@@ -151,7 +153,12 @@ std::string OperandAccess::describe(const Operand& operand) {
   if (is_tensor_of_graph(operand)) {
     return operand.output_.index() == 0 ? operand.output_.op().name() : operand.output_.name();
   }
-  if (operand.kind_ == Operand::Kind::kStack) return "{...}";
+  if (operand.kind_ == Operand::Kind::kStack) {
+    if (operand.items_.size() > kMostItemsDescribed) return "{...}";
+    std::string text;
+    for (const Operand& item : operand.items_) text += (text.empty() ? "" : ", ") + describe(item);
+    return "{" + text + "}";
+  }
   if (!operand.has_value()) return "none";
   const Tensor& tensor = operand.value_;
   if (tensor.shape().rank() > 0) return cat("a constant ", tensor.shape());

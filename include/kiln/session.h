@@ -62,6 +62,8 @@ class Step {
 
   /// Runs once, as a call does, and times each kernel.
   Profile profile(std::span<const Tensor> feeds);
+  /// The same with a braced list of values.
+  Profile profile(std::initializer_list<Tensor> feeds = {});
 
  private:
   friend class Session;
@@ -97,6 +99,9 @@ class Session {
                           const Targets& targets = {}, const RunOptions& options = {});
   /// Runs one node for its effects.
   void run(const Operation& target, const Feeds& feeds = {}, const RunOptions& options = {});
+
+  /// Runs several nodes for their effects, in one pass.
+  void run(const Targets& targets, const Feeds& feeds = {}, const RunOptions& options = {});
 
   /// Prepares a run that will be repeated. It plans at once if the feeds' shapes are known or
   /// given, and otherwise at the first call.

@@ -40,8 +40,9 @@ std::string warn_once(ImportedFile& file, Location where, std::string_view sourc
   const std::string line = where.to_string();
   if (std::ranges::find(file.warned_lines, line) != file.warned_lines.end()) return {};
   file.warned_lines.push_back(line);
-  return cat(line, " imports ", printable(source), " into a graph that has it already, from ",
-             file.first.to_string(),
+  const std::string first = file.first.to_string();
+  return cat(line, " imports ", printable(source), " into a graph that has it already",
+             first == line ? "" : ", from " + first,
              ".\n  Each import adds all of the model's nodes and weights again. Import it once, "
              "call finalize(), and keep the graph and its session for every prediction.");
 }

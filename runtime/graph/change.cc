@@ -20,6 +20,15 @@ constexpr std::size_t kMostNodes = 10'000'000;
 // What an entry costs in a hash table or a deque, beyond itself, on average.
 constexpr std::size_t kTableShare = 16;
 
+[[noreturn]] void throw_finalized(Location where, const std::string& what, Location finalized_at) {
+  const char* cure = what.starts_with("add ")
+                         ? "Build the expression once, before finalize(), and run its Output in the loop."
+                         : "Do that once, before finalize(), and keep the graph for every run.";
+  throw GraphFinalizedError(cat("Graph is finalized and cannot be modified.\n  ", where.to_string(),
+                                " tried to ", printable(what), "\n  ", finalized_at.to_string(),
+                                " finalized the graph\n  ", cure));
+}
+
 void check_visible(const Node& user, const Node& used) {
   if (can_see(user.region, used.region)) return;
   fail(used.describe(),
@@ -91,13 +100,7 @@ Change::Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<st
   }
   if (store_->is_scratch()) root_lock_ = store_->root().lock();
   lock_ = store_->lock();
-  if (store_->finalized()) {
-    throw GraphFinalizedError(
-        cat("Graph is finalized and cannot be modified.\n  ", location_.to_string(), " tried to ",
-            printable(what()), "\n  ", store_->finalized_at_.to_string(),
-            " finalized the graph\n  Build the expression once, before finalize(), and run its "
-            "Output in the loop."));
-  }
+  if (store_->finalized()) throw_finalized(location_, what(), store_->finalized_at_);
   if (store_->ended()) {
     throw FailedPreconditionError(cat(location_.to_string(), " uses a Scratch that has ended"));
   }

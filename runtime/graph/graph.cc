@@ -35,7 +35,7 @@ std::vector<Variable> variables_in(const Graph& graph, std::string_view collecti
 void add_item(const Graph& graph, std::string_view name, const Resolved& item, Location where) {
   const auto& store = HandleAccess::store(graph);
   Change change(item.edge.node->in_scratch ? item.store : store, where,
-                [name] { return cat("add to the collection '", name, "'"); });
+                [name] { return cat("change the collection '", name, "'"); });
   join_stores(store, item);
   change.add_to_collection(name, item.edge);
 }

@@ -129,6 +129,10 @@ void Session::run(const Operation& target, const Feeds& feeds, const RunOptions&
   run_on(core(), {}, feeds, {&target, 1}, options, Planning::kCached);
 }
 
+void Session::run(const Targets& targets, const Feeds& feeds, const RunOptions& options) {
+  run_on(core(), {}, feeds, targets, options, Planning::kCached);
+}
+
 void Session::initialize(const Feeds& feeds) {
   std::vector<Variable> variables = graph().global_variables();
   const std::vector<Variable> locals = graph().local_variables();

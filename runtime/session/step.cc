@@ -145,4 +145,8 @@ Profile Step::profile(std::span<const Tensor> feeds) {
   return profile;
 }
 
+Profile Step::profile(std::initializer_list<Tensor> feeds) {
+  return profile(std::span(feeds.begin(), feeds.size()));
+}
+
 }  // namespace kiln

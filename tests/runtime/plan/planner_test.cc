@@ -16,7 +16,7 @@ class PlannerTest : public testing::Test {
     session.initialize();
     Step step = session.prepare({.feeds = {x}, .fetches = {fetch}});
     step({input});
-    return step.profile({&input, 1}).kernels;
+    return step.profile({input}).kernels;
   }
   std::size_t peak_of(const std::vector<Output>& fetches, Optimizations optimizations = {}) {
     Session session(graph,

@@ -43,7 +43,7 @@ TEST_P(StateTest, UnorderedWritesApplyInTheOrderTheyWereBuilt) {
   const Output second = ops::assign(a, b * 2);
   const Output third = ops::assign_sub(a, b);
   Session session = start();
-  session.run(ops::group({third, first, second}));
+  session.run(Targets{third, first, second});
   EXPECT_EQ(value(session.read(a)), 10);
   EXPECT_EQ(value(session.read(b)), 10);
 }
