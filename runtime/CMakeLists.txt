@@ -31,6 +31,7 @@ target_sources(kiln PRIVATE
   plan/schedule.cc
   plan/specialize.cc
   plan/storage.cc
+  plan/writes_seen.cc
   session/callee.cc
   session/frame.cc
   session/plan_cache.cc

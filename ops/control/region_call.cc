@@ -47,7 +47,10 @@ void HolderState::end(RunContext& run, std::span<Tensor> results, std::span<cons
   int output = 0;
   for (Tensor& result : results) run.set_output(output++, std::move(result));
   for (Tensor& tape : tapes) run.set_output(output++, std::move(tape));
-  for (const int input : updated) run.set_output(output++, std::move(inputs[input]));
+  for (const int input : updated) {
+    if (!inputs[input].has_value()) throw_uninitialized(run.step().origin->inputs[input].node);
+    run.set_output(output++, std::move(inputs[input]));
+  }
   inputs.clear();
 }
 

@@ -21,9 +21,10 @@ constexpr std::size_t kMostNodes = 10'000'000;
 constexpr std::size_t kTableShare = 16;
 
 [[noreturn]] void throw_finalized(Location where, const std::string& what, Location finalized_at) {
-  const char* cure = what.starts_with("add ")
-                         ? "Build the expression once, before finalize(), and run its Output in the loop."
-                         : "Do that once, before finalize(), and keep the graph for every run.";
+  const char* cure =
+      what.starts_with("add ")
+          ? "Build the expression once, before finalize(), and run its Output in the loop."
+          : "Do that once, before finalize(), and keep the graph for every run.";
   throw GraphFinalizedError(cat("Graph is finalized and cannot be modified.\n  ", where.to_string(),
                                 " tried to ", printable(what), "\n  ", finalized_at.to_string(),
                                 " finalized the graph\n  ", cure));

@@ -10,7 +10,9 @@ Resolved HandleAccess::resolve(const Operation& operation) {
   if (!operation) throw FailedPreconditionError("the handle is empty: it refers to no node");
   std::shared_ptr<GraphStore> store = operation.store_.lock();
   if (!store || store->ended()) {
-    throw FailedPreconditionError("the handle's graph is gone, or its Scratch has ended. A handle keeps neither alive: hold the Graph, or a Session on it, for as long as you use its handles");
+    throw FailedPreconditionError(
+        "the handle's graph is gone, or its Scratch has ended. A handle keeps neither alive: hold "
+        "the Graph, or a Session on it, for as long as you use its handles");
   }
   const Node* node = store->node(operation.id_, operation.serial_);
   if (node == nullptr) {

@@ -15,7 +15,7 @@ const Node* variable_behind(Edge edge) {
   while (true) {
     const Traits& traits = edge.node->op->traits;
     if (traits.is_variable) return edge.node;
-    if (!traits.forwards_inputs && !traits.returns_variable) return nullptr;
+    if (traits.feedable || (!traits.forwards_inputs && !traits.returns_variable)) return nullptr;
     const auto input = static_cast<std::size_t>(traits.forwards_inputs ? edge.index : 0);
     if (input >= edge.node->inputs.size()) return nullptr;
     edge = edge.node->inputs[input];

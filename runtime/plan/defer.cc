@@ -6,7 +6,6 @@
 #include "runtime/plan/fold.h"
 #include "runtime/plan/planner.h"
 #include "runtime/session/callee.h"
-#include "runtime/tensor/buffer.h"
 
 namespace kiln {
 namespace {
@@ -14,7 +13,7 @@ namespace {
 struct Original : AttrObject {
   const OpDef* op = nullptr;
   Attrs attrs;
-  std::vector<CalleeInput> inputs;
+  std::vector<CalleeInput> inputs;  // Without their infos: one may yet be folded.
 
   std::size_t bytes() const override { return sizeof(Original) + attrs.bytes(); }
 };
@@ -40,18 +39,21 @@ Plan plan_original(const PlanEnvironment& environment, const Original& original,
 Kernel prepare_deferred(PrepareContext& context) {
   context.sets_own_outputs();
   const int outputs = context.output_dtype(0) == DType::kInvalid ? 0 : context.output_count();
-  return [original = context.attrs().get_object<Original>("original"),
-          &environment = context.environment(), origin = context.origin(),
-          outputs](RunContext& run) {
-    Callee& callee = run.frame().state_of<Callee>(run.step());
-    const std::span<Tensor> inputs = callee.arguments(original->inputs.size());
-    for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = run.take_input(i);
-    const std::span<Tensor> results =
-        callee.call(run.frame().state(), original->inputs, [&](std::span<const TensorInfo> infos) {
-          return plan_original(environment, *original, origin, infos);
-        });
-    for (int i = 0; i < outputs; ++i) run.set_output(i, std::move(results[i]));
-  };
+  auto original = context.attrs().get_object<Original>("original");
+  std::vector<CalleeInput> signature = original->inputs;
+  for (int i = 0; i < context.input_count(); ++i) signature[i].info = context.input(i);
+  return
+      [original = std::move(original), signature = std::move(signature),
+       &environment = context.environment(), origin = context.origin(), outputs](RunContext& run) {
+        Callee& callee = run.frame().state_of<Callee>(run.step());
+        const std::span<Tensor> inputs = callee.arguments(signature.size());
+        for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = run.take_input(i);
+        const std::span<Tensor> results =
+            callee.call(run.frame().state(), signature, [&](std::span<const TensorInfo> infos) {
+              return plan_original(environment, *original, origin, infos);
+            });
+        for (int i = 0; i < outputs; ++i) run.set_output(i, std::move(results[i]));
+      };
 }
 
 const OpDef& deferred_op() {
@@ -85,11 +87,9 @@ void defer(Program& program, Instr& instr) {
     const bool has_node = instr.origin != nullptr && instr.origin->op == instr.op &&
                           std::ssize(instr.origin->inputs) == count;
     original->inputs.push_back(
-        {.info = value.info,
+        {.info = {},
          .origin = has_node ? instr.origin->inputs[i].node : nullptr,
-         .identity = value.invariant && (value.producer == nullptr || value.from_constants)
-                         ? unique_stamp() | kCalleeIdentity
-                         : 0,
+         .identity = program.identity_of(&value),
          .keyed_by_value = param_of(*instr.op, i, count).use == Param::Use::kPlanTime});
   }
   instr.op = &deferred_op();

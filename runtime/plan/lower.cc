@@ -154,22 +154,24 @@ class Lowering {
   }
 
   // A kernel that takes a whole Tensor passes a missing one on, to whatever really reads it.
-  bool is_read(const Value* value) const {
-    for (const Instr* user : value->consumers) {
+  std::vector<bool> values_read() const {
+    std::vector<bool> read(program_.value_count());
+    for (const Instr* user : order_) {
       const int count = static_cast<int>(user->inputs.size());
       for (int i = 0; i < count; ++i) {
-        if (user->inputs[i] != value) continue;
+        if (user->inputs[i]->producer != nullptr) continue;
         const Param::Use use = param_of(*user->op, i, count).use;
         const bool passes_on = use == Param::Use::kTensor && (user->deferred || user->op->refine);
-        if (!passes_on && use != Param::Use::kProbed) return true;
+        if (!passes_on && use != Param::Use::kProbed) read[user->inputs[i]->id] = true;
       }
     }
-    return false;
+    return read;
   }
 
   void bind_inputs(std::vector<Hoisted> hoisted) {
+    const std::vector<bool> read = values_read();
     for (const ProgramInput& input : program_.inputs()) {
-      plan_.inputs.push_back({slot_of(input.value), is_read(input.value), input.origin});
+      plan_.inputs.push_back({slot_of(input.value), read[input.value->id], input.origin});
     }
     for (Hoisted& item : hoisted) {
       for (const int source : item.sources) plan_.inputs[source].required = true;

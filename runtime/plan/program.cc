@@ -133,6 +133,12 @@ Value* Program::add_input(TensorInfo info, const Node* origin, std::uint64_t ide
   return known ? constant(*known) : value;
 }
 
+std::uint64_t Program::identity_of(const Value* value) const {
+  const auto input = std::ranges::lower_bound(inputs_, value->id, {},
+                                              [](const ProgramInput& in) { return in.value->id; });
+  return input != inputs_.end() && input->value == value ? input->identity : 0;
+}
+
 Value* Program::constant(const Tensor& tensor) {
   std::string key;
   append_key(key, tensor);
@@ -266,10 +272,15 @@ void Program::add_target(Value* value) {
 
 void Program::drop_unread() {
   const absl::flat_hash_set<const Instr*> targets(targets_.begin(), targets_.end());
+  const std::vector<const OpDef*> users_own =
+      environment_.ops.all();  // These may throw on anything.
   bool changed = false;
   for (auto next = order_.rbegin(); next != order_.rend(); ++next) {
     Instr& instr = **next;
-    if (!is_unused(instr) || !is_harmless(instr) || targets.contains(&instr)) continue;
+    if (!is_unused(instr) || !is_harmless(instr) || targets.contains(&instr) ||
+        std::ranges::find(users_own, instr.op) != users_own.end()) {
+      continue;
+    }
     for (Value* input : std::exchange(instr.inputs, {})) {
       --input->uses;
       instr.after.push_back(input);

@@ -34,6 +34,8 @@ class Program {
   const PlanEnvironment& environment() const { return environment_; }
 
   Value* add_input(TensorInfo info, const Node* origin, std::uint64_t identity);
+  // That of the input that the value is; else 0.
+  std::uint64_t identity_of(const Value* value) const;
   Value* constant(const Tensor& tensor);
   const Attrs* keep(Attrs attrs) { return &attrs_.emplace_back(std::move(attrs)); }
 

@@ -19,10 +19,10 @@ struct PlanRequest {
     std::uint64_t identity = 0;  // See ProgramInput.
     bool is_variable = false;    // Whether the region may write it.
   };
-  // What the session holds of a variable now.
+  // A variable as the session has it now.
   struct VariableState {
     Shape shape;
-    bool initialized = false;
+    const Node* initializer = nullptr;
   };
 
   std::vector<Input> inputs{};
@@ -36,10 +36,9 @@ struct PlanRequest {
 struct VariableUse {
   const Node* node = nullptr;
   Shape shape;
-  int input = 0;                       // Its value before the run, among the plan's inputs.
-  int result = -1;                     // Its value after, among the results, if the run writes it.
-  bool updated_in_place = false;       // Whether a kernel may write the buffer that comes in.
-  bool assumed_uninitialized = false;  // If so, the plan holds only while that is true.
+  int input = 0;                  // Its value before the run, among the plan's inputs.
+  int result = -1;                // Its value after, among the results, if the run writes it.
+  bool updated_in_place = false;  // Whether a kernel may write the buffer that comes in.
 };
 
 }  // namespace kiln

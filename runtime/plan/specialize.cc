@@ -9,6 +9,7 @@
 #include "runtime/graph/region.h"
 #include "runtime/graph/signature.h"
 #include "runtime/plan/prune.h"
+#include "runtime/plan/writes_seen.h"
 
 namespace kiln {
 namespace {
@@ -19,28 +20,6 @@ struct Binding {
   Value* guard = nullptr;  // A control edge that its users inherit, as no instruction carries it.
   int variable = -1;
 };
-
-// For each variable, the last write that a node is ordered after. Sorted; null if there is none.
-using WritesSeen = std::shared_ptr<const std::vector<std::pair<int, int>>>;
-
-WritesSeen merge(std::vector<WritesSeen> parts, std::vector<std::pair<int, int>> writes) {
-  std::erase(parts, nullptr);
-  std::sort(parts.begin(), parts.end());
-  parts.erase(std::unique(parts.begin(), parts.end()), parts.end());
-  if (writes.empty() && parts.size() <= 1) return parts.empty() ? nullptr : parts.front();
-  for (const WritesSeen& part : parts) writes.insert(writes.end(), part->begin(), part->end());
-  std::sort(writes.begin(), writes.end(), std::greater());
-  const auto same_variable = [](const auto& a, const auto& b) { return a.first == b.first; };
-  writes.erase(std::unique(writes.begin(), writes.end(), same_variable), writes.end());
-  return std::make_shared<const std::vector<std::pair<int, int>>>(std::move(writes));
-}
-
-int version_seen(const WritesSeen& seen, int variable) {
-  if (!seen) return 0;
-  const auto found = std::partition_point(
-      seen->begin(), seen->end(), [&](const auto& entry) { return entry.first > variable; });
-  return found != seen->end() && found->first == variable ? found->second : 0;
-}
 
 int overwritten_input(const OpDef& op) {
   const auto found = std::find_if(op.inputs.begin(), op.inputs.end(), [](const Param& param) {
@@ -95,8 +74,10 @@ class Specializer {
  private:
   struct Variable {
     VariableUse use;
-    bool initialized = true;
+    const Node* initializer = nullptr;
     std::vector<Binding> versions;  // Before the run, then after each write.
+    // Readers that were built after the initializer see it, so that another initializer can be one.
+    int oldest_readable = 0;
   };
   struct NodeState {
     std::uint32_t first = 0;  // In bindings_: its outputs, then what else completes it.
@@ -143,18 +124,18 @@ class Specializer {
   }
 
   Binding add_variable(const Node* node, const TensorInfo& info, std::uint64_t identity,
-                       bool initialized) {
+                       const Node* initializer) {
     const int input = static_cast<int>(program_.inputs().size());
     Value* value = program_.add_input(info, node, identity);
     variables_.push_back(
-        {{.node = node, .shape = info.shape, .input = input}, initialized, {{value}}});
+        {{.node = node, .shape = info.shape, .input = input}, initializer, {{value}}});
     return {.variable = static_cast<int>(variables_.size() - 1)};
   }
 
   void bind_input(const PlanRequest::Input& input) {
     const Node* origin = input.edges.empty() ? nullptr : input.edges.front().node;
     inputs_.push_back(input.is_variable
-                          ? add_variable(origin, input.info, 0, true)
+                          ? add_variable(origin, input.info, 0, nullptr)
                           : Binding{program_.add_input(input.info, origin, input.identity)});
   }
 
@@ -165,7 +146,7 @@ class Specializer {
   }
 
   WritesSeen seen_by(Edge edge) const {
-    return written_.empty() || graph_.fed.contains(edge) ? nullptr : state_of(edge.node).seen;
+    return written_.empty() || graph_.fed.contains(edge) ? WritesSeen() : state_of(edge.node).seen;
   }
 
   // What a control edge from the node waits for.
@@ -178,16 +159,11 @@ class Specializer {
     return values;
   }
 
-  Binding read(Binding binding, const WritesSeen& seen) {
+  Binding read(Binding binding, const WritesSeen& seen, Param::Use use = Param::Use::kData) {
     if (binding.variable < 0) return binding;
-    Variable& variable = variables_[binding.variable];
-    int version = version_seen(seen, binding.variable);
-    // There is nothing to read before the first write, so let one initializer use another's result.
-    if (version == 0 && !variable.initialized && variable.versions.size() > 1) {
-      version = 1;
-      variable.use.assumed_uninitialized = true;
-    }
-    const Binding& state = variable.versions[version];
+    const Variable& variable = variables_[binding.variable];
+    const int oldest = use == Param::Use::kProbed ? 0 : variable.oldest_readable;
+    const Binding& state = variable.versions[std::max(seen.version_of(binding.variable), oldest)];
     return {state.value, program_.barrier({binding.guard, state.guard})};
   }
 
@@ -202,8 +178,17 @@ class Specializer {
     std::vector<Binding> inputs{};
     std::vector<Value*> after{};
     WritesSeen seen{};
-    std::vector<std::pair<int, int>> writes{};
   };
+
+  // A region sees a variable that it writes as the variable itself, whichever alias it names.
+  void refuse_fed_alias(const Node& holder, const Node& control) const {
+    if (holder.op->refine == nullptr || !graph_.fed.contains(Edge{&control, 0})) return;
+    for (const int index : written_inputs(holder)) {
+      if (variable_behind({&control, 0}) != holder.inputs[index].node) continue;
+      fail("cannot feed ", control.describe(), ": ", holder.describe(),
+           " writes the variable behind it");
+    }
+  }
 
   void add_node(const Node& node) {
     Pending pending{node};
@@ -213,13 +198,16 @@ class Specializer {
       if (!written_.empty()) seen.push_back(seen_by(edge));
     }
     for (const Node* control : node.controls) {
-      if (!graph_.follows_control(control, request_.region)) continue;
+      if (!graph_.follows_control(control, request_.region)) {
+        refuse_fed_alias(node, *control);
+        continue;
+      }
       Value* done = program_.barrier(completion_of(control));
       program_.keep_alive(done);
       pending.after.push_back(done);
       seen.push_back(state_of(control).seen);
     }
-    pending.seen = merge(std::move(seen), {});
+    pending.seen = WritesSeen::merge(std::move(seen));
 
     const auto first = static_cast<std::uint32_t>(bindings_.size());
     try {
@@ -228,7 +216,6 @@ class Specializer {
       blame(error, &node);
       throw;
     }
-    if (!pending.writes.empty()) pending.seen = merge({pending.seen}, std::move(pending.writes));
     states_.push_back({first, static_cast<std::uint32_t>(bindings_.size() - first), pending.seen});
   }
 
@@ -236,9 +223,9 @@ class Specializer {
     const Node& node = pending.node;
     const Traits& traits = node.op->traits;
     if (traits.is_variable) {
-      const auto [shape, initialized] = request_.variable_state(&node);
+      const auto [shape, initializer] = request_.variable_state(&node);
       bindings_.push_back(add_variable(&node, {.dtype = node.outputs[0]->dtype, .shape = shape},
-                                       written_.contains(&node) ? 0 : node.serial, initialized));
+                                       written_.contains(&node) ? 0 : node.serial, initializer));
       bindings_.back().guard = program_.barrier(pending.after);
     } else if (is_recall(node)) {
       bind_recall(node);
@@ -275,8 +262,11 @@ class Specializer {
 
   void write(Pending& pending, int index, Binding value) {
     const int variable = pending.inputs[index].variable;
-    pending.writes.emplace_back(variable, variables_[variable].versions.size());
-    variables_[variable].versions.push_back(value);
+    Variable& state = variables_[variable];
+    const int version = static_cast<int>(state.versions.size());
+    pending.seen = pending.seen.with(variable, version);
+    if (&pending.node == state.initializer) state.oldest_readable = version;
+    state.versions.push_back(value);
   }
 
   void overwrite(Pending& pending, int index) {
@@ -316,7 +306,7 @@ class Specializer {
     }
     for (int i = 0; i < count; ++i) {
       if (inputs[i] != nullptr) continue;
-      const Binding input = read(pending.inputs[i], pending.seen);
+      const Binding input = read(pending.inputs[i], pending.seen, param_of(*node.op, i, count).use);
       inputs[i] = input.value;
       if (input.guard != nullptr) pending.after.push_back(input.guard);
     }

@@ -23,6 +23,12 @@ std::byte* nowhere() {
   return const_cast<std::byte*>(&place);
 }
 
+const Node* variable_at(const PlanStep& step, std::uint32_t input) {
+  const Node* node = step.origin;
+  return node != nullptr && input < node->inputs.size() ? variable_behind(node->inputs[input])
+                                                        : nullptr;
+}
+
 std::byte* address_of(const Tensor& tensor) {
   return tensor.has_value() ? TensorAccess::buffer(tensor)->data() : nullptr;
 }
@@ -92,7 +98,8 @@ void Frame::act(const SlotAction& action, RunContext& context) {
     return;
   }
   Tensor variable = context.take_input(static_cast<int>(action.input));
-  if (TensorAccess::buffer(variable)->is_writable_by_run()) {
+  if (TensorAccess::buffer(variable)->is_writable_as(variable_at(step, action.input))) {
+    has_updated_ = true;
     TensorAccess::buffer(variable)->note_write();
     fill(slot, std::move(variable));
   } else {
@@ -121,7 +128,7 @@ void Frame::run_steps(RunContext& context) {
     context.inputs_ = plan_.addresses.data() + step.first_address;
     context.outputs_ = context.inputs_ + step.input_count;
     context.scratch_.offset = step.scratch_offset;
-    state_->check_stop();
+    if (!has_updated_) state_->check_stop();
     const SlotAction* action = plan_.actions.data() + step.first_action;
     for (std::uint32_t i = 0; i < step.actions_before; ++i) act(*action++, context);
     if (step.kernel) state_->profile == nullptr ? step.kernel(context) : run_timed(step, context);
@@ -132,6 +139,7 @@ void Frame::run_steps(RunContext& context) {
 void Frame::run(RunState& state, std::byte* arena, std::span<Tensor> inputs,
                 std::span<Tensor> results) {
   state_ = &state;
+  has_updated_ = false;
   bases_[kArenaBase] = arena != nullptr ? arena : nowhere();
   RunContext context;
   context.frame_ = this;

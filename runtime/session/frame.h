@@ -54,6 +54,8 @@ class Frame {
 
   const Plan& plan_;
   RunState* state_ = nullptr;
+  // Once it has, the frame goes on to its end, so that a cancellation does not leave half a step.
+  bool has_updated_ = false;
   std::vector<std::byte*> bases_;
   std::vector<Tensor> slots_;  // By base.
   std::vector<std::unique_ptr<StepState>> step_states_;

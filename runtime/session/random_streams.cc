@@ -8,7 +8,9 @@ namespace kiln {
 std::shared_ptr<RandomStream> RandomStreams::of(const Node* node, std::int64_t seed,
                                                 std::int64_t seed2) {
   const std::lock_guard lock(mutex_);
-  if (const auto found = streams_.find(node); found != streams_.end()) return found->second;
+  if (const auto found = streams_.find(node->serial); found != streams_.end()) {
+    return found->second.stream;
+  }
   auto stream = std::make_shared<RandomStream>();
   stream->seed = static_cast<std::uint64_t>(seed);
   stream->seed2 = static_cast<std::uint64_t>(seed2);
@@ -18,15 +20,17 @@ std::shared_ptr<RandomStream> RandomStreams::of(const Node* node, std::int64_t s
     stream->seed = any(device);
     stream->seed2 = any(device);
   }
-  return streams_[node] = std::move(stream);
+  streams_[node->serial] = {stream, node->name, node->id, node->in_scratch};
+  return stream;
 }
 
 std::vector<SavedStream> RandomStreams::save() const {
   const std::lock_guard lock(mutex_);
   std::vector<SavedStream> saved;
-  for (const auto& [node, stream] : streams_) {
-    if (!node->in_scratch)
-      saved.push_back({node->name, stream->seed, stream->seed2, stream->position});
+  for (const auto& [serial, entry] : streams_) {
+    const RandomStream& stream = *entry.stream;
+    if (!entry.in_scratch)
+      saved.push_back({entry.name, stream.seed, stream.seed2, stream.position});
   }
   std::sort(saved.begin(), saved.end(), [](auto& a, auto& b) { return a.node < b.node; });
   return saved;
@@ -35,8 +39,7 @@ std::vector<SavedStream> RandomStreams::save() const {
 void RandomStreams::forget(const GraphStore& scratch) noexcept {
   const std::lock_guard lock(mutex_);
   absl::erase_if(streams_, [&](const auto& entry) {
-    const Node* node = entry.first;
-    return node->in_scratch && scratch.node(node->id, node->serial) == node;
+    return entry.second.in_scratch && scratch.node(entry.second.id, entry.first) != nullptr;
   });
 }
 

@@ -23,8 +23,16 @@ class RandomStreams {
   void clear() noexcept;
 
  private:
+  // It points at no node: a run in progress may add one for a scratch that has just ended.
+  struct Entry {
+    std::shared_ptr<RandomStream> stream;
+    std::string name;
+    std::uint32_t id = 0;
+    bool in_scratch = false;
+  };
+
   mutable std::mutex mutex_;
-  absl::flat_hash_map<const Node*, std::shared_ptr<RandomStream>> streams_;
+  absl::flat_hash_map<std::uint64_t, Entry> streams_;  // By the node's serial number.
 };
 
 }  // namespace kiln

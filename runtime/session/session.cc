@@ -72,9 +72,12 @@ const Node* node_of(const SessionCore& core, const Variable& variable) {
   return node;
 }
 
-void check_fits(const Node& variable, const Tensor& value) {
+// An assignment without validate_shape may have given it a `present` shape that was not declared.
+void check_fits(const Node& variable, const std::optional<Shape>& present, const Tensor& value) {
   const TensorInfo& info = *variable.outputs.front();
-  if (value.dtype() == info.dtype && info.shape.is_compatible_with(value.shape())) return;
+  if (value.dtype() == info.dtype &&
+      (info.shape.is_compatible_with(value.shape()) || present == value.shape()))
+    return;
   fail(variable.describe(), " is ", info.dtype, " ", info.shape, ", so it cannot be set to ",
        value.has_value() ? cat(value.dtype(), " ", value.shape()) : "an empty Tensor");
 }
@@ -149,12 +152,12 @@ void Session::initialize_only(const std::vector<Variable>& variables, const Feed
                                         "; restore a checkpoint, or use Session::write()"));
     }
   }
-  run_on(core(), {}, feeds, initializers, {}, Planning::kInitializing);
+  run_on(core(), {}, feeds, initializers, {}, Planning::kOnce);
 }
 
 bool Session::is_initialized(const Variable& variable) const {
   const SessionCore::Call call(core());
-  return core().variables().state_of(node_of(core(), variable)).initialized;
+  return core().variables().shape_of(node_of(core(), variable)).has_value();
 }
 
 Tensor Session::read(const Variable& variable) const {
@@ -199,7 +202,7 @@ void SessionAccess::restore(Session& session, const std::vector<Variable>& varia
   std::vector<VariableStore::Cell*> cells;
   for (std::size_t i = 0; i < variables.size(); ++i) {
     const Node* node = node_of(core, variables[i]);
-    check_fits(*node, state.values[i]);
+    check_fits(*node, core.variables().shape_of(node), state.values[i]);
     cells.push_back(core.variables().cell_of(node));
   }
   std::vector<std::pair<std::shared_ptr<RandomStream>, const SavedStream*>> streams;

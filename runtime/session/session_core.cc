@@ -12,6 +12,14 @@ namespace {
 constexpr std::int64_t kLongestTimeoutMs = std::int64_t{1}
                                            << 40;  // Longer ones overflow the clock.
 
+// The nodes of an open change may yet be rolled back, and the session would be left pointing at
+// them.
+void refuse_during_change(const GraphStore& store) {
+  if (!store.changing_on_this_thread()) return;
+  throw FailedPreconditionError(
+      "a session cannot be used while this thread is building a branch, a loop or a gradient");
+}
+
 }  // namespace
 
 void PreparedRun::release() noexcept {
@@ -34,6 +42,7 @@ SessionCore::Call::Call(SessionCore& core, const RunOptions& options)
              .memory_limit = core.environment_.memory_limit,
              .closing = &core.closing_,
              .cancellation = options.cancellation} {
+  refuse_during_change(*core.graph_);
   require(options.timeout_in_ms >= 0, "a timeout cannot be negative");
   if (options.timeout_in_ms > 0) {
     state_.deadline = RunState::Clock::now() +
@@ -105,29 +114,24 @@ std::shared_ptr<CachedPlan> SessionCore::plan_for(const RunSignature& signature,
   if (planning == Planning::kCached) {
     if (auto plan = plans_.find(key)) return plan;
   }
-  if (graph_->changing_on_this_thread() ||
-      (scratch != nullptr && scratch->changing_on_this_thread())) {
-    throw FailedPreconditionError(
-        "a session cannot run while this thread is building a branch, a loop or a gradient");
-  }
+  if (scratch != nullptr) refuse_during_change(*scratch);
   if (scratch != nullptr) scratch->add_user(weak_from_this());
   PlanRequest request = signature.request(shapes);
   request.variable_state = [&](const Node* variable) {
-    PlanRequest::VariableState state = variables_.state_of(variable);
-    state.initialized = state.initialized && planning != Planning::kInitializing;
-    return state;
+    return PlanRequest::VariableState{
+        variables_.shape_of(variable).value_or(variable->outputs.front()->shape),
+        graph_->variable_record(variable).initializer};
   };
   auto cached = std::make_shared<CachedPlan>();
   cached->key = std::move(key);
   cached->plan = make_plan(request, environment_);
   cached->scratch = scratch;
   cached->bytes = cached->plan.bytes() + cached->key.size();
-  for (VariableUse& use : cached->plan.variables) {
+  for (const VariableUse& use : cached->plan.variables) {
     cached->cells.push_back(variables_.cell_of(use.node));
-    if (planning == Planning::kInitializing) use.assumed_uninitialized = false;
   }
   check_memory(cached->plan, bytes_held(), environment_.memory_limit);
-  if (planning != Planning::kInitializing) plans_.insert(cached);
+  if (planning != Planning::kOnce) plans_.insert(cached);
   // Another thread may have ended it meanwhile.
   if (scratch != nullptr && scratch->ended()) {
     forget_plans_of(*scratch);

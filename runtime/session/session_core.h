@@ -57,8 +57,8 @@ class SessionCore : public ScratchUser, public std::enable_shared_from_this<Sess
 
   enum class Planning : std::uint8_t {
     kCached,
-    kAfresh,        // The cached plan no longer holds.
-    kInitializing,  // As if no variable had a value; not cached.
+    kAfresh,  // The cached plan no longer holds.
+    kOnce,    // Not worth caching.
   };
 
   SessionCore(std::shared_ptr<GraphStore> graph, const SessionOptions& options);

@@ -12,7 +12,7 @@ namespace {
 constexpr auto kPollingInterval = std::chrono::milliseconds(5);
 
 bool is_as_assumed(const VariableUse& use, const Tensor& value) {
-  return !value.has_value() || (!use.assumed_uninitialized && value.shape() == use.shape);
+  return !value.has_value() || value.shape() == use.shape;
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ VariableStore::Lease::Lease(VariableStore& store, std::span<const VariableUse> u
     if (uses[i].updated_in_place && buffer != nullptr && buffer->is_unique() &&
         store.waiting_readers_ == 0) {
       cell.lent = true;
-      buffer->set_lent(true);
+      buffer->lend_to(uses[i].node);
     }
     inputs[uses[i].input] = cell.value;
   }
@@ -54,7 +54,7 @@ void VariableStore::Lease::end(std::span<Tensor> results) noexcept {
   const Lock lock(store_.mutex_);
   for (std::size_t i = 0; i < uses_.size(); ++i) {
     Cell& cell = *cells_[i];
-    if (std::exchange(cell.lent, false)) TensorAccess::buffer(cell.value)->set_lent(false);
+    if (std::exchange(cell.lent, false)) TensorAccess::buffer(cell.value)->lend_to(nullptr);
     if (uses_[i].result >= 0 && !results.empty())
       store_.set(cell, std::move(results[uses_[i].result]));
   }
@@ -102,10 +102,10 @@ VariableStore::Cell* VariableStore::cell_of(const Node* variable) {
   return &cells_[variable];
 }
 
-PlanRequest::VariableState VariableStore::state_of(const Node* variable) {
+std::optional<Shape> VariableStore::shape_of(const Node* variable) {
   const Lock lock(mutex_);
   const Tensor& value = cells_[variable].value;
-  return {value.has_value() ? value.shape() : variable->outputs.front()->shape, value.has_value()};
+  return value.has_value() ? std::optional(value.shape()) : std::nullopt;
 }
 
 Tensor VariableStore::read(const Node* variable, const RunState& state) {

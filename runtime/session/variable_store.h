@@ -6,6 +6,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -52,7 +53,8 @@ class VariableStore {
 
   // A cell keeps its address for as long as the store lives.
   Cell* cell_of(const Node* variable);
-  PlanRequest::VariableState state_of(const Node* variable);
+  // Nothing if it is uninitialized.
+  std::optional<Shape> shape_of(const Node* variable);
   // Without a value if it is uninitialized.
   Tensor read(const Node* variable, const RunState& state);
   // Calls `action` between two runs that write. Only it may read a cell, or call set().

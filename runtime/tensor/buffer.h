@@ -45,11 +45,13 @@ class Buffer {
 
   bool is_unique() const { return references_.load(std::memory_order_acquire) == 1; }
   // Whether the run that holds a reference may write: nobody else does, except a session that has
-  // lent it this variable.
-  bool is_writable_by_run() const {
-    return references_.load(std::memory_order_acquire) == (lent_ ? 2 : 1);
+  // lent it for updates of this very variable.
+  bool is_writable_as(const void* variable) const {
+    return references_.load(std::memory_order_acquire) == 1 ||
+           (variable != nullptr && lent_to_.load(std::memory_order_relaxed) == variable &&
+            references_.load(std::memory_order_acquire) == 2);
   }
-  void set_lent(bool lent) { lent_ = lent; }
+  void lend_to(const void* variable) { lent_to_.store(variable, std::memory_order_relaxed); }
 
   // Identifies the contents: it is never that of another buffer, nor the same after a write.
   std::uint64_t version() const;
@@ -68,7 +70,7 @@ class Buffer {
   void destroy() noexcept;
 
   std::atomic<int> references_ = 1;
-  bool lent_ = false;
+  std::atomic<const void*> lent_to_ = nullptr;
   mutable std::atomic<std::uint64_t> version_ = 0;  // Drawn when it is first asked for.
   std::byte* data_;
   std::size_t capacity_;

@@ -65,16 +65,17 @@ struct AssignOptions {
   std::string name{};          ///< The node's name.
 };
 
-/// Sets the variable when run, and gives its new value. To set one from C++ without adding nodes,
-/// use Session::write().
+/// Sets the variable when run, and gives the variable after that: as in TensorFlow 1 an alias,
+/// which also sees later writes that its consumer is ordered after. To set a variable from C++
+/// without adding nodes, use Session::write().
 Output assign(const Variable& variable, const Operand& value, const AssignOptions& options = {},
               Location where = Location::here());
 
-/// Adds `value` to the variable when run, and gives its new value.
+/// Adds `value` to the variable when run. The result is as for assign().
 Output assign_add(const Variable& variable, const Operand& value, const OpOptions& options = {},
                   Location where = Location::here());
 
-/// Subtracts `value` from the variable when run, and gives its new value.
+/// Subtracts `value` from the variable when run. The result is as for assign().
 Output assign_sub(const Variable& variable, const Operand& value, const OpOptions& options = {},
                   Location where = Location::here());
 

@@ -75,6 +75,23 @@ TEST_F(ControlTest, MistakesAreCaughtAtTheirLineAndLeaveNothing) {
   EXPECT_EQ(graph.node_count(), nodes);
 }
 
+TEST_F(ControlTest, FeedsAreNeverIgnoredWhereAVariableIsWritten) {
+  const Output alias = ops::identity(total);
+  const Output step = ops::placeholder_with_default(total, {});
+  const Output result = ops::cond(
+      count > 0, [&] { return ops::assign_add(total, step); }, [&] { return step + alias; });
+  const Feed zero = times(0)[0];
+  EXPECT_EQ(start().run(result, {zero, {step, Tensor::scalar(100.0F)}}).item<float>(), 100);
+  EXPECT_ERROR(InvalidArgumentError, start().run(result, {zero, {alias, Tensor::scalar(1.0F)}}),
+               "cannot feed");
+}
+
+TEST_F(ControlTest, SessionWaitsUntilABranchIsBuilt) {
+  Session session = start();
+  const auto peek = [&] { return ops::constant(graph, session.read(total)); };
+  EXPECT_ERROR(FailedPreconditionError, ops::cond(count > 0, peek, peek), "building a branch");
+}
+
 TEST_F(ControlTest, NestingHasALimit) {
   const Output flag = count > 0;
   const std::function<Output(int)> nest = [&](int depth) -> Output {

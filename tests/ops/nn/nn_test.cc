@@ -39,7 +39,7 @@ class NnTest : public testing::Test {
     EXPECT_TRUE(fused.run(fetch, {{images, value}}) == plain.run(fetch, {{images, value}}));
     Step step = fused.prepare({.feeds = {images}, .fetches = {fetch}});
     std::vector<std::string> types;
-    for (const KernelTime& kernel : step.profile({&value, 1}).kernels) types.push_back(kernel.op);
+    for (const KernelTime& kernel : step.profile({value}).kernels) types.push_back(kernel.op);
     return types;
   }
 };

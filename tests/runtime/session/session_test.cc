@@ -69,6 +69,17 @@ TEST_F(SessionTest, PlanCacheIsBoundedAndIgnoresFeedOrder) {
   EXPECT_EQ(small.memory().plan_count, 1);
 }
 
+TEST_F(SessionTest, PlansSharePackedWeightsBehindShapesThatDependOnData) {
+  const Output product = ops::matmul(ops::boolean_mask(x, ops::reduce_sum(x, 1) > 0), w);
+  Session session(graph);
+  session.initialize();
+  session.run(product, {{x, rows(100)}});
+  const std::size_t packed = session.memory().packed_weights;
+  for (int count = 101; count < 110; ++count) session.run(product, {{x, rows(count)}});
+  EXPECT_GT(packed, 0);
+  EXPECT_EQ(session.memory().packed_weights, packed);
+}
+
 TEST_F(SessionTest, WarmStepAllocatesNothing) {
   const Output chosen = ops::reduce_sum(ops::boolean_mask(hidden, hidden > 0));
   const Output update = ops::assign_add(w, ops::matmul(hidden, x, {.transpose_a = true}) * 1e-9);

@@ -115,8 +115,36 @@ TEST_P(StateTest, InitializerMayUseAnotherVariable) {
   session.run(init);
   EXPECT_TRUE(session.run(ready).item<bool>());
   session.write(b, Tensor::full({5000}, 0.0F));
-  session.initialize();
+  session.run(init);
   EXPECT_EQ(value(session.read(twice)), 20);
+  EXPECT_FALSE(Session(graph).run(ready, {}, {init}).item<bool>());
+}
+
+TEST_P(StateTest, FailedRunNeverLeavesAnotherVariablesValue) {
+  const Output ok = ops::placeholder(graph, DType::kBool, {});
+  Session session = start();
+  session.run(ops::assign_add(a, a));  // Now nothing shares its buffer.
+  const ControlDependencies copied(graph, {ops::assign(b, a)});
+  const ControlDependencies added(graph, {ops::assign_add(b, ops::fill(graph, {5000}, 100.0F))});
+  const ControlDependencies set(graph, {ops::assign(a, b * 0)});
+  const ControlDependencies checked(graph, {ops::assert_that(ok, "stop")});
+  EXPECT_ERROR(InvalidArgumentError,
+               session.run(ops::assign_add(a, b), {{ok, Tensor::scalar(false)}}), "stop");
+  EXPECT_EQ(value(session.read(a)), 2);
+}
+
+TEST_P(StateTest, ThousandsOfOrderedWrites) {
+  std::vector<Variable> variables;
+  Targets updates;
+  for (int i = 0; i < 3000; ++i) {
+    updates.push_back(
+        ops::assign_add(variables.emplace_back(ops::variable(ops::constant(graph, i))), 1));
+  }
+  const ControlDependencies after(graph, {ops::group(updates)});
+  std::vector<Output> doubled;
+  doubled.reserve(variables.size());
+  for (const Variable& variable : variables) doubled.push_back(ops::assign_add(variable, variable));
+  EXPECT_EQ(start().run(ops::add_n(doubled)).item<int>(), 3000 * 3001);
 }
 
 TEST_P(StateTest, ShapeChangesOnlyWhereAllowed) {
@@ -129,6 +157,7 @@ TEST_P(StateTest, ShapeChangesOnlyWhereAllowed) {
   EXPECT_ERROR(InvalidArgumentError, session.write(a, Tensor::scalar(1.0F)), "'a'", "[5000]");
   EXPECT_EQ(session.run(size).item<int>(), 5000);
   session.run(ops::assign(a, filled, {.validate_shape = false}), three);
+  session.write(a, session.read(a));
   EXPECT_EQ(session.run(ops::reduce_sum(a)).item<float>(), 3);
 }
 
