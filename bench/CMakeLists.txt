@@ -18,6 +18,12 @@ foreach(name IN ITEMS kernels overhead)
 endforeach()
 
 if(TARGET kiln_io)
+  foreach(name IN ITEMS scaling soak)
+    add_executable(${name} ${name}.cc)
+    kiln_configure_benchmark(${name})
+    target_link_libraries(${name} PRIVATE kiln_bench_models kiln::io benchmark::benchmark)
+  endforeach()
+
   # The patterns are a library, because tests/bench checks that they show what they claim to.
   add_library(kiln_patterns STATIC blowup/patterns.cc)
   kiln_configure_benchmark(kiln_patterns)

@@ -46,6 +46,7 @@ add_library(kiln_io ${generated}
   control/special_forms.cc
   control/tensor_arrays.cc
   files/compression.cc
+  files/expansion.cc
   files/file.cc
   files/file_kind.cc
   files/proto_file.cc
@@ -73,6 +74,8 @@ add_library(kiln_io ${generated}
 )
 add_library(kiln::io ALIAS kiln_io)
 kiln_configure_library(kiln_io)
+kiln_compile_by_folder(kiln_io)
 target_include_directories(kiln_io SYSTEM PRIVATE ${generated_dir} ${KILN_LEVELDB_INCLUDE_DIR})
+set_target_properties(kiln_io PROPERTIES KILN_GENERATED_DIR ${generated_dir})
 target_link_libraries(kiln_io PUBLIC kiln::kiln PRIVATE
   kiln_internal protobuf::libprotobuf ZLIB::ZLIB PNG::PNG JPEG::JPEG kiln::leveldb)

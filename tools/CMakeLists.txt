@@ -13,6 +13,7 @@ add_executable(kiln_cli
   kiln/run.cc
 )
 kiln_configure_target(kiln_cli)
+kiln_compile_by_folder(kiln_cli)
 set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(kiln_cli PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 # The library does the work; optimizing the program would only slow its build.

@@ -108,9 +108,10 @@ class Session {
   Step prepare(const StepSpec& spec);
 
   /// Gives every global and local variable its initial value. Adds no node.
-  void initialize(const Feeds& feeds = {});
+  void initialize(const Feeds& feeds = {}, const RunOptions& options = {});
   /// Gives these variables their initial values. Adds no node.
-  void initialize_only(const std::vector<Variable>& variables, const Feeds& feeds = {});
+  void initialize_only(const std::vector<Variable>& variables, const Feeds& feeds = {},
+                       const RunOptions& options = {});
   /// Whether the variable has a value.
   bool is_initialized(const Variable& variable) const;
   /// The variable's value, without a copy. Adds no node.

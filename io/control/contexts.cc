@@ -7,6 +7,7 @@
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
 #include "runtime/graph/region.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -273,8 +274,8 @@ class Finder {
   const SortedNodes& sorted_;
   Contexts found_;
   std::vector<Source> sources_;
-  absl::flat_hash_map<std::pair<int, Source>, int> branches_;
-  absl::flat_hash_map<std::pair<int, std::string_view>, int> loops_;
+  HashMap<std::pair<int, Source>, int> branches_;
+  HashMap<std::pair<int, std::string_view>, int> loops_;
 };
 
 // Both outputs of a Switch carry its first input.

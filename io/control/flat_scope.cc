@@ -1,6 +1,7 @@
 #include "io/control/flat_scope.h"
 
 #include "runtime/plan/program.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 
@@ -83,7 +84,7 @@ Wire FlatScope::value(Edge edge, const std::string& reader,
 
 std::vector<std::string> FlatScope::controls(const std::vector<const Node*>& nodes) const {
   std::vector<std::string> names;
-  absl::flat_hash_set<const Node*> seen;
+  HashSet<const Node*> seen;
   for (const Node* node : nodes) {
     if (node->region == region_ && seen.insert(node).second) names.push_back("^" + node->name);
   }

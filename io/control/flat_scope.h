@@ -1,13 +1,11 @@
 // A branch or a loop as an exported graph has it: flat nodes behind a Switch or an Enter.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <string>
 #include <vector>
 
 #include "io/graph/graph_writer.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 
@@ -66,8 +64,8 @@ class FlatScope {
   bool side_ = false;
   bool is_open_ = false;
   std::string pivot_;
-  absl::flat_hash_set<const Node*> written_;  // Variables.
-  absl::flat_hash_map<std::string, Wire> crossed_;
+  HashSet<const Node*> written_;  // Variables.
+  HashMap<std::string, Wire> crossed_;
 };
 
 }  // namespace kiln::io

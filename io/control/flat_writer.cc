@@ -8,6 +8,7 @@
 #include "io/graph/back_edges.h"
 #include "ops/control/regions.h"
 #include "runtime/graph/signature.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -360,9 +361,9 @@ class FlatWriter {
 
   GraphWriter& writer_;
   AdjustNode adjust_;
-  absl::flat_hash_map<const Region*, std::vector<const Node*>> members_;
-  absl::flat_hash_map<const Node*, std::vector<const Node*>> recalls_;  // By holder.
-  absl::flat_hash_map<const Node*, std::string> tapes_;                 // By "_Recall" node.
+  HashMap<const Region*, std::vector<const Node*>> members_;
+  HashMap<const Node*, std::vector<const Node*>> recalls_;  // By holder.
+  HashMap<const Node*, std::string> tapes_;                 // By "_Recall" node.
 };
 
 }  // namespace

@@ -5,11 +5,10 @@
 // TensorFlow has differentiated still runs forwards, and its gradient still exports.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <vector>
 
 #include "io/control/contexts.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 
@@ -42,7 +41,7 @@ struct FlowGraph {
   std::vector<Context> contexts;
   std::vector<Step> steps;
   std::vector<int> order;
-  absl::flat_hash_map<int, Loop> loops;  // By context.
+  HashMap<int, Loop> loops;  // By context.
 
   const Loop& loop_of(int exit) const {
     return loops.at(steps[steps[exit].inputs[0].node].context);

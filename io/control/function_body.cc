@@ -10,6 +10,7 @@
 #include "io/files/file.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -189,7 +190,7 @@ class Reader {
   }
 
   void add_results() {
-    absl::flat_hash_map<std::string_view, const std::string*> returned;
+    HashMap<std::string_view, const std::string*> returned;
     for (const tf::StringEntry& entry : definition_.ret()) returned[entry.key()] = &entry.value();
     for (const auto& arg : definition_.signature().output_arg()) {
       const auto found = returned.find(arg.name());
@@ -213,8 +214,8 @@ class Reader {
   const tf::NodeDef& attrs_;
   const OpDefinitions* op_definitions_;
   Function& function_;
-  absl::flat_hash_map<std::string_view, Range> args_;
-  absl::flat_hash_map<std::string_view, int> places_;
+  HashMap<std::string_view, Range> args_;
+  HashMap<std::string_view, int> places_;
 };
 
 }  // namespace

@@ -1,8 +1,6 @@
 // A file's function library.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -10,6 +8,7 @@
 #include <vector>
 
 #include "io/graph/node_list.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 
@@ -58,8 +57,8 @@ class Functions {
   std::int64_t inlined_size(const tf::NodeDef& def, int depth, int& height);
 
   const NodeAdder& adder_;
-  absl::flat_hash_map<std::string_view, const tf::FunctionDef*> library_;
-  absl::flat_hash_map<std::string, std::unique_ptr<Function>> instances_;
+  HashMap<std::string_view, const tf::FunctionDef*> library_;
+  HashMap<std::string, std::unique_ptr<Function>> instances_;
   std::int64_t instantiated_nodes_ = 0;
   std::int64_t copied_nodes_ = 0;
   std::uint64_t implied_bytes_ = 0;

@@ -1,11 +1,11 @@
 // From Switch and Merge to If.
-#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <array>
 
 #include "io/control/lifter.h"
 #include "ops/control/regions.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -100,7 +100,7 @@ class Lifter::Grouper {
 
   const Lifter& lifter_;
   int context_;
-  absl::flat_hash_map<int, int> owners_;  // Of the nodes that are still to be added.
+  HashMap<int, int> owners_;  // Of the nodes that are still to be added.
   std::vector<Cond> conds_;
 };
 
@@ -165,10 +165,10 @@ void Lifter::add_cond(const Cond& cond) {
 
 void Lifter::find_leaks(const Cond& cond, int branch, const std::vector<int>& members,
                         std::vector<Leak>& leaks) const {
-  absl::flat_hash_set<int> inside(members.begin(), members.end());
+  HashSet<int> inside(members.begin(), members.end());
   inside.insert(cond.merges.begin(), cond.merges.end());
   for (const int place : members) {
-    absl::flat_hash_set<int> leaked;
+    HashSet<int> leaked;
     for (const InputRef& use : step(place).consumers) {
       if (use.is_control() || inside.contains(use.node) || !leaked.insert(use.index).second)
         continue;

@@ -1,11 +1,11 @@
 // From Enter, Merge, Switch, NextIteration and Exit to While.
-#include <absl/container/flat_hash_set.h>
 
 #include "io/control/functions.h"
 #include "io/control/lifter.h"
 #include "io/control/loop_builder.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -22,7 +22,7 @@ Shape recorded_shape(const tf::NodeDef& merge) {
 // of their own, so a node that both need is added twice.
 std::vector<int> Lifter::loop_members(int context, std::vector<int> pending) const {
   std::vector<int> members;
-  absl::flat_hash_set<int> seen;
+  HashSet<int> seen;
   const int depth = flow_->contexts[context].depth;
   while (!pending.empty()) {
     const int place = pending.back();

@@ -8,6 +8,7 @@
 
 #include "io/graph/back_edges.h"
 #include "io/graph/node_list.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 
@@ -83,7 +84,7 @@ class Lifter {
   const Call* call_;
   const FlowGraph* flow_;
   std::vector<Added> added_;
-  absl::flat_hash_map<int, const Node*> flat_;
+  HashMap<int, const Node*> flat_;
   std::vector<std::pair<int, std::shared_ptr<BackEdges>>> flat_loops_;
 };
 

@@ -7,6 +7,8 @@
 #include <exception>
 #include <string>
 
+#include "io/files/expansion.h"
+
 namespace kiln::io {
 namespace {
 
@@ -64,8 +66,10 @@ int checked_size(std::size_t bytes) {
 }  // namespace
 
 void parse_binary(std::string_view bytes, pb::Message& message) {
-  require_intact(message.ParseFromArray(bytes.data(), checked_size(bytes.size())),
-                 "it does not parse as a ", std::string(message.GetDescriptor()->name()));
+  const int size = checked_size(bytes.size());
+  check_binary_expansion(bytes, *message.GetDescriptor());
+  require_intact(message.ParseFromArray(bytes.data(), size), "it does not parse as a ",
+                 std::string(message.GetDescriptor()->name()));
 }
 
 void parse_text(std::string_view text, pb::Message& message) {
@@ -75,6 +79,7 @@ void parse_text(std::string_view text, pb::Message& message) {
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxNesting);
   pb::io::ArrayInputStream stream(text.data(), checked_size(text.size()));
+  check_text_expansion(text);
   const bool parsed = parser.Parse(&stream, &message);
   require_intact(parsed && error.text().empty(), error.text());
 }

@@ -1,8 +1,6 @@
 // From a graph's nodes to a file's NodeDefs.
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +8,7 @@
 #include "io/proto/graph.pb.h"
 #include "runtime/graph/graph_store.h"
 #include "runtime/tensor/function_ref.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 
@@ -60,7 +59,7 @@ class GraphWriter {
 
   const GraphStore& store_;
   tf::GraphDef& graph_;
-  absl::flat_hash_set<std::string> added_names_;
+  HashSet<std::string> added_names_;
   bool frozen_ = false;
 };
 

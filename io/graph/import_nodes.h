@@ -1,18 +1,17 @@
 // From a file's NodeDefs to the nodes of a Change.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <string>
 #include <string_view>
 
 #include "io/graph/sort_nodes.h"
 #include "runtime/graph/change.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 
-using NodesByName = absl::flat_hash_map<std::string, const Node*>;
-using OpDefinitions = absl::flat_hash_map<std::string_view, const tf::OpDef*>;
+using NodesByName = HashMap<std::string, const Node*>;
+using OpDefinitions = HashMap<std::string_view, const tf::OpDef*>;
 
 struct NodeImport {
   std::string_view source{};  // The file, for messages.

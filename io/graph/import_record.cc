@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "io/files/proto_file.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -73,7 +74,7 @@ Repetition record_import(Change& change, std::size_t fingerprint, std::string_vi
 }
 
 void export_functions(const GraphStore& store, tf::GraphDef& graph) {
-  absl::flat_hash_map<std::string, const tf::FunctionDef*> written;
+  HashMap<std::string, const tf::FunctionDef*> written;
   for (const ImportedFile& file : imported_files(store)) {
     tf::FunctionDefLibrary library;
     parse_binary(*file.functions, library);

@@ -1,11 +1,10 @@
 #include "io/graph/needed_nodes.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 
 #include "io/graph/back_edges.h"
 #include "ops/control/regions.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -24,8 +23,8 @@ void add_needs_in_regions(const Node& node, std::vector<Edge>& pending) {
 
 std::vector<const Node*> needed_nodes(const std::vector<Edge>& roots,
                                       const std::vector<Edge>& fed) {
-  const absl::flat_hash_set<Edge> given(fed.begin(), fed.end());
-  absl::flat_hash_set<const Node*> seen;
+  const HashSet<Edge> given(fed.begin(), fed.end());
+  HashSet<const Node*> seen;
   std::vector<const Node*> needed;
   for (std::vector<Edge> pending = roots; !pending.empty();) {
     const Edge edge = pending.back();

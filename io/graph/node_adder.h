@@ -1,14 +1,13 @@
 // Adding single nodes of an import: their names, and whether Kiln can run them.
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "io/graph/import_nodes.h"
 #include "kiln/scopes.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 
@@ -77,8 +76,8 @@ class NodeAdder {
   Change& change_;
   const NodeDefs& file_nodes_;
   const NodeImport& import_;
-  absl::flat_hash_set<std::string_view> file_names_;  // Filled when first needed.
-  absl::flat_hash_map<std::string, std::int64_t> next_suffixes_;
+  HashSet<std::string_view> file_names_;  // Filled when first needed.
+  HashMap<std::string, std::int64_t> next_suffixes_;
 };
 
 // The dtype that `def` says its input at `position`, of `count`, has; kInvalid if it does not say.

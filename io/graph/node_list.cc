@@ -22,17 +22,20 @@ void modernize_shape(tf::NodeDef& def, int producer) {
 }
 
 // Checks all the constants before any is allocated.
-void check_implied_bytes(const NodeDefs& defs, std::uint64_t& total) {
+void check_implied_bytes(const NodeDefs& defs, const GraphBudget& budget, std::uint64_t& total) {
+  const bool budgeted = budget.bytes != 0 && budget.bytes < kMaxImpliedBytes;
   for (const tf::NodeDef& def : defs) {
     try {
       for (const tf::AttrEntry& attr : def.attr()) {
         const tf::TensorProto& tensor = attr.value().tensor();
         if (!is_supported(dtype_from_proto(tensor.dtype()))) continue;
         total += std::min(implied_bytes(tensor), kMaxImpliedBytes + 1);
-        if (total <= kMaxImpliedBytes) continue;
+        if (total <= (budgeted ? budget.bytes : kMaxImpliedBytes)) continue;
         throw ResourceExhaustedError(
             cat("with this one of shape ", shape_from_proto(tensor.tensor_shape()),
-                ", the constants that repeat a value are past the limit of 4 GiB"));
+                ", the constants that repeat a value are past ",
+                budgeted ? "the graph's budget of " + format_bytes(budget.bytes)
+                         : "the limit of 4 GiB"));
       }
     } catch (Error& error) {
       error.add_context(describe(def));
@@ -61,7 +64,7 @@ Attrs attrs_of(const tf::NodeDef& def) {
 NodeList::NodeList(NodeDefs& defs, const NodeAdder& adder, const Bindings& bindings,
                    std::uint64_t& implied_bytes)
     : defs_(defs), adder_(adder), sorted_(sort_nodes(defs, bindings)), attrs_(defs.size()) {
-  check_implied_bytes(defs, implied_bytes);
+  check_implied_bytes(defs, adder.change().budget(), implied_bytes);
   for (tf::NodeDef& def : defs) modernize_shape(def, adder.import().producer);
   if (has_flat_control_flow(defs)) flow_ = make_flow_graph(defs, sorted_);
 }

@@ -7,11 +7,12 @@
 #include <cstdint>
 
 #include "io/files/file.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
 
-using Places = absl::flat_hash_map<std::string_view, int>;
+using Places = HashMap<std::string_view, int>;
 
 Places places_by_name(const NodeDefs& nodes) {
   Places places;

@@ -1,7 +1,6 @@
 // The edges between a file's nodes, and an order in which to add them.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
 
 #include <string>
@@ -10,6 +9,7 @@
 
 #include "io/proto/graph.pb.h"
 #include "runtime/graph/node.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 
@@ -27,7 +27,7 @@ struct TensorName {
 
 // What stands in place of a file's tensors, by TensorName::to_string(). The file need not have
 // them.
-using Bindings = absl::flat_hash_map<std::string, Edge>;
+using Bindings = HashMap<std::string, Edge>;
 
 constexpr int kNoNode = -1;  // For a place in the file's list.
 

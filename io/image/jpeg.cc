@@ -14,7 +14,7 @@
 namespace kiln::io {
 namespace {
 
-[[noreturn]] void on_error(j_common_ptr codec) {
+[[noreturn]] void on_jpeg_error(j_common_ptr codec) {
   std::array<char, JMSG_LENGTH_MAX> message = {};
   codec->err->format_message(codec, message.data());
   static_cast<CErrors*>(codec->client_data)->jump(message.data());
@@ -25,7 +25,7 @@ void on_message(j_common_ptr codec, int level) {
   const int code = codec->err->msg_code;
   if (level < 0 &&
       (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE)) {
-    on_error(codec);
+    on_jpeg_error(codec);
   }
 }
 
@@ -35,7 +35,7 @@ struct Codec {
   Codec() {
     state.err = jpeg_std_error(&manager);
     state.client_data = &errors;
-    manager.error_exit = on_error;
+    manager.error_exit = on_jpeg_error;
     manager.emit_message = on_message;
   }
   Codec(const Codec&) = delete;

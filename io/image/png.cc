@@ -11,7 +11,7 @@
 namespace kiln::io {
 namespace {
 
-[[noreturn]] void on_error(png_structp png, png_const_charp message) {
+[[noreturn]] void on_png_error(png_structp png, png_const_charp message) {
   static_cast<CErrors*>(png_get_error_ptr(png))->jump(message);
 }
 
@@ -38,7 +38,7 @@ class PngReader {
  public:
   explicit PngReader(std::string_view bytes)
       : rest_(bytes),
-        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, &errors_, on_error, ignore_warning)),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, &errors_, on_png_error, ignore_warning)),
         info_(png_create_info_struct(png_)) {}
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
@@ -145,7 +145,7 @@ std::string encode_png(const Tensor& image, const Tensor& palette) {
   std::string bytes;
   CErrors errors;
   png_structp png =
-      png_create_write_struct(PNG_LIBPNG_VER_STRING, &errors, on_error, ignore_warning);
+      png_create_write_struct(PNG_LIBPNG_VER_STRING, &errors, on_png_error, ignore_warning);
   png_infop info = png_create_info_struct(png);
   const bool done = info != nullptr && errors.attempt([&] {
     png_set_write_fn(png, &bytes, append_bytes, [](png_structp /*png*/) {});

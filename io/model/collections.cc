@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/tensor/hash_table.h"
+
 namespace kiln::io {
 namespace {
 
@@ -69,7 +71,7 @@ class CollectionImporter {
 
   Change& change_;
   const NodesByName& nodes_;
-  absl::flat_hash_map<const Node*, VariableRecord> records_;
+  HashMap<const Node*, VariableRecord> records_;
 };
 
 // TensorFlow needs an initializer and a snapshot, so the file gets those that the graph lacks.
@@ -105,7 +107,7 @@ void import_collections(Change& change, const tf::MetaGraphDef& meta, const Node
 
 void export_collections(const GraphStore& store, GraphWriter& writer, tf::MetaGraphDef& meta) {
   const auto is_variable = [](const Edge& item) { return item.node->op->traits.is_variable; };
-  absl::flat_hash_map<const Node*, std::string> variable_defs;
+  HashMap<const Node*, std::string> variable_defs;
   for (const std::string& name : store.collection_names()) {
     const std::vector<Edge> items = store.collection(name);
     if (items.empty()) continue;

@@ -11,6 +11,7 @@
 #include "io/model/saver_keys.h"
 #include "kiln/scopes.h"
 #include "runtime/graph/handle_access.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -59,7 +60,7 @@ OpDefinitions definitions_in(const tf::MetaGraphDef& meta) {
 
 // For a file without a saver: its variables, other than local ones, under their own names.
 std::vector<SaverKey> keys_by_name(const tf::MetaGraphDef& meta, const NodesByName& nodes) {
-  absl::flat_hash_set<std::string> local;
+  HashSet<std::string> local;
   for (const auto& collection : meta.collection_def()) {
     if (collection.key() != collections::kLocalVariables) continue;
     for (const std::string& item : collection.value().bytes_list().value()) {

@@ -1,8 +1,6 @@
 // What a Model holds.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <map>
 #include <memory>
 #include <optional>
@@ -11,13 +9,14 @@
 #include "io/files/file.h"
 #include "io/model/saver_impl.h"
 #include "kiln/io/import.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 
 struct ImportedModel {
   ModelKind kind = ModelKind::kGraphDef;
   std::string source{};
-  absl::flat_hash_map<std::string, Operation> nodes{};  // By their names in the file.
+  HashMap<std::string, Operation> nodes{};  // By their names in the file.
   std::map<std::string, tf::SignatureDef> signatures{};
   SaverSpec saver{};
   std::optional<Path> checkpoint{};

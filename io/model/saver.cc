@@ -1,4 +1,3 @@
-#include <absl/container/flat_hash_set.h>
 
 #include "io/checkpoint/paths.h"
 #include "io/checkpoint/reader.h"
@@ -8,6 +7,7 @@
 #include "io/model/saver_impl.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/session/session_access.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -16,7 +16,7 @@ constexpr std::int64_t kStreamFields = 3;
 
 SaverSpec spec_for(const Graph& graph, const SaverOptions& options) {
   SaverSpec spec;
-  absl::flat_hash_set<std::string> keys;
+  HashSet<std::string> keys;
   const auto add = [&](const Variable& variable, const std::string& key) {
     join_stores(HandleAccess::store(graph), HandleAccess::resolve(variable));
     if (key.empty() || key.front() == '\0' || key.starts_with(kStreamKeyPrefix)) {
@@ -73,7 +73,7 @@ std::string list_some(const std::vector<std::string>& names) {
 
 void check_keys(const SaverSpec& spec, const CheckpointReader& reader) {
   std::vector<std::string> missing;
-  absl::flat_hash_set<std::string> wanted;
+  HashSet<std::string> wanted;
   for (const SavedVariable& saved : spec.variables) {
     if (wanted.insert(saved.key).second && !reader.tensors().contains(saved.key)) {
       missing.push_back(saved.key);

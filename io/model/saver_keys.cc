@@ -1,14 +1,12 @@
 #include "io/model/saver_keys.h"
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <deque>
 #include <optional>
 
 #include "io/graph/attr_proto.h"
 #include "io/graph/sort_nodes.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -28,7 +26,7 @@ bool is_restore(const tf::NodeDef& node) {
 class Body {
  public:
   // `arguments` gives the graph's node for each of a function's.
-  using Arguments = absl::flat_hash_map<std::string_view, std::string_view>;
+  using Arguments = HashMap<std::string_view, std::string_view>;
   Body(const NodeDefs& nodes, std::optional<Arguments> arguments)
       : nodes_(nodes), arguments_(std::move(arguments)) {
     for (const tf::NodeDef& node : nodes) by_name_.emplace(node.name(), &node);
@@ -41,7 +39,7 @@ class Body {
 
   // What `root` needs, or everything if there is no such node; in the file's order.
   std::vector<const tf::NodeDef*> needed_by(std::string_view root) const {
-    absl::flat_hash_set<const tf::NodeDef*> seen;
+    HashSet<const tf::NodeDef*> seen;
     for (std::vector<const tf::NodeDef*> pending = {find(root)}; !pending.empty();) {
       const tf::NodeDef* node = pending.back();
       pending.pop_back();
@@ -88,7 +86,7 @@ class Body {
  private:
   const NodeDefs& nodes_;
   std::optional<Arguments> arguments_;
-  absl::flat_hash_map<std::string_view, const tf::NodeDef*> by_name_;
+  HashMap<std::string_view, const tf::NodeDef*> by_name_;
 };
 
 class KeyFinder {
@@ -138,9 +136,9 @@ class KeyFinder {
     bodies_.emplace_back(function.node_def(), std::move(arguments));
   }
 
-  absl::flat_hash_map<std::string_view, const tf::FunctionDef*> unvisited_;
+  HashMap<std::string_view, const tf::FunctionDef*> unvisited_;
   std::deque<Body> bodies_;
-  absl::flat_hash_set<std::string> variables_;
+  HashSet<std::string> variables_;
   std::vector<SaverKey> keys_;
 };
 

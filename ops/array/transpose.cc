@@ -109,7 +109,7 @@ std::vector<std::int64_t> axes_in_order(int rank) {
   return axes;
 }
 
-Operand reversed_axes(const Operand& tensor) {
+Operand reversing_permutation(const Operand& tensor) {
   const Shape shape = shape_of(tensor);
   if (!shape.has_rank()) return ops::range(ops::rank(tensor) - 1, -1, -1);
   std::vector<std::int64_t> axes = axes_in_order(shape.rank());
@@ -150,7 +150,7 @@ Output transpose(const Operand& a, const Operand& perm, const OpOptions& options
   const std::string name = name_or(options.name, "transpose");
   if (perm.has_value()) return add_tensor("Transpose", {a, perm}, {}, name, where);
   const Composite composite("transpose", {a}, where);
-  return add_tensor("Transpose", {a, reversed_axes(a)}, {}, name);
+  return add_tensor("Transpose", {a, reversing_permutation(a)}, {}, name);
 }
 
 Output matrix_transpose(const Operand& a, const OpOptions& options, Location where) {

@@ -1,8 +1,5 @@
 #include "ops/autodiff/backprop.h"
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -11,11 +8,12 @@
 #include "ops/state/state_ops.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/scope_stacks.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 namespace {
 
-using EdgeSet = absl::flat_hash_set<Edge>;
+using EdgeSet = HashSet<Edge>;
 
 Edge edge_of(const Output& tensor) { return HandleAccess::resolve(tensor).edge; }
 
@@ -37,7 +35,7 @@ std::vector<const Node*> ancestors(const BackpropSpec& spec, FunctionRef<bool(Ed
   for (const Output& x : spec.xs) oldest = std::min(oldest, edge_of(x).node->serial);
 
   std::vector<const Node*> nodes;
-  absl::flat_hash_set<const Node*> seen;
+  HashSet<const Node*> seen;
   const auto visit = [&](Edge edge) {
     if (edge.node->serial > oldest && follow(edge) && seen.insert(edge.node).second) {
       nodes.push_back(edge.node);
@@ -175,8 +173,8 @@ class Backprop {
   const BackpropSpec& spec_;
   const EdgeSet xs_;
   const EdgeSet stops_;
-  absl::flat_hash_set<const Node*> on_path_;
-  absl::flat_hash_map<Edge, std::vector<Gradient>> parts_;
+  HashSet<const Node*> on_path_;
+  HashMap<Edge, std::vector<Gradient>> parts_;
 };
 
 // What keeps a gradient from flowing back through `edge` to its node's inputs; or nothing.
@@ -198,7 +196,7 @@ std::string explain_unconnected(const BackpropSpec& spec, const Output& x) {
   const Edge start = edge_of(x);
   const EdgeSet stops = edges_of(spec.stops);
   // For each node that depends on x, the first obstacle on some path from there.
-  absl::flat_hash_map<const Node*, Edge> blocked_at;
+  HashMap<const Node*, Edge> blocked_at;
   const auto depends = [&](Edge edge) { return edge == start || blocked_at.contains(edge.node); };
   const auto first_obstacle = [&](Edge edge) {
     if (edge == start) return Edge();

@@ -307,10 +307,12 @@ Output tensor_list_gather(const Output& list, const Operand& indices,
 }
 
 Output tensor_list_concat(const Output& list, const ListJoinOptions& options, Location where) {
-  return add_tensor(
-      "TensorListConcat", {list},
-      {{"element_dtype", element_dtype_of(list)}, {"element_shape", options.element_shape}},
-      options.name, where);
+  // TensorFlow's kernel needs the attribute to repeat what the list knows.
+  const Shape shape =
+      options.element_shape.has_rank() ? options.element_shape : element_shape_of(list);
+  return add_tensor("TensorListConcat", {list},
+                    {{"element_dtype", element_dtype_of(list)}, {"element_shape", shape}},
+                    options.name, where);
 }
 
 Output tensor_list_scatter(const Output& list, const Operand& indices, const Operand& tensor,

@@ -93,4 +93,6 @@ Operand element_shape_operand(const Shape& shape) { return shape.has_rank() ? Op
 
 DType element_dtype_of(const Output& list) { return HandleAccess::resolve(list).edge.info().dtype; }
 
+Shape element_shape_of(const Output& list) { return HandleAccess::resolve(list).edge.info().shape; }
+
 }  // namespace kiln

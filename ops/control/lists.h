@@ -57,5 +57,6 @@ Shape shape_of_unset(const TensorList& list, const Shape& told);
 // For builders and gradients.
 Operand element_shape_operand(const Shape& shape);
 DType element_dtype_of(const Output& list);
+Shape element_shape_of(const Output& list);
 
 }  // namespace kiln

@@ -1,12 +1,11 @@
 // Building the gradient of a region.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <vector>
 
 #include "ops/autodiff/gradient_context.h"
 #include "ops/control/regions.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -42,7 +41,7 @@ class GradientRegion {
   const Region& forward_;
   RegionBuilder builder_;
   Output iteration_;
-  absl::flat_hash_map<Edge, Edge> recalled_;
+  HashMap<Edge, Edge> recalled_;
 };
 
 // A list, beside `holder`, of the value that `edge` had each time that its region ran.

@@ -6,6 +6,7 @@
 #include "ops/control/lists.h"
 #include "runtime/plan/planner.h"
 #include "runtime/plan/specialize.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 namespace {
@@ -65,7 +66,7 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
     : region_(std::move(region)) {
   for (const Edge& param : region_->params)
     inputs_.push_back({.info = param.info(), .origin = param.node});
-  absl::flat_hash_map<int, std::size_t> places;
+  HashMap<int, std::size_t> places;
   for (const Region::Capture& capture : region_->captures) {
     const auto [place, is_new] = places.try_emplace(capture.input, captured_.size());
     if (is_new) {

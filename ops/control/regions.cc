@@ -1,14 +1,12 @@
 #include "ops/control/regions.h"
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 
 #include "ops/control/control_ops.h"
 #include "runtime/graph/scope_stacks.h"
 #include "runtime/graph/signature.h"
 #include "runtime/plan/program.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 namespace {
@@ -25,13 +23,13 @@ void infer_param(InferContext& context) {
 struct Needs {
   std::vector<Edge> tensors;  // Each once.
   std::vector<const Node*> controls;
-  absl::flat_hash_set<const Node*> written;  // Variables.
+  HashSet<const Node*> written;  // Variables.
 };
 
 Needs needs_of(const Region& region) {
   Needs needs;
   std::vector<const Node*> inside;
-  absl::flat_hash_set<Edge> seen;
+  HashSet<Edge> seen;
   const auto need = [&](Edge edge) {
     if (edge.node->region == &region) edge.index = Edge::kWholeNode;
     if (!seen.insert(edge).second) return;
@@ -92,8 +90,8 @@ class Captures {
   }
 
   NodeSpec& spec_;
-  absl::flat_hash_set<const Node*> written_;
-  absl::flat_hash_map<Edge, int> inputs_;
+  HashSet<const Node*> written_;
+  HashMap<Edge, int> inputs_;
   std::vector<std::int64_t> updated_;
 };
 

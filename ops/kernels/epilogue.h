@@ -44,18 +44,18 @@ struct AllLanes {
 };
 
 /// Reads and writes the start of a packet, at the end of a row.
-struct FirstLanes {
+struct PartialLanes {
   int count;
   KILN_INLINE Packet read(const float* from) const { return load_first(from, count); }
   KILN_INLINE void write(float* to, Packet value) const { store_first(to, value, count); }
 };
 
-/// Calls `body(column, lanes)` for each packet of a row, with AllLanes or FirstLanes.
+/// Calls `body(column, lanes)` for each packet of a row, with AllLanes or PartialLanes.
 template <typename Body>
 KILN_INLINE void each_packet(int64_t columns, const Body& body) {
   int64_t column = 0;
   for (; column + kLanes <= columns; column += kLanes) body(column, AllLanes{});
-  if (column < columns) body(column, FirstLanes{static_cast<int>(columns - column)});
+  if (column < columns) body(column, PartialLanes{static_cast<int>(columns - column)});
 }
 
 /// A block of sums. Row `r` belongs at `origin + rows[r]` of the output.

@@ -184,7 +184,7 @@ void multiply_lanes_rows(const Strip& strip) {
   }
   for (; column < strip.columns; column += kLanes) {
     const int left = strip.columns - column;
-    multiply_lanes_tile<kRows, 1>(strip, column, FirstLanes{left < kLanes ? left : kLanes});
+    multiply_lanes_tile<kRows, 1>(strip, column, PartialLanes{left < kLanes ? left : kLanes});
   }
 }
 

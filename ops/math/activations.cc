@@ -13,7 +13,7 @@ namespace {
 
 using Fast = kernels::ElementwiseKernels;
 
-constexpr ElementwiseOp kOps[] = {
+constexpr ElementwiseOp kActivationOps[] = {
     {.name = "Relu",
      .loops = loops<kNumbers>([]<class T>(T x) -> T { return scalar::maximum<T>(x, 0); }),
      .fast = &Fast::relu,
@@ -59,7 +59,9 @@ constexpr ElementwiseOp kOps[] = {
 
 }  // namespace
 
-void register_activation_ops(OpRegistry& registry) { register_elementwise(registry, kOps); }
+void register_activation_ops(OpRegistry& registry) {
+  register_elementwise(registry, kActivationOps);
+}
 
 namespace ops {
 

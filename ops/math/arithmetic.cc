@@ -69,7 +69,7 @@ constexpr ElementwiseOp kAddition = {
       drop_neutral(rewriter, instr, -0.0, /*commutes=*/true);
     }};
 
-constexpr ElementwiseOp kOps[] = {
+constexpr ElementwiseOp kArithmeticOps[] = {
     kAddition,
     {.name = "Sub",
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return scalar::subtract(x, y); }),
@@ -145,7 +145,9 @@ constexpr ElementwiseOp kOps[] = {
 
 const ElementwiseOp& addition() { return kAddition; }
 
-void register_arithmetic_ops(OpRegistry& registry) { register_elementwise(registry, kOps); }
+void register_arithmetic_ops(OpRegistry& registry) {
+  register_elementwise(registry, kArithmeticOps);
+}
 
 namespace ops {
 

@@ -68,7 +68,7 @@ constexpr std::array<Partial, 3> kQuotientPartials = {
     [](const Backward& b) { return b.grad / b.y; },
     [](const Backward& b) { return b.grad * (-b.x / b.y / b.y); }};
 
-constexpr ElementwiseOp kOps[] = {
+constexpr ElementwiseOp kDivisionOps[] = {
     {.name = "RealDiv",
      .loops = loops<kFloats>([]<class T>(T x, T y) -> T { return x / y; }),
      .fast = &Fast::div,
@@ -121,7 +121,7 @@ DType common_dtype(const Operand& x, const Operand& y) {
 
 }  // namespace
 
-void register_division_ops(OpRegistry& registry) { register_elementwise(registry, kOps); }
+void register_division_ops(OpRegistry& registry) { register_elementwise(registry, kDivisionOps); }
 
 namespace ops {
 

@@ -12,6 +12,7 @@
 #include "ops/math/elementwise.h"
 #include "ops/math/math_ops.h"
 #include "runtime/plan/rewriter.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 namespace {
@@ -30,7 +31,7 @@ struct FusedProgram : AttrObject {
   Shape shape;
 };
 
-void infer_fused(InferContext& context) {
+void infer_chain(InferContext& context) {
   const auto program = context.attrs().get_object<FusedProgram>("program");
   context.add_output(program->steps.back().dtype, program->shape);
 }
@@ -149,7 +150,7 @@ class Group {
   std::vector<Instr*> members_;  // In the end, producers first.
   std::vector<Value*> ready_;    // Values whose uses are all inside the group.
   std::vector<Value*> inputs_;
-  absl::flat_hash_map<const Value*, Entry> values_;
+  HashMap<const Value*, Entry> values_;
   int large_inputs_ = 0;
   bool skips_broadcast_ = false;
 };
@@ -168,7 +169,7 @@ void register_fused_elementwise_op(OpRegistry& registry) {
   registry.add({.name = "_FusedElementwise",
                 .inputs = {mixed_list("T")},
                 .traits = {.elementwise = true, .internal = true},
-                .infer = infer_fused,
+                .infer = infer_chain,
                 .prepare = prepare_fused,
                 .gradient = no_gradient});
 }

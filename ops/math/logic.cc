@@ -28,7 +28,7 @@ constexpr ElementwiseOp kEqualities[] = {
      .fast = &Fast::not_equal},
 };
 
-constexpr ElementwiseOp kOps[] = {
+constexpr ElementwiseOp kLogicOps[] = {
     {.name = "Less",
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> bool { return x < y; }),
      .fast = &Fast::less},
@@ -131,7 +131,7 @@ void differentiate_select(GradientContext& context) {
 }  // namespace
 
 void register_logic_ops(OpRegistry& registry) {
-  register_elementwise(registry, kOps);
+  register_elementwise(registry, kLogicOps);
   for (const ElementwiseOp& op : kEqualities) {
     OpDef equality = define_elementwise(op);
     equality.infer = infer_equality;

@@ -152,38 +152,41 @@ Output reduce_alike(const GradientContext& context, const std::string& kind, con
 }
 
 // Gives each row of the data its segment's row of `values`, or zeros if the op dropped it.
-Output spread(const GradientContext& context, const Output& values) {
+Output spread_over_rows(const GradientContext& context, const Output& values) {
   const Output& ids = context.input(1);
   if (is_sorted(context)) return ops::gather(values, ids);
   const Output zeros = ops::zeros_like(ops::reduce_sum(values, 0, {.keepdims = true}));
   return ops::gather(ops::concat({zeros, values}, 0), ops::maximum(ids, -1) + 1);
 }
 
-void differentiate_sum(GradientContext& context) {
-  context.set(0, spread(context, context.grad()));
+void differentiate_segment_sum(GradientContext& context) {
+  context.set(0, spread_over_rows(context, context.grad()));
 }
 
-void differentiate_mean(GradientContext& context) {
+void differentiate_segment_mean(GradientContext& context) {
   const Output counts = reduce_alike(context, "Sum", ops::ones_like(context.input(0)));
-  context.set(0, spread(context, ops::divide_no_nan(context.grad(), counts)));
+  context.set(0, spread_over_rows(context, ops::divide_no_nan(context.grad(), counts)));
 }
 
 // Equal extremes share the gradient.
-void differentiate_extreme(GradientContext& context) {
+void differentiate_segment_extreme(GradientContext& context) {
   const Output& x = context.input(0);
-  const Output chosen = ops::equal(x, spread(context, context.output()));
+  const Output chosen = ops::equal(x, spread_over_rows(context, context.output()));
   const Output ties = reduce_alike(context, "Sum", ops::cast(chosen, x.dtype()));
-  context.set(0, ops::where(chosen, spread(context, ops::divide_no_nan(context.grad(), ties)), 0));
+  context.set(
+      0,
+      ops::where(chosen, spread_over_rows(context, ops::divide_no_nan(context.grad(), ties)), 0));
 }
 
 // Each element gets the product of the others. Finding that divides, so zeros are set aside.
-void differentiate_product(GradientContext& context) {
+void differentiate_segment_product(GradientContext& context) {
   const Output& x = context.input(0);
   const Output is_zero = ops::equal(x, 0);
   const Output zeros = ops::cast(is_zero, x.dtype());
-  const Output other_zeros = spread(context, reduce_alike(context, "Sum", zeros)) - zeros;
+  const Output other_zeros = spread_over_rows(context, reduce_alike(context, "Sum", zeros)) - zeros;
   const Output nonzero = ops::where(is_zero, 1, x);
-  const Output scaled = spread(context, context.grad() * reduce_alike(context, "Prod", nonzero));
+  const Output scaled =
+      spread_over_rows(context, context.grad() * reduce_alike(context, "Prod", nonzero));
   context.set(0, ops::where(other_zeros > 0, 0, scaled / nonzero));
 }
 
@@ -219,11 +222,11 @@ void register_both(OpRegistry& registry, const std::string& kind, GradientFn gra
 }  // namespace
 
 void register_segment_ops(OpRegistry& registry) {
-  register_both<scalar::Sum>(registry, "Sum", differentiate_sum);
-  register_both<scalar::Product>(registry, "Prod", differentiate_product);
-  register_both<scalar::Max>(registry, "Max", differentiate_extreme);
-  register_both<scalar::Min>(registry, "Min", differentiate_extreme);
-  register_sorted<Mean>(registry, "Mean", differentiate_mean);
+  register_both<scalar::Sum>(registry, "Sum", differentiate_segment_sum);
+  register_both<scalar::Product>(registry, "Prod", differentiate_segment_product);
+  register_both<scalar::Max>(registry, "Max", differentiate_segment_extreme);
+  register_both<scalar::Min>(registry, "Min", differentiate_segment_extreme);
+  register_sorted<Mean>(registry, "Mean", differentiate_segment_mean);
 }
 
 namespace ops {

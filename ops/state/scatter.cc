@@ -13,25 +13,25 @@ namespace {
 
 enum class Combine : std::uint8_t { kUpdate, kAdd, kSub, kMul, kDiv, kMin, kMax };
 
-struct Form {
+struct ScatterForm {
   Combine combine;
   bool nd;  // Whether the indices' last axis holds coordinates; else each index names a row.
 };
 
-const Form& form_of(const OpContext& context) {
-  return *static_cast<const Form*>(context.op().data.get());
+const ScatterForm& scatter_form_of(const OpContext& context) {
+  return *static_cast<const ScatterForm*>(context.op().data.get());
 }
 
 NdIndexing indexing_of(const OpContext& context) {
   // An index of a row is a tuple of one coordinate.
   const Shape& indices = context.shape(1);
-  return {context.shape(0), form_of(context).nd ? indices : concat_shapes(indices, {1})};
+  return {context.shape(0), scatter_form_of(context).nd ? indices : concat_shapes(indices, {1})};
 }
 
 void check_updates(const InferContext& context) {
   require_min_rank(context.shape(0), 1, "the variable");
   const NdIndexing indexing = indexing_of(context);
-  if (!form_of(context).nd && context.shape(2).rank() == 0) return;
+  if (!scatter_form_of(context).nd && context.shape(2).rank() == 0) return;
   merge_shapes(concat_shapes(indexing.positions, indexing.row), context.shape(2),
                "the shapes of the indexed slices and the updates");
 }
@@ -80,12 +80,12 @@ CombineFn combine_fn(Combine combine, DType dtype) {
 class Scatter {
  public:
   Scatter(PrepareContext& context, const NdIndexing& indexing)
-      : combine_(combine_fn(form_of(context).combine, context.dtype(0))),
+      : combine_(combine_fn(scatter_form_of(context).combine, context.dtype(0))),
         dtype_(context.dtype(0)),
         rows_(context, 1, indexing.positions, indexing.indexed),
         width_(indexing.row.num_elements()),
         step_(context.shape(2).rank() == 0 ? 0 : 1),
-        divisors_(form_of(context).combine == Combine::kDiv && !is_floating(dtype_)
+        divisors_(scatter_form_of(context).combine == Combine::kDiv && !is_floating(dtype_)
                       ? context.shape(2).num_elements()
                       : 0) {}
 
@@ -117,7 +117,7 @@ class Scatter {
   std::int64_t divisors_;
 };
 
-void register_scatter(OpRegistry& registry, const std::string& name, Form form) {
+void register_scatter(OpRegistry& registry, const std::string& name, ScatterForm form) {
   const bool copies = form.combine == Combine::kUpdate;
   const auto definition = [&](const std::string& op_name, const char* type_attr) {
     const Param values = input(type_attr, copies ? kAllDTypes : kNumbers);
@@ -128,7 +128,7 @@ void register_scatter(OpRegistry& registry, const std::string& name, Form form) 
                    return Scatter(context, indexing_of(context));
                  },
                  .gradient = no_gradient,
-                 .data = std::make_shared<Form>(form)};
+                 .data = std::make_shared<ScatterForm>(form)};
   };
   OpDef reference = definition(name, "T");
   reference.defaults.set("use_locking", copies);

@@ -16,9 +16,9 @@
 namespace kiln {
 namespace {
 
-constexpr std::size_t kMostNodes = 10'000'000;
-// What an entry costs in a hash table or a deque, beyond itself, on average.
-constexpr std::size_t kTableShare = 16;
+// What an entry costs beyond itself, on average.
+constexpr std::size_t kDequeShare = 16;
+constexpr std::size_t kTableShare = 40;
 
 [[noreturn]] void throw_finalized(Location where, const std::string& what, Location finalized_at) {
   const char* cure =
@@ -36,7 +36,7 @@ void check_visible(const Node& user, const Node& used) {
        " was built in a branch or a loop's body, and cannot be used outside it; return it instead");
 }
 
-void check_input(const Node& node, int index) {
+void check_edge(const Node& node, int index) {
   const Edge input = node.inputs[index];
   check_visible(node, *input.node);
   if (input.index < 0 || input.index >= std::ssize(input.node->outputs)) {
@@ -56,7 +56,7 @@ std::vector<TensorInfo> check_node(const Node& node, std::vector<TensorInfo> giv
     for (const Node* control : node.controls) check_visible(node, *control);
     absl::InlinedVector<const TensorInfo*, 4> inputs;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      check_input(node, i);
+      check_edge(node, i);
       inputs.push_back(&node.inputs[i].info());
     }
     if (!node.runnable()) return given_outputs;
@@ -205,8 +205,8 @@ void Change::store_node(Node node, const std::vector<TensorInfo>& outputs) {
   const auto spilled = [](const auto& inlined) {
     return inlined.size() > 2 ? heap_bytes(inlined.capacity() * sizeof(inlined[0])) : 0;
   };
-  node.bytes = sizeof(Node) + (2 * kTableShare) + heap_bytes(node.name) + node.attrs.bytes() +
-               heap_bytes(node.controls.capacity() * sizeof(void*));
+  node.bytes = sizeof(Node) + kDequeShare + kTableShare + heap_bytes(node.name) +
+               node.attrs.bytes() + heap_bytes(node.controls.capacity() * sizeof(void*));
   for (const TensorInfo& info : outputs) {
     node.outputs.push_back(store_->infos_->intern(info, node.bytes));
     if (info.value) node.bytes += count_constant(*info.value);
@@ -296,7 +296,7 @@ void Change::record_variable(const VariableRecord& record) {
   const auto found = variables.find(record.node);
   if (found == variables.end()) {
     on_rollback([&variables, node = record.node] { variables.erase(node); });
-    store_->bytes_ += sizeof(record) + (3 * kTableShare);
+    store_->bytes_ += sizeof(record) + kTableShare;
   } else {
     on_rollback([&variables, old = found->second] { variables.find(old.node)->second = old; });
   }

@@ -13,6 +13,8 @@
 
 namespace kiln {
 
+inline constexpr std::size_t kMostNodes = 10'000'000;
+
 struct NodeSpec {
   enum class Naming : std::uint8_t {
     kInScope,   // Under the thread's name scope.
@@ -43,6 +45,7 @@ class Change {
 
   GraphStore& store() const { return *store_; }
   Location location() const { return location_; }
+  const GraphBudget& budget() const { return store_->budget_; }
 
   // Checks the node and infers its outputs. An error names the node.
   const Node* add_node(NodeSpec spec);

@@ -1,9 +1,6 @@
 // What a Graph or a Scratch holds. Reading is here; every write goes through a Change.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <atomic>
 #include <deque>
 #include <memory>
@@ -16,6 +13,7 @@
 
 #include "kiln/graph.h"
 #include "runtime/graph/node.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -119,12 +117,12 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
   std::unique_ptr<NameTable> names_;
   std::unique_ptr<InfoTable> infos_;
   std::unique_ptr<GrowthWatch> growth_watch_;
-  absl::flat_hash_set<const void*> constant_buffers_;  // So that a shared one is counted once.
-  absl::flat_hash_map<std::string, std::vector<Edge>> collections_;
-  absl::flat_hash_map<const Node*, VariableRecord> variables_;
-  absl::flat_hash_map<std::string, std::shared_ptr<const AttrObject>> attachments_;
-  absl::flat_hash_map<std::string, std::unique_ptr<const OpDef>> unsupported_ops_;
-  absl::flat_hash_map<std::string, std::unique_ptr<const std::string>> sources_;
+  HashSet<const void*> constant_buffers_;  // So that a shared one is counted once.
+  HashMap<std::string, std::vector<Edge>> collections_;
+  HashMap<const Node*, VariableRecord> variables_;
+  HashMap<std::string, std::shared_ptr<const AttrObject>> attachments_;
+  HashMap<std::string, std::unique_ptr<const OpDef>> unsupported_ops_;
+  HashMap<std::string, std::unique_ptr<const std::string>> sources_;
   std::optional<std::int64_t> random_seed_;
   std::vector<std::function<void()>> undo_;  // Of the change in progress.
   std::vector<std::weak_ptr<ScratchUser>> users_;

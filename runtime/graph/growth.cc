@@ -6,6 +6,8 @@
 #include <sstream>
 #include <tuple>
 
+#include "runtime/tensor/hash_table.h"
+
 namespace kiln {
 namespace {
 
@@ -15,7 +17,7 @@ constexpr std::size_t kSitesPrinted = 20;
 struct Tally {
   std::size_t nodes = 0;
   std::size_t bytes = 0;
-  absl::flat_hash_map<std::string_view, std::size_t> ops;
+  HashMap<std::string_view, std::size_t> ops;
 };
 
 std::string most_frequent_ops(const Tally& tally) {
@@ -39,7 +41,7 @@ std::string count_nodes(std::size_t count) { return cat(count, count == 1 ? " no
 }  // namespace
 
 GrowthReport report_on(const std::vector<const Node*>& nodes) {
-  absl::flat_hash_map<std::pair<std::string_view, int>, Tally> tallies;
+  HashMap<std::pair<std::string_view, int>, Tally> tallies;
   GrowthReport report;
   for (const Node* node : nodes) {
     Tally& tally = tallies[{node->location.file, node->location.line}];

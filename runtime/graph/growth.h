@@ -1,8 +1,6 @@
 // Accounting for a graph's growth by source line.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstddef>
 #include <string>
 #include <utility>
@@ -10,6 +8,7 @@
 
 #include "kiln/growth.h"
 #include "runtime/graph/node.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -37,7 +36,7 @@ class GrowthWatch {
   };
 
   std::size_t nodes_seen_;
-  absl::flat_hash_map<std::pair<std::string, int>, History> lines_;
+  HashMap<std::pair<std::string, int>, History> lines_;
 };
 
 }  // namespace kiln

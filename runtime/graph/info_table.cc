@@ -22,7 +22,7 @@ bool InfoTable::Equal::operator()(const TensorInfo* a, const TensorInfo* b) cons
 
 const TensorInfo* InfoTable::intern(const TensorInfo& info, std::size_t& bytes) {
   if (const auto found = index_.find(&info); found != index_.end()) return *found;
-  constexpr std::size_t kIndexShare = 32;
+  constexpr std::size_t kIndexShare = 56;
   bytes += sizeof(TensorInfo) + kIndexShare;
   if (info.value) bytes += heap_bytes(sizeof(Tensor) + 16);
   if (info.partial_ints)

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-
 #include <cstddef>
 #include <deque>
 
 #include "runtime/graph/tensor_info.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -26,7 +25,7 @@ class InfoTable {
   };
 
   std::deque<TensorInfo> infos_;
-  absl::flat_hash_set<const TensorInfo*, Hash, Equal> index_;
+  HashSet<const TensorInfo*, Hash, Equal> index_;
 };
 
 }  // namespace kiln

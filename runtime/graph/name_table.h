@@ -1,13 +1,11 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "runtime/graph/node.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -18,9 +16,9 @@ class NameTable {
   void insert(const Node* node) { nodes_.insert(node); }
   void erase(const Node* node);
 
-  absl::flat_hash_set<std::string> scopes;
+  HashSet<std::string> scopes;
   // For a name that was asked for twice, the last suffix given, so the next is found at once.
-  absl::flat_hash_map<std::string, std::size_t> last_suffix;
+  HashMap<std::string, std::size_t> last_suffix;
 
  private:
   static std::string_view name_of(std::string_view name) { return name; }
@@ -36,7 +34,7 @@ class NameTable {
     bool operator()(const auto& a, const auto& b) const { return name_of(a) == name_of(b); }
   };
 
-  absl::flat_hash_set<const Node*, Hash, Equal> nodes_;
+  HashSet<const Node*, Hash, Equal> nodes_;
 };
 
 // Throws InvalidArgumentError for a name that TensorFlow would refuse.

@@ -1,10 +1,10 @@
 #include "runtime/graph/op.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <mutex>
 #include <shared_mutex>
+
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -13,7 +13,7 @@ void no_gradient(GradientContext& /*context*/) {}
 struct OpRegistry::Impl {
   const OpRegistry* fallback = nullptr;
   mutable std::shared_mutex mutex;
-  absl::flat_hash_map<std::string_view, std::unique_ptr<const OpDef>> ops;
+  HashMap<std::string_view, std::unique_ptr<const OpDef>> ops;
 };
 
 OpRegistry::OpRegistry(const OpRegistry* fallback) : impl_(std::make_unique<Impl>()) {

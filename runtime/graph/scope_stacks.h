@@ -1,8 +1,6 @@
 // The scopes that each thread has open on one graph.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -12,6 +10,7 @@
 #include <vector>
 
 #include "kiln/scopes.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -23,7 +22,7 @@ struct VariableScopeState {
   Reuse reuse = Reuse::kNone;
   // How many unnamed layers of each kind were built since the scope was opened. Opening it again
   // starts from nothing, so the same code finds the same variables.
-  absl::flat_hash_map<std::string, int> layer_counts;
+  HashMap<std::string, int> layer_counts;
 };
 
 // What applies to a new node.

@@ -27,7 +27,8 @@ Lists Lists::inverse(std::size_t item_count) const {
 Dependencies::Dependencies(Program& program)
     : buffer_of(program.value_count()),
       bytes(program.value_count()),
-      allocated(program.order().size()) {
+      allocated(program.order().size()),
+      only_waits(program.order().size()) {
   std::iota(buffer_of.begin(), buffer_of.end(), 0);
   std::vector<std::uint32_t> position(program.instr_count());
   Pairs edges;
@@ -36,6 +37,7 @@ Dependencies::Dependencies(Program& program)
   for (std::uint32_t at = 0; at < size(); ++at) {
     const Instr& instr = *program.order()[at];
     position[instr.id] = at;
+    only_waits[at] = instr.op == &barrier_op();
     for (const auto* values : {&instr.inputs, &instr.after}) {
       for (const Value* value : *values) {
         if (value->producer != nullptr) edges.emplace_back(position[value->producer->id], at);

@@ -44,6 +44,8 @@ struct Dependencies {
   std::vector<std::uint32_t> buffer_of;  // By value.
   std::vector<std::size_t> bytes;        // By buffer; 0 if the run does not allocate it.
   std::vector<std::size_t> allocated;    // By instruction.
+  // By instruction. The barrier that ends a wide sum seems to allocate it, but its terms have.
+  std::vector<bool> only_waits;
 };
 
 }  // namespace kiln

@@ -1,12 +1,11 @@
 // Finding an instruction that computes the same as one that is about to be added.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <string>
 #include <vector>
 
 #include "runtime/plan/rewriter.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -26,7 +25,7 @@ class Duplicates {
   void remember(std::string key, const Instr& instr) { by_key_[std::move(key)] = &instr; }
 
  private:
-  absl::flat_hash_map<std::string, const Instr*> by_key_;
+  HashMap<std::string, const Instr*> by_key_;
 };
 
 }  // namespace kiln

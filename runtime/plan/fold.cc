@@ -7,6 +7,7 @@
 #include "runtime/plan/lower.h"
 #include "runtime/session/frame.h"
 #include "runtime/session/weight_cache.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 namespace {
@@ -68,7 +69,7 @@ std::vector<Instr*> cone_of(Value* value) {
 // A program that computes one invariant, and a key that is equal only for an equal program.
 class Recipe {
  public:
-  Recipe(const Program& whole, const absl::flat_hash_map<Value*, int>& input_index, Value* value)
+  Recipe(const Program& whole, const HashMap<Value*, int>& input_index, Value* value)
       : program_(whole.environment()) {
     for (const Instr* instr : cone_of(value)) {
       std::vector<Value*> inputs;
@@ -96,8 +97,7 @@ class Recipe {
   }
 
  private:
-  Value* copy_of(const Program& whole, const absl::flat_hash_map<Value*, int>& input_index,
-                 Value* value) {
+  Value* copy_of(const Program& whole, const HashMap<Value*, int>& input_index, Value* value) {
     Value*& copy = copies_[value];
     if (copy != nullptr) return copy;
     if (const Tensor* constant = value->constant()) {
@@ -115,11 +115,10 @@ class Recipe {
   Program program_;
   std::string key_;
   std::vector<int> sources_;
-  absl::flat_hash_map<Value*, Value*> copies_;
+  HashMap<Value*, Value*> copies_;
 };
 
-Hoisted hoist(const Program& program, const absl::flat_hash_map<Value*, int>& input_index,
-              Value* value) {
+Hoisted hoist(const Program& program, const HashMap<Value*, int>& input_index, Value* value) {
   Recipe recipe(program, input_index, value);
   try {
     const PlanEnvironment& environment = program.environment();
@@ -188,7 +187,7 @@ void mark_invariance(Instr& instr) {
 }
 
 std::vector<Hoisted> hoist_invariants(Program& program) {
-  absl::flat_hash_map<Value*, int> input_index;
+  HashMap<Value*, int> input_index;
   for (const ProgramInput& input : program.inputs()) {
     input_index.emplace(input.value, input_index.size());
   }

@@ -73,7 +73,8 @@ class Search {
   }
 
   void follow_if_free(std::uint32_t at) {
-    if (at != end_ && needs_[at] == 0 && freed_[at] >= graph_.allocated[at]) stack_.push_back(at);
+    if (at == end_ || needs_[at] > 0) return;
+    if (graph_.only_waits[at] || freed_[at] >= graph_.allocated[at]) stack_.push_back(at);
   }
 
   void run_one(std::uint32_t at) {

@@ -6,6 +6,8 @@
 #include "runtime/plan/place.h"
 #include "runtime/plan/storage.h"
 #include "runtime/tensor/buffer.h"
+#include "runtime/tensor/hash_table.h"
+#include "runtime/tensor/poison.h"
 
 namespace kiln {
 namespace {
@@ -185,7 +187,7 @@ class Lowering {
   }
 
   void add_ports(const Instr& instr, std::uint32_t step) {
-    absl::flat_hash_map<std::uint32_t, int> appearances;
+    HashMap<std::uint32_t, int> appearances;
     for (const Value* input : instr.inputs) ++appearances[map_.storage_of(input)];
     for (const auto* values : {&instr.inputs, &instr.outputs}) {
       for (const Value* value : *values) {
@@ -245,6 +247,19 @@ class Lowering {
     for (const Value* input : instr.inputs) plan_.addresses.push_back(address_of(input));
     for (const Value* output : instr.outputs) plan_.addresses.push_back(address_of(output));
     plan_.steps.push_back(std::move(emitted));
+    if constexpr (kPoisonsMemory) add_reach(instr, step);
+  }
+
+  void add_reach(const Instr& instr, std::uint32_t step) {
+    std::vector<Extent>& reach = plan_.reach.emplace_back();
+    reach.push_back({scratch_offsets_[step], preparations_[step].scratch_bytes});
+    for (const auto* values : {&instr.inputs, &instr.outputs}) {
+      for (const Value* value : *values) {
+        const Address address = address_of(value);
+        if (address.base == kArenaBase)
+          reach.push_back({address.offset, static_bytes(value->info)});
+      }
+    }
   }
 
   Program& program_;

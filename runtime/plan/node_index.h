@@ -1,12 +1,11 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <array>
 #include <cstdint>
 #include <vector>
 
 #include "runtime/graph/node.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -31,7 +30,7 @@ class NodeIndex {
  private:
   static constexpr std::size_t kPageSize = 32;
 
-  absl::flat_hash_map<std::uint64_t, std::size_t> page_of_;
+  HashMap<std::uint64_t, std::size_t> page_of_;
   std::vector<std::array<std::uint32_t, kPageSize>> pages_;
 };
 

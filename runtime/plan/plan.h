@@ -58,6 +58,12 @@ struct PeakTensor {
   std::size_t bytes = 0;
 };
 
+// Bytes of the arena.
+struct Extent {
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+};
+
 struct Plan {
   struct Input {
     std::uint32_t slot = 0;  // 0 if the plan does not use it.
@@ -80,6 +86,8 @@ struct Plan {
   std::uint32_t slot_count = 0;
   std::vector<std::shared_ptr<const Tensor>> constants;
   std::vector<VariableUse> variables;
+  // By step, and only under AddressSanitizer: all that its kernel may touch of the arena.
+  std::vector<std::vector<Extent>> reach;
 
   std::size_t arena_bytes = 0;
   std::size_t peak_bytes = 0;  // The arena, and the most that the slots it fills hold at once.

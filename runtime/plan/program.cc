@@ -1,13 +1,12 @@
 #include "runtime/plan/program.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 
 #include "runtime/graph/key.h"
 #include "runtime/graph/signature.h"
 #include "runtime/plan/defer.h"
 #include "runtime/plan/fold.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 namespace {
@@ -271,7 +270,7 @@ void Program::add_target(Value* value) {
 }
 
 void Program::drop_unread() {
-  const absl::flat_hash_set<const Instr*> targets(targets_.begin(), targets_.end());
+  const HashSet<const Instr*> targets(targets_.begin(), targets_.end());
   const std::vector<const OpDef*> users_own =
       environment_.ops.all();  // These may throw on anything.
   bool changed = false;

@@ -1,8 +1,6 @@
 // A run as the planner's passes see it: instructions on values, with no names and no variables.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -11,6 +9,7 @@
 #include "runtime/plan/duplicates.h"
 #include "runtime/plan/environment.h"
 #include "runtime/plan/rewriter.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -96,7 +95,7 @@ class Program {
   std::vector<const Instr*> targets_;
   Instr* end_;
   Phase phase_ = Phase::kBuild;
-  absl::flat_hash_map<std::string, Value*> constants_;
+  HashMap<std::string, Value*> constants_;
   Duplicates duplicates_;
 };
 

@@ -7,6 +7,7 @@
 #include "runtime/plan/defer.h"
 #include "runtime/plan/dependencies.h"
 #include "runtime/plan/low_memory_order.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 namespace {
@@ -71,7 +72,7 @@ class Accumulations {
 
   Program& program_;
   std::vector<Accumulation> sums_;
-  absl::flat_hash_map<Instr*, std::size_t> sum_of_;
+  HashMap<Instr*, std::size_t> sum_of_;
 };
 
 // (reader, update) pairs, for every other reader of what an instruction updates in place.

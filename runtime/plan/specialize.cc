@@ -1,7 +1,5 @@
 #include "runtime/plan/specialize.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -10,6 +8,7 @@
 #include "runtime/graph/signature.h"
 #include "runtime/plan/prune.h"
 #include "runtime/plan/writes_seen.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 namespace {
@@ -296,7 +295,7 @@ class Specializer {
     const int count = static_cast<int>(node.inputs.size());
     const std::vector<int> updated = updated_inputs(*node.op, node.attrs, count);
     std::vector<Value*> inputs(count);
-    absl::flat_hash_set<int> variables;
+    HashSet<int> variables;
     for (const int index : updated) {
       Variable& variable = written_variable(pending, index);
       require(variables.insert(pending.inputs[index].variable).second,
@@ -330,9 +329,9 @@ class Specializer {
   const PlanRequest& request_;
   Program& program_;
   const PrunedGraph graph_;
-  absl::flat_hash_set<const Node*> written_;
-  absl::flat_hash_map<const Node*, std::shared_ptr<Recalls>> recalls_;  // By holder.
-  absl::flat_hash_map<const Node*, std::size_t> recall_index_;  // Among the holder's results.
+  HashSet<const Node*> written_;
+  HashMap<const Node*, std::shared_ptr<Recalls>> recalls_;  // By holder.
+  HashMap<const Node*, std::size_t> recall_index_;          // Among the holder's results.
   std::vector<Binding> inputs_;
   std::vector<Binding> bindings_;
   std::vector<NodeState> states_;  // In the order of the pruned graph.

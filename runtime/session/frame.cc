@@ -8,6 +8,7 @@
 #include "runtime/session/thread_pool.h"
 #include "runtime/session/weight_cache.h"
 #include "runtime/tensor/buffer.h"
+#include "runtime/tensor/poison.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
@@ -122,8 +123,20 @@ void Frame::run_timed(const PlanStep& step, RunContext& context) {
                               Microseconds(end - start).count()});
 }
 
+// Leaves all of the arena poisoned but the step's own tensors and scratch.
+void Frame::expose_arena_to(std::size_t step) const {
+  std::byte* arena = bases_[kArenaBase];
+  if (step == 0) {
+    poison(arena, plan_.arena_bytes);
+  } else {
+    for (const Extent& extent : plan_.reach[step - 1]) poison(arena + extent.offset, extent.bytes);
+  }
+  for (const Extent& extent : plan_.reach[step]) unpoison(arena + extent.offset, extent.bytes);
+}
+
 void Frame::run_steps(RunContext& context) {
   for (const PlanStep& step : plan_.steps) {
+    if constexpr (kPoisonsMemory) expose_arena_to(&step - plan_.steps.data());
     context.step_ = &step;
     context.inputs_ = plan_.addresses.data() + step.first_address;
     context.outputs_ = context.inputs_ + step.input_count;

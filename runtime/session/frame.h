@@ -47,6 +47,7 @@ class Frame {
   std::unique_ptr<StepState>& state_slot(const PlanStep& step);
   void bind_inputs(std::span<Tensor> inputs);
   void run_steps(RunContext& context);
+  void expose_arena_to(std::size_t step) const;
   void run_timed(const PlanStep& step, RunContext& context);
   void act(const SlotAction& action, RunContext& context);
   void fill(std::uint32_t slot, Tensor tensor);

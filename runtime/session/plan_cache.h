@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <list>
 #include <memory>
 #include <mutex>
@@ -11,6 +9,7 @@
 
 #include "runtime/session/frame.h"
 #include "runtime/session/variable_store.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -50,7 +49,7 @@ class PlanCache {
   const std::size_t max_bytes_;
   mutable std::mutex mutex_;
   Plans plans_;  // The most recently used first.
-  absl::flat_hash_map<std::string_view, Plans::iterator> by_key_;
+  HashMap<std::string_view, Plans::iterator> by_key_;
   std::size_t bytes_ = 0;
 };
 

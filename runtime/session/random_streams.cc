@@ -38,7 +38,7 @@ std::vector<SavedStream> RandomStreams::save() const {
 
 void RandomStreams::forget(const GraphStore& scratch) noexcept {
   const std::lock_guard lock(mutex_);
-  absl::erase_if(streams_, [&](const auto& entry) {
+  std::erase_if(streams_, [&](const auto& entry) {
     return entry.second.in_scratch && scratch.node(entry.second.id, entry.first) != nullptr;
   });
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -9,6 +7,7 @@
 
 #include "runtime/graph/graph_store.h"
 #include "runtime/session/session_access.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -32,7 +31,7 @@ class RandomStreams {
   };
 
   mutable std::mutex mutex_;
-  absl::flat_hash_map<std::uint64_t, Entry> streams_;  // By the node's serial number.
+  HashMap<std::uint64_t, Entry> streams_;  // By the node's serial number.
 };
 
 }  // namespace kiln

@@ -136,14 +136,15 @@ void Session::run(const Targets& targets, const Feeds& feeds, const RunOptions& 
   run_on(core(), {}, feeds, targets, options, Planning::kCached);
 }
 
-void Session::initialize(const Feeds& feeds) {
+void Session::initialize(const Feeds& feeds, const RunOptions& options) {
   std::vector<Variable> variables = graph().global_variables();
   const std::vector<Variable> locals = graph().local_variables();
   variables.insert(variables.end(), locals.begin(), locals.end());
-  initialize_only(variables, feeds);
+  initialize_only(variables, feeds, options);
 }
 
-void Session::initialize_only(const std::vector<Variable>& variables, const Feeds& feeds) {
+void Session::initialize_only(const std::vector<Variable>& variables, const Feeds& feeds,
+                              const RunOptions& options) {
   Targets initializers;
   for (const Variable& variable : variables) {
     const Node* node = node_of(core(), variable);
@@ -152,7 +153,7 @@ void Session::initialize_only(const std::vector<Variable>& variables, const Feed
                                         "; restore a checkpoint, or use Session::write()"));
     }
   }
-  run_on(core(), {}, feeds, initializers, {}, Planning::kOnce);
+  run_on(core(), {}, feeds, initializers, options, Planning::kOnce);
 }
 
 bool Session::is_initialized(const Variable& variable) const {

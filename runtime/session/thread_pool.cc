@@ -1,5 +1,6 @@
 #include "runtime/session/thread_pool.h"
 
+#include <absl/base/dynamic_annotations.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
 
@@ -12,6 +13,10 @@
 
 #include "runtime/session/denormals.h"
 #include "runtime/tensor/check.h"
+
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+#include <sanitizer/tsan_interface.h>
+#endif
 
 namespace kiln {
 namespace {
@@ -34,6 +39,15 @@ void relax() {
   asm volatile("yield");
 #endif
 }
+
+// ThreadSanitizer cannot see a task change threads, which happens inside the TBB library.
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+void note_departure(void* team) { __tsan_release(team); }
+void note_arrival(void* team) { __tsan_acquire(team); }
+#else
+void note_departure(void* /*team*/) {}
+void note_arrival(void* /*team*/) {}
+#endif
 
 }  // namespace
 
@@ -71,6 +85,7 @@ class ThreadPool::Team {
 
   void help(int worker) noexcept {
     const FlushDenormals flush;
+    note_arrival(this);
     const auto arrival = Clock::now();
     auto last_busy = arrival;
     std::uint64_t last_job = 0;
@@ -162,11 +177,14 @@ void ThreadPool::parallel_for(std::int64_t count, Body body) {
   }
   for (int worker = 1; worker <= std::min<std::int64_t>(arena_->helpers, count - 1); ++worker) {
     if (!team_->call_up(worker)) continue;
+    note_departure(team_.get());
+    ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_BEGIN();
     try {
       arena_->arena.enqueue([team = team_, worker] { team->help(worker); });
     } catch (const std::exception&) {
       team_->dismiss(worker);  // No memory or thread for a helper: the others do its share.
     }
+    ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_END();
   }
   const std::exception_ptr error = team_->lead(count, body);
   team_->stop_leading();

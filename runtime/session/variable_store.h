@@ -1,8 +1,6 @@
 // A session's variables, and how runs take turns with them.
 #pragma once
 
-#include <absl/container/node_hash_map.h>
-
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -12,6 +10,7 @@
 
 #include "runtime/plan/request.h"
 #include "runtime/session/run_state.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -74,7 +73,7 @@ class VariableStore {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  absl::node_hash_map<const Node*, Cell> cells_;
+  HashMap<const Node*, Cell> cells_;
   std::vector<const void*> writers_;  // In the order they came; the first has the turn.
   int waiting_readers_ = 0;
   std::atomic<std::size_t> bytes_ = 0;

@@ -1,8 +1,6 @@
 // Packed weights and large folded constants, shared by all of a session's plans.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -12,6 +10,7 @@
 #include <vector>
 
 #include "runtime/session/frame.h"
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -54,7 +53,7 @@ class WeightCache {
   friend class KeptValue;
 
   std::mutex mutex_;
-  absl::flat_hash_map<std::string, std::weak_ptr<KeptValue>> values_;
+  HashMap<std::string, std::weak_ptr<KeptValue>> values_;
   std::atomic<std::size_t> bytes_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include "runtime/tensor/buffer_pool.h"
 #include "runtime/tensor/check.h"
 #include "runtime/tensor/machine_memory.h"
+#include "runtime/tensor/poison.h"
 #include "runtime/tensor/tensor_list.h"
 
 namespace kiln {
@@ -31,6 +32,8 @@ BufferRef Buffer::allocate(std::size_t bytes) {
   }
   void* data = static_cast<std::byte*>(block) + sizeof(Buffer);
   std::align(kAlignment, bytes, data, space);
+  poison(static_cast<std::byte*>(block) + sizeof(Buffer), kAlignment + bytes);
+  unpoison(data, bytes);
   return BufferRef(new (block) Buffer(static_cast<std::byte*>(data), bytes));
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/tensor/poison.h"
+
 namespace kiln {
 namespace {
 
@@ -24,7 +26,12 @@ void BufferPool::begin_run() {
   used_before_run_ = used_;
 }
 
-BufferRef BufferPool::take(std::size_t bytes) { return take_exactly(capacity_for(bytes)); }
+BufferRef BufferPool::take(std::size_t bytes) {
+  BufferRef buffer = take_exactly(capacity_for(bytes));
+  poison(buffer.get()->data(), buffer.get()->capacity());
+  unpoison(buffer.get()->data(), bytes);
+  return buffer;
+}
 
 BufferRef BufferPool::take_for_list() { return take_exactly(0); }
 
@@ -64,6 +71,7 @@ bool BufferPool::take_back(Buffer* buffer) noexcept {
       size_class->idle_count >= std::max(size_class->taken, size_class->taken_before)) {
     return false;
   }
+  poison(buffer->data(), buffer->capacity());
   buffer->next_idle_ = std::exchange(size_class->idle, buffer);
   ++size_class->idle_count;
   return true;

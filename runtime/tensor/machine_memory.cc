@@ -1,5 +1,6 @@
 #include "runtime/tensor/machine_memory.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -48,10 +49,18 @@ std::size_t physical_memory() {
   return static_cast<std::size_t>(pages) * static_cast<std::size_t>(page_size);
 }
 
+// What `ulimit -v` sets.
+std::size_t address_space_limit() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ? kNoLimit
+                                                                              : limit.rlim_cur;
+}
+
 }  // namespace
 
 std::size_t machine_memory() {
-  static const std::size_t bytes = std::min(physical_memory(), cgroup_limit());
+  static const std::size_t bytes =
+      std::min({physical_memory(), cgroup_limit(), address_space_limit()});
   return bytes;
 }
 

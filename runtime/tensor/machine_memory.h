@@ -4,7 +4,7 @@
 
 namespace kiln {
 
-// The machine's memory, or the limit of the process's cgroup if that is lower. Read once.
+// The least of the machine's memory, the cgroup's limit and `ulimit -v`. Read once.
 std::size_t machine_memory();
 
 }  // namespace kiln

@@ -4,7 +4,7 @@
 add_library(kiln_internal INTERFACE)
 target_include_directories(kiln_internal INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(kiln_internal INTERFACE
-  absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::strings
+  absl::hash absl::inlined_vector absl::strings
   $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 # Language level and warnings.
@@ -25,8 +25,28 @@ function(kiln_configure_library target)
   kiln_configure_target(${target})
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>
+                         $<$<BOOL:${KILN_BUILD_FUZZERS}>:-fsanitize=fuzzer-no-link>)
   # With no export macro, static and shared builds compile alike, and ccache serves both.
   set_target_properties(${target} PROPERTIES DEFINE_SYMBOL ""
     POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endfunction()
+
+# With KILN_UNITY_BUILD, the target's sources in one folder compile together, and so parse the
+# standard headers once. File-local names must therefore differ within a folder.
+function(kiln_compile_by_folder target)
+  if(NOT KILN_UNITY_BUILD)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "\\.pb\\.cc$")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE folder)
+    cmake_path(GET folder PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()

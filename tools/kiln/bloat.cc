@@ -1,11 +1,12 @@
 #include "tools/kiln/bloat.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/hash/hash.h>
 
 #include <algorithm>
 #include <limits>
 #include <tuple>
+
+#include "runtime/tensor/hash_table.h"
 
 namespace kiln::cli {
 namespace {
@@ -37,7 +38,7 @@ struct Member {
 };
 
 // Nothing consumes an assignment, and a sound graph has a few for each variable.
-bool is_early_write(const Node& node, absl::flat_hash_map<const Node*, int>& writes) {
+bool is_early_write(const Node& node, HashMap<const Node*, int>& writes) {
   constexpr int kUsualWrites = 5;
   return node.op->name.starts_with("Assign") && !node.inputs.empty() &&
          ++writes[node.inputs[0].node] <= kUsualWrites;
@@ -45,9 +46,9 @@ bool is_early_write(const Node& node, absl::flat_hash_map<const Node*, int>& wri
 
 std::vector<Member> find_members(const Nodes& nodes) {
   std::vector<Member> members;
-  absl::flat_hash_map<std::pair<int, std::string_view>, int> ids;
-  absl::flat_hash_map<const Node*, std::vector<int>> paths;
-  absl::flat_hash_map<const Node*, int> writes;
+  HashMap<std::pair<int, std::string_view>, int> ids;
+  HashMap<const Node*, std::vector<int>> paths;
+  HashMap<const Node*, int> writes;
   for (const Node* node : nodes) {
     std::vector<int> path;
     for_each_part(node->name, [&](std::string_view part, std::string_view name) {
@@ -79,8 +80,8 @@ bool looks_like_leak(const Family& family) {
 }
 
 // Equal for nodes that do the same to the same kind of input, whatever scope or suffix they have.
-absl::flat_hash_map<const Node*, std::size_t> structure_hashes(const Nodes& nodes) {
-  absl::flat_hash_map<const Node*, std::size_t> hashes;
+HashMap<const Node*, std::size_t> structure_hashes(const Nodes& nodes) {
+  HashMap<const Node*, std::size_t> hashes;
   for (const Node* node : nodes) {
     std::size_t hash = absl::HashOf(node->op->name,
                                     without_suffixes(node->name.substr(node->name.rfind('/') + 1)));
@@ -111,7 +112,7 @@ std::string_view scope_of(std::string_view name) {
 
 std::vector<Family> find_families(const Nodes& nodes) {
   constexpr std::int64_t kLarge = 100;
-  absl::flat_hash_map<std::pair<int, std::string_view>, Family> by_stem;
+  HashMap<std::pair<int, std::string_view>, Family> by_stem;
   const auto savers = find_savers(nodes);
   for (const Member& member : find_members(nodes)) {
     if (savers.contains(scope_of(member.name))) continue;  // It has nodes for each variable.
@@ -137,7 +138,7 @@ std::vector<Family> find_families(const Nodes& nodes) {
 
 std::int64_t count_copies(const Nodes& nodes) {
   const auto hashes = structure_hashes(nodes);
-  absl::flat_hash_map<std::size_t, std::int64_t> counts;
+  HashMap<std::size_t, std::int64_t> counts;
   for (const auto& [node, hash] : hashes) ++counts[hash];
   // Each copy of a model has inputs of its own, which a repeated expression does not.
   std::int64_t copies = std::numeric_limits<std::int64_t>::max();

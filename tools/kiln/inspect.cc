@@ -1,7 +1,6 @@
 // What `kiln inspect` finds, as JSON.
 #include "tools/kiln/inspect.h"
 
-#include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
@@ -11,12 +10,13 @@
 #include "io/graph/needed_nodes.h"
 #include "kiln/io.h"
 #include "runtime/graph/handle_access.h"
+#include "runtime/tensor/hash_table.h"
 #include "tools/kiln/commands.h"
 
 namespace kiln::cli {
 namespace {
 
-using NodeSet = absl::flat_hash_set<const Node*>;
+using NodeSet = HashSet<const Node*>;
 using Sizes = std::map<std::string, Size, std::less<>>;
 
 // A model, and those of its nodes that the arguments ask about.
@@ -71,7 +71,7 @@ Json tensors_json(const std::vector<Edge>& edges) {
 // Placeholders, and what an input pipeline or a decoder hands to nodes that Kiln can run.
 std::vector<Edge> find_inputs(const Subject& subject) {
   std::vector<Edge> inputs = subject.fed;
-  absl::flat_hash_set<Edge> listed(inputs.begin(), inputs.end());
+  HashSet<Edge> listed(inputs.begin(), inputs.end());
   for (const Node* node : subject.nodes) {
     const std::string& op = node->op->name;
     const bool is_filename = !node->outputs.empty() && node->outputs[0]->dtype == DType::kString &&

@@ -116,8 +116,18 @@ KILN_OP_CASES(cases) {
         ops::tensor_list_push_back(ops::tensor_list_push_back(empty, x[0]), x[1]));
     return Results{ops::tensor_list_stack(rest), top};
   });
+  cases.add("list_push", {f32({3, 2}), f32({2})}, [](In x) {
+    return ops::tensor_list_stack(ops::tensor_list_push_back(list_of(x, 0), x[1]));
+  });
+  cases.add("list_pop", {f32({3, 2})}, [](In x) {
+    const auto [rest, top] = ops::tensor_list_pop_back(list_of(x, 0));
+    return Results{ops::tensor_list_stack(rest), top};
+  });
+  cases.add("list_length", {f32({3, 2})},
+            [](In x) { return ops::tensor_list_length(list_of(x, 0)); });
   cases.add("list_element_shape", {Tensor::scalar(2)}, [](In x) {
     const Output list = ops::tensor_list(x.graph(), DType::kInt32, x[0], {kAny, 3});
+    x.end_setup();
     return add_tensor("TensorListElementShape", {list}, {{"shape_type", DType::kInt32}});
   });
   cases.add("list_resize", {f32({3, 2})}, [](In x) {
@@ -131,8 +141,15 @@ KILN_OP_CASES(cases) {
     return ops::tensor_list_stack(ops::tensor_list_scatter(list_of(x, 0), x[1], x[2]));
   });
   cases.add("list_scatter", {f32({2, 2}), ints({2, 0})}, [](In x) {
-    return Results{ops::tensor_list_stack(add_tensor("TensorListScatter", {x[0], x[1], {2}})),
-                   ops::tensor_list_stack(add_tensor("TensorListScatterV2", {x[0], x[1], {2}, 4}))};
+    return ops::tensor_list_stack(add_tensor("TensorListScatter", {x[0], x[1], {2}}));
+  });
+  cases.add("list_scatter_sized", {f32({2, 2}), ints({2, 0})}, [](In x) {
+    return ops::tensor_list_stack(add_tensor("TensorListScatterV2", {x[0], x[1], {2}, 4}));
+  });
+  cases.add("list_concat", {f32({3, 2, 2})},
+            [](In x) { return ops::tensor_list_concat(list_of(x, 0)); });
+  cases.add("list_concat_v2", {f32({3, 2, 2})}, [](In x) {
+    return add_tensor("TensorListConcatV2", {list_of(x, 0), -1, {}}, elements_like(x[0]));
   });
   cases.add("list_split_concat", {f32({5, 2})}, [](In x) {
     const Output list = ops::tensor_list_split(x[0], {1, 0, 4});

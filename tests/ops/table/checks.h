@@ -32,5 +32,7 @@ OpNames check_gradients(const OpCase& op_case);
 std::string fixture_path(const OpCase& op_case);
 // Writes the graphs and feeds that make_fixtures.py reads.
 void export_cases(const std::string& folder);
+// Writes each case with constant inputs, for the fuzzer to start from.
+void export_seeds(const std::string& folder);
 
 }  // namespace kiln::test

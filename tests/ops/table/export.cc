@@ -1,5 +1,5 @@
-// For make_fixtures.py: a GraphDef for each case, its feeds, and a manifest with a paragraph of
-// "key value" lines for each.
+// Writes the cases as files. make_fixtures.py gets a GraphDef for each case, its feeds, and a
+// manifest with a paragraph of "key value" lines for each.
 #include <filesystem>
 #include <fstream>
 
@@ -36,6 +36,19 @@ void export_case(const OpCase& op_case, const std::filesystem::path& folder,
 }
 
 }  // namespace
+
+void export_seeds(const std::string& folder) {
+  for (const OpCase& op_case : all_cases()) {
+    if (!op_case.error.empty()) continue;
+    try {
+      BuiltCase built(op_case, Form::kConstants);
+      built.build(op_case.build);
+      export_meta_graph(built.graph(), cat(folder, "/", op_case.file, ".", op_case.name));
+    } catch (const Error&) {
+      continue;  // Some cases have no form with constants, or none that TensorFlow could load.
+    }
+  }
+}
 
 void export_cases(const std::string& folder) {
   std::ofstream manifest(folder + "/manifest.txt");

@@ -1,4 +1,5 @@
-// Makes tests of the cases that are linked in; or, given --export FOLDER, writes their graphs.
+// Makes tests of the cases that are linked in; or, given --export or --seeds and a folder, writes
+// their graphs.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -57,6 +58,10 @@ bool machine_has_requested_isa() {
 int run(int argc, char** argv) {
   if (argc == 3 && std::string_view(argv[1]) == "--export") {
     export_cases(argv[2]);
+    return 0;
+  }
+  if (argc == 3 && std::string_view(argv[1]) == "--seeds") {
+    export_seeds(argv[2]);
     return 0;
   }
   if (!machine_has_requested_isa()) return kSkipped;

@@ -1,0 +1,27 @@
+# Every build compiles the fuzzers, so that they stay in step with the library. Only the fuzz preset
+# links them; tools/fuzz runs them.
+get_target_property(generated_dir kiln_io KILN_GENERATED_DIR)
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
+
+function(kiln_add_fuzzer name)
+  set(target ${name}_fuzzer)
+  if(KILN_BUILD_FUZZERS)
+    add_executable(${target} ${target}.cc ${ARGN})
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${target} OBJECT ${target}.cc ${ARGN})
+    target_compile_options(${target} PRIVATE -O0)
+    add_dependencies(${target} kiln_io)
+  endif()
+  kiln_configure_target(${target})
+  target_include_directories(${target} SYSTEM PRIVATE ${generated_dir})
+  target_link_libraries(${target} PRIVATE kiln::io kiln_internal protobuf::libprotobuf)
+endfunction()
+
+kiln_add_fuzzer(checkpoint)
+kiln_add_fuzzer(graph graph_mutator.cc)
+kiln_add_fuzzer(npy)
+kiln_add_fuzzer(npz)

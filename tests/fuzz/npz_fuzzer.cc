@@ -1,0 +1,6 @@
+#include "kiln/io/npy.h"
+#include "tests/fuzz/fuzzer.h"
+
+KILN_FUZZER(bytes) {
+  kiln::fuzzing::attempt([&] { kiln::read_npz(kiln::fuzzing::put("array.npz", bytes)); });
+}

@@ -1,0 +1,11 @@
+# What Kiln promises under load, faults and hostile files. docs/trust.md describes each.
+kiln_add_test(trust_test
+  SOURCES concurrency_test.cc confinement_test.cc random_calls_test.cc LIBRARIES kiln::io)
+
+# Each of these changes its whole process, so it is a program of its own.
+kiln_add_test(limits_test SOURCES limits_test.cc LIBRARIES kiln::io)
+kiln_add_test(save_fault_test SOURCES save_fault_test.cc LIBRARIES kiln::io)
+# ThreadSanitizer does not let a program replace operator new.
+if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  kiln_add_test(allocation_fault_test SOURCES allocation_fault_test.cc)
+endif()

@@ -1,0 +1,70 @@
+// A model file never makes Kiln write a file, or read one outside the model's folder.
+#include "kiln/io.h"
+#include "kiln/kiln.h"
+#include "tests/io/files.h"
+#include "tests/io/graph_text.h"
+#include "tests/support/expect_error.h"
+
+namespace kiln::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Confinement = FolderTest;
+
+std::string text(const std::string& name, const std::string& value) {
+  return constant(name, "string_val: '" + value + "'", "DT_STRING");
+}
+
+TEST_F(Confinement, OpsThatNameAFileDoNotRun) {
+  const std::string strings = attr("dtypes", "list { type: DT_FLOAT }");
+  const std::string model =
+      text("target", at("target")) + text("secret", fs::absolute(fixture("sharded/model"))) +
+      text("key", "w") + text("slice", "") + constant("one", "float_val: 1") +
+      node("WriteFile", "WriteFile", {"target", "key"}, "") +
+      node("ReadFile", "ReadFile", {"secret"}, "") +
+      node("SaveV2", "SaveV2", {"target", "key", "slice", "one"}, strings) +
+      node("RestoreV2", "RestoreV2", {"secret", "key", "slice"}, strings) +
+      node("PrintV2", "PrintV2", {"key"},
+           attr("output_stream", "s: 'file://" + at("target").string() + "'")) +
+      node("ImmutableConst", "ImmutableConst", {},
+           attr("dtype", "type: DT_FLOAT") + attr("shape", "shape {}") +
+               attr("memory_region_name", "s: '" + fixture("deep.png").string() + "'"));
+  const Graph graph;
+  import_model(graph, put(at("model.pbtxt"), model));
+  Session session(graph);
+  for (const char* op : {"WriteFile", "ReadFile", "SaveV2", "RestoreV2", "ImmutableConst"}) {
+    EXPECT_ERROR(UnimplementedError, session.run(graph.get_operation_by_name(op)), op);
+  }
+  EXPECT_THROW(session.run(graph.get_operation_by_name("PrintV2")), Error);
+  EXPECT_EQ(std::distance(fs::directory_iterator(at("")), {}), 1);
+}
+
+TEST_F(Confinement, ACheckpointFileCannotPointOutOfItsFolder) {
+  copy_of("sharded");
+  fs::create_directory(at("run"));
+  for (const std::string& outside :
+       {std::string("../sharded/model"), at("sharded/model").string()}) {
+    put(at("run/checkpoint"), "model_checkpoint_path: '" + outside + "'");
+    EXPECT_EQ(latest_checkpoint(at("run")), std::nullopt);
+    EXPECT_THROW(read_checkpoint(at("run")), NotFoundError);
+    EXPECT_THROW(import_model(Graph(), at("run")), NotFoundError);
+  }
+}
+
+TEST_F(Confinement, SavingNeverDeletesOutsideItsFolder) {
+  const Graph graph;
+  ops::variable(ops::zeros(graph, {2}));
+  Session session(graph);
+  session.initialize();
+  const Saver saver(graph);
+  const Path outside = saver.save(session, at("model"), {.global_step = 1});
+  fs::create_directory(at("run"));
+  put(at("run/checkpoint"),
+      "all_model_checkpoint_paths: ['../model-1', '" + outside.string() + "']");
+  saver.save(session, at("run/model"), {.global_step = 2, .max_to_keep = 1});
+  EXPECT_EQ(read_checkpoint(outside).size(), 1);
+}
+
+}  // namespace
+}  // namespace kiln::test
