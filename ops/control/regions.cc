@@ -122,8 +122,9 @@ RegionBuilder::RegionBuilder(Change& change)
         cat("branches and loops are nested past the limit of ", Region::kMaxDepth));
   }
   const Graph graph = HandleAccess::graph(store.shared_from_this());
-  scope_ = std::make_unique<ScopeGuard>(
-      graph, store.scopes().push({.clears_controls = true, .region = region_.get()}));
+  // NOLINTNEXTLINE(modernize-make-unique): the memory must be had before the scope opens.
+  scope_.reset(
+      new ScopeGuard(open_scope(graph, {.clears_controls = true, .region = region_.get()})));
 }
 
 Edge RegionBuilder::add_param(const TensorInfo& info, std::string_view name,

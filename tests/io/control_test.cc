@@ -108,7 +108,8 @@ TEST(Lifting, FailsOnlyWhatItCannotLift) {
   const Model model = import_model(graph, fixture("control_1"));
   Session session(graph);
   EXPECT_ERROR(UnimplementedError,
-               session.run(model.tensor("gradient_of_loop_left_alone/gradient")), "TensorArrayGradV3");
+               session.run(model.tensor("gradient_of_loop_left_alone/gradient")),
+               "TensorArrayGradV3");
   EXPECT_ERROR(UnimplementedError, session.run(model.tensor("merge_index/unmerged")),
                "merge_index/lone");
 }

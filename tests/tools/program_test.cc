@@ -7,6 +7,7 @@
 #include "kiln/io.h"
 #include "kiln/kiln.h"
 #include "tests/io/files.h"
+#include "tests/io/graph_text.h"
 
 namespace kiln::test {
 namespace {
@@ -135,6 +136,23 @@ TEST_F(Program, KeepsNamesAsText) {
   EXPECT_THAT(kiln("inspect odd.pbtxt --dot"),
               AllOf(HasSubstr(R"(label="a\"])"), Not(HasSubstr("\033"))));
   EXPECT_TRUE(Json::accept(kiln("inspect odd.pbtxt --json")));
+}
+
+TEST_F(Program, KeepsNamesAsTextInProfilesTracesAndErrors) {
+  const std::string odd = R"(a\"}\033[2J\377\n)";
+  put(at("odd.pbtxt"), placeholder("x") + node(odd, "MatMul", {"x", "x"}) +
+                           node("y", "Tanh", {odd}) + node(odd + "op", odd, {}) +
+                           node("z", "Tanh", {odd + "op"}));
+  write_npy(at("square.npy"), Tensor::full({2, 2}, 1.0F));
+  const auto is_text = AllOf(HasSubstr("[2J"), Not(HasSubstr("\033")), Not(HasSubstr("\377")));
+  EXPECT_THAT(
+      kiln("bench odd.pbtxt --feed x=square.npy --fetch y --seconds 0.01 --profile --trace t.json"),
+      is_text);
+  EXPECT_THAT(bytes_in(at("t.json")), is_text);
+  EXPECT_TRUE(Json::accept(bytes_in(at("t.json"))));
+  EXPECT_THAT(kiln("run odd.pbtxt --feed x=x.npy --fetch y", 1), is_text);
+  EXPECT_THAT(kiln("run odd.pbtxt --fetch z", 1), is_text);
+  EXPECT_THAT(kiln("inspect odd.pbtxt --fetch z"), is_text);
 }
 
 }  // namespace
