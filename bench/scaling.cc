@@ -60,7 +60,7 @@ std::array<double, kStages.size()> stage_seconds(Build build, int parts) {
   {
     const Graph original;
     const Output x = ops::placeholder(original, DType::kFloat32, {16, 16}, {.name = "x"});
-    ops::reduce_sum(build(x, parts), {.name = "loss"});
+    ops::reduce_sum(build(x, parts), std::nullopt, {.name = "loss"});
     export_meta_graph(original, file);
   }
   const Graph graph;

@@ -17,7 +17,9 @@ struct PoolAxis {
   int64_t pad;
 
   /// Whether each input is in exactly one window.
-  constexpr bool tiles() const { return size == stride && (output * stride) - pad >= input; }
+  [[gnu::always_inline]] constexpr bool tiles() const {
+    return size == stride && (output * stride) - pad >= input;
+  }
 };
 
 struct PoolShape {
@@ -26,7 +28,7 @@ struct PoolShape {
   int64_t channels;
 
   /// If so, a gradient may overwrite the image, as long as no two tasks share a window.
-  constexpr bool tiles() const { return rows.tiles() && columns.tiles(); }
+  [[gnu::always_inline]] constexpr bool tiles() const { return rows.tiles() && columns.tiles(); }
 };
 
 /// One image, and the rows [begin, end) of its result. The pointers are to the image's start.

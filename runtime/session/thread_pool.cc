@@ -3,12 +3,14 @@
 #include <absl/base/dynamic_annotations.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <exception>
 #include <thread>
+#include <tuple>
 #include <vector>
 
 #include "runtime/session/denormals.h"
@@ -63,6 +65,7 @@ class ThreadPool::Team {
     return !present.load(std::memory_order_relaxed) && !present.exchange(true);
   }
   void dismiss(int worker) { members_[worker].present.store(false); }
+  void disband() { disbanded_.store(true, std::memory_order_relaxed); }
 
   // Runs the job with whichever helpers turn up, and returns its first exception.
   std::exception_ptr lead(std::int64_t count, Body body) {
@@ -89,7 +92,7 @@ class ThreadPool::Team {
     const auto arrival = Clock::now();
     auto last_busy = arrival;
     std::uint64_t last_job = 0;
-    while (true) {
+    while (!disbanded_.load(std::memory_order_relaxed)) {
       bool busy = false;
       for (int spins = 0; spins < kSpinsBetweenChecks && !busy; ++spins) {
         busy = try_join(worker, last_job);
@@ -100,6 +103,7 @@ class ThreadPool::Team {
       if (now - last_busy > kPatience || now - arrival > kLongestStay) break;
     }
     dismiss(worker);
+    note_departure(this);
   }
 
  private:
@@ -143,6 +147,7 @@ class ThreadPool::Team {
   alignas(64) std::atomic<std::uint64_t> state_ = 0;
   const Body* body_ = nullptr;
   std::vector<Member> members_;
+  std::atomic<bool> disbanded_ = false;
   alignas(64) std::atomic<bool> led_ = false;
   std::uint64_t jobs_ = 0;
   std::atomic<bool> failed_ = false;
@@ -154,6 +159,9 @@ struct ThreadPool::Arena {
 
   int helpers;
   tbb::task_arena arena;
+  // Isolated, so that cancelling a TBB task that calls a run does not cancel the helpers.
+  tbb::task_group_context context{tbb::task_group_context::isolated};
+  tbb::task_group tasks{context};
 };
 
 ThreadPool::ThreadPool(int threads) : size_(threads) {
@@ -164,11 +172,23 @@ ThreadPool::ThreadPool(int threads) : size_(threads) {
   if (threads == 0) size_ = std::min(cores, kMostThreads);
   // TBB has no more threads than cores, and complains if it is asked for them.
   if (std::min(size_, cores) == 1) return;
-  team_ = std::make_shared<Team>(size_);
+  team_ = std::make_unique<Team>(size_);
   arena_ = std::make_unique<Arena>(std::min(size_, cores));
 }
 
-ThreadPool::~ThreadPool() = default;
+// Helpers left in TBB's queue would pile up in a program that makes sessions quickly.
+ThreadPool::~ThreadPool() {
+  if (!arena_ || !arena_->arena.is_active()) return;
+  team_->disband();
+  try {
+    arena_->arena.execute([this] { arena_->tasks.wait(); });
+    note_arrival(team_.get());
+  } catch (const std::exception&) {
+    // No memory to wait with. A helper may still come, so what it uses must stay.
+    std::ignore = arena_.release();
+    std::ignore = team_.release();
+  }
+}
 
 void ThreadPool::parallel_for(std::int64_t count, Body body) {
   if (count < 2 || !team_ || !team_->try_lead()) {
@@ -180,7 +200,8 @@ void ThreadPool::parallel_for(std::int64_t count, Body body) {
     note_departure(team_.get());
     ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_BEGIN();
     try {
-      arena_->arena.enqueue([team = team_, worker] { team->help(worker); });
+      arena_->arena.enqueue(
+          arena_->tasks.defer([team = team_.get(), worker] { team->help(worker); }));
     } catch (const std::exception&) {
       team_->dismiss(worker);  // No memory or thread for a helper: the others do its share.
     }

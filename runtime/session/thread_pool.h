@@ -18,6 +18,7 @@ class ThreadPool {
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
+  // Waits for the helpers to leave.
   ~ThreadPool();
 
   int size() const { return size_; }
@@ -29,7 +30,7 @@ class ThreadPool {
   struct Arena;
 
   int size_;
-  std::shared_ptr<Team> team_;  // Shared with the helpers, which may outlast the pool.
+  std::unique_ptr<Team> team_;
   std::unique_ptr<Arena> arena_;
 };
 

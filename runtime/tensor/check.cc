@@ -1,6 +1,8 @@
 #include "runtime/tensor/check.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdio>
 
 namespace kiln {
@@ -10,6 +12,23 @@ std::string format_real(const char* format, double number) {
   std::array<char, 32> text{};
   const int length = std::snprintf(text.data(), text.size(), format, number);
   return {text.data(), static_cast<std::size_t>(length)};
+}
+
+// The bytes of the character that starts `text`; 0 for a control character or broken UTF-8.
+std::size_t printable_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  const auto length = static_cast<std::size_t>(std::countl_one(lead));
+  if (length < 2 || length > std::min<std::size_t>(4, text.size())) return 0;
+  char32_t code = lead & (0x7f >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) return 0;
+    code = code << 6 | (next & 0x3f);
+  }
+  // For two, three and four bytes. The codes below 0xa0 are a terminal's too.
+  constexpr std::array<char32_t, 3> kLowest = {0xa0, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code >= kLowest[length - 2] && code <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
 }  // namespace
@@ -63,13 +82,15 @@ std::string format_bytes(std::size_t bytes) {
 std::string printable(std::string_view text) {
   static constexpr std::string_view kDigits = "0123456789abcdef";
   std::string result;
-  for (const char character : text) {
-    const auto byte = static_cast<unsigned char>(character);
-    if (byte >= 0x20 && byte != 0x7f) {
-      result += character;
+  while (!text.empty()) {
+    const std::size_t length = printable_length(text);
+    if (length != 0) {
+      result += text.substr(0, length);
     } else {
+      const auto byte = static_cast<unsigned char>(text[0]);
       result += {'\\', 'x', kDigits[byte >> 4], kDigits[byte & 15]};
     }
+    text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return result;
 }

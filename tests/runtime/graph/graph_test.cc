@@ -25,7 +25,8 @@ TEST_F(GraphTest, FinalizedErrorSaysWhereAndWhatToDo) {
     a + b;
     FAIL();
   } catch (const GraphFinalizedError& error) {
-    EXPECT_EQ(error.what(), "Graph is finalized and cannot be modified.\n  " + line(-3) +
+    const std::string adding = line(-3);
+    EXPECT_EQ(error.what(), "Graph is finalized and cannot be modified.\n  " + adding +
                                 " tried to add AddV2(a, b)\n  " + finalized +
                                 " finalized the graph\n  Build the expression once, before "
                                 "finalize(), and run its Output in the loop.");

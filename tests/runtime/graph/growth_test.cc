@@ -1,3 +1,4 @@
+#include <absl/base/config.h>
 #include <malloc.h>
 
 #include <thread>
@@ -41,7 +42,8 @@ TEST_F(GrowthTest, ReportListsLinesByBytes) {
   EXPECT_ERROR(InvalidArgumentError, Graph().growth_since(mark), "another graph");
 }
 
-#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#if defined(__GLIBC__) && !defined(ABSL_HAVE_ADDRESS_SANITIZER) && \
+    !defined(ABSL_HAVE_THREAD_SANITIZER)
 TEST_F(GrowthTest, BytesAgreeWithTheHeap) {
   const auto heap = [] { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd); };
   const std::vector<std::function<void()>> patterns = {

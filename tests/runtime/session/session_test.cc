@@ -126,8 +126,9 @@ TEST_F(SessionTest, PeakIsKnownBeforeTheRun) {
 
   const Output sum = ops::reduce_max(wide + ops::reverse(wide, {1}));
   Session limited(graph, {.memory_limit = 4'000'000});
+  const std::string tiling = line(-12);
   EXPECT_ERROR(ResourceExhaustedError, limited.run(sum, {{x, rows(100)}}), "memory limit", "'wide'",
-               line(-12));
+               tiling);
   EXPECT_EQ(limited.memory().arenas, 0);
   EXPECT_EQ(limited.run(sum, {{x, rows(1)}}).item<float>(), 2);
 }

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "runtime/tensor/buffer_pool.h"
+#include "runtime/tensor/check.h"
 #include "runtime/tensor/shape_math.h"
 #include "tests/support/expect_error.h"
 
@@ -92,6 +93,13 @@ TEST(BufferPool, KeepsNoMoreThanARunTook) {
   pool->begin_run();
   pool->begin_run();
   EXPECT_EQ(pool->idle_bytes(), 0);
+}
+
+TEST(Printable, KeepsTextAndEscapesTheRest) {
+  EXPECT_EQ(printable("a/größe/層/🔥"), "a/größe/層/🔥");
+  EXPECT_EQ(printable("\x1b\n\x7f"), R"(\x1b\x0a\x7f)");
+  EXPECT_EQ(printable("\x9b\xc2\x9b"), R"(\x9b\xc2\x9b)");  // A terminal's command, in two forms.
+  EXPECT_EQ(printable("\xc0\xaf\xed\xa0\x80\xe5\xb1"), R"(\xc0\xaf\xed\xa0\x80\xe5\xb1)");
 }
 
 }  // namespace
