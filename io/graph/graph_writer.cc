@@ -30,7 +30,7 @@ void respell(const Node& node, tf::NodeDef& def) {
 }
 
 // What a region's results do not need can never run, and need not be valid in TensorFlow.
-std::vector<const Node*> without_dead_region_nodes(std::vector<const Node*> nodes) {
+std::vector<const Node*> without_dead_region_nodes(const std::vector<const Node*>& nodes) {
   std::vector<Edge> roots;
   for (const Node* node : nodes) {
     if (node->region == nullptr) roots.push_back({node, Edge::kWholeNode});

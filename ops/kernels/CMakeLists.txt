@@ -40,7 +40,8 @@ function(kiln_add_kernels)
 endfunction()
 
 target_sources(kiln PRIVATE
-  blocking.cc convolution.cc isa.cc panels.cc patches.cc product.cc winograd.cc workers.cc)
+  blocking.cc convolution.cc isa.cc panels.cc patches.cc product.cc winograd.cc
+  winograd_gradient.cc winograd_patches.cc workers.cc)
 
 kiln_add_kernels(normalize.cc philox.cc pool.cc resize.cc)
 kiln_add_kernels(elementwise.cc reduce.cc)

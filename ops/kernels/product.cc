@@ -133,7 +133,7 @@ void Product::run_task(const Run& run, int64_t index, float* scratch) const {
     blocking_.set_slice(slice, sweep.block_);
     strip.segments = static_cast<int>(sweep.block_.segments.size());
     strip.depth = static_cast<int>(sweep.block_.depth.size());
-    strip.accumulate = slice > task.slices.begin;
+    strip.accumulate = slice > task.slices.begin || (run.output->accumulate && task.part == 0);
     strip.epilogue = last && blocking_.parts() == 1 ? &run.output->epilogue : nullptr;
     find_weights(*run.right, scratch + left_floats_, sweep);
     if (looks_ahead_) {

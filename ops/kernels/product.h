@@ -100,6 +100,7 @@ void sweep_transposed(const Matrices& left, Sweep& sweep);
 struct ProductOutput {
   float* data = nullptr;
   Epilogue epilogue{};
+  bool accumulate = false;  ///< Whether the product is added to what `data` holds.
 };
 
 /// A plan for products of one shape. It is immutable, and neither it nor a run allocates.

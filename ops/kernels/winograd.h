@@ -6,7 +6,7 @@
 
 #include "ops/kernels/patches.h"
 #include "ops/kernels/product.h"
-#include "ops/kernels/winograd_transforms.h"
+#include "ops/kernels/winograd_patches.h"
 
 namespace kiln::kernels {
 
@@ -37,21 +37,14 @@ class Winograd {
            const Workers& workers) const;
 
  private:
-  struct Corner;
-
-  Corner corner(int64_t patch) const;
   Product product(int64_t patches) const;
   void run_block(const float* image, const float* packed, const ProductOutput& output,
                  Range patches, float* scratch, const Workers& workers) const;
-  void transform_input(const float* image, int64_t patch, float* points) const;
-  void transform_output(const float* points, int64_t patch, const ProductOutput& output) const;
 
   ConvShape shape_;
   Target target_;
   const WinogradKernels* kernels_;
-  int64_t patches_down_;
-  int64_t patches_across_;
-  int64_t patches_;
+  WinogradPatches patches_;
   int64_t blocks_;
   int64_t in_stride_;  // Between points.
   int64_t out_stride_;

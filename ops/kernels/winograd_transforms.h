@@ -1,5 +1,5 @@
 /// \file
-/// The three transforms of Winograd's F(4x4, 3x3). winograd.h drives them.
+/// The transforms of Winograd's F(4x4, 3x3). winograd.h drives them.
 #pragma once
 
 #include <cstdint>
@@ -14,10 +14,9 @@ inline constexpr int kWinogradInput = 6;
 inline constexpr int kWinogradOutput = 4;
 inline constexpr int kWinogradPoints = kWinogradInput * kWinogradInput;
 
-/// Where the outputs of a patch go.
+/// Where the outputs of a patch lie.
 struct WinogradPatch {
-  float* out;  ///< Pixel (y, x) starts at `out[origin + y * row_stride + x * pixel_stride]`.
-  int64_t origin;
+  int64_t origin;  ///< Pixel (y, x) starts at `origin + y * row_stride + x * pixel_stride`.
   int64_t row_stride;
   int64_t pixel_stride;
   int height;  ///< Less than kWinogradOutput at the edge of the image.
@@ -37,7 +36,15 @@ struct WinogradKernels {
 
   /// Transforms `channels` sums at each point into a patch of outputs, through the epilogue.
   void (*transform_output)(const float* points, int64_t point_stride, int64_t channels,
-                           const Epilogue& epilogue, const WinogradPatch& patch);
+                           const Epilogue& epilogue, float* out, const WinogradPatch& patch);
+
+  /// The transpose of transform_output, from the gradient of the outputs.
+  void (*transform_output_gradient)(const float* gradient, const WinogradPatch& patch,
+                                    int64_t channels, float* points, int64_t point_stride);
+
+  /// The transpose of transform_filter, for any `count`.
+  void (*transform_filter_gradient)(const float* points, int64_t point_stride, int64_t count,
+                                    float* taps, int64_t tap_stride);
 };
 KILN_DECLARE_KERNELS(WinogradKernels)
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/kernels/convolution.h"
+#include "ops/kernels/winograd_gradient.h"
 #include "ops/math/fused_product.h"
 #include "runtime/plan/rewriter.h"
 
@@ -172,6 +173,28 @@ Kernel prepare_fused(PrepareContext& context) {
   };
 }
 
+void infer_winograd_gradient(InferContext& context) {
+  const ConvShape shape = described_shape(context.attrs());
+  context.add_output(DType::kFloat32, {3, 3, shape.in_channels, shape.out_channels});
+}
+
+Kernel prepare_winograd_gradient(PrepareContext& context) {
+  const kernels::WinogradFilterGradient gradient(described_shape(context.attrs()),
+                                                 kernels::Target::host(context.threads()));
+  const ScratchBlock scratch = reserve_floats(context, gradient.scratch_floats());
+  return [gradient, scratch](RunContext& run) {
+    gradient.run(run.input<float>(0), run.input<float>(1), run.output<float>(0),
+                 run.scratch<float>(scratch), RunWorkers(run));
+  };
+}
+
+void fuse_filter_gradient(Rewriter& rewriter, Instr& instr, const ConvShape& shape) {
+  if (!rewriter.optimizations().winograd || !kernels::winograd_pays(shape, true)) return;
+  rewriter.replace(instr.outputs[0],
+                   rewriter.add("_WinogradFilterGradient", {instr.inputs[0], instr.inputs[2]},
+                                describe(shape, {.winograd = true})));
+}
+
 }  // namespace
 
 Kernel prepare_convolution(PrepareContext& context, const ConvShape& shape, ConvRole role) {
@@ -186,8 +209,9 @@ Kernel prepare_convolution(PrepareContext& context, const ConvShape& shape, Conv
 }
 
 void fuse_convolution(Rewriter& rewriter, Instr& instr, const ConvShape& shape, ConvRole role) {
+  if (!runs_on_tile(instr.outputs[0]->dtype(), shape, role)) return;
+  if (role == ConvRole::kFilterGradient) return fuse_filter_gradient(rewriter, instr, shape);
   Value* filter = instr.inputs[1];
-  if (role == ConvRole::kFilterGradient || !runs_on_tile(filter->dtype(), shape, role)) return;
   const bool backward = role == ConvRole::kInputGradient;
   const ConvMethod method =
       choose_method(shape, backward, rewriter.optimizations().winograd, !filter->invariant);
@@ -200,6 +224,12 @@ void fuse_convolution(Rewriter& rewriter, Instr& instr, const ConvShape& shape, 
 void register_fused_convolution_ops(OpRegistry& registry) {
   registry.add(packing_op("_PackFilter", prepare_pack_filter));
   registry.add(fused_product_op("_FusedConv2D", prepare_fused));
+  registry.add({.name = "_WinogradFilterGradient",
+                .inputs = {input(DType::kFloat32), input(DType::kFloat32)},
+                .traits = {.internal = true},
+                .infer = infer_winograd_gradient,
+                .prepare = prepare_winograd_gradient,
+                .gradient = no_gradient});
 }
 
 }  // namespace kiln

@@ -158,7 +158,7 @@ std::string Change::free_name(std::string name, bool for_scope) {
 std::string Change::claim_scope_name(std::string_view name) {
   std::string scope = free_name(std::string(name), true);
   on_rollback([&names = *store_->names_, scope] { names.scopes.erase(scope); });
-  store_->bytes_ += sizeof(scope) + kTableShare + heap_bytes(scope);
+  store_->bytes_ += sizeof(std::string) + kTableShare + heap_bytes(scope);
   store_->names_->scopes.insert(scope);
   return scope;
 }

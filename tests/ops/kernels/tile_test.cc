@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "ops/kernels/convolution.h"
+#include "ops/kernels/winograd_gradient.h"
 #include "tests/ops/kernels/each_isa.h"
 
 namespace kiln::kernels {
@@ -238,9 +239,11 @@ class ProductTest : public EachIsa {
       convolution.run(backward ? dy : x, packed.data(), result.output(), scratch.data(), workers);
       result.expect_sums(shape.taps() * (backward ? group_out : group_in));
     }
-    const FilterGradient gradient(shape, machine);
-    const Guarded scratch(gradient.scratch_floats());
-    gradient.run(x, dy, filter_gradient.output().data, scratch.data(), workers);
+    const auto run = [&, x = x, dy = dy](const auto& gradient) {
+      const Guarded scratch(gradient.scratch_floats());
+      gradient.run(x, dy, filter_gradient.output().data, scratch.data(), workers);
+    };
+    winograd ? run(WinogradFilterGradient(shape, machine)) : run(FilterGradient(shape, machine));
     filter_gradient.expect_sums(shape.out_pixels());
   }
 
@@ -338,6 +341,7 @@ TEST_P(ProductTest, WinogradOverEdgesDilationsAndBlocks) {
   const ConvAxis small = {.in = 5, .out = 5, .taps = 3, .pad = 1};
   check_convolution({2, large, large, 5, 9}, true);
   check_convolution({1, small, small, 1030, 3}, true);
+  check_convolution({20, small, small, 40, 35}, true);
 }
 
 TEST(WinogradChoice, TakesOnlyWideLayersWithEnoughPixels) {

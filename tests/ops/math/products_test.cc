@@ -116,6 +116,20 @@ TEST_F(WinogradTest, ErrorsStayNearThoseOfTheDirectSum) {
   EXPECT_LT(error(true), 5 * error(false));
 }
 
+TEST_F(WinogradTest, TheFiltersGradientFollowsTheSwitch) {
+  const Output filter = ops::constant(graph_, filter_);
+  const Output loss = ops::reduce_sum(ops::conv2d(x_, filter, {.padding = kSame}) * x_);
+  const Output gradient = gradients(loss, {filter})[0];
+  const Feeds feeds = {{x_, noise(x_.shape())}};
+  const auto compute = [&](bool winograd) {
+    return Session(graph_, {.optimizations = {.winograd = winograd}}).run(gradient, feeds);
+  };
+  const Tensor direct = compute(false);
+  EXPECT_NE(compute(true), direct);
+  EXPECT_THAT(compute(true).values<float>(),
+              testing::Pointwise(testing::FloatNear(2e-4F), direct.values<float>()));
+}
+
 TEST_F(WinogradTest, SwitchedOffAnInfinityReachesOnlyItsWindows) {
   Tensor image = noise(x_.shape());
   image.mutable_values<float>()[((5 * 16) + 5) * 64] = std::numeric_limits<float>::infinity();
