@@ -151,15 +151,29 @@ const float* Product::packed_weights(const Matrices& right, const Block& block) 
          row * panels_.width();
 }
 
+// Short rows lie as close as a panel's do, so packing them gains nothing.
+bool Product::reads_in_place(const Matrices& right) const {
+  const int64_t last_columns = shape_.columns % panels_.width();
+  return shape_.right == RightLayout::kPlain && !shape_.narrow &&
+         right.row_stride <= kMaxPanelWidth &&
+         (last_columns == 0 || last_columns == tile_->lanes || last_columns == 2 * tile_->lanes);
+}
+
 void Product::find_weights(const Matrices& right, float* scratch, Sweep& sweep) const {
   const Block& block = sweep.block_;
   Strip& strip = sweep.strip_;
+  strip.weight_stride = panels_.width();
   if (shape_.right == RightLayout::kPacked) {
     strip.weights = packed_weights(right, block);
     strip.panel_stride = shape_.segments * shape_.depth * panels_.width();
   } else if (shape_.right == RightLayout::kLanewise) {
     strip.weights = right.data + block.segments.begin * shape_.columns + block.columns.begin;
     strip.panel_stride = shape_.columns;
+  } else if (reads_in_place(right)) {
+    strip.weights =
+        right.matrix(block.batch) + block.depth.begin * right.row_stride + block.columns.begin;
+    strip.panel_stride = panels_.width();
+    strip.weight_stride = right.row_stride;
   } else {
     strip.weights = scratch;
     strip.panel_stride = block.depth.size() * panels_.width();

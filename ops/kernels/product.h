@@ -124,6 +124,7 @@ class Product {
   Sweep start_sweep(const Run& run, const ProductTask& task, float* scratch) const;
   void run_task(const Run& run, int64_t index, float* scratch) const;
   const float* packed_weights(const Matrices& right, const Block& block) const;
+  bool reads_in_place(const Matrices& right) const;
   void find_weights(const Matrices& right, float* scratch, Sweep& sweep) const;
   void look_ahead(const Matrices& right, const Block& next, Sweep& sweep) const;
   void sum_parts(const Run& run, const Workers& workers) const;

@@ -83,13 +83,14 @@ KILN_INLINE void multiply_tile(const Strip& strip, int column) {
     prefetch_tile<kRows, kPackets>(strip.epilogue->gate, strip, column);
   }
   const int64_t end = strip.shift + strip.depth;
+  const int64_t step = strip.weight_stride;
   for (int segment = 0; segment < strip.segments; ++segment) {
     const float* rows[kRows];
     KILN_UNROLL
     for (int r = 0; r < kRows; ++r) rows[r] = strip.rows[segment * kTileRows + r];
     // Unrolled by hand, this loop makes GCC spill the sums.
 #pragma GCC unroll 2
-    for (int64_t k = strip.shift; k < end; ++k, weights += kPanelWidth, ahead += strip.ahead_step) {
+    for (int64_t k = strip.shift; k < end; ++k, weights += step, ahead += strip.ahead_step) {
       prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
       multiply_step(sums, rows, k, weights, strip.panel_stride);
     }
@@ -218,7 +219,7 @@ void sum_parts(const float* parts, int64_t stride, int count, int64_t columns,
 
 }  // namespace
 
-constinit const TileKernels kTileKernels = {kPanelWidth, multiply<>, multiply_narrow,
-                                            multiply_lanes<>, sum_parts};
+constinit const TileKernels kTileKernels = {kPanelWidth,     kLanes,           multiply<>,
+                                            multiply_narrow, multiply_lanes<>, sum_parts};
 
 }  // namespace kiln::kernels::KILN_ISA_NAMESPACE

@@ -42,6 +42,7 @@ struct Strip {
 
   const float* weights;  ///< Panels, each of `segments * depth` rows of `panel_width` floats.
   int64_t panel_stride;
+  int64_t weight_stride;  ///< Between a panel's rows. Only TileKernels::multiply uses it.
 
   /// The address of weights that a later strip needs, laid out as `weights`. They are fetched into
   /// the cache meanwhile, `ahead_step` bytes for every step of depth. It is an
@@ -61,6 +62,8 @@ struct Strip {
 struct TileKernels {
   /// The columns of a tile, and so of a panel of packed weights.
   int panel_width;
+  /// A last panel of just this many columns, or of twice as many, is not read past them.
+  int lanes;
 
   /// Computes a strip of a matrix product.
   void (*multiply)(const Strip& strip);
