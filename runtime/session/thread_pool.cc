@@ -9,8 +9,10 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <mutex>
 #include <thread>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "runtime/session/denormals.h"
@@ -65,6 +67,7 @@ class ThreadPool::Team {
     return !present.load(std::memory_order_relaxed) && !present.exchange(true);
   }
   void dismiss(int worker) { members_[worker].present.store(false); }
+  bool has_met() const { return jobs_ != 0; }
   void disband() { disbanded_.store(true, std::memory_order_relaxed); }
 
   // Runs the job with whichever helpers turn up, and returns its first exception.
@@ -157,6 +160,23 @@ class ThreadPool::Team {
 struct ThreadPool::Arena {
   explicit Arena(int threads) : helpers(threads - 1), arena(threads, 1) {}
 
+  // TBB frees an arena only once a worker has found it empty, and on a busy machine that is slower
+  // than a program can make sessions. So an arena is never freed, and goes on to the next session.
+  static Arena* borrow(int threads) {
+    const std::lock_guard lock(spares_mutex);
+    for (Arena** link = &spares; *link != nullptr; link = &(*link)->next_spare) {
+      if ((*link)->helpers == threads - 1) return std::exchange(*link, (*link)->next_spare);
+    }
+    return new Arena(threads);
+  }
+  void give_back() {
+    const std::lock_guard lock(spares_mutex);
+    next_spare = std::exchange(spares, this);
+  }
+
+  static inline constinit std::mutex spares_mutex;
+  static inline constinit Arena* spares = nullptr;
+  Arena* next_spare = nullptr;
   int helpers;
   tbb::task_arena arena;
   // Isolated, so that cancelling a TBB task that calls a run does not cancel the helpers.
@@ -173,21 +193,20 @@ ThreadPool::ThreadPool(int threads) : size_(threads) {
   // TBB has no more threads than cores, and complains if it is asked for them.
   if (std::min(size_, cores) == 1) return;
   team_ = std::make_unique<Team>(size_);
-  arena_ = std::make_unique<Arena>(std::min(size_, cores));
+  arena_ = Arena::borrow(std::min(size_, cores));
 }
 
 // Helpers left in TBB's queue would pile up in a program that makes sessions quickly.
 ThreadPool::~ThreadPool() {
-  if (!arena_ || !arena_->arena.is_active()) return;
+  if (!team_) return;
   team_->disband();
   try {
-    arena_->arena.execute([this] { arena_->tasks.wait(); });
+    if (team_->has_met()) arena_->arena.execute([this] { arena_->tasks.wait(); });
     note_arrival(team_.get());
   } catch (const std::exception&) {
-    // No memory to wait with. A helper may still come, so what it uses must stay.
-    std::ignore = arena_.release();
-    std::ignore = team_.release();
+    std::ignore = team_.release();  // No memory to wait with, so a helper may still come.
   }
+  arena_->give_back();
 }
 
 void ThreadPool::parallel_for(std::int64_t count, Body body) {

@@ -31,7 +31,7 @@ class ThreadPool {
 
   int size_;
   std::unique_ptr<Team> team_;
-  std::unique_ptr<Arena> arena_;
+  Arena* arena_ = nullptr;  // Borrowed.
 };
 
 }  // namespace kiln

@@ -8,6 +8,8 @@ kiln_add_test(runtime_test
     session/state_test.cc
   LIBRARIES kiln_test_allocations)
 
+kiln_add_test(thread_pool_test SOURCES session/thread_pool_test.cc LIBRARIES TBB::tbb)
+
 kiln_add_test_program(property_test
   SOURCES plan/overlap_test.cc plan/poison_test.cc plan/random_graph.cc plan/random_graph_test.cc)
 add_test(NAME plans COMMAND property_test --gtest_filter=-RandomGraphs.*)
