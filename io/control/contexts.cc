@@ -203,7 +203,8 @@ class Finder {
 
   void place_exit(const InputRef& input, Placement& node) const {
     node.broken |= role_at(input) != Role::kLoopSwitch || input.index != 0 ||
-                   role_at(sorted_.inputs[input.node][0]) != Role::kLoopMerge;
+                   role_at(sorted_.inputs[input.node][0]) != Role::kLoopMerge ||
+                   found_.context_of(sorted_.inputs[input.node][0]) != node.context;
     if (context(node.context).kind == Context::Kind::kLoop) {
       node.context = context(node.context).parent;
     } else {

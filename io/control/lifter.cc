@@ -6,6 +6,15 @@
 #include "io/control/tensor_arrays.h"
 
 namespace kiln::io {
+namespace {
+
+void check_output(const NodeList& list, const InputRef& input, int consumer, std::size_t count) {
+  if (input.is_control() || static_cast<std::size_t>(input.index) < count) return;
+  fail(describe(list.def(consumer)), " takes output ", input.index, " of ",
+       describe(list.def(input.node)), ", which has ", count);
+}
+
+}  // namespace
 
 Lifter::Lifter(NodeList& list, NodeAdder& adder, Functions& functions, const Call* call)
     : list_(list),
@@ -42,10 +51,7 @@ Edge Lifter::edge_of(const InputRef& input, int consumer) const {
   if (input.is_control()) return {added.done, Edge::kWholeNode};
   const std::size_t count =
       added.outputs.empty() ? added.named->outputs.size() : added.outputs.size();
-  if (static_cast<std::size_t>(input.index) >= count) {
-    fail(describe(list_.def(consumer)), " takes output ", input.index, " of ",
-         describe(list_.def(input.node)), ", which has ", count);
-  }
+  check_output(list_, input, consumer, count);
   return added.outputs.empty() ? Edge{added.named, input.index} : added.outputs[input.index];
 }
 
@@ -143,6 +149,7 @@ void Lifter::add_flat(int place) {
       continue;
     }
     const auto flat = flat_.find(input.node);
+    if (flat != flat_.end()) check_output(list_, input, place, flat->second->outputs.size());
     const Edge edge = flat != flat_.end() ? Edge{flat->second, input.index} : edge_of(input, place);
     if (input.is_control()) {
       site.controls.push_back(edge.node);

@@ -19,7 +19,7 @@ void append_key(std::string& key, std::string_view text) {
 
 void append_key(std::string& key, const Shape& shape) {
   append_key(key, shape.rank() + 1);
-  for (const std::int64_t size : shape) append_key(key, size + 1);
+  for (const std::int64_t size : shape) append_key(key, size);
 }
 
 void append_key(std::string& key, const Tensor& tensor) {

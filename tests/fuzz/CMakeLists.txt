@@ -1,10 +1,13 @@
 # Every build compiles the fuzzers, so that they stay in step with the library. Only the fuzz preset
-# links them; tools/fuzz runs them.
+# links them; tools/fuzz runs them. The other builds replay the inputs that once showed a fault.
 get_target_property(generated_dir kiln_io KILN_GENERATED_DIR)
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
+
+add_library(fuzz_replay OBJECT replay.cc)
+kiln_configure_target(fuzz_replay)
 
 function(kiln_add_fuzzer name)
   set(target ${name}_fuzzer)
@@ -12,9 +15,14 @@ function(kiln_add_fuzzer name)
     add_executable(${target} ${target}.cc ${ARGN})
     target_link_options(${target} PRIVATE -fsanitize=fuzzer)
   else()
-    add_library(${target} OBJECT ${target}.cc ${ARGN})
+    add_executable(${target} ${target}.cc ${ARGN})
     target_compile_options(${target} PRIVATE -O0)
-    add_dependencies(${target} kiln_io)
+    target_link_libraries(${target} PRIVATE fuzz_replay)
+    file(GLOB findings CONFIGURE_DEPENDS findings/${name}/*)
+    if(findings)
+      add_test(NAME ${name}_findings COMMAND ${target} ${findings})
+      set_tests_properties(${name}_findings PROPERTIES ENVIRONMENT TMPDIR=${CMAKE_CURRENT_BINARY_DIR})
+    endif()
   endif()
   kiln_configure_target(${target})
   target_include_directories(${target} SYSTEM PRIVATE ${generated_dir})

@@ -208,6 +208,27 @@ TEST_F(HandWritten, StrayWiringLoads) {
   EXPECT_EQ(y_for(model, 2), -2);
 }
 
+TEST_F(HandWritten, AnExitOfAMergeFromOutsideItsLoopFailsOnlyItsRuns) {
+  const std::string frame = attr("frame_name", "s: 'loop'") + attr("is_constant", "b: true");
+  const Model model =
+      import(placeholder("x") + node("y", "Neg", {"x"}) + node("enter", "Enter", {"x"}, frame) +
+             node("less", "Less", {"enter", "enter"}) + node("cond", "LoopCond", {"less"}, "") +
+             node("merge", "Merge", {"x", "next"}) + node("switch", "Switch", {"merge", "cond"}) +
+             node("next", "NextIteration", {"switch:1"}) + node("exit", "Exit", {"switch"}));
+  EXPECT_EQ(y_for(model, 2), -2);
+  const Output exit = model.tensor("exit");
+  EXPECT_ERROR(UnimplementedError,
+               Session(exit.graph()).run(exit, {{model.tensor("x"), Tensor::scalar(1.0F)}}),
+               "Exit");
+}
+
+TEST_F(HandWritten, StrayWiringCannotTakeAnOutputThatIsNotThere) {
+  EXPECT_ERROR(InvalidArgumentError,
+               import(placeholder("x") + node("enter", "Enter", {"x"}) +
+                      node("inside", "Neg", {"enter"}) + node("y", "Neg", {"inside:1"})),
+               "'y'", "output 1", "'inside'");
+}
+
 using Exporting = FolderTest;
 
 TEST_F(Exporting, GradientsOfNestedLoopsAndBranches) {
