@@ -86,12 +86,32 @@ void tenfold(benchmark::State& state, Build build) {
   for (std::size_t i = 0; i < kStages.size(); ++i) state.counters[kStages[i]] = median(ratios[i]);
 }
 
-BENCHMARK_CAPTURE(tenfold, deep, deep)->Iterations(3)->Unit(benchmark::kSecond);
-BENCHMARK_CAPTURE(tenfold, wide, wide)->Iterations(3)->Unit(benchmark::kSecond);
-BENCHMARK_CAPTURE(tenfold, unrolled, unrolled)->Iterations(3)->Unit(benchmark::kSecond);
-BENCHMARK_CAPTURE(tenfold, branching, branching)->Iterations(3)->Unit(benchmark::kSecond);
+// For counting instructions, which unlike time do not depend on what fits in the caches.
+void once(benchmark::State& state, Build build) {
+  for ([[maybe_unused]] auto round : state) stage_seconds(build, static_cast<int>(state.range()));
+}
+
+void register_all() {
+  const std::pair<std::string, Build> shapes[] = {
+      {"deep", deep}, {"wide", wide}, {"unrolled", unrolled}, {"branching", branching}};
+  for (const auto& [name, build] : shapes) {
+    benchmark::RegisterBenchmark(("tenfold/" + name).c_str(), tenfold, build)
+        ->Iterations(3)
+        ->Unit(benchmark::kSecond);
+    benchmark::RegisterBenchmark(("once/" + name).c_str(), once, build)
+        ->Arg(kUsualParts)
+        ->Arg(std::int64_t{10} * kUsualParts)
+        ->Iterations(1)
+        ->Unit(benchmark::kSecond);
+  }
+}
 
 }  // namespace
 }  // namespace kiln::bench
 
-BENCHMARK_MAIN();
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  kiln::bench::register_all();
+  benchmark::RunSpecifiedBenchmarks();
+}
