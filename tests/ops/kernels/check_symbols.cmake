@@ -7,6 +7,10 @@ foreach(object IN LISTS OBJECTS)
   string(REGEX MATCHALL " [WVu] [^\n]+|_GLOBAL__sub_I[^\n]+" symbols "${listing}")
   # Mangled names spell a namespace as its length and its name.
   list(FILTER symbols EXCLUDE REGEX "7kernels[0-9]+${ISA}|kiln_eigen_${ISA}")
+  if(ISA STREQUAL "baseline")
+    # Every machine can run these, and Eigen's NEON header has one.
+    list(FILTER symbols EXCLUDE REGEX "^_GLOBAL__sub_I")
+  endif()
   foreach(symbol IN LISTS symbols)
     string(APPEND escapes "\n  ${object}: ${symbol}")
   endforeach()
