@@ -106,7 +106,8 @@ def definition(block: Block, namespace: str) -> str:
         # Only the real main() may leave out its return.
         body, _, rest = code.rpartition("}")
         return f"namespace {namespace} {{\n{body}return 0; }}{rest}}}\n"
-    given = "" if block.runs else "kiln::Graph graph; kiln::Session session(graph);\n{" + block.given
+    usual = "kiln::Graph graph; kiln::Session session(graph);\n{"
+    given = "" if block.runs else usual + block.given
     end = "" if block.runs else "}"
     return f"namespace {namespace} {{ void main() {{\n{given}{{\n{code}}}{end} }} }}\n"
 

@@ -2,7 +2,7 @@
 
 Each is one graph that holds every case below: in the first as Switch and Merge nodes, in the second
 as functions. A case takes `x` and `flag`, and its result is named "out/CASE". expected.npz has
-TensorFlow's results as "CASE.0" and "CASE.1" for the two flags, each from freshly restored variables.
+TensorFlow's results as "CASE.0" and "CASE.1" for the two flags, each from restored variables.
 
     python make_control_fixtures.py [FOLDER [CASE...]]
 """

@@ -118,7 +118,7 @@ TEST_F(Limits, AFunctionThatCallsItself) {
 }
 
 TEST_F(Limits, BranchesAHundredDeep) {
-  const Output x = ops::placeholder(graph, DType::kFloat32, {});
+  Output x = ops::placeholder(graph, DType::kFloat32, {});
   const std::function<Output(int)> nest = [&](int depth) {
     return depth == 0 ? -x : ops::cond(x > 0, [&] { return nest(depth - 1); }, [&] { return x; });
   };

@@ -59,7 +59,7 @@ TEST_F(ControlTest, IterationsSeeEachOthersWrites) {
 
 TEST_F(ControlTest, MistakesAreCaughtAtTheirLineAndLeaveNothing) {
   const Output flag = count > 0;
-  const Output row = ops::constant(graph, {1.0F});
+  Output row = ops::constant(graph, {1.0F});
   Output inner;
   ops::cond(flag, [&] { return inner = total + 1; }, [&] { return total + 2; });
   EXPECT_EQ(inner.op().location().to_string(), line(-1));
@@ -159,7 +159,7 @@ TEST_F(ControlTest, LoopAndItsGradientWorkInAScratch) {
   Session session = start();
   for (int i = 0; i < 2; ++i) {
     const Scratch scratch(graph);
-    const Output slope = gradients(scratch(power), {x})[0];
+    Output slope = gradients(scratch(power), {x})[0];
     const Output twice =
         ops::cond(scratch(count) > 0, [&] { return x + x; }, [&] { return slope; });
     const auto results = session.run({slope, twice}, {{x, Tensor::scalar(2.0F)}, times(2)[0]});
