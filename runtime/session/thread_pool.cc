@@ -46,11 +46,11 @@ void relax() {
 
 // ThreadSanitizer cannot see a task change threads, which happens inside the TBB library.
 #ifdef ABSL_HAVE_THREAD_SANITIZER
-void note_departure(void* team) { __tsan_release(team); }
-void note_arrival(void* team) { __tsan_acquire(team); }
+void note_departure(void* gate) { __tsan_release(gate); }
+void note_arrival(void* gate) { __tsan_acquire(gate); }
 #else
-void note_departure(void* /*team*/) {}
-void note_arrival(void* /*team*/) {}
+void note_departure(void* /*gate*/) {}
+void note_arrival(void* /*gate*/) {}
 #endif
 
 }  // namespace
@@ -67,6 +67,8 @@ class ThreadPool::Team {
     return !present.load(std::memory_order_relaxed) && !present.exchange(true);
   }
   void dismiss(int worker) { members_[worker].present.store(false); }
+  // For ThreadSanitizer. It must not be an atomic's address, whose stores would erase the notes.
+  void* gate() { return &members_; }
   bool has_met() const { return jobs_ != 0; }
   void disband() { disbanded_.store(true, std::memory_order_relaxed); }
 
@@ -91,7 +93,7 @@ class ThreadPool::Team {
 
   void help(int worker) noexcept {
     const FlushDenormals flush;
-    note_arrival(this);
+    note_arrival(gate());
     const auto arrival = Clock::now();
     auto last_busy = arrival;
     std::uint64_t last_job = 0;
@@ -106,7 +108,7 @@ class ThreadPool::Team {
       if (now - last_busy > kPatience || now - arrival > kLongestStay) break;
     }
     dismiss(worker);
-    note_departure(this);
+    note_departure(gate());
   }
 
  private:
@@ -202,7 +204,7 @@ ThreadPool::~ThreadPool() {
   team_->disband();
   try {
     if (team_->has_met()) arena_->arena.execute([this] { arena_->tasks.wait(); });
-    note_arrival(team_.get());
+    note_arrival(team_->gate());
   } catch (const std::exception&) {
     std::ignore = team_.release();  // No memory to wait with, so a helper may still come.
   }
@@ -216,7 +218,7 @@ void ThreadPool::parallel_for(std::int64_t count, Body body) {
   }
   for (int worker = 1; worker <= std::min<std::int64_t>(arena_->helpers, count - 1); ++worker) {
     if (!team_->call_up(worker)) continue;
-    note_departure(team_.get());
+    note_departure(team_->gate());
     ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_BEGIN();
     try {
       arena_->arena.enqueue(
