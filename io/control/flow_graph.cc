@@ -11,6 +11,9 @@ namespace {
 // In a branch or a loop these could not be fed, or would not be the session's.
 bool belongs_at_top(const tf::NodeDef& def) {
   const std::string& op = def.op();
+  // A damaged one that takes a tensor would lead into a loop by another way than its exits.
+  const auto is_data = [](const std::string& input) { return !input.starts_with('^'); };
+  if (std::ranges::any_of(def.input(), is_data)) return false;
   return op == "Placeholder" || op == "PlaceholderV2" || op == "Variable" || op == "VariableV2" ||
          op == "VarHandleOp";
 }

@@ -222,6 +222,23 @@ TEST_F(HandWritten, AnExitOfAMergeFromOutsideItsLoopFailsOnlyItsRuns) {
                "Exit");
 }
 
+TEST_F(HandWritten, AVariableThatTakesALoopsValueFailsOnlyItsRuns) {
+  const std::string frame = attr("frame_name", "s: 'loop'");
+  const std::string loop =
+      placeholder("x") + node("enter", "Enter", {"x"}, frame) +
+      node("merge", "Merge", {"enter", "next"}) + node("less", "Less", {"merge", "merge"}) +
+      node("cond", "LoopCond", {"less"}, "") + node("switch", "Switch", {"merge", "cond"}) +
+      node("next", "NextIteration", {"switch:1"});
+  const std::string type = attr("dtype", "type: DT_FLOAT") + attr("shape", "shape {}");
+  const Model model =
+      import(loop + node("odd", "VariableV2", {"switch:1"}, type) + node("y", "Neg", {"x"}));
+  EXPECT_EQ(y_for(model, 2), -2);
+  const Output odd = model.tensor("odd");
+  EXPECT_ERROR(UnimplementedError,
+               Session(odd.graph()).run(odd, {{model.tensor("x"), Tensor::scalar(1.0F)}}),
+               "VariableV2");
+}
+
 TEST_F(HandWritten, StrayWiringCannotTakeAnOutputThatIsNotThere) {
   EXPECT_ERROR(InvalidArgumentError,
                import(placeholder("x") + node("enter", "Enter", {"x"}) +
