@@ -8,7 +8,7 @@ option(KILN_BUILD_EXAMPLES "Build the examples" OFF)
 option(KILN_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(KILN_BUILD_FUZZERS "Instrument the libraries and build the fuzzers; needs Clang" OFF)
 option(KILN_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
-option(KILN_UNITY_BUILD "Compile each folder as one file, which halves a clean build" ON)
+option(KILN_UNITY_BUILD "Compile each folder as one file, which shortens a clean build" ON)
 option(KILN_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

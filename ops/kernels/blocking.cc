@@ -17,8 +17,6 @@ constexpr double kHandOffCost = 25000;  // Starting the other threads, and waiti
 
 constexpr double kWrongCutCost = 1.1;  // A factor, for a cut that goes against divides_rows().
 
-constexpr int64_t kFloatBytes = sizeof(float);
-
 // More rows than this gain nothing from sharing a block of weights, and make tasks coarse.
 constexpr int64_t kMaxBlockRows = 48 * int64_t{kTileRows};
 

@@ -8,6 +8,8 @@
 
 namespace kiln::kernels {
 
+inline constexpr int64_t kFloatBytes = sizeof(float);
+
 /// No block is deeper than this, has more segments, or, if it is lanewise, more columns.
 inline constexpr int64_t kMaxBlockDepth = 1024;
 inline constexpr int64_t kMaxBlockSegments = 64;

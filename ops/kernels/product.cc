@@ -5,8 +5,6 @@
 namespace kiln::kernels {
 namespace {
 
-constexpr int64_t kBytesPerFloat = sizeof(float);
-
 // Work below this many floats is not worth a second thread.
 constexpr int64_t kFloatsPerCopyTask = int64_t{16} << 10;
 
@@ -194,9 +192,9 @@ void Product::look_ahead(const Matrices& right, const Block& next, Sweep& sweep)
   Strip& strip = sweep.strip_;
   const float* weights = packed_weights(right, next);
   const int64_t tiles = divide_up(sweep.block_.rows.size(), kTileRows);
-  const int64_t row_bytes = weights == strip.weights ? 0 : panels_.width() * kBytesPerFloat;
+  const int64_t row_bytes = weights == strip.weights ? 0 : panels_.width() * kFloatBytes;
   strip.ahead = reinterpret_cast<uintptr_t>(weights);
-  strip.ahead_step = std::min(divide_up(row_bytes, tiles), kCacheLineFloats * kBytesPerFloat);
+  strip.ahead_step = std::min(divide_up(row_bytes, tiles), kCacheLineFloats * kFloatBytes);
   sweep.ahead_share_ = row_bytes * next.segments.size() * next.depth.size() / tiles;
 }
 

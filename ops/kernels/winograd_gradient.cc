@@ -5,7 +5,7 @@
 namespace kiln::kernels {
 namespace {
 
-constexpr int64_t kPointBytes = kWinogradPoints * int64_t{sizeof(float)};
+constexpr int64_t kPointBytes = kWinogradPoints * kFloatBytes;
 
 // Enough that reading and writing the sums costs no more than doing so with the patches.
 int64_t block_patches(const ConvShape& shape) {

@@ -1,5 +1,5 @@
-# Every build compiles the fuzzers, so that they stay in step with the library. Only the fuzz preset
-# links them; tools/fuzz runs them. The other builds replay the inputs that once showed a fault.
+# The fuzz preset links the fuzzers with libFuzzer, and tools/fuzz runs them. Every other build
+# links them with replay.cc, and replays the inputs that once showed a fault.
 get_target_property(generated_dir kiln_io KILN_GENERATED_DIR)
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
@@ -11,11 +11,10 @@ kiln_configure_target(fuzz_replay)
 
 function(kiln_add_fuzzer name)
   set(target ${name}_fuzzer)
+  add_executable(${target} ${target}.cc ${ARGN})
   if(KILN_BUILD_FUZZERS)
-    add_executable(${target} ${target}.cc ${ARGN})
     target_link_options(${target} PRIVATE -fsanitize=fuzzer)
   else()
-    add_executable(${target} ${target}.cc ${ARGN})
     target_compile_options(${target} PRIVATE -O0)
     target_link_libraries(${target} PRIVATE fuzz_replay)
     file(GLOB findings CONFIGURE_DEPENDS findings/${name}/*)
