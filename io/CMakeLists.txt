@@ -23,55 +23,10 @@ foreach(name graph model)
 endforeach()
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O1")
 
-add_library(kiln_io ${generated}
-  arrays/npy.cc
-  arrays/npz.cc
-  checkpoint/crc32c.cc
-  checkpoint/paths.cc
-  checkpoint/reader.cc
-  checkpoint/slice.cc
-  checkpoint/table.cc
-  checkpoint/writer.cc
-  control/calls.cc
-  control/contexts.cc
-  control/flat_scope.cc
-  control/flat_writer.cc
-  control/flow_graph.cc
-  control/function_body.cc
-  control/functions.cc
-  control/lift_conds.cc
-  control/lift_loops.cc
-  control/lifter.cc
-  control/loop_builder.cc
-  control/special_forms.cc
-  control/tensor_arrays.cc
-  files/compression.cc
-  files/expansion.cc
-  files/file.cc
-  files/file_kind.cc
-  files/proto_file.cc
-  graph/attr_proto.cc
-  graph/export.cc
-  graph/graph_writer.cc
-  graph/import_nodes.cc
-  graph/import_record.cc
-  graph/needed_nodes.cc
-  graph/node_adder.cc
-  graph/node_list.cc
-  graph/sort_nodes.cc
-  graph/tensor_proto.cc
-  graph/unsupported_outputs.cc
-  image/image.cc
-  image/jpeg.cc
-  image/png.cc
-  model/collections.cc
-  model/import.cc
-  model/meta_graph_writer.cc
-  model/model.cc
-  model/model_file.cc
-  model/saver.cc
-  model/saver_keys.cc
-)
+add_library(kiln_io ${generated})
+foreach(folder arrays checkpoint control files graph image model)
+  add_subdirectory(${folder})
+endforeach()
 add_library(kiln::io ALIAS kiln_io)
 kiln_configure_library(kiln_io)
 kiln_compile_by_folder(kiln_io)

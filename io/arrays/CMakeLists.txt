@@ -1,0 +1,2 @@
+target_sources(kiln_io PRIVATE
+  npy.cc npz.cc)

@@ -1,0 +1,2 @@
+target_sources(kiln_io PRIVATE
+  image.cc jpeg.cc png.cc)

@@ -1,0 +1,1 @@
+kiln_add_test(arrays_test SOURCES arrays_test.cc LIBRARIES kiln::io ZLIB::ZLIB)
