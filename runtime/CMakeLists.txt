@@ -21,6 +21,7 @@ target_sources(kiln PRIVATE
   plan/fold.cc
   plan/low_memory_order.cc
   plan/lower.cc
+  plan/needs.cc
   plan/place.cc
   plan/plan.cc
   plan/planner.cc

@@ -5,11 +5,13 @@ add_executable(kiln_cli
   kiln/bench.cc
   kiln/bloat.cc
   kiln/dot.cc
+  kiln/endpoints.cc
   kiln/freeze.cc
   kiln/inspect.cc
   kiln/inspect_text.cc
   kiln/job.cc
   kiln/main.cc
+  kiln/reach.cc
   kiln/run.cc
 )
 kiln_configure_target(kiln_cli)

@@ -2,26 +2,31 @@
 
 #include <algorithm>
 
+#include "io/control/effects.h"
 #include "io/control/lifter.h"
 #include "io/control/loop_builder.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
+#include "ops/autodiff/own_gradient.h"
 #include "ops/control/regions.h"
+#include "runtime/graph/on_demand.h"
 #include "runtime/graph/scope_stacks.h"
-#include "runtime/plan/program.h"
 
 namespace kiln::io {
 namespace {
 
-bool has_effect(const Node& node) {
-  return node.runnable() && (node.op->name == "Assert" || !written_inputs(node).empty());
-}
+using Branches = std::vector<std::shared_ptr<Region>>;
 
 class CallAdder {
  public:
-  CallAdder(NodeAdder& adder, Functions& functions, const tf::NodeDef& def, const Site& site,
-            AddAsItIs add_as_it_is)
-      : adder_(adder), functions_(functions), def_(def), site_(site), add_as_it_is_(add_as_it_is) {}
+  CallAdder(NodeAdder& adder, Functions& functions, const Lifter& caller, const tf::NodeDef& def,
+            const Site& site, AddAsItIs add_as_it_is)
+      : adder_(adder),
+        functions_(functions),
+        caller_(caller),
+        def_(def),
+        site_(site),
+        add_as_it_is_(add_as_it_is) {}
 
   CallResult add_plain_call(Function& function) {
     const Node* after = nullptr;
@@ -31,28 +36,37 @@ class CallAdder {
     }
     RegionResults made = add_body(function, "", site_.inputs, after);
     if (after != nullptr) made.effects.push_back(after);
+    if (const std::string* name = functions_.gradients().gradient_of(function.instance.name())) {
+      made.results = with_gradient(function, *name, made.results);
+    }
     return finish(std::move(made.results), made.effects);
   }
 
   CallResult add_branches(const Callees& callees) {
     require(!site_.inputs.empty(), describe(def_), " has no inputs");
-    std::vector<std::shared_ptr<Region>> branches;
+    Branches branches;
     for (Function* function : callees.functions) {
       const std::string scope = callees.kind == CallKind::kIf
                                     ? (branches.empty() ? "then/" : "else/")
                                     : cat("branch_", branches.size(), "/");
       RegionBuilder builder(adder_.change());
-      RegionResults made = add_body(*function, scope, std::span(site_.inputs).subspan(1));
+      RegionResults made = add_region(*function, scope, std::span(site_.inputs).subspan(1));
       branches.push_back(builder.finish(std::move(made.results), std::move(made.effects)));
       require(branches.back()->results.size() == branches[0]->results.size(), "the branches of ",
               describe(def_), " differ in their number of results");
     }
-    std::vector<Edge> outputs = keep_computable(branches);
-    const bool keeps_all = outputs.size() == branches[0]->results.size();
+    const std::vector<std::vector<int>> places = match_results(*callees.functions[0], branches);
+    const bool keeps_all =
+        std::ranges::all_of(places, [](const std::vector<int>& own) { return own.size() == 1; });
     const Node* holder = add_holder(callees.kind, keeps_all ? site_ : holder_site(), branches);
     if (keeps_all) return {.node = holder};
-    for (Edge& output : outputs) {
-      if (output.node == nullptr) output.node = holder;
+    std::vector<Edge> outputs;
+    for (const std::vector<int>& own : places) {
+      std::vector<Edge> alternatives;
+      for (const int place : own) alternatives.push_back({holder, place});
+      if (own.size() > 1) functions_.optionals().add(alternatives);
+      outputs.push_back(own.empty() ? unsupported_output(static_cast<int>(outputs.size()))
+                                    : alternatives[0]);
     }
     return finish(std::move(outputs), {holder});
   }
@@ -77,8 +91,8 @@ class CallAdder {
     }
     AddedLoop loop = add_loop_node(
         adder_, holder_site(), values,
-        [&](std::span<const Edge> params) { return add_body(cond, "cond/", params); },
-        [&](std::span<const Edge> params) { return add_body(body, "body/", params); });
+        [&](std::span<const Edge> params) { return add_region(cond, "cond/", params); },
+        [&](std::span<const Edge> params) { return add_region(body, "body/", params); });
     return finish(std::move(loop.last_values), {loop.node});
   }
 
@@ -91,7 +105,11 @@ class CallAdder {
                          const Node* after = nullptr) {
     require(std::ssize(args) == function.arg_count, describe(def_), " passes ", args.size(),
             " arguments to a function that takes ", function.arg_count);
-    const Call call{.prefix = cat(site_.name, "/", scope), .args = args, .after = after};
+    const Call call{.prefix = cat(site_.name, "/", scope),
+                    .args = args,
+                    .after = after,
+                    .function = &function,
+                    .caller = &caller_};
     // Each level of calls lengthens every name, so long names count as nodes too.
     constexpr std::int64_t kBytesPerNode = 256;
     functions_.count_copies(std::ssize(call.prefix) / kBytesPerNode * function.defs.size());
@@ -116,30 +134,80 @@ class CallAdder {
     return made;
   }
 
-  // Takes the results that Kiln cannot compute, such as strings, out of the branches. Returns the
-  // caller's outputs; those that the branches still give have their index, but no node.
-  std::vector<Edge> keep_computable(const std::vector<std::shared_ptr<Region>>& branches) {
-    std::vector<Edge> outputs;
-    std::vector<std::vector<Edge>> kept(branches.size());
-    for (int i = 0; i < std::ssize(branches[0]->results); ++i) {
-      const auto known = std::ranges::find_if(
-          branches, [&](const auto& branch) { return branch->results[i].node->runnable(); });
-      const Edge model = (known != branches.end() ? *known : branches[0])->results[i];
-      if (!can_be_computed(model)) {
-        outputs.push_back(unsupported_output(i));
-        continue;
-      }
-      outputs.push_back({nullptr, static_cast<int>(kept[0].size())});
-      for (std::size_t branch = 0; branch < branches.size(); ++branch) {
-        const ScopeGuard scope = adder_.reopen(*branches[branch]);
-        const Edge result = branches[branch]->results[i];
-        kept[branch].push_back(result.node->op->name == "OptionalNone"
-                                   ? adder_.add_filler(site_.part("none"), model.info())
-                                   : adder_.conform(result, model.info()));
+  RegionResults add_region(Function& function, std::string_view scope, std::span<const Edge> args) {
+    RegionResults made = add_body(function, scope, args);
+    made.effects =
+        real_effects(std::move(made.effects), adder_.change().store().scopes().current().region);
+    return made;
+  }
+
+  // The gradient function takes the call's inputs, then the gradients of its results, and gives a
+  // gradient for each input.
+  std::vector<Edge> with_gradient(const Function& function, const std::string& gradient,
+                                  const std::vector<Edge>& results) {
+    GradientCall call{.function = function.instance, .arguments = {}, .results = {}};
+    call.function.set_name(gradient);
+    for (int i = 0; i < function.arg_count; ++i) call.results.push_back(std::ssize(results) + i);
+    call.arguments = call.results;
+    for (int i = 0; i < std::ssize(results); ++i) {
+      call.arguments.push_back(GradientCall::gradient_of(i));
+    }
+    return functions_.gradients().add(adder_, site_, call, results, site_.inputs);
+  }
+
+  // The types of one result, given what each branch may give for it: none if Kiln cannot compute
+  // it, and several only for an optional. A list comes first; see Optionals::choose().
+  static std::vector<TensorInfo> types_of(const std::vector<std::vector<Edge>>& offers,
+                                          bool may_be_optional) {
+    std::vector<TensorInfo> types;
+    for (const std::vector<Edge>& offer : offers) {
+      for (const Edge& edge : offer) {
+        const auto is_same = [&](const TensorInfo& type) { return has_type_of(edge, type); };
+        if (!has_known_type(edge) || std::ranges::any_of(types, is_same)) continue;
+        if (!types.empty() && !may_be_optional) break;
+        types.insert(is_list(edge) ? types.begin() : types.end(), edge.info());
       }
     }
-    for (std::size_t i = 0; i < branches.size(); ++i) branches[i]->results = std::move(kept[i]);
-    return outputs;
+    if (types.empty() && !offers[0].empty() && can_be_computed(offers[0][0])) {
+      types.push_back(offers[0][0].info());
+    }
+    return types;
+  }
+
+  Edge result_of_type(const std::vector<Edge>& offer, const TensorInfo& type,
+                      bool may_be_optional) {
+    for (const Edge& edge : offer) {
+      if (has_type_of(edge, type)) return edge;
+    }
+    if (!offer.empty() && (!may_be_optional || !has_known_type(offer[0]))) {
+      return adder_.conform(offer[0], type);
+    }
+    return adder_.add_filler(site_.part("none"), type);
+  }
+
+  // Gives the branches results of the same types. Returns, for each output of the caller, where its
+  // types are among them.
+  std::vector<std::vector<int>> match_results(const Function& function, const Branches& branches) {
+    std::vector<std::vector<int>> places(branches[0]->results.size());
+    std::vector<std::vector<Edge>> matched(branches.size());
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const bool may_be_optional = function.result_dtypes[i] == DType::kVariant;
+      std::vector<std::vector<Edge>> offers;
+      for (const auto& branch : branches) {
+        const Edge result = branch->results[i];
+        offers.push_back(may_be_optional ? functions_.optionals().alternatives(result)
+                                         : std::vector{result});
+      }
+      for (const TensorInfo& type : types_of(offers, may_be_optional)) {
+        places[i].push_back(static_cast<int>(matched[0].size()));
+        for (std::size_t branch = 0; branch < branches.size(); ++branch) {
+          const ScopeGuard scope = adder_.reopen(*branches[branch]);
+          matched[branch].push_back(result_of_type(offers[branch], type, may_be_optional));
+        }
+      }
+    }
+    for (std::size_t i = 0; i < branches.size(); ++i) branches[i]->results = std::move(matched[i]);
+    return places;
   }
 
   Edge unsupported_output(int index) {
@@ -150,40 +218,41 @@ class CallAdder {
     return {unsupported_, index};
   }
 
-  const Node* add_holder(CallKind kind, const Site& site,
-                         const std::vector<std::shared_ptr<Region>>& branches) {
+  const Node* add_holder(CallKind kind, const Site& site, const Branches& branches) {
     const Edge selector = kind == CallKind::kIf
                               ? as_predicate(adder_, site, site_.inputs[0])
                               : adder_.conform(site_.inputs[0], {.dtype = DType::kInt32});
     const std::string name = adder_.free_name(site);
-    if (kind == CallKind::kCase) {
-      return add_case(adder_.change(), adder_.spec_at(site, name), selector, branches);
-    }
-    return add_if(adder_.change(), adder_.spec_at(site, name), selector, branches[0], branches[1]);
+    NodeSpec spec = adder_.holder_at(site, name);
+    if (site.name == site_.name) spec.attrs.add_missing(own_gradient());
+    return kind == CallKind::kCase
+               ? add_case(adder_.change(), std::move(spec), selector, branches)
+               : add_if(adder_.change(), std::move(spec), selector, branches[0], branches[1]);
   }
 
-  // An output that Kiln cannot compute must not fail the runs that need only the others. Its
-  // consumers go round the caller's node, which has an empty list in its place.
+  // TensorFlow 2 names the ordinary gradient of each call, too.
+  Attrs own_gradient() const {
+    const std::string& name = attr_or_empty(def_, kGradientOpType).s();
+    if (name.empty() || name == def_.op() || name.starts_with("PartitionedCall")) return {};
+    return {{kGradientOpType, name}};
+  }
+
+  // The consumers of an output that Kiln cannot compute go round the caller's node, and so can tell
+  // that it comes from an unsupported one.
   CallResult finish(std::vector<Edge> outputs, const std::vector<const Node*>& effects) {
     Site site = site_;
     site.inputs = outputs;
     site.controls = effects;
-    if (std::ranges::any_of(outputs, can_be_computed)) {
-      for (Edge& input : site.inputs) {
-        if (can_be_computed(input)) continue;
-        input = adder_.add_filler(site_.part("left_out"),
-                                  {.dtype = DType::kFloat32, .kind = TensorInfo::Kind::kList});
-      }
-    }
-    const Node* node = adder_.add_identity(site);
+    const Node* node = adder_.add_identity(site, own_gradient().set(kOnDemand, true));
     for (int i = 0; i < std::ssize(outputs); ++i) {
-      if (site.inputs[i] == outputs[i]) outputs[i] = {node, i};
+      if (can_be_computed(outputs[i]) || !node->runnable()) outputs[i] = {node, i};
     }
     return {.node = node, .outputs = std::move(outputs)};
   }
 
   NodeAdder& adder_;
   Functions& functions_;
+  const Lifter& caller_;
   const tf::NodeDef& def_;
   const Site& site_;
   AddAsItIs add_as_it_is_;
@@ -192,11 +261,12 @@ class CallAdder {
 
 }  // namespace
 
-std::optional<CallResult> add_call(NodeAdder& adder, Functions& functions, const tf::NodeDef& def,
-                                   const Site& site, AddAsItIs add_as_it_is) {
+std::optional<CallResult> add_call(NodeAdder& adder, Functions& functions, const Lifter& caller,
+                                   const tf::NodeDef& def, const Site& site,
+                                   AddAsItIs add_as_it_is) {
   const std::optional<Callees> callees = functions.callees(def);
   if (!callees) return std::nullopt;
-  CallAdder call(adder, functions, def, site, add_as_it_is);
+  CallAdder call(adder, functions, caller, def, site, add_as_it_is);
   const std::vector<Function*>& called = callees->functions;
   if (callees->kind == CallKind::kCall) return call.add_plain_call(*called[0]);
   if (callees->kind == CallKind::kWhile) return call.add_loop(*called[0], *called[1]);

@@ -8,6 +8,8 @@
 
 namespace kiln::io {
 
+class Lifter;
+
 struct CallResult {
   const Node* node = nullptr;  // It has the caller's name, and comes after all the call's effects.
   std::vector<Edge> outputs{};
@@ -17,7 +19,8 @@ struct CallResult {
 using AddAsItIs = FunctionRef<const Node*(const Site&)>;
 
 // Adds nothing if `def` is no call, or one that has to stay as it is.
-std::optional<CallResult> add_call(NodeAdder& adder, Functions& functions, const tf::NodeDef& def,
-                                   const Site& site, AddAsItIs add_as_it_is);
+std::optional<CallResult> add_call(NodeAdder& adder, Functions& functions, const Lifter& caller,
+                                   const tf::NodeDef& def, const Site& site,
+                                   AddAsItIs add_as_it_is);
 
 }  // namespace kiln::io

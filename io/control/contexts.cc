@@ -68,11 +68,6 @@ class Finder {
 
   const Context& context(int id) const { return found_.contexts[id]; }
 
-  bool encloses(int outer, int inner) const {
-    while (context(inner).depth > context(outer).depth) inner = context(inner).parent;
-    return inner == outer;
-  }
-
   int add_context(int place, Context::Kind kind, int parent) {
     if (context(parent).depth >= Region::kMaxDepth) {
       throw ResourceExhaustedError(cat(describe(defs_[place]),
@@ -87,8 +82,8 @@ class Finder {
   void join(Placement& node, const InputRef& input) const {
     if (input.node == InputRef::kBound || input.back_edge) return;
     const int other = found_.context_of(input);
-    if (encloses(other, node.context)) return;
-    node.broken |= !encloses(node.context, other);
+    if (found_.encloses(other, node.context)) return;
+    node.broken |= !found_.encloses(node.context, other);
     node.context = other;
     node.gate = found_.gate_of(input);
   }
@@ -188,7 +183,7 @@ class Finder {
     if (context(low).kind != Context::Kind::kIfFalse || high != low + 1 ||
         found_.gate_of(inputs[0]) == kNoNode) {
       node.broken = true;
-      for (node.context = low; !encloses(node.context, high);) {
+      for (node.context = low; !found_.encloses(node.context, high);) {
         node.context = context(node.context).parent;
       }
       return;
@@ -197,7 +192,7 @@ class Finder {
     node.gate = found_.nodes[found_.gate_of(inputs[0])].gate;
     node.broken |= !can_carry(defs_[place], "T");
     for (std::size_t i = 2; i < inputs.size(); ++i) {
-      node.broken |= !encloses(found_.context_of(inputs[i]), node.context);
+      node.broken |= !found_.encloses(found_.context_of(inputs[i]), node.context);
     }
   }
 
@@ -242,22 +237,28 @@ class Finder {
     }
   }
 
+  int array_of_flow(const InputRef& input) const {
+    return found_.is_flow(input) ? found_.nodes[input.node].flow_array : kNoNode;
+  }
+
   void trace_arrays(int place, Placement& node) const {
     const tf::NodeDef& def = defs_[place];
     const auto& inputs = sorted_.inputs[place];
     if (node.role == Role::kArray) {
-      node.array = place;
+      node.array = node.flow_array = place;
       node.flow_output = 1;
       node.broken |= !is_supported(dtype_from_proto(attr_or_empty(def, "dtype").type()));
     } else if (node.role == Role::kArrayOp) {
-      node.broken |= !found_.is_handle(inputs[0]) || !found_.is_flow(inputs[data_count(place) - 1]);
+      node.flow_array = array_of_flow(inputs[data_count(place) - 1]);
+      node.broken |=
+          !found_.is_handle(inputs[0]) || found_.nodes[inputs[0].node].array != node.flow_array;
       if (writes_array(def.op())) node.flow_output = 0;
     } else if (node.role != Role::kPlain || (def.op() == "Identity" && data_count(place) == 1)) {
       const InputRef& input = inputs[inputs[0].back_edge ? 1 : 0];
       if (found_.is_handle(input)) node.array = found_.nodes[input.node].array;
       if (found_.is_flow(input)) node.flow_output = 0;
-      node.broken |=
-          node.role == Role::kMerge && found_.is_flow(input) != found_.is_flow(inputs[1]);
+      node.flow_array = array_of_flow(input);
+      node.broken |= node.role == Role::kMerge && array_of_flow(inputs[1]) != node.flow_array;
     }
   }
 
@@ -265,10 +266,10 @@ class Finder {
     Placement& node = found_.nodes[place];
     const auto& inputs = sorted_.inputs[place];
     const InputRef& next = inputs[inputs[0].back_edge ? 0 : 1];
-    node.broken |= found_.context_of(next) != node.context ||
-                   role_at(next) != Role::kNextIteration ||
-                   found_.is_flow(next) != (node.flow_output == 0) || found_.is_handle(next) ||
-                   context(node.context).loop_cond == kNoNode;
+    node.broken |=
+        found_.context_of(next) != node.context || role_at(next) != Role::kNextIteration ||
+        found_.is_flow(next) != (node.flow_output == 0) || array_of_flow(next) != node.flow_array ||
+        found_.is_handle(next) || context(node.context).loop_cond == kNoNode;
   }
 
   const NodeDefs& defs_;
@@ -285,6 +286,11 @@ int carried_output(const Placement& node, int index) {
 }
 
 }  // namespace
+
+bool Contexts::encloses(int outer, int inner) const {
+  while (contexts[inner].depth > contexts[outer].depth) inner = contexts[inner].parent;
+  return inner == outer;
+}
 
 int Contexts::context_of(const InputRef& input) const {
   if (input.node == InputRef::kBound) return Context::kTop;

@@ -43,13 +43,16 @@ struct Placement {
   int gate = kNoNode;           // A Switch through which it came into its innermost branch.
   int array = kNoNode;          // The TensorArray whose handle is its first output.
   int flow_output = -1;
-  bool broken = false;  // It fits no structure that Kiln has, whatever comes before it.
+  int flow_array = kNoNode;  // The TensorArray whose flow that is.
+  bool broken = false;       // It fits no structure that Kiln has, whatever comes before it.
 };
 
 struct Contexts {
   std::vector<Context> contexts;
   std::vector<Placement> nodes;
 
+  // Whether the context `inner` is `outer`, or lies within it.
+  bool encloses(int outer, int inner) const;
   int context_of(const InputRef& input) const;
   bool is_flow(const InputRef& input) const;
   bool is_handle(const InputRef& input) const;

@@ -5,9 +5,10 @@
 #include "io/control/flat_scope.h"
 #include "io/control/special_forms.h"
 #include "io/graph/attr_proto.h"
-#include "io/graph/back_edges.h"
 #include "ops/control/regions.h"
+#include "runtime/graph/on_demand.h"
 #include "runtime/graph/signature.h"
+#include "runtime/plan/program.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
@@ -82,6 +83,10 @@ class FlatWriter {
       const auto regions = regions_of(*node->op, node->attrs);
       if (const auto tape = tapes_.find(node); tape != tapes_.end()) {
         writer_.add_as(*node, "Identity", {tape->second}, {{"T", DType::kVariant}});
+      } else if (writer_.is_idle(*node)) {
+        Names inputs = scope.controls(node->controls);
+        if (region != nullptr) inputs.push_back("^" + scope.pivot());
+        writer_.add_as(*node, "NoOp", inputs, {});
       } else if (regions.empty()) {
         write_node(scope, *node);
       } else if (node->op->name == "While") {
@@ -94,7 +99,7 @@ class FlatWriter {
 
  private:
   void write_node(FlatScope& scope, const Node& node) {
-    std::vector<Edge> edges = inputs_with_back_edges(node);
+    std::vector<Edge> edges = writer_.inputs_of(node);
     std::vector<const Node*> awaited = node.controls;
     Names inputs;
     for (int i = 0; i < std::ssize(edges); ++i) {
@@ -181,7 +186,10 @@ class FlatWriter {
     if (dtypes.empty()) {
       writer_.add_as(holder, "NoOp", inputs, {});
     } else {
-      writer_.add_as(holder, "IdentityN", inputs, {{"T", dtypes}});
+      Attrs attrs = {{"T", dtypes}};
+      // A write may lie behind any of the outputs, so whatever waits for a writer needs them all.
+      if (is_on_demand(holder) && written_inputs(holder).empty()) attrs.set(kOnDemand, true);
+      writer_.add_as(holder, "IdentityN", inputs, attrs);
     }
   }
 
@@ -341,7 +349,9 @@ class FlatWriter {
     frame.set_pivot(values[0].inside);
     write_members(frame, &body);
     close_loop(frame, holder, body, values);
-    finish_holder(holder, exits, holder.outputs.empty() ? exits[0] : Wire());
+    const bool signals_end =
+        holder.outputs.empty() || !cond.effects.empty() || !body.effects.empty();
+    finish_holder(holder, exits, signals_end ? exits[0] : Wire());
   }
 
   void close_loop(FlatScope& frame, const Node& holder, const Region& body,

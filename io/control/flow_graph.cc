@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "io/control/missed_writes.h"
+#include "io/control/tensor_arrays.h"
 #include "io/graph/attr_proto.h"
 
 namespace kiln::io {
@@ -61,11 +63,16 @@ class Builder {
                .loops = {}} {}
 
   FlowGraph run() {
+    const HashMap<int, MissedWrites> missed = find_missed_writes(defs_, sorted_, found_);
+    for (const auto& [reader, writes] : missed) {
+      graph_.steps[reader].write_out_of_reach = writes.out_of_reach;
+    }
     find_broken();
     for (const int place : sorted_.order) {
       if (!broken_[place]) make_step(place);
     }
     close_loops();
+    for (const auto& [reader, writes] : missed) repeat_writes(reader, writes.repeatable);
     find_lifted();
     find_flat();
     gather_loops();
@@ -90,7 +97,8 @@ class Builder {
   void find_broken() {
     std::vector<absl::InlinedVector<int, 2>> users(defs_.size());
     for (int place = 0; place < defs_.size(); ++place) {
-      broken_.push_back(found_.nodes[place].broken);
+      broken_.push_back(found_.nodes[place].broken ||
+                        graph_.steps[place].write_out_of_reach != kNoNode);
       for (const InputRef& input : sorted_.inputs[place]) {
         if (is_inner(input)) users[input.node].push_back(place);
       }
@@ -180,6 +188,17 @@ class Builder {
   void close_loops() {
     for (Step& step : graph_.steps) {
       if (step.role == Role::kLoopMerge) step.inputs[1] = data(step.inputs[1]);
+    }
+  }
+
+  void repeat_writes(int reader, const std::vector<int>& writes) {
+    Step& step = graph_.steps[reader];
+    for (const int write : writes) {
+      if (broken_[reader] || broken_[write]) continue;  // A run that needs the reader fails anyway.
+      step.missed_writes.push_back(write);
+      const InputRefs& inputs = graph_.steps[write].inputs;
+      step.inputs.insert(step.inputs.end(), inputs.begin(),
+                         inputs.begin() + array_op_inputs(defs_[write].op()) - 2);
     }
   }
 

@@ -24,9 +24,12 @@ struct Step {
   bool flat = false;
   bool is_identity = false;  // Wiring that has to wait for other nodes.
   // The data inputs begin with, for kMerge: if false, if true, the predicate. For kLoopMerge: the
-  // first value and the next. For kExit: its kLoopMerge. A kArrayOp has no handle among them.
+  // first value and the next. For kExit: its kLoopMerge. A kArrayOp has no handle among them,
+  // and after its own has those of each missed write, without the handle and the flow.
   InputRefs inputs;
-  std::vector<InputRef> consumers;  // The lifted node, and the output of this one that it takes.
+  std::vector<int> missed_writes;    // For kArrayOp; see missed_writes.h.
+  int write_out_of_reach = kNoNode;  // Why it is not lifted, if that is the reason.
+  std::vector<InputRef> consumers;   // The lifted node, and the output of this one that it takes.
 };
 
 struct Loop {

@@ -44,11 +44,34 @@ bool Function::returns_unchanged(int index) const {
   return source == index && index < arg_count;
 }
 
-Functions::Functions(const NodeAdder& adder) : adder_(adder) {
+int Function::place_of(std::string_view name) {
+  if (places_.empty()) {
+    for (int place = 0; place < defs.size(); ++place) places_[defs[place].name()] = place;
+  }
+  auto found = places_.find(name);
+  if (found == places_.end()) found = places_.find(cat(name, "#0"));
+  return found != places_.end() ? found->second : kNoNode;
+}
+
+Functions::Functions(const NodeAdder& adder) : adder_(adder), gradients_(adder.import()) {
   if (adder.import().library == nullptr) return;
   for (const tf::FunctionDef& function : adder.import().library->function()) {
     library_[function.signature().name()] = &function;
   }
+  for (const auto& gradient : adder.import().library->registered_gradients()) {
+    registered_gradients_[gradient.registered_op_type()] = gradient.gradient_func();
+  }
+}
+
+std::string Functions::registered_gradient(std::string_view gradient) const {
+  const auto found = registered_gradients_.find(gradient);
+  return found != registered_gradients_.end() ? std::string(found->second) : std::string();
+}
+
+const SavedFunction* Functions::saved(const std::string& function) const {
+  const SavedFunctions& all = adder_.import().saved_functions;
+  const auto found = all.find(function);
+  return found != all.end() ? &found->second : nullptr;
 }
 
 std::optional<Callees> Functions::find_callees(const tf::NodeDef& def, int depth) {
@@ -106,6 +129,8 @@ Function* Functions::instantiate(const std::string& name, const AttrEntries& att
   if (!is_new) return entry->second.get();
   entry->second = std::make_unique<Function>();
   Function& function = *entry->second;
+  function.instance.set_name(name);
+  *function.instance.mutable_attr() = values.attr();
   try {
     check_depth(depth);
     read_function(definition, values, adder_.import().definitions, function);

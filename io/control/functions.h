@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "io/control/function_gradient.h"
+#include "io/control/optionals.h"
 #include "io/graph/node_list.h"
 #include "runtime/tensor/hash_table.h"
 
@@ -15,6 +17,7 @@ namespace kiln::io {
 // A function with its attribute placeholders filled in, and its inputs spelt as in a graph. The
 // first nodes stand for its arguments.
 struct Function {
+  tf::NameAttrList instance;  // Its name, and the values of its placeholders.
   NodeDefs defs;
   std::optional<NodeList> nodes;
   int arg_count = 0;
@@ -26,6 +29,11 @@ struct Function {
 
   // Whether result `index` is argument `index`, whatever Identity nodes lie between.
   bool returns_unchanged(int index) const;
+  // Of the node, or else the argument, with this name; kNoNode if there is neither.
+  int place_of(std::string_view name);
+
+ private:
+  HashMap<std::string_view, int> places_;  // Filled when first needed.
 };
 
 enum class CallKind : std::uint8_t { kCall, kIf, kCase, kWhile };
@@ -47,6 +55,14 @@ class Functions {
   void count_copies(std::int64_t nodes);
 
   std::uint64_t& implied_bytes() { return implied_bytes_; }
+  Optionals& optionals() { return optionals_; }
+  FunctionGradients& gradients() { return gradients_; }
+
+  // The name of the function that computes a gradient, which a node's "_gradient_op_type" names; or
+  // empty.
+  std::string registered_gradient(std::string_view gradient) const;
+  // Null unless the file is a SavedModel that describes the function.
+  const SavedFunction* saved(const std::string& function) const;
 
  private:
   using AttrEntries = google::protobuf::RepeatedPtrField<tf::AttrEntry>;
@@ -58,7 +74,10 @@ class Functions {
 
   const NodeAdder& adder_;
   HashMap<std::string_view, const tf::FunctionDef*> library_;
+  HashMap<std::string_view, std::string_view> registered_gradients_;
   HashMap<std::string, std::unique_ptr<Function>> instances_;
+  Optionals optionals_;
+  FunctionGradients gradients_;
   std::int64_t instantiated_nodes_ = 0;
   std::int64_t copied_nodes_ = 0;
   std::uint64_t implied_bytes_ = 0;

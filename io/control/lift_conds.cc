@@ -135,8 +135,8 @@ void Lifter::add_cond(const Cond& cond) {
     std::vector<Edge> results;
     for (const int merge : cond.merges)
       results.push_back(edge_of(step(merge).inputs[branch], merge));
-    find_leaks(cond, branch, members[branch], leaks);
-    branches[branch] = builder.finish(std::move(results));
+    std::vector<const Node*> awaited = find_leaks(cond, branch, members[branch], leaks);
+    branches[branch] = builder.finish(std::move(results), std::move(awaited));
   }
   for (int branch = 0; branch < 2; ++branch) {
     const ScopeGuard scope = adder_.reopen(*branches[branch]);
@@ -156,26 +156,34 @@ void Lifter::add_cond(const Cond& cond) {
       adder_.conform(edge_of(step(first).inputs[2], first), {.dtype = DType::kBool});
   const std::string name = adder_.free_name(site);
   const Node* holder =
-      add_if(adder_.change(), adder_.spec_at(site, name), predicate, branches[1], branches[0]);
+      add_if(adder_.change(), adder_.holder_at(site, name), predicate, branches[1], branches[0]);
   int next_output = 0;
   for (const int merge : cond.merges) added_[merge] = {.outputs = {{holder, next_output++}}};
   for (const Leak& leak : leaks) replace_leak(leak, site, holder, next_output);
   for (const int member : cond.members) added_[member].done = holder;
 }
 
-void Lifter::find_leaks(const Cond& cond, int branch, const std::vector<int>& members,
-                        std::vector<Leak>& leaks) const {
+// Also returns the members that a later cond waits for. That one waits for this If instead, so they
+// must run whichever results are needed.
+std::vector<const Node*> Lifter::find_leaks(const Cond& cond, int branch,
+                                            const std::vector<int>& members,
+                                            std::vector<Leak>& leaks) const {
   HashSet<int> inside(members.begin(), members.end());
   inside.insert(cond.merges.begin(), cond.merges.end());
+  std::vector<const Node*> awaited;
   for (const int place : members) {
     HashSet<int> leaked;
     for (const InputRef& use : step(place).consumers) {
-      if (use.is_control() || inside.contains(use.node) || !leaked.insert(use.index).second)
-        continue;
+      if (inside.contains(use.node) || !leaked.insert(use.index).second) continue;
       const InputRef tensor{.node = place, .index = use.index};
-      leaks.push_back({.tensor = tensor, .edge = edge_of(tensor, use.node), .branch = branch});
+      if (use.is_control()) {
+        if (added_[place].done != nullptr) awaited.push_back(added_[place].done);
+      } else {
+        leaks.push_back({.tensor = tensor, .edge = edge_of(tensor, use.node), .branch = branch});
+      }
     }
   }
+  return awaited;
 }
 
 void Lifter::replace_leak(const Leak& leak, const Site& site, const Node* holder,

@@ -4,6 +4,7 @@
 
 #include "io/control/calls.h"
 #include "io/control/tensor_arrays.h"
+#include "io/files/file.h"
 
 namespace kiln::io {
 namespace {
@@ -57,7 +58,7 @@ Edge Lifter::edge_of(const InputRef& input, int consumer) const {
 
 Site Lifter::site_at(int place) const {
   const std::string& name = list_.def(place).name();
-  if (call_ != nullptr) return {.name = call_->prefix + name};
+  if (call_ != nullptr) return {.name = call_->prefix + name, .in_function = true};
   if (flow_ != nullptr && step(place).flat) return {.name = name + "/lifted"};
   return {.name = name, .owns_name = true};
 }
@@ -109,7 +110,7 @@ void Lifter::add_step(int place) {
     const Node* list = add_array(adder_, def, site_of(place, current.inputs));
     added_[place] = {.named = list, .done = list, .outputs = {{list, 0}, {list, 0}}};
   } else if (current.role == Role::kArrayOp) {
-    become(add_array_op(adder_, def, list_.def(current.array), site_of(place, current.inputs)));
+    become(add_array_step(place));
   } else if (current.is_identity) {
     become(adder_.add_identity(site_of(place, current.inputs)));
   } else {
@@ -117,23 +118,52 @@ void Lifter::add_step(int place) {
   }
 }
 
-void Lifter::add_plain(int place, const Site& site) {
+const Node* Lifter::add_array_step(int place) {
+  const Step& current = step(place);
+  const tf::NodeDef& array = list_.def(current.array);
+  Site site = site_of(place, current.inputs);
+  const int own_inputs = array_op_inputs(list_.def(place).op()) - 1;
+  Edge& flow = site.inputs[own_inputs - 1];
+  auto next = site.inputs.begin() + own_inputs;
+  for (const int write : current.missed_writes) {
+    const auto end = next + array_op_inputs(list_.def(write).op()) - 2;
+    Site again = site.part("missed_write", {next, end});
+    again.inputs.push_back(flow);
+    flow = {add_array_op(adder_, list_.def(write), array, std::move(again)), 0};
+    next = end;
+  }
+  site.inputs.resize(own_inputs);
+  return add_array_op(adder_, list_.def(place), array, std::move(site));
+}
+
+const Node* Lifter::add_as_it_is(int place, const Site& site) {
+  const tf::NodeDef& def = list_.def(place);
+  const auto guess_outputs = [&] { return list_.guess_outputs(place); };
+  if (def.op() != "IdentityN") return adder_.add(def, site, list_.attrs(place), guess_outputs);
+  Attrs attrs = list_.attrs(place);
+  functions_.gradients().attach(attrs);
+  return adder_.add(def, site, attrs, guess_outputs);
+}
+
+void Lifter::add_plain(int place, Site site) {
   if (call_ != nullptr && place < std::ssize(call_->args)) {
     const Edge arg = call_->args[place];
     added_[place] = {.done = arg.node, .outputs = {arg}};
     return;
   }
   const tf::NodeDef& def = list_.def(place);
-  const auto add_as_it_is = [&](const Site& where) {
-    return adder_.add(def, where, list_.attrs(place), [&] { return list_.guess_outputs(place); });
-  };
-  if (std::optional<CallResult> result = add_call(adder_, functions_, def, site, add_as_it_is)) {
+  const auto add_caller = [&](const Site& where) { return add_as_it_is(place, where); };
+  if (auto result = add_call(adder_, functions_, *this, def, site, add_caller)) {
     added_[place] = {
         .named = result->node, .done = result->node, .outputs = std::move(result->outputs)};
-  } else {
-    const Node* node = add_as_it_is(site);
-    added_[place] = {.named = node, .done = node};
+    return;
   }
+  if (def.op() == "OptionalGetValue" && site.inputs.size() == 1) {
+    site.inputs[0] = functions_.optionals().choose(def, site.inputs[0]);
+  }
+  const Node* node = add_with_saved_gradient(place, site);
+  if (node == nullptr) node = add_as_it_is(place, site);
+  added_[place] = {.named = node, .done = node};
 }
 
 void Lifter::add_flat(int place) {
@@ -157,7 +187,14 @@ void Lifter::add_flat(int place) {
       site.inputs.push_back(edge);
     }
   }
-  const Node* node = adder_.add(def, site, attrs, [&] { return list_.guess_outputs(place); });
+  const Node* node = nullptr;
+  if (const int write = step(place).write_out_of_reach; write != kNoNode) {
+    const std::string reason = cat("after the write ", quote(list_.def(write).name()),
+                                   " in a branch or a loop, whose flow it does not take");
+    node = adder_.add_unsupported(def.op(), reason, site, attrs, list_.guess_outputs(place));
+  } else {
+    node = adder_.add(def, site, attrs, [&] { return list_.guess_outputs(place); });
+  }
   flat_[place] = node;
   if (!step(place).lifted) added_[place] = {.named = node, .done = node};
 }

@@ -13,12 +13,16 @@
 namespace kiln::io {
 
 class Functions;
+class Lifter;
+struct Function;
 
 // One use of a function's nodes.
 struct Call {
   std::string prefix;           // For their names.
   std::span<const Edge> args;   // Stand for the first nodes of the list.
   const Node* after = nullptr;  // What the caller waits for.
+  Function* function = nullptr;
+  const Lifter* caller = nullptr;
 };
 
 // Its methods call each other once for each level of nesting, which is limited.
@@ -61,17 +65,24 @@ class Lifter {
 
   void add_steps(int context, const std::vector<int>& places);
   void add_step(int place);
-  void add_plain(int place, const Site& site);
+  void add_plain(int place, Site site);
+  const Node* add_as_it_is(int place, const Site& site);
+  const Node* add_array_step(int place);
   void add_flat(int place);
   void close_flat_loops();
 
   // In lift_conds.cc.
   std::vector<Cond> group_conds(int context, const std::vector<int>& places) const;
   void add_cond(const Cond& cond);
-  void find_leaks(const Cond& cond, int branch, const std::vector<int>& members,
-                  std::vector<Leak>& leaks) const;
+  std::vector<const Node*> find_leaks(const Cond& cond, int branch, const std::vector<int>& members,
+                                      std::vector<Leak>& leaks) const;
   void replace_leak(const Leak& leak, const Site& site, const Node* holder, int& next_output);
   void add_merge(int place);
+
+  // In lift_gradients.cc.
+  const Node* add_with_saved_gradient(int place, const Site& site);
+  Edge find_capture(const SavedFunction::Capture& capture) const;
+  Edge tensor_named(std::string_view name) const;
 
   // In lift_loops.cc.
   void add_loop(const Loop& loop);

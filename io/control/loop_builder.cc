@@ -26,6 +26,14 @@ std::vector<Edge> add_params(NodeAdder& adder, RegionBuilder& builder, const Sit
   return edges;
 }
 
+// A loop whose shapes cannot work may be in a branch that is never taken, so it must still load.
+Edge with_shape_of(NodeAdder& adder, const Site& site, const Edge& edge, const TensorInfo& wanted) {
+  if (wanted.shape.is_compatible_with(edge.info().shape)) return edge;
+  return {adder.add_checked_op("EnsureShape", site.part("kept_shape", {edge}),
+                               {{"shape", wanted.shape}}, {wanted}),
+          0};
+}
+
 }  // namespace
 
 AddedLoop add_loop_node(NodeAdder& adder, const Site& site, const std::vector<LoopValue>& values,
@@ -34,7 +42,9 @@ AddedLoop add_loop_node(NodeAdder& adder, const Site& site, const std::vector<Lo
   RegionResults made = add_condition(add_params(adder, cond_builder, site.part("tested"), values));
   require(made.results.size() == 1, "a loop's condition must have one result, but has ",
           made.results.size());
-  const auto cond = cond_builder.finish({as_predicate(adder, site, made.results[0])}, made.effects);
+  const Edge goes_on = with_shape_of(adder, site, as_predicate(adder, site, made.results[0]),
+                                     {.dtype = DType::kBool});
+  const auto cond = cond_builder.finish({goes_on}, made.effects);
 
   RegionBuilder body_builder(adder.change());
   const std::vector<Edge> params = add_params(adder, body_builder, site.part("value"), values);
@@ -46,13 +56,15 @@ AddedLoop add_loop_node(NodeAdder& adder, const Site& site, const std::vector<Lo
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (values[i].is_invariant) continue;
     initial.push_back(values[i].initial);
-    next.push_back(adder.conform(made.results[i], params[i].info()));
+    const TensorInfo& declared = params[i].info();
+    next.push_back(with_shape_of(adder, site, adder.conform(made.results[i], declared), declared));
   }
   const auto body = body_builder.finish(std::move(next), made.effects);
 
   const std::string name = adder.free_name(site);
-  AddedLoop loop{.node = add_while(adder.change(), adder.spec_at(site, name), initial, cond, body),
-                 .last_values = {}};
+  AddedLoop loop{
+      .node = add_while(adder.change(), adder.holder_at(site, name), initial, cond, body),
+      .last_values = {}};
   int output = 0;
   for (const LoopValue& value : values) {
     loop.last_values.push_back(value.is_invariant ? value.initial : Edge{loop.node, output++});

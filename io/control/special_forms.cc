@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 #include "io/graph/attr_proto.h"
@@ -58,11 +59,6 @@ DType file_dtype(const Edge& edge) {
 Tensor shape_as_tensor(const Shape& shape) {
   if (!shape.has_rank()) return Tensor::scalar(-1);
   return Tensor::of<std::int64_t>({shape.rank()}, shape.dims()).converted(DType::kInt32);
-}
-
-bool passes_optional(std::string_view op, std::span<const Edge> inputs) {
-  return (op == "OptionalFromValue" || op == "OptionalGetValue") && inputs.size() == 1 &&
-         inputs[0].node->runnable() && file_dtype(inputs[0]) != DType::kResource;
 }
 
 void to_kiln_form(NodeSpec& spec, const OpRegistry& ops) {

@@ -1,7 +1,6 @@
 // The few ops that a file spells otherwise than a graph holds them.
 #pragma once
 
-#include <span>
 #include <string_view>
 
 #include "runtime/graph/change.h"
@@ -22,10 +21,6 @@ DType file_dtype(const Edge& edge);
 
 // A shape as the ops on tensor lists take it.
 Tensor shape_as_tensor(const Shape& shape);
-
-// TensorFlow 2 wraps in an Optional what the gradient of an If needs of a branch. Kiln passes the
-// tensor itself, so this says whether the node is then an Identity.
-bool passes_optional(std::string_view op, std::span<const Edge> inputs);
 
 // Moves an Assert's strings into its message, and picks the op for lists where Kiln has its own.
 void to_kiln_form(NodeSpec& spec, const OpRegistry& ops);

@@ -48,6 +48,14 @@ Attrs element_dtype(const tf::NodeDef& array) {
   return {{"element_dtype", dtype_from_proto(attr_or_empty(array, "dtype").type())}};
 }
 
+std::vector<TensorInfo> array_op_outputs(std::string_view op, const TensorInfo& list) {
+  if (writes_array(op)) return {list};
+  if (op == "TensorArraySizeV3") return {{.dtype = DType::kInt32}};
+  const TensorInfo items{.dtype = list.dtype, .shape = Shape::unknown()};
+  if (op != "TensorArrayConcatV3") return {items};
+  return {items, {.dtype = DType::kInt64, .shape = {kAny}}};
+}
+
 }  // namespace
 
 int array_op_inputs(std::string_view op) { return find_array_op(op).inputs; }
@@ -57,7 +65,11 @@ bool writes_array(std::string_view op) { return find_array_op(op).writes; }
 const Node* add_array(NodeAdder& adder, const tf::NodeDef& def, Site site) {
   site.inputs = {adder.add_element_shape(site, shape_attr(def, "element_shape")),
                  adder.conform(site.inputs[0], {.dtype = DType::kInt32})};
-  return adder.add_op("TensorListReserve", site, element_dtype(def));
+  const Attrs attrs = element_dtype(def);
+  const TensorInfo list{.dtype = attrs.get_dtype("element_dtype"),
+                        .kind = TensorInfo::Kind::kList,
+                        .shape = Shape::unknown()};
+  return adder.add_checked_op("TensorListReserve", site, attrs, {list});
 }
 
 const Node* add_array_op(NodeAdder& adder, const tf::NodeDef& def, const tf::NodeDef& array,
@@ -68,7 +80,7 @@ const Node* add_array_op(NodeAdder& adder, const tf::NodeDef& def, const tf::Nod
   Attrs attrs = element_dtype(array);
   const auto add = [&](std::string_view type, std::vector<Edge> inputs) {
     site.inputs = std::move(inputs);
-    return adder.add_op(type, site, attrs);
+    return adder.add_checked_op(type, site, attrs, array_op_outputs(op, list.info()));
   };
   const auto shape = [&](const Shape& known) { return adder.add_element_shape(site, known); };
   const auto index = [&] {

@@ -2,6 +2,7 @@
 //
 // An array is mutable state behind a handle, and each write gives a new "flow", a dummy number that
 // later ops take so as to come after it. Here the flow is the list itself, and the handle unused.
+// See missed_writes.h for ops that are ordered in other ways.
 #pragma once
 
 #include <string_view>

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "io/control/function_gradient.h"
 #include "io/files/proto_file.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/graph_writer.h"
@@ -10,6 +11,7 @@
 #include "io/graph/needed_nodes.h"
 #include "io/graph/sort_nodes.h"
 #include "runtime/graph/handle_access.h"
+#include "runtime/graph/on_demand.h"
 #include "runtime/session/session_access.h"
 
 namespace kiln::io {
@@ -46,6 +48,7 @@ void read_from_value(const Node& node, tf::NodeDef& def, GraphWriter& writer) {
     def.set_op(twin);
     def.clear_attr();
     for (const Attr& attr : attrs) set_attr(def, attr.name, attr.value);
+    if (is_on_demand(node)) set_attr(def, kOnDemand, true);
   };
   const auto dtype = [&](int input) { return node.inputs[input].info().dtype; };
   if (op == "ReadVariableOp") {
@@ -77,9 +80,11 @@ void freeze(const Session& session, const std::vector<Output>& outputs, tf::Grap
     store = join_stores(store, resolved);
     roots.push_back(resolved.edge);
   }
-  const std::vector<const Node*> nodes = needed_nodes(roots);
+  const UsedPart part(roots);
+  const std::vector<const Node*>& nodes = part.nodes();
   std::vector<Variable> variables;
   for (const Node* node : nodes) {
+    if (part.is_idle(*node)) continue;
     check_freezable(*node);
     if (node->op->traits.is_variable)
       variables.emplace_back(HandleAccess::output(store, {node, 0}));
@@ -88,7 +93,7 @@ void freeze(const Session& session, const std::vector<Output>& outputs, tf::Grap
 
   GraphWriter writer(*store, graph);
   auto value = state.values.begin();
-  writer.write_frozen(nodes, [&](const Node& node, tf::NodeDef& def) {
+  writer.write_frozen(part, [&](const Node& node, tf::NodeDef& def) {
     if (node.op->traits.is_variable) {
       def.clear_input();
       make_constant(def, *value++);
@@ -100,7 +105,10 @@ void freeze(const Session& session, const std::vector<Output>& outputs, tf::Grap
       def.set_op(def.op().substr(3));
     }
   });
-  if (!std::ranges::all_of(nodes, &Node::runnable)) export_functions(*store, graph);
+  const auto may_need_function = [&](const Node* node) {
+    return (!node->runnable() && !part.is_idle(*node)) || node->attrs.has(kGradientFunction);
+  };
+  if (std::ranges::any_of(nodes, may_need_function)) export_functions(*store, graph);
 }
 
 }  // namespace

@@ -5,7 +5,8 @@
 #include "io/graph/attr_proto.h"
 #include "io/graph/back_edges.h"
 #include "io/graph/import_record.h"
-#include "io/graph/needed_nodes.h"
+#include "io/graph/shared_names.h"
+#include "ops/autodiff/own_gradient.h"
 #include "runtime/graph/signature.h"
 
 namespace kiln::io {
@@ -15,8 +16,9 @@ constexpr int kProducer = 38;  // TensorFlow 1.14's.
 
 void write_attrs(const Attrs& attrs, tf::NodeDef& def) {
   for (const Attr& attr : attrs) {
-    if (attr.name != BackEdges::kAttr && attr.name != kAssertMessage)
-      set_attr(def, attr.name, attr.value);
+    const bool is_kilns = attr.name == BackEdges::kAttr || attr.name == kAssertMessage ||
+                          attr.name == OwnGradient::kAttr;
+    if (!is_kilns) set_attr(def, attr.name, attr.value);
   }
 }
 
@@ -42,7 +44,7 @@ std::vector<const Node*> without_dead_region_nodes(const std::vector<const Node*
 Attrs type_attrs(const Node& node, const GraphWriter& writer) {
   Attrs attrs = derived_attrs(node);
   std::vector<DType> dtypes;
-  for (const Edge& input : node.inputs) dtypes.push_back(writer.dtype_in_file(input));
+  for (const Edge& input : writer.inputs_of(node)) dtypes.push_back(writer.dtype_in_file(input));
   if (node.op->name == "Assert") {
     dtypes = attrs.get_dtypes("T");
     dtypes.insert(dtypes.begin(), DType::kString);
@@ -75,19 +77,24 @@ void GraphWriter::write_all() {
   export_functions(store_, graph_);
 }
 
-void GraphWriter::write_frozen(const std::vector<const Node*>& nodes, AdjustNode adjust) {
-  frozen_ = true;
-  write_flat(*this, nodes, adjust);
+void GraphWriter::write_frozen(const UsedPart& part, AdjustNode adjust) {
+  frozen_ = &part;
+  write_flat(*this, part.nodes(), adjust);
+}
+
+std::vector<Edge> GraphWriter::inputs_of(const Node& node) const {
+  return is_frozen() ? frozen_->inputs_of(node) : inputs_with_back_edges(node);
 }
 
 DType GraphWriter::dtype_in_file(const Edge& edge) const {
-  return frozen_ && is_resource(edge) ? edge.info().dtype : file_dtype(edge);
+  return is_frozen() && is_resource(edge) ? edge.info().dtype : file_dtype(edge);
 }
 
 tf::NodeDef& GraphWriter::write(const Node& node, const std::vector<std::string>& inputs) {
   try {
     Attrs attrs = node.attrs;
     if (node.runnable()) attrs.erase(kGrowsList);  // The list has been made long enough.
+    if (node.op->traits.is_variable) keep_apart(node, attrs);
     tf::NodeDef& def = append(node.name, file_op_name(*node.op), inputs, attrs);
     if (node.runnable()) write_attrs(type_attrs(node, *this), def);
     respell(node, def);
@@ -95,6 +102,15 @@ tf::NodeDef& GraphWriter::write(const Node& node, const std::vector<std::string>
   } catch (Error& error) {
     error.add_context(node.describe());
     throw;
+  }
+}
+
+// Two variables, as from two imports, must not become one by having the same shared name.
+void GraphWriter::keep_apart(const Node& variable, Attrs& attrs) {
+  for (int suffix = 1;; ++suffix) {
+    std::string key = variable_key(*variable.op, attrs, variable.name);
+    if (key.empty() || variable_keys_.insert(std::move(key)).second) return;
+    attrs.set("shared_name", cat(variable.name, "_", suffix));
   }
 }
 

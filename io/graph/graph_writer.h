@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "io/graph/needed_nodes.h"
 #include "io/proto/graph.pb.h"
 #include "runtime/graph/graph_store.h"
 #include "runtime/tensor/function_ref.h"
@@ -37,9 +38,12 @@ class GraphWriter {
 
   // Writes every node, and the functions.
   void write_all();
-  // Writes `nodes` as if no variable were a handle or a reference; `adjust` has to make that so.
-  void write_frozen(const std::vector<const Node*>& nodes, AdjustNode adjust);
-  bool is_frozen() const { return frozen_; }
+  // Writes `part` as if no variable were a handle or a reference; `adjust` has to make that so.
+  void write_frozen(const UsedPart& part, AdjustNode adjust);
+  bool is_frozen() const { return frozen_ != nullptr; }
+  // As in UsedPart.
+  bool is_idle(const Node& node) const { return is_frozen() && frozen_->is_idle(node); }
+  std::vector<Edge> inputs_of(const Node& node) const;
   DType dtype_in_file(const Edge& edge) const;
 
   // Writes an ordinary node, whose data and control inputs have these names.
@@ -54,13 +58,15 @@ class GraphWriter {
   std::string value_of(const Edge& edge, std::string_view reader);
 
  private:
+  void keep_apart(const Node& variable, Attrs& attrs);
   tf::NodeDef& append(const std::string& name, std::string_view op,
                       const std::vector<std::string>& inputs, const Attrs& attrs);
 
   const GraphStore& store_;
   tf::GraphDef& graph_;
   HashSet<std::string> added_names_;
-  bool frozen_ = false;
+  HashSet<std::string> variable_keys_;
+  const UsedPart* frozen_ = nullptr;
 };
 
 }  // namespace kiln::io

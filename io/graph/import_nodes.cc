@@ -6,6 +6,7 @@
 namespace kiln::io {
 
 NodesByName import_nodes(Change& change, NodeDefs& nodes, const NodeImport& import) {
+  const std::size_t first_node = change.store().node_count();
   NodeAdder adder(change, nodes, import);
   Functions functions(adder);
   NodeList list(nodes, adder, import.bindings, functions.implied_bytes());
@@ -17,6 +18,7 @@ NodesByName import_nodes(Change& change, NodeDefs& nodes, const NodeImport& impo
   for (int i = 0; i < nodes.size(); ++i) {
     if (const Node* node = lifter.named_node(i)) added.emplace(nodes[i].name(), node);
   }
+  adder.name_the_rest(change.store().nodes(first_node), added);
   return added;
 }
 

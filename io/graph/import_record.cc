@@ -75,9 +75,15 @@ Repetition record_import(Change& change, std::size_t fingerprint, std::string_vi
 
 void export_functions(const GraphStore& store, tf::GraphDef& graph) {
   HashMap<std::string, const tf::FunctionDef*> written;
+  HashSet<std::string> differentiated;
   for (const ImportedFile& file : imported_files(store)) {
     tf::FunctionDefLibrary library;
     parse_binary(*file.functions, library);
+    for (const tf::GradientDef& gradient : library.gradient()) {
+      if (differentiated.insert(gradient.function_name()).second) {
+        *graph.mutable_library()->add_gradient() = gradient;
+      }
+    }
     for (const tf::FunctionDef& function : library.function()) {
       const tf::FunctionDef*& earlier = written[function.signature().name()];
       if (earlier == nullptr) {

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "io/control/effects.h"
+#include "io/control/optionals.h"
 #include "io/control/special_forms.h"
 #include "io/files/file.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
 #include "runtime/graph/handle_access.h"
+#include "runtime/graph/on_demand.h"
 #include "runtime/graph/scope_stacks.h"
 #include "runtime/graph/signature.h"
 
@@ -94,6 +97,10 @@ void check_declared_dtypes(const tf::NodeDef& def, const NodeSpec& spec) {
   }
 }
 
+Unrunnable invalid(const std::string& fault) {
+  return {.reason = cat("that is invalid (", fault, ")"), .fault = fault};
+}
+
 }  // namespace
 
 const OpDef* NodeAdder::find_op(std::string_view type) const {
@@ -105,42 +112,104 @@ const OpDef* NodeAdder::find_op(std::string_view type) const {
 
 const Node* NodeAdder::add(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
                            InferOutputs infer) {
-  if (passes_optional(def.op(), site.inputs)) return add_identity(site);
+  const OpDef* op = find_op(def.op());
+  const bool is_variable = op != nullptr && op->traits.is_variable && site.inputs.empty();
+  return is_variable ? add_variable(def, site, attrs, infer) : add_node(def, site, attrs, infer);
+}
+
+const Node* NodeAdder::add_variable(const tf::NodeDef& def, Site site, const Attrs& attrs,
+                                    InferOutputs infer) {
+  // A variable belongs to the session, even if a branch or a loop's body names it.
+  if (change_.store().scopes().current().region != nullptr) {
+    const ScopeGuard outside =
+        open_init_scope(HandleAccess::graph(change_.store().shared_from_this()));
+    site.controls.clear();
+    return add_variable(def, std::move(site), attrs, infer);
+  }
+  const std::string key = variable_key(*find_op(def.op()), attrs, site.name);
+  if (key.empty()) return add_node(def, site, attrs, infer);
+  const Node*& first = shared_names_.variable(key);
+  if (first == nullptr || !first->runnable()) return first = add_node(def, site, attrs, infer);
+
+  const TensorInfo& held = *first->outputs[0];
+  const DType dtype = dtype_from_proto(attr_or_empty(def, "dtype").type());
+  const tf::AttrValue& shape = attr_or_empty(def, "shape");
+  if (dtype != held.dtype ||
+      (shape.has_shape() && !held.shape.is_compatible_with(shape_from_proto(shape.shape())))) {
+    const std::string name = free_name(site);
+    NodeSpec spec = spec_at(site, name);
+    spec.op = change_.unsupported_op(
+        def.op(), invalid(cat(describe(def), " has the shared_name of ", first->describe(),
+                              ", but another dtype or shape")));
+    spec.attrs = attrs;
+    spec.outputs = {{.dtype = DType::kResource}};
+    return change_.add_node(std::move(spec));
+  }
+  site.inputs = {{first, 0}};
+  const Node* alias = add_identity(site);
+  return site.controls.empty() ? first : alias;
+}
+
+const Node* NodeAdder::add_node(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
+                                InferOutputs infer) {
+  Unrunnable why;
+  if (passes_optional(def, site.inputs)) return add_identity(site);
   const std::string name = free_name(site);
   NodeSpec spec = spec_at(site, name);
   spec.op = find_op(def.op());
   spec.attrs = attrs;
-  // TensorFlow would take two variables with one shared name for the same.
-  if (name != def.name() && spec.attrs.has("shared_name")) spec.attrs.set("shared_name", name);
-  std::string reason;
+  shared_names_.rename(spec.attrs, def.name(), name);
   if (spec.op != nullptr) {
-    if (const Node* node = try_runnable(def, spec, reason)) return node;
+    if (site.in_function && only_reads(spec)) spec.attrs.set(kOnDemand, true);
+    if (const Node* node = try_runnable(def, spec, why)) return node;
   }
-  spec.op = change_.unsupported_op(def.op(), reason);
+  spec.op = change_.unsupported_op(def.op(), why);
   spec.outputs = infer();
+  if (site.in_function && only_reads(spec)) spec.attrs.set(kOnDemand, true);
   return change_.add_node(std::move(spec));
 }
 
-// Null, with the reason, for a valid node that Kiln cannot run.
-const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, std::string& reason) {
+// Null, with the reason, for a node that Kiln cannot run.
+const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrunnable& why) {
   spec.attrs = without_derived(std::move(spec.attrs), *spec.op);
   to_kiln_form(spec, change_.store().ops());
-  reason = unsupported_dtypes(spec);
-  if (!reason.empty()) return nullptr;
-  const auto opaque =
-      std::ranges::find_if(spec.inputs, [](const Edge& edge) { return !edge.node->runnable(); });
-  const Node* opaque_input = opaque != spec.inputs.end() ? opaque->node : nullptr;
+  why.reason = unsupported_dtypes(spec);
+  if (!why.reason.empty()) return nullptr;
+  const std::vector<Edge> inputs = spec.inputs;
   try {
     check_declared_dtypes(def, spec);
     return change_.add_node(std::move(spec));
   } catch (const UnimplementedError& error) {
-    reason = cat("in this form (", error.what(), ")");
-  } catch (const InvalidArgumentError&) {
-    // Too little is known of that input to blame the file: it may stand for a variable.
-    if (opaque_input == nullptr) throw;
-    reason = cat("on the output of ", printable(opaque_input->op->name));
+    why.reason = cat("in this form (", error.what(), ")");
+  } catch (const InvalidArgumentError& error) {
+    const auto opaque =
+        std::ranges::find_if(inputs, [](const Edge& edge) { return !edge.node->runnable(); });
+    if (opaque != inputs.end()) {
+      // Too little is known of that input to blame the file: it may stand for a variable.
+      why.reason = cat("on the output of ", printable(opaque->node->op->name));
+      return nullptr;
+    }
+    if (follows_input_map(inputs)) throw;
+    why = invalid(error.what());
   }
   return nullptr;
+}
+
+// Whether a node outside all branches and loops depends on a tensor that the caller gave. If that
+// does not fit, the caller is told at once.
+bool NodeAdder::follows_input_map(const std::vector<Edge>& inputs) const {
+  if (import_.bindings.empty() || change_.store().scopes().current().region != nullptr)
+    return false;
+  HashSet<const Node*> seen;
+  for (std::vector<Edge> pending = inputs; !pending.empty();) {
+    const Node* node = pending.back().node;
+    pending.pop_back();
+    if (!change_.added(node)) return true;
+    if (seen.insert(node).second) {
+      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+    }
+  }
+  return false;
 }
 
 const Node* NodeAdder::add_unsupported(std::string_view type, std::string_view reason,
@@ -148,7 +217,7 @@ const Node* NodeAdder::add_unsupported(std::string_view type, std::string_view r
                                        std::vector<TensorInfo> outputs) {
   const std::string name = free_name(site);
   NodeSpec spec = spec_at(site, name);
-  spec.op = change_.unsupported_op(type, reason);
+  spec.op = change_.unsupported_op(type, {.reason = std::string(reason)});
   spec.attrs = std::move(attrs);
   spec.outputs = std::move(outputs);
   return change_.add_node(std::move(spec));
@@ -162,6 +231,24 @@ const Node* NodeAdder::add_op(std::string_view type, const Site& site, Attrs att
   return change_.add_node(std::move(spec));
 }
 
+const Node* NodeAdder::add_checked_op(std::string_view type, const Site& site, Attrs attrs,
+                                      std::vector<TensorInfo> outputs) {
+  try {
+    return add_op(type, site, attrs);
+  } catch (const InvalidArgumentError& error) {
+    Node node;
+    node.op = &change_.store().ops().get(type);
+    node.inputs.assign(site.inputs.begin(), site.inputs.end());
+    attrs.add_missing(derived_attrs(node));  // An export needs them.
+    const std::string name = free_name(site);
+    NodeSpec spec = spec_at(site, name);
+    spec.op = change_.unsupported_op(type, invalid(error.what()));
+    spec.attrs = std::move(attrs);
+    spec.outputs = std::move(outputs);
+    return change_.add_node(std::move(spec));
+  }
+}
+
 Edge NodeAdder::add_constant(const Site& site, const Tensor& value) {
   return {add_op("Const", site, {{"dtype", value.dtype()}, {"value", value}}), 0};
 }
@@ -170,21 +257,15 @@ Edge NodeAdder::add_element_shape(const Site& list_op, const Shape& shape) {
   return add_constant(list_op.part("element_shape"), shape_as_tensor(shape));
 }
 
-const Node* NodeAdder::add_identity(const Site& site) {
+const Node* NodeAdder::add_identity(const Site& site, Attrs attrs) {
   const std::vector<Edge>& inputs = site.inputs;
-  if (inputs.empty()) return add_op("NoOp", site);
-  const char* type = inputs.size() == 1 ? "Identity" : "IdentityN";
-  const auto opaque = std::ranges::find_if_not(inputs, can_be_computed);
-  if (opaque == inputs.end()) return add_op(type, site);
-  std::vector<TensorInfo> outputs;
-  std::vector<DType> dtypes;
-  for (const Edge& input : inputs) {
-    outputs.push_back({.dtype = file_dtype(input), .shape = input.info().shape});
-    dtypes.push_back(file_dtype(input));
-  }
-  return add_unsupported(type, cat("on ", opaque->info().dtype, " tensors"), site,
-                         {{"T", inputs.size() == 1 ? AttrValue(dtypes[0]) : AttrValue(dtypes)}},
-                         std::move(outputs));
+  if (inputs.empty()) return add_op("NoOp", site, std::move(attrs));
+  if (inputs.size() > 1) return add_op("IdentityN", site, std::move(attrs));
+  if (can_be_computed(inputs[0])) return add_op("Identity", site, std::move(attrs));
+  const TensorInfo output{.dtype = file_dtype(inputs[0]), .shape = inputs[0].info().shape};
+  attrs.set("T", output.dtype);
+  return add_unsupported("Identity", cat("on ", output.dtype, " tensors"), site, std::move(attrs),
+                         {output});
 }
 
 Edge NodeAdder::add_filler(const Site& site, const TensorInfo& info) {
@@ -210,9 +291,7 @@ Edge NodeAdder::add_filler(const Site& site, const TensorInfo& info) {
 
 Edge NodeAdder::conform(Edge edge, const TensorInfo& wanted) {
   const bool wants_list = wanted.kind == TensorInfo::Kind::kList;
-  if (edge.node->runnable() || (edge.info().dtype == wanted.dtype && is_list(edge) == wants_list)) {
-    return edge;
-  }
+  if (has_known_type(edge) || has_type_of(edge, wanted)) return edge;
   const TensorInfo info{.dtype = wanted.dtype,
                         .kind = wants_list ? wanted.kind : TensorInfo::Kind::kValue,
                         .shape = wanted.shape};
@@ -243,6 +322,7 @@ std::string NodeAdder::free_name(const Site& site) {
   for (;; ++suffix) {
     std::string candidate = cat(wanted, "_", suffix);
     if (!is_in_file(cat(site.name, "_", suffix)) && store.find(candidate) == nullptr) {
+      renamed_[candidate] = site.name;
       return candidate;
     }
   }
@@ -254,6 +334,28 @@ NodeSpec NodeAdder::spec_at(const Site& site, const std::string& name) const {
           .inputs = site.inputs,
           .controls = site.controls,
           .source = import_.source};
+}
+
+NodeSpec NodeAdder::holder_at(const Site& site, const std::string& name) const {
+  NodeSpec spec = spec_at(site, name);
+  spec.attrs.set(kOnDemand, true);
+  return spec;
+}
+
+void NodeAdder::name_the_rest(const std::vector<const Node*>& nodes, NodesByName& named) const {
+  for (const Node* node : nodes) {
+    const auto renamed = renamed_.find(node->name);
+    named.try_emplace(
+        renamed != renamed_.end() ? renamed->second : node->name.substr(import_.prefix.size()),
+        node);
+  }
+  // A name that was taken is also found with its suffix, as the graph shows it.
+  for (const auto& [name, wanted] : renamed_) {
+    const Node* node = change_.store().find(name);
+    if (node != nullptr && named.at(wanted) != node) {
+      named.try_emplace(name.substr(import_.prefix.size()), node);
+    }
+  }
 }
 
 DType dtype_taken(const tf::NodeDef& def, const OpDef* op, int position, int count) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "io/graph/import_nodes.h"
+#include "io/graph/shared_names.h"
 #include "kiln/scopes.h"
 #include "runtime/tensor/hash_table.h"
 
@@ -18,6 +19,7 @@ struct Site {
   std::vector<const Node*> controls{};
   // Whether it is a node of the file's graph, which has the first right to its name.
   bool owns_name = false;
+  bool in_function = false;
 
   // For a node that helps to make this one.
   Site part(std::string_view suffix, std::vector<Edge> part_inputs = {}) const {
@@ -31,6 +33,13 @@ inline bool is_list(const Edge& edge) { return edge.info().kind == TensorInfo::K
 inline bool can_be_computed(const Edge& edge) {
   return is_list(edge) || is_supported(edge.info().dtype);
 }
+// False if the type of the tensor is a guess, or one that Kiln lacks.
+inline bool has_known_type(const Edge& edge) {
+  return edge.node->runnable() && can_be_computed(edge);
+}
+inline bool has_type_of(const Edge& edge, const TensorInfo& info) {
+  return edge.info().dtype == info.dtype && is_list(edge) == (info.kind == TensorInfo::Kind::kList);
+}
 
 class NodeAdder {
  public:
@@ -43,18 +52,23 @@ class NodeAdder {
   // Null if a file cannot use the op.
   const OpDef* find_op(std::string_view type) const;
 
-  // Adds a file's node, as an unsupported one with the outputs of `infer` if Kiln cannot run it.
+  // Adds a file's node, as an unsupported one with the outputs of `infer` if Kiln cannot run it
+  // or it is invalid. For a variable that an earlier node stands for too, returns that node.
   const Node* add(const tf::NodeDef& def, const Site& site, const Attrs& attrs, InferOutputs infer);
   const Node* add_unsupported(std::string_view type, std::string_view reason, const Site& site,
                               Attrs attrs, std::vector<TensorInfo> outputs);
 
   // For nodes that the file does not have in this form.
   const Node* add_op(std::string_view type, const Site& site, Attrs attrs = {});
+  // The same for one that the file's shapes may make invalid. It then has these outputs, and fails
+  // the runs that need it.
+  const Node* add_checked_op(std::string_view type, const Site& site, Attrs attrs,
+                             std::vector<TensorInfo> outputs);
   Edge add_constant(const Site& site, const Tensor& value);
   // `shape` as the ops on tensor lists take it.
   Edge add_element_shape(const Site& list_op, const Shape& shape);
   // Passes the inputs on, whatever they are: an Identity, an IdentityN or a NoOp.
-  const Node* add_identity(const Site& site);
+  const Node* add_identity(const Site& site, Attrs attrs = {});
   // Some tensor or list like `info`, for a result of a branch that is not used when it is taken.
   Edge add_filler(const Site& site, const TensorInfo& info);
   // `edge`; or, if it comes from an unsupported node and its type was guessed wrong, an
@@ -68,9 +82,19 @@ class NodeAdder {
   std::string free_name(const Site& site);
   // Refers to `name`, which must outlive it.
   NodeSpec spec_at(const Site& site, const std::string& name) const;
+  // The same for a branch or a loop.
+  NodeSpec holder_at(const Site& site, const std::string& name) const;
+
+  // Adds to `named` those of `nodes` that are not in the file's graph, such as a function's.
+  void name_the_rest(const std::vector<const Node*>& nodes, NodesByName& named) const;
 
  private:
-  const Node* try_runnable(const tf::NodeDef& def, NodeSpec spec, std::string& reason);
+  const Node* add_variable(const tf::NodeDef& def, Site site, const Attrs& attrs,
+                           InferOutputs infer);
+  const Node* add_node(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
+                       InferOutputs infer);
+  const Node* try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrunnable& why);
+  bool follows_input_map(const std::vector<Edge>& inputs) const;
   bool is_in_file(std::string_view name);
 
   Change& change_;
@@ -78,6 +102,8 @@ class NodeAdder {
   const NodeImport& import_;
   HashSet<std::string_view> file_names_;  // Filled when first needed.
   HashMap<std::string, std::int64_t> next_suffixes_;
+  HashMap<std::string, std::string> renamed_;  // From a full name to the site's.
+  SharedNames shared_names_;
 };
 
 // The dtype that `def` says its input at `position`, of `count`, has; kInvalid if it does not say.

@@ -8,6 +8,7 @@
 #include "io/model/collections.h"
 #include "io/model/model_file.h"
 #include "io/model/model_impl.h"
+#include "io/model/saved_functions.h"
 #include "io/model/saver_keys.h"
 #include "kiln/scopes.h"
 #include "runtime/graph/handle_access.h"
@@ -126,7 +127,8 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
                           .producer = graph_def.versions().producer(),
                           .bindings = bind_inputs(store, graph_def, options),
                           .definitions = &definitions,
-                          .library = &graph_def.library()};
+                          .library = &graph_def.library(),
+                          .saved_functions = saved_functions(file.meta)};
   std::vector<SaverKey> keys =
       find_saver_keys(file.meta);  // While the nodes have their attributes.
 

@@ -157,8 +157,12 @@ void register_reshape_ops(OpRegistry& registry) {
   add("Snapshot", {input("T")}, {}, infer_unchanged, identity_gradient);
   add("StopGradient", {input("T")}, {}, infer_unchanged, no_gradient);
   add("PreventGradient", {input("T")}, {{"message", ""}}, infer_unchanged, refuse_gradient);
+  // Any dtype will do: an imported call passes on strings, say, beside results that can be
+  // computed.
+  Param anything = mixed_list("T").or_tensor_list();
+  anything.dtypes = {~0U};
   registry.add({.name = "IdentityN",
-                .inputs = {mixed_list("T").or_tensor_list()},
+                .inputs = {anything},
                 .traits = {.forwards_inputs = true},
                 .infer = infer_identity_n,
                 .gradient = identity_gradient});

@@ -1,1 +1,2 @@
-target_sources(kiln PRIVATE accumulate.cc backprop.cc gradient_context.cc gradients.cc)
+target_sources(kiln PRIVATE
+  accumulate.cc backprop.cc gradient_context.cc gradients.cc own_gradient.cc)

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "ops/autodiff/own_gradient.h"
 #include "ops/builder.h"
 #include "ops/state/state_ops.h"
 #include "runtime/graph/handle_access.h"
@@ -81,7 +82,7 @@ class Backprop {
     std::vector<const Node*> path;
     const auto open = [&](Edge edge) { return carries_gradient(edge) && !stops_.contains(edge); };
     for (const Node* node : ancestors(spec_, open)) {
-      if (node->op->gradient == no_gradient) continue;
+      if (gradient_of(*node, store_->ops()) == no_gradient) continue;
       if (std::ranges::none_of(node->inputs, [&](Edge input) { return wanted(input); })) continue;
       on_path_.insert(node);
       path.push_back(node);
@@ -120,19 +121,17 @@ class Backprop {
       incoming.push_back(stops_.contains(Edge{&node, i}) ? Gradient() : total({&node, i}));
     }
     if (std::ranges::none_of(incoming, exists)) return;
-    if (node.op->gradient == pass_gradient_through) {
+    const GradientFn function = gradient_of(node, store_->ops());
+    if (function == pass_gradient_through) {
       if (wanted(node.inputs[0])) hand_over(incoming[0], node.inputs[0]);
     } else {
-      call_gradient_function(node, incoming);
+      call_gradient_function(node, function, incoming);
     }
   }
 
-  void call_gradient_function(const Node& node, const std::vector<Gradient>& incoming) {
-    if (node.op->gradient == nullptr) {
-      throw UnimplementedError(cat(
-          "cannot differentiate ", node.describe(), ": ",
-          node.runnable() ? "the op's gradient is not written" : "Kiln does not support the op"));
-    }
+  void call_gradient_function(const Node& node, GradientFn function,
+                              const std::vector<Gradient>& incoming) {
+    if (function == nullptr) throw_no_gradient(node);
 
     std::vector<bool> needed;
     for (const Edge input : node.inputs) needed.push_back(wanted(input));
@@ -144,7 +143,7 @@ class Backprop {
     }
     GradientContext context(operation, std::move(dense), needed);
     try {
-      node.op->gradient(context);
+      function(context);
       for (std::size_t i = 0; i < needed.size(); ++i) {
         if (needed[i]) hand_over(context.input_gradients()[i], node.inputs[i]);
       }
@@ -178,9 +177,10 @@ class Backprop {
 };
 
 // What keeps a gradient from flowing back through `edge` to its node's inputs; or nothing.
-std::string obstacle(Edge edge, const EdgeSet& stops) {
+std::string obstacle(Edge edge, const EdgeSet& stops, const OpRegistry& ops) {
   if (stops.contains(edge)) return cat("'", edge.name(), "' is among the stop_gradients");
-  if (edge.node->op->gradient == no_gradient) return edge.node->describe() + " has no gradient";
+  if (gradient_of(*edge.node, ops) == no_gradient)
+    return edge.node->describe() + " has no gradient";
   if (carries_gradient(edge)) return {};
   return cat(edge.node->describe(), " gives ", edge.info().dtype, ", which has no gradient");
 }
@@ -195,13 +195,14 @@ std::string explain_unconnected(const BackpropSpec& spec, const Output& x) {
   if (!is_floating(x.dtype())) return cat("it is ", x.dtype(), ", which has no gradient");
   const Edge start = edge_of(x);
   const EdgeSet stops = edges_of(spec.stops);
+  const OpRegistry& ops = HandleAccess::resolve(x).store->ops();
   // For each node that depends on x, the first obstacle on some path from there.
   HashMap<const Node*, Edge> blocked_at;
   const auto depends = [&](Edge edge) { return edge == start || blocked_at.contains(edge.node); };
   const auto first_obstacle = [&](Edge edge) {
     if (edge == start) return Edge();
     const Edge earlier = blocked_at.at(edge.node);
-    return earlier.node != nullptr || obstacle(edge, stops).empty() ? earlier : edge;
+    return earlier.node != nullptr || obstacle(edge, stops, ops).empty() ? earlier : edge;
   };
   for (const Node* node : ancestors(spec, [](Edge /*edge*/) { return true; })) {
     const auto* const input = std::ranges::find_if(node->inputs, depends);
@@ -210,7 +211,7 @@ std::string explain_unconnected(const BackpropSpec& spec, const Output& x) {
   for (const Output& y : spec.ys) {
     if (!depends(edge_of(y))) continue;
     const Edge found = first_obstacle(edge_of(y));
-    return found.node != nullptr ? obstacle(found, stops)
+    return found.node != nullptr ? obstacle(found, stops, ops)
                                  : "it feeds only inputs that have no gradient";
   }
   return "the result does not depend on it";

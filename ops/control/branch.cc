@@ -36,7 +36,7 @@ void infer_branches(InferContext& context) {
     require(branch->results.size() == first.size(), "one branch gives ", first.size(),
             " results, but another gives ", branch->results.size());
   }
-  for (std::size_t i = 0; i < first.size(); ++i) {
+  for (const std::int64_t i : needed_outputs(context, first.size())) {
     TensorInfo info = plain(first[i].info());
     for (const auto& branch : branches) {
       const TensorInfo& other = branch->results[i].info();
@@ -106,9 +106,10 @@ void differentiate_branches(GradientContext& context) {
   for (int i = 0; i < context.output_count(); ++i) {
     result_gradients.push_back(context.has_grad(i) ? context.grad(i) : Output());
   }
+  const std::vector<bool> behind = inputs_behind_gradients(context, node);
   std::vector<int> wanted;
   for (int i = 1; i < context.input_count(); ++i) {
-    if (context.needs(i)) wanted.push_back(i);
+    if (context.needs(i) && behind[i]) wanted.push_back(i);
   }
   Regions branches;
   for (const auto& forward : regions_of(*node.op, node.attrs)) {

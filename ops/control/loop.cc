@@ -36,7 +36,7 @@ void infer_loop(InferContext& context) {
   require(cond.results.size() == 1 && cond.results[0].info().dtype == DType::kBool &&
               cond.results[0].info().shape.is_compatible_with({}),
           "the loop's condition must give one bool scalar");
-  for (std::size_t i = 0; i < count; ++i) {
+  for (const std::int64_t i : needed_outputs(context, count)) {
     const TensorInfo& declared = body.params[i].info();
     check_keeps_shape(declared, context.input(static_cast<int>(i)), i, "at the start");
     check_keeps_shape(declared, cond.params[i].info(), i, "in the condition");
@@ -50,8 +50,9 @@ void refine_loop(InferContext& context, const PlanEnvironment& environment) {
   const auto body = regions_of(context.op(), context.attrs())[1];
   const RegionCall call(context, body, nullptr);
   std::vector<TensorInfo> values;
-  values.reserve(body->params.size());
-  for (int i = 0; i < std::ssize(body->params); ++i) values.push_back(plain(context.input(i)));
+  for (const std::int64_t i : call.needed()) {
+    values.push_back(plain(context.input(static_cast<int>(i))));
+  }
   bool settled = false;
   for (int round = 0; round < kMostRefinementRounds && !settled; ++round) {
     const auto results = call.infer(environment, values);
@@ -63,7 +64,7 @@ void refine_loop(InferContext& context, const PlanEnvironment& environment) {
     }
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
-    context.add_output(settled ? values[i] : body->params[i].info());
+    context.add_output(settled ? values[i] : body->params[call.needed()[i]].info());
   }
   for (const Edge& edge : recalls_of(context)) context.add_output(tape_info(edge));
 }
@@ -76,20 +77,25 @@ class LoopKernel {
   void operator()(RunContext& run) const {
     auto& state = run.frame().state_of<HolderState>(run.step());
     state.begin(run, recalls_, 2);
+    const std::vector<std::int64_t>& needed = body_.needed();
     while (goes_on(run, state)) {
       const std::span<Tensor> results =
           body_.run(run, environment_, state, state.callees[1], RegionCall::Params::kConsumed);
       for (std::size_t i = 0; i < results.size(); ++i) {
-        const TensorInfo& declared = params_[i].info();
+        const TensorInfo& declared = params_[needed[i]].info();
         if (declared.kind != TensorInfo::Kind::kList &&
             !declared.shape.is_compatible_with(results[i].shape())) {
-          check_keeps_shape(declared, {.dtype = results[i].dtype(), .shape = results[i].shape()}, i,
-                            "after an iteration");
+          check_keeps_shape(declared, {.dtype = results[i].dtype(), .shape = results[i].shape()},
+                            needed[i], "after an iteration");
         }
-        state.inputs[i] = std::move(results[i]);
+        state.inputs[needed[i]] = std::move(results[i]);
       }
     }
-    state.end(run, std::span(state.inputs).first(params_.size()), updated_);
+    // The outputs are the needed values, with no gaps.
+    for (std::size_t i = 0; i < needed.size(); ++i) {
+      std::swap(state.inputs[i], state.inputs[needed[i]]);
+    }
+    state.end(run, std::span(state.inputs).first(needed.size()), updated_);
   }
 
  private:
@@ -121,13 +127,12 @@ Kernel prepare_loop(PrepareContext& context) {
 }
 
 // How often the body ran: the length of any tape of it, so take one that is likely to be small.
-Output trip_count(Change& change, const Node& loop, const Region& body) {
+Output trip_count(Change& change, const Node& loop, const std::vector<Edge>& params) {
   const auto weight = [](const Edge& param) {
     const TensorInfo& info = param.info();
     return info.kind == TensorInfo::Kind::kList ? 2 : info.shape.rank() == 0 ? 0 : 1;
   };
-  return ops::tensor_list_length(
-      add_recall(change, loop, std::ranges::min(body.params, {}, weight)));
+  return ops::tensor_list_length(add_recall(change, loop, std::ranges::min(params, {}, weight)));
 }
 
 // A loop that counts down through the forward loop's iterations. It carries the gradient of each
@@ -148,7 +153,7 @@ class LoopGradient {
     const Output left = outputs_in(graph_, cond.region().params).front();
     const std::shared_ptr<Region> condition = cond.finish({edge_in(graph_, left > 0)});
 
-    std::vector<Output> initial = {trip_count(change_, loop_, *forward_)};
+    std::vector<Output> initial = {trip_count(change_, loop_, used_params_)};
     for (const int input : carried_) {
       initial.push_back(input < context_.output_count() ? context_.grad(input)
                                                         : zero_gradient(context_.input(input)));
@@ -170,7 +175,10 @@ class LoopGradient {
 
     const std::vector<Output> params = outputs_in(graph_, forward_->params);
     std::vector<Output> incoming(params.size());
+    const std::vector<bool> behind = inputs_behind_gradients(context_, loop_);
     for (int i = 0; i < std::ssize(params); ++i) {
+      if (!behind[i]) continue;
+      used_params_.push_back(forward_->params[i]);
       if (!is_floating(forward_->params[i].info().dtype)) continue;
       incoming[i] = add_param(forward_->params[i].info());
       carried_.push_back(i);
@@ -193,6 +201,7 @@ class LoopGradient {
   const std::shared_ptr<const Region> forward_;
   Change change_;
   const Graph graph_;
+  std::vector<Edge> used_params_;  // Those that the outputs with a gradient depend on.
   std::vector<int> carried_;  // The loop's input for each of the new loop's values but its counter.
 };
 

@@ -4,7 +4,10 @@
 #include "ops/builder.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/region_call.h"
+#include "runtime/graph/on_demand.h"
 #include "runtime/graph/scope_stacks.h"
+#include "runtime/plan/needs.h"
+#include "runtime/plan/program.h"
 
 namespace kiln {
 namespace {
@@ -49,6 +52,22 @@ Output add_recall(Change& change, const Node& holder, Edge edge) {
     if (is_floating(info.dtype)) spec.inputs = {{&holder, i}};
   }
   return outputs_of(graph, change.add_node(std::move(spec))).front();
+}
+
+std::vector<bool> inputs_behind_gradients(const GradientContext& context, const Node& holder) {
+  std::vector<bool> behind(holder.inputs.size(), true);
+  if (!is_on_demand(holder) || !written_inputs(holder).empty()) return behind;
+  std::vector<Edge> outputs;
+  for (int i = 0; i < context.output_count(); ++i) {
+    if (context.has_grad(i)) outputs.push_back({&holder, i});
+  }
+  const PrunedGraph needs = find_needs_within(holder, outputs);
+  const std::size_t loop_values = regions_of(*holder.op, holder.attrs)[0]->params.size();
+  for (std::size_t i = 0; i < behind.size(); ++i) {
+    behind[i] = i < loop_values ? needs.has({&holder, static_cast<int>(i)})
+                                : needs.used_feeds.contains(holder.inputs[i]);
+  }
+  return behind;
 }
 
 const Node& differentiable_holder(const GradientContext& context) {

@@ -47,6 +47,10 @@ class GradientRegion {
 // A list, beside `holder`, of the value that `edge` had each time that its region ran.
 Output add_recall(Change& change, const Node& holder, Edge edge);
 
+// For each input of the op, whether the outputs that have a gradient may depend on it. An imported
+// op may have other outputs that cannot run, and its gradient must leave those alone.
+std::vector<bool> inputs_behind_gradients(const GradientContext& context, const Node& holder);
+
 // Throws UnimplementedError if the node is itself a gradient.
 const Node& differentiable_holder(const GradientContext& context);
 

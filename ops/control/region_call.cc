@@ -1,9 +1,11 @@
 #include "ops/control/region_call.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/control/control_ops.h"
 #include "ops/control/lists.h"
+#include "runtime/graph/on_demand.h"
 #include "runtime/plan/planner.h"
 #include "runtime/plan/specialize.h"
 #include "runtime/tensor/hash_table.h"
@@ -22,6 +24,13 @@ std::uint64_t identity_of(const Region& region, const Node* origin, int input) {
 }
 
 }  // namespace
+
+std::vector<std::int64_t> needed_outputs(const OpContext& op, std::size_t count) {
+  if (op.attrs().has(kNeededOutputs)) return op.attrs().get_ints(kNeededOutputs);
+  std::vector<std::int64_t> all(count);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
 
 std::vector<Edge> recalls_of(const OpContext& op) {
   if (!op.attrs().has(Recalls::kAttr)) return {};
@@ -63,9 +72,15 @@ void HolderState::clear() noexcept {
 
 RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region,
                        const Node* origin)
-    : region_(std::move(region)) {
-  for (const Edge& param : region_->params)
-    inputs_.push_back({.info = param.info(), .origin = param.node});
+    : region_(std::move(region)),
+      needed_(needed_outputs(
+          op, region_->is_condition ? region_->params.size() : region_->results.size())) {
+  for (const std::int64_t i : needed_) {
+    if (!region_->params.empty()) params_.push_back(region_->params[i]);
+    if (!region_->is_condition) results_.push_back(region_->results[i]);
+  }
+  if (region_->is_condition) results_ = region_->results;
+  for (const Edge& param : params_) inputs_.push_back({.info = param.info(), .origin = param.node});
   HashMap<int, std::size_t> places;
   for (const Region::Capture& capture : region_->captures) {
     const auto [place, is_new] = places.try_emplace(capture.input, captured_.size());
@@ -88,10 +103,9 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
 }
 
 PlanRequest RegionCall::request(std::span<const TensorInfo> infos) const {
-  PlanRequest request{
-      .fetches = region_->results, .targets = region_->effects, .region = region_.get()};
+  PlanRequest request{.fetches = results_, .targets = region_->effects, .region = region_.get()};
   for (const auto& [edge, place] : recalls_) request.fetches.push_back(edge);
-  for (const Edge& param : region_->params) {
+  for (const Edge& param : params_) {
     request.inputs.push_back({{param}, infos[request.inputs.size()]});
   }
   for (const Captured& captured : captured_) {
@@ -107,7 +121,7 @@ std::optional<std::vector<TensorInfo>> RegionCall::infer(const PlanEnvironment& 
                                                          std::span<const TensorInfo> params) const {
   std::vector<TensorInfo> results;
   if (environment.refine_depth >= kDeepestRefinement) {
-    for (const Edge& result : region_->results) results.push_back(plain(result.info()));
+    for (const Edge& result : results_) results.push_back(plain(result.info()));
     return results;
   }
   std::vector<TensorInfo> infos(params.begin(), params.end());
@@ -121,7 +135,7 @@ std::optional<std::vector<TensorInfo>> RegionCall::infer(const PlanEnvironment& 
   } catch (const Error&) {
     return std::nullopt;  // It is an error only in a run that takes this way.
   }
-  for (std::size_t i = 0; i < region_->results.size(); ++i) {
+  for (std::size_t i = 0; i < results_.size(); ++i) {
     results.push_back(plain(program.end().inputs[i]->info));
   }
   return results;
@@ -129,11 +143,11 @@ std::optional<std::vector<TensorInfo>> RegionCall::infer(const PlanEnvironment& 
 
 std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& environment,
                                   HolderState& state, Callee& callee, Params params) const {
-  const std::size_t param_count = region_->params.size();
+  const std::size_t param_count = params_.size();
   const std::span<Tensor> arguments = callee.arguments(inputs_.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const bool is_param = i < param_count;
-    Tensor& input = state.inputs[is_param ? i : captured_[i - param_count].input];
+    Tensor& input = state.inputs[is_param ? needed_[i] : captured_[i - param_count].input];
     // What is moved in can be changed in place.
     const bool moves = is_param ? params == Params::kConsumed : captured_[i - param_count].written;
     arguments[i] = moves ? std::move(input) : input;
@@ -145,10 +159,10 @@ std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& enviro
     if (use.result < 0) throw InternalError("a region did not write the variable that it took");
     state.inputs[captured_[use.input - param_count].input] = std::move(results[use.result]);
   }
-  Tensor* recalled = results.data() + region_->results.size();
+  Tensor* recalled = results.data() + results_.size();
   for (const auto& [edge, place] : recalls_)
     push_back(run, state.tapes[place], std::move(*recalled++));
-  return results.first(region_->results.size());
+  return results.first(results_.size());
 }
 
 }  // namespace kiln

@@ -34,13 +34,16 @@ class RegionCall {
   // `origin` is the op's node; it may be null if the region will not run.
   RegionCall(const OpContext& op, std::shared_ptr<const Region> region, const Node* origin);
 
-  // What the results would be for these parameters: the region's own word if it is nested too
-  // deeply to look, and nothing if it would fail.
+  // The loop values or results that the run needs. The others are neither passed nor computed.
+  const std::vector<std::int64_t>& needed() const { return needed_; }
+
+  // What the needed results would be for these needed parameters: the region's own word if it is
+  // nested too deeply to look, and nothing if it would fail.
   std::optional<std::vector<TensorInfo>> infer(const PlanEnvironment& environment,
                                                std::span<const TensorInfo> params) const;
 
   // Runs the region, whose parameters are the first of the state's inputs. The caller moves the
-  // results out, or lets them go.
+  // needed results out, or lets them go.
   std::span<Tensor> run(RunContext& run, const PlanEnvironment& environment, HolderState& state,
                         Callee& callee, Params params) const;
 
@@ -54,11 +57,16 @@ class RegionCall {
   PlanRequest request(std::span<const TensorInfo> infos) const;
 
   std::shared_ptr<const Region> region_;
+  std::vector<std::int64_t> needed_;
+  std::vector<Edge> params_;   // Those that are needed.
+  std::vector<Edge> results_;  // Likewise.
   std::vector<Captured> captured_;
   std::vector<CalleeInput> inputs_;                    // The parameters, then what is captured.
   std::vector<std::pair<Edge, std::size_t>> recalls_;  // With their places among the op's.
 };
 
+// Which of the op's `count` outputs this run needs.
+std::vector<std::int64_t> needed_outputs(const OpContext& op, std::size_t count);
 // The tensors that this run's gradients recall from the op's regions.
 std::vector<Edge> recalls_of(const OpContext& op);
 // What a list of the tensor's values is known to be.

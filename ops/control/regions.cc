@@ -173,6 +173,7 @@ const Node* add_case(Change& change, NodeSpec spec, Edge index,
 
 const Node* add_while(Change& change, NodeSpec spec, const std::vector<Edge>& initial_values,
                       const std::shared_ptr<Region>& cond, const std::shared_ptr<Region>& body) {
+  cond->is_condition = true;
   spec.inputs = initial_values;
   spec.attrs.set("cond", cond).set("body", body);
   return add_holder(change, std::move(spec), "While", {cond, body});

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/own_gradient.h"
 #include "ops/builder.h"
 #include "runtime/graph/change.h"
 #include "runtime/graph/handle_access.h"
@@ -185,7 +186,7 @@ void custom_gradient(GradientContext& context) {
   for (int i = 0; i < context.output_count(); ++i) backward.gradients.push_back(context.grad(i));
   for (int i = 0; i < context.input_count(); ++i) backward.needed.push_back(context.needs(i));
   const std::vector<Output> gradients =
-      definition_of(*HandleAccess::resolve(node).edge.node->op)->gradient(backward);
+      definition_of(op_differentiated_as(context))->gradient(backward);
   require(std::ssize(gradients) == context.input_count(), "the gradient function gives ",
           gradients.size(), " tensors for ", context.input_count(), " inputs");
   for (int i = 0; i < context.input_count(); ++i) context.set(i, gradients[i]);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/own_gradient.h"
 #include "ops/builder.h"
 #include "ops/math/unbroadcast.h"
 #include "ops/registry.h"
@@ -53,7 +54,7 @@ Shape shape_of_others(const GradientContext& context, int input) {
 }
 
 void differentiate_elementwise(GradientContext& context) {
-  const ElementwiseOp& op = row_of(builtin_ops().get(context.op().type()));
+  const ElementwiseOp& op = row_of(op_differentiated_as(context));
   const Backward backward = {.x = context.input(0),
                              .y = context.input_count() > 1 ? context.input(1) : Output(),
                              .result = context.output(),

@@ -264,11 +264,11 @@ void Change::rename(const Node* node, std::string_view name) {
   store_->names_->insert(node);
 }
 
-const OpDef* Change::unsupported_op(std::string_view type, std::string_view reason) {
-  auto& op = store_->unsupported_ops_[cat(type, "\n", reason)];
+const OpDef* Change::unsupported_op(std::string_view type, const Unrunnable& why) {
+  auto& op = store_->unsupported_ops_[cat(type, "\n", why.reason, "\n", why.fault)];
   if (!op) {
     op = std::make_unique<const OpDef>(
-        OpDef{.name = std::string(type), .data = std::make_shared<const std::string>(reason)});
+        OpDef{.name = std::string(type), .data = std::make_shared<const Unrunnable>(why)});
   }
   return op.get();
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/graph/graph_store.h"
+#include "runtime/graph/unrunnable.h"
 #include "runtime/tensor/function_ref.h"
 
 namespace kiln {
@@ -54,9 +55,8 @@ class Change {
   // Whether this change, or one inside it, added the node.
   bool added(const Node* node) const;
 
-  // A definition for nodes that load and export, but fail any run that needs them. `reason` is for
-  // an op that Kiln has, but not in this form: "on string tensors".
-  const OpDef* unsupported_op(std::string_view type, std::string_view reason = {});
+  // A definition for nodes that load and export, but fail any run that needs them.
+  const OpDef* unsupported_op(std::string_view type, const Unrunnable& why = {});
 
   // These throw FailedPreconditionError in a scratch.
   void add_to_collection(std::string_view name, Edge item);

@@ -1,5 +1,7 @@
 #include "runtime/graph/node.h"
 
+#include "runtime/graph/unrunnable.h"
+
 namespace kiln {
 
 std::string Edge::name() const {
@@ -22,8 +24,6 @@ const Node* variable_behind(Edge edge) {
   }
 }
 
-const std::string& unsupported_reason(const Node& node) {
-  return *static_cast<const std::string*>(node.op->data.get());
-}
+const std::string& unsupported_reason(const Node& node) { return why_unrunnable(node).reason; }
 
 }  // namespace kiln

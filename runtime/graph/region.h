@@ -29,6 +29,7 @@ struct Region : AttrObject, std::enable_shared_from_this<Region> {
   const Region* parent = nullptr;
   int depth = 1;
   bool in_scratch = false;
+  bool is_condition = false;  // Of a loop. Its result is none of the op's outputs.
   // Its own, without those of regions inside it. A gradient may add more, under the store's lock.
   std::vector<const Node*> nodes;
   std::vector<Edge> params;

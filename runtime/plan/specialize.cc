@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 
+#include "runtime/graph/on_demand.h"
 #include "runtime/graph/region.h"
 #include "runtime/graph/signature.h"
 #include "runtime/plan/prune.h"
@@ -108,10 +109,26 @@ class Specializer {
     }
   }
 
-  const Attrs* attrs_with_recalls(const Node& node) {
+  // Whether the node is a branch or a loop that leaves this output out.
+  bool leaves_out(const Node& node, int output) const {
+    return node.op->refine != nullptr && is_on_demand(node) && output < std::ssize(node.outputs) &&
+           !graph_.demanded.contains(Edge{&node, output});
+  }
+
+  // The node's own, and for a branch or a loop, what this run wants of it.
+  const Attrs* attrs_for_run(const Node& node) {
+    if (node.op->refine == nullptr) return &node.attrs;
+    std::vector<std::int64_t> needed;
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      if (!leaves_out(node, i)) needed.push_back(i);
+    }
+    const bool needs_all = needed.size() == node.outputs.size();
     const auto recalls = recalls_.find(&node);
-    if (recalls == recalls_.end()) return &node.attrs;
-    return program_.keep(Attrs(node.attrs).set(Recalls::kAttr, recalls->second));
+    if (needs_all && recalls == recalls_.end()) return &node.attrs;
+    Attrs attrs = node.attrs;
+    if (!needs_all) attrs.set(kNeededOutputs, std::move(needed));
+    if (recalls != recalls_.end()) attrs.set(Recalls::kAttr, recalls->second);
+    return program_.keep(std::move(attrs));
   }
 
   void bind_recall(const Node& node) {
@@ -192,7 +209,12 @@ class Specializer {
   void add_node(const Node& node) {
     Pending pending{node};
     std::vector<WritesSeen> seen;
+    const bool on_demand = is_on_demand(node);
     for (const Edge& edge : node.inputs) {
+      if (on_demand && !graph_.has(edge)) {
+        pending.inputs.push_back({program_.constant(Tensor::scalar(false))});  // Nothing reads it.
+        continue;
+      }
       pending.inputs.push_back(binding_of(edge));
       if (!written_.empty()) seen.push_back(seen_by(edge));
     }
@@ -221,7 +243,9 @@ class Specializer {
   void bind_outputs(Pending& pending) {
     const Node& node = pending.node;
     const Traits& traits = node.op->traits;
-    if (traits.is_variable) {
+    if (graph_.is_idle(node)) {
+      bindings_.push_back({nullptr, program_.barrier(pending.after)});
+    } else if (traits.is_variable) {
       const auto [shape, initializer] = request_.variable_state(&node);
       bindings_.push_back(add_variable(&node, {.dtype = node.outputs[0]->dtype, .shape = shape},
                                        written_.contains(&node) ? 0 : node.serial, initializer));
@@ -238,6 +262,13 @@ class Specializer {
   }
 
   void forward(Pending& pending) {
+    if (is_on_demand(pending.node)) {
+      Value* guard = program_.barrier(pending.after);
+      for (const Binding& input : pending.inputs) {
+        bindings_.push_back({input.value, program_.barrier({guard, input.guard}), input.variable});
+      }
+      return;
+    }
     for (const Binding& input : pending.inputs) {
       pending.after.push_back(input.guard);
       // Each output of IdentityN waits for all of its inputs.
@@ -311,14 +342,21 @@ class Specializer {
     }
     Value* guard = program_.barrier(std::move(pending.after));
     const std::vector<Value*> results =
-        program_.add(*node.op, attrs_with_recalls(node), std::move(inputs), {guard}, &node);
+        program_.add(*node.op, attrs_for_run(node), std::move(inputs), {guard}, &node);
 
     if (node.op->traits.returns_variable)
       bindings_.push_back({.variable = pending.inputs[0].variable});
+    int output = 0;
+    const auto skip_outputs = [&] {
+      for (; leaves_out(node, output); ++output) bindings_.emplace_back();
+    };
+    skip_outputs();
     for (Value* result : results) {
       const Instr* producer = result->producer;
       const bool waits = producer != nullptr && producer->after == std::vector{guard};
       bindings_.push_back({result, waits ? nullptr : guard});
+      ++output;
+      skip_outputs();
     }
     if (results.empty()) bindings_.push_back({nullptr, guard});
     for (std::size_t k = 0; k < updated.size(); ++k) {

@@ -1,5 +1,6 @@
 find_package(ZLIB REQUIRED)
-kiln_add_test(io_test SOURCES control_test.cc graph_test.cc LIBRARIES kiln::io ZLIB::ZLIB)
+kiln_add_test(io_test SOURCES control_test.cc graph_test.cc needs_test.cc own_gradients_test.cc
+              LIBRARIES kiln::io ZLIB::ZLIB)
 add_subdirectory(arrays)
 add_subdirectory(checkpoint)
 

@@ -101,6 +101,28 @@ TEST_P(Fixture, AssertKeepsItsText) {
                "x must be positive:", "-2");
 }
 
+TEST_P(Fixture, ABranchThatCannotRunFailsWhenItIsTaken) {
+  const Graph graph;
+  const Model model = import_model(graph, folder());
+  Session session(graph);
+  const Feeds negative = {{model.tensor("x"), Tensor::full({4, 3}, -2.0F)}};
+  EXPECT_ERROR(InvalidArgumentError,
+               session.run(model.tensor("out/impossible_shape_in_untaken_branch"), negative),
+               "Slice");
+  EXPECT_ERROR(UnimplementedError,
+               session.run(model.tensor("out/table_in_untaken_branch"), negative),
+               "LookupTableFindV2");
+}
+
+TEST_P(Fixture, ALoopIsDifferentiatedWithoutItsUnneededValues) {
+  const Graph graph;
+  const Model model = import_model(graph, folder());
+  const Output x = model.tensor("x");
+  const Output gradient = gradients(model.tensor("out/table_behind_another_value_of_loop"), {x})[0];
+  EXPECT_EQ(Session(graph).run(gradient, {{x, Tensor::full({1, 3}, 1.0F)}}),
+            Tensor::full({1, 3}, 1 + 1 + 0.5F + 0.25F));
+}
+
 INSTANTIATE_TEST_SUITE_P(Control, Fixture, testing::Values("control_1", "control_2"));
 
 TEST(Lifting, FailsOnlyWhatItCannotLift) {
@@ -112,6 +134,15 @@ TEST(Lifting, FailsOnlyWhatItCannotLift) {
                "TensorArrayGradV3");
   EXPECT_ERROR(UnimplementedError, session.run(model.tensor("merge_index/unmerged")),
                "merge_index/lone");
+}
+
+TEST(Lifting, RefusesAnArrayThatALoopWritesOnlyThroughItsHandle) {
+  const Graph graph;
+  const Model model = import_model(graph, fixture("control_1"));
+  EXPECT_ERROR(UnimplementedError,
+               Session(graph).run(model.tensor("array_written_in_loop_left_alone/stacked"),
+                                  {{model.tensor("x"), Tensor::full({1, 3}, 1.0F)}}),
+               "TensorArrayGatherV3 after the write", "while/TensorArrayWrite");
 }
 
 TEST(Lifting, AMergeCanBeFed) {

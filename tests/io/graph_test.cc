@@ -141,9 +141,6 @@ TEST_F(Graphs, ThatAreWrongAddNothingAndSayWhy) {
   EXPECT_ERROR(InvalidArgumentError, import(good + node("a", "Neg", {"nowhere"})), "'nowhere'");
   EXPECT_ERROR(InvalidArgumentError, import(good + node("a", "Neg", {"y:1"})), "output 1");
   EXPECT_ERROR(InvalidArgumentError, import(good + placeholder("x")), "two nodes are named 'x'");
-  EXPECT_ERROR(InvalidArgumentError, import(good + node("a", "MatMul", {"c", "c"})), "'a'");
-  EXPECT_ERROR(InvalidArgumentError,
-               import(good + node("a", "Neg", {"c"}, attr("T", "type: DT_INT32"))), "takes int32");
   EXPECT_ERROR(DataLossError, import(good + constant("a", "tensor_content: 'abc'")),
                "needs 4 bytes");
   EXPECT_ERROR(ResourceExhaustedError,

@@ -220,6 +220,134 @@ def call_by_name(x, flag):
     return flat_inside(x, flag) + flat_inside(x + 1, flag)
 
 
+def table():
+    """Kiln cannot run a look-up, so a case that computes one for another result must skip it."""
+    pairs = tf.lookup.KeyValueTensorInitializer(np.int64([0, 1, 2]), np.int64([5, 6, 7]))
+    return tf.lookup.StaticHashTable(pairs, -1)
+
+
+@case(1, 2)
+def impossible_shape_in_untaken_branch(x, flag):
+    rows = tf.reshape(x, [4, 3])[:2]
+    return tf.cond(x[0, 1] < 0, lambda: tf.slice(rows, [0, 0], [3, 3]),
+                   lambda: tf.pad(rows, [[0, 1], [0, 0]]))
+
+
+@case(1, 2)
+def table_in_untaken_branch(x, flag):
+    labels = table()
+    return tf.cond(x[0, 1] < 0, lambda: tf.cast(labels.lookup(tf.cast(x, tf.int64)), tf.float32),
+                   lambda: x + 1)
+
+
+@case(1, 2)
+def table_behind_another_result_of_call(x, flag):
+    labels, w = table(), weights(8, 3, resource=True)
+
+    @tensorflow.function(autograph=False)
+    def inner(x):
+        ids = labels.lookup(tf.argmax(x, 1))
+        return tf.as_string(ids), tf.gather(w, ids), x * w[0]
+
+    @tensorflow.function(autograph=False)
+    def outer(x):
+        return inner(x)
+    return outer(x)[2]
+
+
+@case(1, 2)
+def table_behind_another_result_of_branch(x, flag):
+    labels = table()
+
+    def branch(scale):
+        trunk = tf.tanh(x * scale)
+        return labels.lookup(tf.argmax(trunk, 1)), trunk + 1
+    return tf.cond(flag, lambda: branch(2), lambda: branch(3))[1]
+
+
+@case(1, 2)
+def table_behind_another_value_of_loop(x, flag):
+    labels = table()
+
+    def body(ids, i, a, b):
+        return ids + tf.cast(labels.lookup(tf.argmax(a, 1))[0], tf.float32), i + 1, a + b, b * 0.5
+    return tf.while_loop(lambda ids, i, a, b: i < 3, body, (0.0, 0, x, x))[2]
+
+
+@case(1)
+def placeholder_behind_another_result(x, flag):
+    labels = tf.placeholder(tf.float32, name="labels")
+
+    def branch(scale):
+        trunk = tf.tanh(x * scale)
+        return trunk - labels, trunk + 1
+    y = tf.cond(flag, lambda: branch(2), lambda: branch(3))[1]
+    return tf.while_loop(lambda i, loss, v: i < 2, lambda i, loss, v: (i + 1, loss + labels, v * y),
+                         (0, labels, y))[2]
+
+
+@case(2)
+def optionals_of_different_types(x, flag):
+    def picks():
+        return tf.gather(tf.exp(x), tf.argmax(x, 1) % 2) * tf.cast(x > 0, tf.float32)
+
+    def clips():
+        return tf.where(x > 0.5, tf.tanh(x), x * x)
+
+    def nested():
+        return tf.cond(x[0, 1] > 0, clips, picks) * tf.cond(x[0, 1] < 0, clips, picks)
+    y = tf.cond(flag, picks, clips) + tf.cond(flag, clips, nested)
+    return y + tf.convert_to_tensor(tf.gradients(tf.reduce_sum(y * y), x)[0])
+
+
+@case(1)
+def array_written_through_its_handle(x, flag):
+    array = tf.TensorArray(tf.float32, 0, dynamic_size=True, clear_after_read=False)
+    first, second = array.write(0, x), array.write(2, -x)
+
+    def body(i, total):
+        own = tf.TensorArray(tf.float32, 1)
+        with tf.control_dependencies([own.write(0, total * 2).flow]):
+            return own.read(0) + array.read(2)
+    with tf.control_dependencies([first.flow, second.flow]):
+        total = tf.reduce_sum(array.write(1, x * x).stack(), 0)
+        return total * tf.cast(array.size(), tf.float32) + repeat(2, body, x)
+
+
+@case(1)
+def array_written_in_loop_left_alone(x, flag):
+    array = tf.TensorArray(tf.float32, 2)
+
+    def body(i, v):
+        with tf.control_dependencies([array.write(i, v).flow]):
+            return v + 1
+    y = repeat(2, body, x)
+    with tf.control_dependencies([y]):
+        tf.identity(array.stack(), name="stacked")
+    return y
+
+
+@case(1, 2)
+def writes_through_shared_names(x, flag):
+    def handle(name, container=""):
+        return tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[4, 3], shared_name=name,
+                                      container=container)
+
+    def reference(**names):
+        return tf.raw_ops.VariableV2(dtype=tf.float32, shape=[4, 3], **names)
+
+    def read(resource):
+        return tf.raw_ops.ReadVariableOp(resource=resource, dtype=tf.float32)
+    plain = reference(name="plain")
+    with tf.control_dependencies([
+            tf.raw_ops.AssignVariableOp(resource=handle("w"), value=x),
+            tf.raw_ops.AssignVariableOp(resource=handle("w", "other"), value=x * 2),
+            tf.assign(plain, x * 4)]):
+        return (read(handle("w")) + read(handle("w", "other")) +
+                reference(shared_name=plain.op.name) * 1 +
+                tf.cond(flag, lambda: read(handle("w")), lambda: -x))
+
+
 def write(folder, names):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -235,7 +363,7 @@ def write(folder, names):
     prefix = str(folder / "model")
     expected = {"x": X}
     with tf.Session() as session:
-        session.run(tf.global_variables_initializer())
+        session.run([tf.global_variables_initializer(), tf.tables_initializer()])
         saver.save(session, prefix, write_meta_graph=False, write_state=False)
         meta = tf.train.export_meta_graph(saver_def=saver.saver_def, strip_default_attrs=True,
                                           collection_list=["variables", "trainable_variables"])

@@ -1,23 +1,30 @@
 // What `kiln inspect` finds, as JSON.
 #include "tools/kiln/inspect.h"
 
-#include <absl/strings/ascii.h>
-
 #include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "io/graph/needed_nodes.h"
 #include "kiln/io.h"
 #include "runtime/graph/handle_access.h"
-#include "runtime/tensor/hash_table.h"
 #include "tools/kiln/commands.h"
+#include "tools/kiln/endpoints.h"
+#include "tools/kiln/reach.h"
 
 namespace kiln::cli {
 namespace {
 
-using NodeSet = HashSet<const Node*>;
 using Sizes = std::map<std::string, Size, std::less<>>;
+
+// With those inside its branches and loops, in the order they were built.
+Nodes nodes_of_run(const std::vector<Edge>& fetched, const std::vector<Edge>& fed) {
+  const PrunedGraph needs = needs_of_run(fetched, fed);
+  Nodes nodes = needs.nodes;
+  nodes.insert(nodes.end(), needs.inner_nodes.begin(), needs.inner_nodes.end());
+  std::erase_if(nodes, [&](const Node* node) { return needs.is_idle(*node); });
+  std::ranges::sort(nodes, {}, &Node::serial);
+  return nodes;
+}
 
 // A model, and those of its nodes that the arguments ask about.
 struct Subject {
@@ -32,7 +39,7 @@ struct Subject {
                                  : HandleAccess::resolve(model.tensor(name)))
                             .edge);
     }
-    nodes = fetched.empty() ? HandleAccess::store(graph)->nodes() : io::needed_nodes(fetched, fed);
+    nodes = fetched.empty() ? HandleAccess::store(graph)->nodes() : nodes_of_run(fetched, fed);
   }
 
   std::string path;
@@ -68,73 +75,21 @@ Json tensors_json(const std::vector<Edge>& edges) {
   return list;
 }
 
-// Placeholders, and what an input pipeline or a decoder hands to nodes that Kiln can run.
-std::vector<Edge> find_inputs(const Subject& subject) {
-  std::vector<Edge> inputs = subject.fed;
-  HashSet<Edge> listed(inputs.begin(), inputs.end());
-  for (const Node* node : subject.nodes) {
-    const std::string& op = node->op->name;
-    const bool is_filename = !node->outputs.empty() && node->outputs[0]->dtype == DType::kString &&
-                             (op != "Placeholder" || node->name.ends_with("saver_filename"));
-    if (op.starts_with("Placeholder") && !node->outputs.empty() && !is_filename)
-      inputs.push_back({node, 0});
-    if (!node->runnable()) continue;
-    for (const Edge& input : node->inputs) {
-      const std::string& source = input.node->op->name;
-      const bool supplies = source.starts_with("IteratorGetNext") ||
-                            source.starts_with("QueueDequeue") || source.starts_with("Decode") ||
-                            source.starts_with("Parse") || source == "Mfcc";
-      if (supplies && listed.insert(input).second) inputs.push_back(input);
+Endpoints endpoints_of(const Subject& subject) {
+  const Nodes all = HandleAccess::store(subject.graph)->nodes();
+  if (!subject.fetched.empty()) return endpoints_of_run(all, subject.fetched, subject.fed);
+  std::vector<Edge> declared;
+  for (const std::string& name : subject.model.signature_names()) {
+    try {
+      for (const auto& [key, tensor] : subject.model.signature(name).outputs) {
+        const Edge edge = HandleAccess::resolve(tensor).edge;
+        if (can_feed_or_fetch(edge)) declared.push_back(edge);
+      }
+    } catch (const Error&) {
+      continue;  // The list of signatures says what is wrong with it.
     }
   }
-  return inputs;
-}
-
-bool name_has(std::string_view name, std::initializer_list<std::string_view> words) {
-  const std::string lower = absl::AsciiStrToLower(cat("/", without_suffixes(name)));
-  return std::ranges::any_of(
-      words, [&](std::string_view word) { return lower.find(word) != std::string::npos; });
-}
-
-// What trains, saves, checks or logs a model, and so is not part of what it computes.
-bool is_upkeep(const Node& node) {
-  const std::string& op = node.op->name;
-  return node.op->traits.returns_variable || op.starts_with("Restore") || op.ends_with("Summary") ||
-         op == "IsVariableInitialized" || op == "VarIsInitializedOp" ||
-         name_has(node.name, {"/gradients/", "/initializer/", "/report_uninitialized", "/assert"});
-}
-
-bool could_be_output(const Node& node) {
-  const std::string& op = node.op->name;
-  return !node.inputs.empty() && !is_upkeep(node) && op != "Shape" && op != "Switch" &&
-         op != "Merge" && op != "NextIteration";
-}
-
-// The numeric tensors that the model computes and does not consume, or names as its results.
-std::vector<Edge> find_likely_outputs(const Nodes& nodes) {
-  NodeSet consumed;
-  for (const Node* node : nodes) {
-    if (is_upkeep(*node) && !node->op->traits.returns_variable) continue;
-    for (const Edge& input : node->inputs) consumed.insert(input.node);
-    consumed.insert(node->controls.begin(), node->controls.end());
-  }
-  std::vector<Edge> outputs;
-  NodeSet computed;  // From more than constants and variables.
-  const auto is_computed = [&](const Edge& input) { return computed.contains(input.node); };
-  for (const Node* node : nodes) {
-    if (is_upkeep(*node)) continue;
-    if (!node->op->traits.feedable && node->runnable() &&
-        std::ranges::none_of(node->inputs, is_computed))
-      continue;
-    computed.insert(node);
-    const bool named_as_result = scope_of(node->name).empty() &&
-                                 name_has(node->name, {"output", "predict", "logits", "softmax"});
-    if (!could_be_output(*node) || (consumed.contains(node) && !named_as_result)) continue;
-    for (int i = 0; i < std::ssize(node->outputs); ++i) {
-      if (is_supported(node->outputs[i]->dtype)) outputs.push_back({node, i});
-    }
-  }
-  return outputs;
+  return suggest_endpoints(all, declared);
 }
 
 Json signatures_json(const Model& model) {
@@ -240,9 +195,10 @@ Json summary_json(const Subject& subject) {
   const auto checkpoint = subject.model.checkpoint();
   Json summary = head_json(subject);
   summary["checkpoint"] = checkpoint ? Json(checkpoint->string()) : Json();
-  summary["inputs"] = tensors_json(find_inputs(subject));
-  summary["outputs"] =
-      tensors_json(subject.fetched.empty() ? find_likely_outputs(nodes) : subject.fetched);
+  const Endpoints endpoints = endpoints_of(subject);
+  summary["inputs"] = tensors_json(endpoints.inputs);
+  summary["unused_inputs"] = tensors_json(endpoints.unused_inputs);
+  summary["outputs"] = tensors_json(endpoints.outputs);
   summary["signatures"] = signatures_json(subject.model);
   summary["variables"] = values_json(
       nodes, [](const Node& node) { return node.op->traits.is_variable; }, nodes.size());

@@ -127,6 +127,8 @@ void print_summary(std::ostream& out, const Json& summary) {
   if (!summary["checkpoint"].is_null())
     out << "checkpoint: " << text(summary["checkpoint"]) << '\n';
   print_section(out, "Inputs", summary["inputs"], tensor_row, 2 * kFew);
+  print_section(out, "Placeholders that no output below needs", summary["unused_inputs"],
+                tensor_row, kFew);
   print_section(out, "Likely outputs", summary["outputs"], tensor_row, kFew);
   print_signatures(out, summary["signatures"]);
   print_section(out, with_total("Variables", summary["variables"]), summary["variables"],

@@ -1,0 +1,30 @@
+// The attribute "shared_name", by which several nodes of a file stand for one variable or table.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "runtime/graph/change.h"
+#include "runtime/tensor/hash_table.h"
+
+namespace kiln::io {
+
+// Equal for two variable nodes that TensorFlow takes for one variable. Empty if it shares with
+// none.
+std::string variable_key(const OpDef& op, const Attrs& attrs, std::string_view node_name);
+
+// The nodes of one import. Two imports never share, even if they are of one file.
+class SharedNames {
+ public:
+  // The first node with this variable_key(); null until it is set.
+  const Node*& variable(const std::string& key) { return variables_[key]; }
+  // If the first node with a shared name had to be renamed, all get its new name. An export then
+  // keeps them together, and apart from those of another import.
+  void rename(Attrs& attrs, std::string_view name_in_file, const std::string& name);
+
+ private:
+  HashMap<std::string, const Node*> variables_;
+  HashMap<std::string, std::string> names_;
+};
+
+}  // namespace kiln::io

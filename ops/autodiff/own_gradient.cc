@@ -1,0 +1,58 @@
+#include "ops/autodiff/own_gradient.h"
+
+#include "ops/autodiff/gradient_context.h"
+#include "ops/registry.h"
+#include "ops/state/state_ops.h"
+#include "runtime/graph/handle_access.h"
+#include "runtime/graph/unrunnable.h"
+
+namespace kiln {
+namespace {
+
+const std::string& gradient_name(const Node& node) {
+  const AttrValue* name = node.attrs.find(kGradientOpType);
+  return name != nullptr && name->fits(AttrValue::Kind::kString) ? name->as_string()
+                                                                 : node.op->name;
+}
+
+void build_own_gradient(GradientContext& context) {
+  context.attrs().get_object<OwnGradient>(OwnGradient::kAttr)->build(context);
+}
+
+// Most gradients count on the shapes and attributes of their own op. These do not.
+bool lends_gradient(const OpDef& op, const Node& node) {
+  if (op.gradient == no_gradient) return true;
+  const bool is_users = builtin_ops().find(op.name) != &op;
+  return (is_users || op.traits.elementwise || op.gradient == pass_gradient_through) &&
+         !op.traits.accumulates && op.inputs.size() == node.inputs.size() &&
+         node.outputs.size() == 1;
+}
+
+}  // namespace
+
+GradientFn gradient_of(const Node& node, const OpRegistry& ops) {
+  if (node.attrs.has(OwnGradient::kAttr)) return build_own_gradient;
+  const std::string& name = gradient_name(node);
+  if (name == node.op->name) return node.op->gradient;
+  const OpDef* other = ops.find(name);
+  return other != nullptr && lends_gradient(*other, node) ? other->gradient : nullptr;
+}
+
+void throw_no_gradient(const Node& node) {
+  const std::string start = cat("cannot differentiate ", node.describe(), ": ");
+  if (const std::string& name = gradient_name(node); name != node.op->name) {
+    throw UnimplementedError(cat(start, "its attribute ", kGradientOpType,
+                                 " gives it the gradient '", printable(name),
+                                 "', which the file does not define in a form that Kiln can use"));
+  }
+  if (node.runnable()) throw UnimplementedError(start + "the op's gradient is not written");
+  if (const std::string& fault = why_unrunnable(node).fault; !fault.empty()) fail(fault);
+  throw UnimplementedError(start + "Kiln does not support the op");
+}
+
+const OpDef& op_differentiated_as(const GradientContext& context) {
+  const Resolved resolved = HandleAccess::resolve(context.op());
+  return resolved.store->ops().get(gradient_name(*resolved.edge.node));
+}
+
+}  // namespace kiln
