@@ -1,4 +1,4 @@
-target_sources(kiln PRIVATE builder.cc operand.cc registry.cc)
+target_sources(kiln PRIVATE attr_choice.cc builder.cc operand.cc registry.cc)
 
 # One folder a family of ops.
 add_subdirectory(array)

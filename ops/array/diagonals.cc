@@ -7,6 +7,7 @@
 #include "kiln/ops/array.h"
 #include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
+#include "ops/attr_choice.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/builder.h"
 
@@ -114,8 +115,8 @@ std::optional<Band> Band::of(const OpContext& context, int k) {
   Band band;
   if (context.attrs().has("align")) {
     const std::string& align = context.attrs().get_string("align");
-    require(std::ranges::find(kAlignments, align) != kAlignments.end(), "unknown alignment ",
-            printable(align));
+    require_implemented(std::ranges::find(kAlignments, align) != kAlignments.end(), "align is '",
+                        printable(align), "', which is an unknown alignment");
     band.upper_at_left = align.starts_with("LEFT");
     band.lower_at_left = align.ends_with("LEFT");
   }

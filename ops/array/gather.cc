@@ -34,11 +34,23 @@ void pick_rows(const std::byte* table, const std::int64_t* rows, std::int64_t co
   }
 }
 
+void pick_rows_or_zeros(const std::byte* table, const std::int64_t* rows, std::int64_t count,
+                        std::int64_t row_bytes, std::byte* to) {
+  for (std::int64_t i = 0; i < count; ++i, to += row_bytes) {
+    if (rows[i] == RowFinder::kNoRow) {
+      std::memset(to, 0, row_bytes);
+    } else {
+      std::memcpy(to, table + (rows[i] * row_bytes), row_bytes);
+    }
+  }
+}
+
 Kernel lookup_kernel(const RowFinder& find_rows, const Lookup& lookup) {
   auto* pick = pick_rows<0>;
   if (lookup.row_bytes == 1) pick = pick_rows<1>;
   if (lookup.row_bytes == 4) pick = pick_rows<4>;
   if (lookup.row_bytes == 8) pick = pick_rows<8>;
+  if (find_rows.may_find_no_row()) pick = pick_rows_or_zeros;
   return [find_rows, lookup, pick](RunContext& run) {
     const std::int64_t* rows = find_rows(run);
     const auto copy = [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
@@ -196,6 +208,7 @@ void gather_gradient(GradientContext& context) {
 }
 
 void infer_gather_nd(InferContext& context) {
+  ignores_bad_indices(context.attrs());
   require_min_rank(context.shape(0), 1, "params");
   const NdIndexing indexing(context.shape(0), context.shape(1));
   context.add_output(context.dtype(0), concat_shapes(indexing.positions, indexing.row));
@@ -212,8 +225,9 @@ Kernel prepare_gather_nd(PrepareContext& context) {
 void gather_nd_gradient(GradientContext& context) {
   if (!context.needs(0)) return;
   const Output& indices = context.input(1);
-  context.set(
-      0, ops::scatter_nd(indices, context.grad(), shape_as(context.input(0), indices.dtype())));
+  const Output shape = shape_as(context.input(0), indices.dtype());
+  context.set(0, add_tensor("ScatterNd", {indices, context.grad(), shape},
+                            bad_indices_attrs(context.attrs())));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
 #include "ops/array/rows.h"
+#include "ops/attr_choice.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/builder.h"
 
@@ -78,10 +79,7 @@ void pad_gradient(GradientContext& context) {
 
 // How far from the edge the mirror image starts: REFLECT does not repeat the edge.
 std::int64_t mirror_gap(const OpContext& context) {
-  const std::string& mode = context.attrs().get_string("mode");
-  require(mode == "REFLECT" || mode == "SYMMETRIC", "the mode must be REFLECT or SYMMETRIC, not ",
-          printable(mode));
-  return mode == "REFLECT" ? 1 : 0;
+  return choice_attr(context.attrs(), "mode", {"REFLECT", "SYMMETRIC"}) == "REFLECT" ? 1 : 0;
 }
 
 void check_mirror(std::int64_t size, Margin margin, std::int64_t gap) {

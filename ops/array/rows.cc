@@ -5,9 +5,12 @@
 #include <vector>
 
 #include "ops/array/array_ops.h"
+#include "ops/attr_choice.h"
 
 namespace kiln {
 namespace {
+
+constexpr std::string_view kBadIndicesPolicy = "bad_indices_policy";
 
 template <std::size_t kSize>
 void copy_row(const std::byte* from, std::byte* to, std::int64_t count) {
@@ -60,13 +63,23 @@ RowFn row_subtracter(DType dtype) {
   return dispatch<kNumbers>(dtype, []<class T>() -> RowFn { return accumulate_row<T, true>; });
 }
 
+bool ignores_bad_indices(const Attrs& attrs) {
+  return attrs.has(kBadIndicesPolicy) &&
+         choice_attr(attrs, kBadIndicesPolicy, {"", "DEFAULT", "ERROR", "IGNORE"}) == "IGNORE";
+}
+
+Attrs bad_indices_attrs(const Attrs& attrs) {
+  return ignores_bad_indices(attrs) ? Attrs{{kBadIndicesPolicy, "IGNORE"}} : Attrs();
+}
+
 RowFinder::RowFinder(PrepareContext& context, int input, const Shape& positions, const Shape& dims)
     : input_(input),
       dtype_(context.dtype(input)),
       positions_(positions),
       dims_(dims),
       count_(positions.num_elements()),
-      rows_(context.reserve_scratch(byte_size(DType::kInt64, positions))) {}
+      rows_(context.reserve_scratch(byte_size(DType::kInt64, positions))),
+      ignores_bad_indices_(ignores_bad_indices(context.attrs())) {}
 
 template <class Index>
 void RowFinder::find(const Index* indices, std::int64_t* rows) const {
@@ -74,12 +87,14 @@ void RowFinder::find(const Index* indices, std::int64_t* rows) const {
   for (std::int64_t position = 0; position < count_; ++position) {
     // Unsigned, because the sizes before an empty dimension may multiply to anything.
     std::uint64_t row = 0;
+    bool in_range = true;
     for (const std::int64_t size : dims_) {
       const std::int64_t index = *next++;
-      if (index < 0 || index >= size) refuse(indices, position);
+      in_range &= index >= 0 && index < size;
       row = (row * size) + index;
     }
-    rows[position] = static_cast<std::int64_t>(row);
+    if (!in_range && !ignores_bad_indices_) refuse(indices, position);
+    rows[position] = in_range ? static_cast<std::int64_t>(row) : kNoRow;
   }
 }
 

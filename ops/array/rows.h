@@ -16,14 +16,24 @@ RowFn row_copier(DType dtype);
 RowFn row_adder(DType dtype);
 RowFn row_subtracter(DType dtype);
 
+// Whether the op's bad_indices_policy says to skip an index that is out of range, rather than fail.
+// Throws UnimplementedError for a policy that Kiln does not know.
+bool ignores_bad_indices(const Attrs& attrs);
+// The attributes that give the ops of a gradient the same policy.
+Attrs bad_indices_attrs(const Attrs& attrs);
+
 // Checks an input of indices as the kernel runs, and turns it into row numbers.
 class RowFinder {
  public:
+  // The row number for an index that is out of range, if the op ignores those.
+  static constexpr std::int64_t kNoRow = -1;
+
   // The input, whose positions have the shape `positions`, holds at each one an index for every
   // dimension of `dims`. Rows are numbered through `dims` in row-major order.
   RowFinder(PrepareContext& context, int input, const Shape& positions, const Shape& dims);
 
   std::int64_t count() const { return count_; }
+  bool may_find_no_row() const { return ignores_bad_indices_; }
   // count() row numbers, in the kernel's scratch memory.
   const std::int64_t* operator()(const RunContext& run) const;
 
@@ -38,6 +48,7 @@ class RowFinder {
   Shape dims_;
   std::int64_t count_;
   ScratchBlock rows_;
+  bool ignores_bad_indices_;
 };
 
 // What the last dimension of GatherNd's or ScatterNd's indices makes of a tensor's shape.

@@ -14,6 +14,7 @@ namespace {
 
 // Inputs `indices` and `indices + 1` are the indices and the updates of a tensor of `shape`.
 void add_scattered_output(InferContext& context, const Shape& shape, int indices) {
+  ignores_bad_indices(context.attrs());
   require_min_rank(shape, 1, "the result");
   const NdIndexing indexing(shape, context.shape(indices));
   const Shape expected = concat_shapes(indexing.positions, indexing.row);
@@ -44,6 +45,7 @@ Kernel prepare_scatter(PrepareContext& context, int indices, RowFn apply) {
     }
     const std::size_t row_bytes = width * size_of(dtype);
     for (std::int64_t i = 0; i < find_rows.count(); ++i) {
+      if (rows[i] == RowFinder::kNoRow) continue;
       apply(run.input(indices + 1) + (i * row_bytes), result + (rows[i] * row_bytes), width);
     }
   };
@@ -58,8 +60,12 @@ Kernel prepare_scatter_nd(PrepareContext& context) {
   return prepare_scatter(context, 0, row_adder(context.dtype(1)));
 }
 
+Output updates_gradient(GradientContext& context, const Output& indices) {
+  return add_tensor("GatherNd", {context.grad(), indices}, bad_indices_attrs(context.attrs()));
+}
+
 void scatter_nd_gradient(GradientContext& context) {
-  if (context.needs(1)) context.set(1, ops::gather_nd(context.grad(), context.input(0)));
+  if (context.needs(1)) context.set(1, updates_gradient(context, context.input(0)));
 }
 
 void infer_tensor_scatter(InferContext& context) {
@@ -75,13 +81,14 @@ void tensor_scatter_gradient(GradientContext& context) {
   const std::string type = context.op().type();
   const Output& indices = context.input(1);
   if (context.needs(0)) {
-    context.set(0, type != "TensorScatterUpdate"
-                       ? context.grad()
-                       : ops::tensor_scatter_nd_update(context.grad(), indices,
-                                                       ops::zeros_like(context.input(2))));
+    context.set(0,
+                type != "TensorScatterUpdate"
+                    ? context.grad()
+                    : add_tensor(type, {context.grad(), indices, ops::zeros_like(context.input(2))},
+                                 bad_indices_attrs(context.attrs())));
   }
   if (context.needs(2)) {
-    const Output picked = ops::gather_nd(context.grad(), indices);
+    const Output picked = updates_gradient(context, indices);
     context.set(2, type == "TensorScatterSub" ? -picked : picked);
   }
 }

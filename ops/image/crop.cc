@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/attr_choice.h"
 #include "ops/builder.h"
 #include "ops/image/crop_gradients.h"
 #include "ops/image/image_ops.h"
@@ -15,10 +16,7 @@ namespace {
 using kernels::Between;
 
 bool samples_nearest(const Attrs& attrs) {
-  const std::string& method = attrs.get_string("method");
-  require(method == "bilinear" || method == "nearest",
-          "method must be 'bilinear' or 'nearest', but is '", printable(method), "'");
-  return method == "nearest";
+  return choice_attr(attrs, "method", {"bilinear", "nearest"}) == "nearest";
 }
 
 // One axis of the image and of the crops.
@@ -140,6 +138,7 @@ Shape crops_shape(const InferContext& context, const Shape& images, const Shape&
 }
 
 void infer_crop(InferContext& context) {
+  samples_nearest(context.attrs());
   const Shape size = size_from(context, 3, "crop_size");
   context.add_output(DType::kFloat32,
                      crops_shape(context, with_rank(context.shape(0), 4, "the image"),
@@ -147,6 +146,7 @@ void infer_crop(InferContext& context) {
 }
 
 void infer_image_grad(InferContext& context) {
+  samples_nearest(context.attrs());
   with_rank(context.shape(3), 1, "image_size");
   const Shape images = with_rank(context.shape_from(3), 4, "the image");
   crops_shape(context, images, context.shape(0), 1);
@@ -156,7 +156,7 @@ void infer_image_grad(InferContext& context) {
 }
 
 void infer_boxes_grad(InferContext& context) {
-  require(!samples_nearest(context.attrs()), "method must be 'bilinear'");
+  choice_attr(context.attrs(), "method", {"bilinear"});
   const Shape crops =
       crops_shape(context, with_rank(context.shape(1), 4, "the image"), context.shape(0), 2);
   context.add_output(DType::kFloat32, {crops[0], 4});

@@ -5,6 +5,7 @@
 #include "kiln/operators.h"
 #include "kiln/ops/activations.h"
 #include "kiln/ops/array.h"
+#include "ops/attr_choice.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/builder.h"
 #include "ops/math/elementwise.h"
@@ -17,10 +18,7 @@ namespace {
 // 1 or -1. BiasAddV1 has no data format.
 int channel_axis(const Attrs& attrs) {
   if (!attrs.has("data_format")) return -1;
-  const std::string& format = attrs.get_string("data_format");
-  require(format == "NHWC" || format == "NCHW", "data_format must be NHWC or NCHW, not ",
-          printable(format));
-  return format == "NCHW" ? 1 : -1;
+  return choice_attr(attrs, "data_format", {"NHWC", "NCHW"}) == "NCHW" ? 1 : -1;
 }
 
 Attrs format_for(int axis) { return {{"data_format", axis == 1 ? "NCHW" : "NHWC"}}; }

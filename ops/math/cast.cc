@@ -1,4 +1,7 @@
 // Cast: from any dtype to any other.
+#include <bit>
+#include <cmath>
+#include <cstdint>
 #include <limits>
 #include <utility>
 
@@ -29,9 +32,22 @@ struct Convert {
   }
 };
 
+// Drops the bits that a float has no room for, where a plain cast rounds.
+struct Truncate {
+  float operator()(double x) const {
+    constexpr int kExtraBits =
+        std::numeric_limits<double>::digits - std::numeric_limits<float>::digits;
+    const std::uint64_t kept = std::bit_cast<std::uint64_t>(x) >> kExtraBits << kExtraBits;
+    return static_cast<float>(std::isnan(x) ? x : std::bit_cast<double>(kept));
+  }
+};
+
 kernels::Loop cast_loop(DType from, const Attrs& attrs) {
   const DType to = attrs.get_dtype("DstT");
   if (to == DType::kFloat32) {
+    // As in TensorFlow, the attribute matters only from one floating type to a narrower one.
+    if (from == DType::kFloat64 && attrs.get_bool("Truncate"))
+      return portable_loop<Truncate, double>;
     const auto& fast = kernels::table<kernels::ElementwiseKernels>();
     if (from == DType::kBool || from == DType::kUInt8) return fast.from_uint8;
     if (from == DType::kInt32) return fast.from_int32;

@@ -7,6 +7,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
+#include "ops/attr_choice.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/builder.h"
 #include "ops/nn/nn_ops.h"
@@ -32,9 +33,7 @@ struct Layout {
 
 Layout layout_of(const Attrs& attrs) {
   if (!attrs.has("data_format")) return {};
-  const std::string& name = attrs.get_string("data_format");
-  require(name == "NHWC" || name == "NCHW" || name == "NDHWC" || name == "NCDHW",
-          "data_format must be NHWC, NCHW, NDHWC or NCDHW, but is '", printable(name), "'");
+  const std::string& name = choice_attr(attrs, "data_format", {"NHWC", "NCHW", "NDHWC", "NCDHW"});
   return {.rank = static_cast<int>(name.size()), .channels_first = name[1] == 'C'};
 }
 

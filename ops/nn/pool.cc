@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "kiln/ops/nn.h"
+#include "ops/attr_choice.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/builder.h"
 #include "ops/math/unbroadcast.h"
@@ -55,8 +56,10 @@ std::optional<Attrs> attrs_with_window(const OpContext& context) {
 }
 
 Geometry channel_geometry(const Attrs& attrs, const Shape& image, std::int64_t size) {
-  require(attrs.get_ints("ksize") == attrs.get_ints("strides") && size > 0,
-          "a pool over channels needs a positive ksize and equal strides");
+  require_implemented(
+      attrs.get_ints("ksize") == attrs.get_ints("strides") && size > 0,
+      "a pool over channels needs a positive ksize and equal strides, but they are ",
+      attrs.get_ints("ksize"), " and ", attrs.get_ints("strides"));
   require(image[3] == kAny || image[3] % size == 0, "a pool over ", size,
           " channels does not divide the input's ", image[3]);
   const WindowAxis axis = slide({.input = image[3], .size = size, .stride = size}, Padding::kSame);
@@ -66,20 +69,24 @@ Geometry channel_geometry(const Attrs& attrs, const Shape& image, std::int64_t s
 }
 
 Geometry geometry_of(const OpContext& context, const Shape& image) {
+  const bool is_max = pool_op(context.op()).is_max;
+  if (is_max && !pool_op(context.op()).window_inputs) {
+    choice_attr(context.attrs(), "padding", {"SAME", "VALID", "EXPLICIT"});
+  } else {
+    choice_attr(context.attrs(), "padding", {"SAME", "VALID"});
+  }
   const std::optional<Attrs> attrs = attrs_with_window(context);
   if (!attrs) return {.pooled = {image[0], kAny, kAny, kAny}};
-  const bool is_max = pool_op(context.op()).is_max;
   const std::vector<std::int64_t>& given = attrs->get_ints("ksize");
   require(given.size() == 4, "ksize must have 4 values, but is ", given);
   const std::vector<std::int64_t> size = to_nhwc(given, data_format_of(*attrs), "ksize");
-  require(size[0] == 1, "ksize must be 1 for the batch, but is ", given);
+  require_implemented(size[0] == 1, "ksize must be 1 for the batch, but is ", given);
   if (size[3] != 1) {
-    require(is_max && size[1] == 1 && size[2] == 1,
-            "only MaxPool can pool over channels, and not over pixels at once; ksize is ", given);
+    require_implemented(
+        is_max && size[1] == 1 && size[2] == 1,
+        "only MaxPool can pool over channels, and not over pixels at once; ksize is ", given);
     return channel_geometry(*attrs, image, size[3]);
   }
-  require(is_max || attrs->get_string("padding") != "EXPLICIT",
-          "the padding must be SAME or VALID");
   const Window window = window_of(*attrs, image, {size[1], size[2]});
   for (const WindowAxis& axis : {window.rows, window.columns}) {
     require(axis.dilation == 1, "a pool takes no dilations");

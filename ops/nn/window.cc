@@ -5,6 +5,7 @@
 #include <limits>
 #include <string>
 
+#include "ops/attr_choice.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -23,17 +24,15 @@ Size2D spatial_list(const Attrs& attrs, std::string_view name, DataFormat format
   const std::vector<std::int64_t>& given = attrs.get_ints(name);
   require(given.size() == 4, name, " must have 4 values, but is ", given);
   const std::vector<std::int64_t> list = to_nhwc(given, format, name);
-  require(list[0] == 1 && list[3] == 1, name, " must be 1 for the batch and the channels, but is ",
-          given);
+  require_implemented(list[0] == 1 && list[3] == 1, name,
+                      " must be 1 for the batch and the channels, but is ", given);
   return {list[1], list[2]};
 }
 
 // EXPLICIT is kValid over a padded image.
 Padding padding_of(const Attrs& attrs) {
-  const std::string& name = attrs.get_string("padding");
-  if (name == "VALID" || name == "EXPLICIT") return Padding::kValid;
-  if (name == "SAME") return Padding::kSame;
-  fail("padding must be SAME, VALID or EXPLICIT, but is '", printable(name), "'");
+  const std::string& name = choice_attr(attrs, "padding", {"SAME", "VALID", "EXPLICIT"});
+  return name == "SAME" ? Padding::kSame : Padding::kValid;
 }
 
 ExplicitPadding explicit_paddings_of(const Attrs& attrs, DataFormat format) {
@@ -112,10 +111,8 @@ Window window_of(const Attrs& attrs, const Shape& image, Size2D size) {
 
 DataFormat data_format_of(const Attrs& attrs) {
   if (!attrs.has("data_format")) return DataFormat::kNHWC;
-  const std::string& name = attrs.get_string("data_format");
-  if (name == "NHWC") return DataFormat::kNHWC;
-  if (name == "NCHW") return DataFormat::kNCHW;
-  fail("data_format must be NHWC or NCHW, but is '", printable(name), "'");
+  const std::string& name = choice_attr(attrs, "data_format", {"NHWC", "NCHW"});
+  return name == "NHWC" ? DataFormat::kNHWC : DataFormat::kNCHW;
 }
 
 Shape to_nhwc(const Shape& shape, DataFormat format, std::string_view what) {

@@ -37,6 +37,7 @@ void check_updates(const InferContext& context) {
 }
 
 void infer_scatter(InferContext& context) {
+  ignores_bad_indices(context.attrs());
   check_updates(context);
   if (context.op().traits.returns_variable) context.add_output(context.dtype(0), context.shape(0));
 }
@@ -96,6 +97,7 @@ class Scatter {
     std::byte* variable = run.variable(0);
     const auto slice_bytes = static_cast<std::int64_t>(width_ * size_of(dtype_));
     for (std::int64_t i = 0; i < rows_.count(); ++i) {
+      if (rows[i] == RowFinder::kNoRow) continue;
       combine_(variable + (rows[i] * slice_bytes), run.input(2) + (i * step_ * slice_bytes), step_,
                width_);
     }

@@ -12,6 +12,10 @@ namespace {
 void infer_constant(InferContext& context) {
   const Tensor& value = context.attrs().get_tensor("value");
   require(value.has_value(), "the constant has no value");
+  if (context.attrs().has("dtype")) {
+    const DType dtype = context.attrs().get_dtype("dtype");
+    require(dtype == value.dtype(), "its dtype is ", dtype, ", but its value is ", value.dtype());
+  }
   context.add_constant_output(value);
 }
 
