@@ -2,25 +2,19 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 
 #include "io/graph/attr_proto.h"
+#include "io/graph/named_outputs.h"
 #include "io/graph/tensor_proto.h"
+#include "io/graph/tensorflow_ops.h"
 #include "runtime/tensor/check.h"
 
 namespace kiln::io {
 namespace {
 
 using DTypes = std::vector<DType>;
-
-// A few bytes of a file can claim any number.
-void check_count(std::int64_t count) {
-  constexpr std::int64_t kMaxOutputs = 16384;
-  if (count > kMaxOutputs) {
-    throw ResourceExhaustedError(
-        cat("it would have ", count, " outputs, which is past the limit of ", kMaxOutputs));
-  }
-}
 
 const tf::AttrValue& first_attr(const tf::NodeDef& node,
                                 std::initializer_list<std::string_view> names) {
@@ -30,66 +24,36 @@ const tf::AttrValue& first_attr(const tf::NodeDef& node,
   return tf::AttrValue::default_instance();
 }
 
-const tf::AttrValue& attr_or_default(const tf::NodeDef& node, const tf::OpDef& definition,
-                                     const std::string& name) {
-  if (const tf::AttrValue* value = find_attr(node, name)) return *value;
-  for (const auto& attr : definition.attr()) {
-    if (attr.name() == name) return attr.default_value();
-  }
-  return tf::AttrValue::default_instance();
-}
-
-void append_list(const tf::AttrValue& value, DTypes& dtypes) {
-  check_count(std::ssize(dtypes) + value.list().type_size());
-  for (const int type : value.list().type()) dtypes.push_back(dtype_from_proto(type));
-}
-
 DTypes defined_dtypes(const tf::NodeDef& node, const tf::OpDef& definition) {
-  const auto attr = [&](const std::string& name) -> const tf::AttrValue& {
-    return attr_or_default(node, definition, name);
-  };
   DTypes dtypes;
   for (const auto& output : definition.output_arg()) {
-    if (!output.type_list_attr().empty()) {
-      append_list(attr(output.type_list_attr()), dtypes);
-      continue;
+    const std::int64_t length = arg_length(node, definition, output);
+    check_output_count(std::ssize(dtypes) + length);
+    for (std::int64_t i = 0; i < length; ++i) {
+      dtypes.push_back(dtype_from_proto(arg_type(node, definition, output, i)));
     }
-    const std::int64_t count = output.number_attr().empty()
-                                   ? 1
-                                   : std::max<std::int64_t>(attr(output.number_attr()).i(), 0);
-    check_count(count);
-    check_count(std::ssize(dtypes) + count);
-    const int type = output.type_attr().empty() ? output.type() : attr(output.type_attr()).type();
-    dtypes.insert(dtypes.end(), count, dtype_from_proto(type));
   }
   return dtypes;
 }
 
-// What the usual names of attributes say for certain.
+// For an op that nothing defines: what the usual names of attributes say of its outputs.
 DTypes listed_dtypes(const tf::NodeDef& node) {
-  const std::string& op = node.op();
-  const tf::AttrValue& type = first_attr(node, {"T"});
-  const DType dtype = dtype_from_proto(type.type());
-  if (op == "Switch" || op == "RefSwitch") return {dtype, dtype};
-  if (op == "Merge" || op == "RefMerge") return {dtype, DType::kInt32};
-  if (op == "Enter" || op == "Exit" || op == "NextIteration") return {dtype};
-  if (op == "OptionalNone" || op == "OptionalFromValue") return {DType::kVariant};
-  if (op == "TensorListPopBack") {
-    return {DType::kVariant, dtype_from_proto(first_attr(node, {"element_dtype"}).type())};
-  }
-  DTypes dtypes;
-  if (op == "While" || op == "StatelessWhile" || op == "IdentityN") append_list(type, dtypes);
-  append_list(first_attr(node, {"Tout", "output_types", "component_types", "dtypes"}), dtypes);
+  const auto& types =
+      first_attr(node, {"Tout", "output_types", "component_types", "dtypes"}).list().type();
+  // One output at least, so that fetching it says which op is missing.
+  const int count =
+      std::max({1, types.size(), first_attr(node, {"_output_shapes"}).list().shape_size()});
+  check_output_count(count);
+  DTypes dtypes(count, DType::kInvalid);
+  std::ranges::transform(types, dtypes.begin(), dtype_from_proto);
   return dtypes;
 }
 
-DTypes guessed_dtypes(const tf::NodeDef& node, std::span<const OutputUse> uses) {
-  DTypes dtypes = listed_dtypes(node);
-  // One output at least, so that fetching it says which op is missing.
-  std::int64_t count = std::max<std::int64_t>(
-      {1, std::ssize(dtypes), first_attr(node, {"_output_shapes"}).list().shape_size()});
+// Adds what the node's consumers say, and guesses the dtypes that are still unknown.
+DTypes completed_dtypes(DTypes dtypes, const tf::NodeDef& node, std::span<const OutputUse> uses) {
+  std::int64_t count = std::ssize(dtypes);
   for (const OutputUse& use : uses) count = std::max(count, std::int64_t{use.index} + 1);
-  check_count(count);
+  check_output_count(count);
   dtypes.resize(count, DType::kInvalid);
   for (const OutputUse& use : uses) {
     if (dtypes[use.index] == DType::kInvalid) dtypes[use.index] = use.dtype;
@@ -100,7 +64,16 @@ DTypes guessed_dtypes(const tf::NodeDef& node, std::span<const OutputUse> uses) 
   return dtypes;
 }
 
+DTypes output_dtypes(const tf::NodeDef& node, const tf::OpDef* in_file,
+                     std::span<const OutputUse> uses) {
+  if (in_file != nullptr) return defined_dtypes(node, *in_file);
+  // The file's op may only share its name with TensorFlow's, so its consumers still count.
+  const std::optional<tf::OpDef> known = tensorflow_op(node.op());
+  return completed_dtypes(known ? defined_dtypes(node, *known) : listed_dtypes(node), node, uses);
+}
+
 Shape shape_of_output(const tf::NodeDef& node, int index, int count) {
+  if (find_attr(node, kGuessedOutputOrder) != nullptr) return Shape::unknown();
   for (const std::string_view name : {"_output_shapes", "output_shapes"}) {
     const auto& shapes = first_attr(node, {name}).list().shape();
     if (shapes.size() == count) return shape_from_proto(shapes[index]);
@@ -116,8 +89,7 @@ Shape shape_of_output(const tf::NodeDef& node, int index, int count) {
 
 std::vector<TensorInfo> unsupported_outputs(const tf::NodeDef& node, const tf::OpDef* definition,
                                             std::span<const OutputUse> uses) {
-  const DTypes dtypes =
-      definition != nullptr ? defined_dtypes(node, *definition) : guessed_dtypes(node, uses);
+  const DTypes dtypes = output_dtypes(node, definition, uses);
   const auto count = static_cast<int>(dtypes.size());
   std::vector<TensorInfo> outputs;
   outputs.reserve(count);
@@ -125,6 +97,32 @@ std::vector<TensorInfo> unsupported_outputs(const tf::NodeDef& node, const tf::O
     outputs.push_back({.dtype = dtypes[i], .shape = shape_of_output(node, i, count)});
   }
   return outputs;
+}
+
+DType unsupported_input_dtype(const tf::NodeDef& node, int position) {
+  const std::optional<tf::OpDef> known = tensorflow_op(node.op());
+  if (!known) {
+    const auto& listed = attr_or_empty(node, "Tin").list().type();
+    if (position < listed.size()) return dtype_from_proto(listed[position]);
+    const tf::AttrValue& type = attr_or_empty(node, "T");
+    if (position > 0) return DType::kInvalid;
+    return dtype_from_proto(type.list().type().empty() ? type.type() : type.list().type(0));
+  }
+  std::int64_t index = position;
+  for (const auto& input : known->input_arg()) {
+    const std::int64_t length = arg_length(node, *known, input);
+    if (index < length) return dtype_from_proto(arg_type(node, *known, input, index));
+    index -= length;
+  }
+  return DType::kInvalid;
+}
+
+void check_output_count(std::int64_t count) {
+  constexpr std::int64_t kMaxOutputs = 16384;
+  if (count > kMaxOutputs) {
+    throw ResourceExhaustedError(
+        cat("it would have ", count, " outputs, which is past the limit of ", kMaxOutputs));
+  }
 }
 
 }  // namespace kiln::io
