@@ -5,8 +5,10 @@
 
 #include "io/control/special_forms.h"
 #include "io/files/file.h"
+#include "io/graph/attr_check.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
+#include "io/graph/unsupported_outputs.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/scope_stacks.h"
 #include "runtime/graph/signature.h"
@@ -105,15 +107,15 @@ const OpDef* NodeAdder::find_op(std::string_view type) const {
 
 const Node* NodeAdder::add(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
                            InferOutputs infer) {
-  if (passes_optional(def.op(), site.inputs)) return add_identity(site);
+  std::string reason = refused_attrs(def);
+  if (reason.empty() && passes_optional(def.op(), site.inputs)) return add_identity(site);
   const std::string name = free_name(site);
   NodeSpec spec = spec_at(site, name);
   spec.op = find_op(def.op());
   spec.attrs = attrs;
   // TensorFlow would take two variables with one shared name for the same.
   if (name != def.name() && spec.attrs.has("shared_name")) spec.attrs.set("shared_name", name);
-  std::string reason;
-  if (spec.op != nullptr) {
+  if (spec.op != nullptr && reason.empty()) {
     if (const Node* node = try_runnable(def, spec, reason)) return node;
   }
   spec.op = change_.unsupported_op(def.op(), reason);
@@ -257,15 +259,7 @@ NodeSpec NodeAdder::spec_at(const Site& site, const std::string& name) const {
 }
 
 DType dtype_taken(const tf::NodeDef& def, const OpDef* op, int position, int count) {
-  if (op == nullptr) {
-    const bool has_selector = def.op().ends_with("If") || def.op().ends_with("Case");
-    if (find_attr(def, "Tin") != nullptr && position >= (has_selector ? 1 : 0)) {
-      return declared_dtype(def, input("Tin"), position - (has_selector ? 1 : 0));
-    }
-    const bool has_type =
-        position == 0 || def.op().ends_with("Merge") || def.op().ends_with("While");
-    return has_type ? declared_dtype(def, input("T"), position) : DType::kInvalid;
-  }
+  if (op == nullptr) return unsupported_input_dtype(def, position);
   const Param* param = find_param(*op, position, count);
   if (param == nullptr) return DType::kInvalid;
   return declared_dtype(def, *param, position - static_cast<int>(param - op->inputs.data()));
