@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "io/graph/attr_check.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/back_edges.h"
 #include "io/graph/tensor_proto.h"
@@ -66,6 +67,7 @@ NodeList::NodeList(NodeDefs& defs, const NodeAdder& adder, const Bindings& bindi
     : defs_(defs), adder_(adder), sorted_(sort_nodes(defs, bindings)), attrs_(defs.size()) {
   check_implied_bytes(defs, adder.change().budget(), implied_bytes);
   for (tf::NodeDef& def : defs) modernize_shape(def, adder.import().producer);
+  for (tf::NodeDef& def : defs) erase_newer_defaults(def, adder.import().definitions);
   if (has_flat_control_flow(defs)) flow_ = make_flow_graph(defs, sorted_);
 }
 
