@@ -4,6 +4,7 @@
 
 #include "io/control/lifter.h"
 #include "io/control/loop_builder.h"
+#include "io/graph/attr_check.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
 #include "ops/control/regions.h"
@@ -195,7 +196,7 @@ class CallAdder {
 std::optional<CallResult> add_call(NodeAdder& adder, Functions& functions, const tf::NodeDef& def,
                                    const Site& site, AddAsItIs add_as_it_is) {
   const std::optional<Callees> callees = functions.callees(def);
-  if (!callees) return std::nullopt;
+  if (!callees || !refused_attrs(def).empty()) return std::nullopt;
   CallAdder call(adder, functions, def, site, add_as_it_is);
   const std::vector<Function*>& called = callees->functions;
   if (callees->kind == CallKind::kCall) return call.add_plain_call(*called[0]);

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "io/control/tensor_arrays.h"
+#include "io/graph/attr_check.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
 #include "runtime/graph/region.h"
@@ -164,7 +165,8 @@ class Finder {
     Placement& node = found_.nodes[place];
     const auto& inputs = sorted_.inputs[place];
     const Role role = exact_role(place);
-    const bool well_formed = has_right_inputs(place, role);
+    const bool well_formed = has_right_inputs(place, role) &&
+                             (role == Role::kPlain || refused_attrs(defs_[place]).empty());
     node.role = well_formed ? role : Role::kPlain;
     node.broken = !well_formed;
     for (int i = 0; i < std::ssize(inputs); ++i) {
