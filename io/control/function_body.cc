@@ -4,59 +4,16 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
+#include <optional>
 
 #include "io/files/file.h"
 #include "io/graph/attr_proto.h"
+#include "io/graph/named_outputs.h"
 #include "io/graph/tensor_proto.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {
-
-constexpr std::string_view kBatchNormOutputs =
-    "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3";
-
-// In a function an input names one of the op's output arguments. These are the ops with several,
-// for a file that does not define its ops.
-constexpr auto kOutputArgs = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"BroadcastGradientArgs", "r0 r1"},
-    {"CombinedNonMaxSuppression", "nmsed_boxes nmsed_scores nmsed_classes valid_detections"},
-    {"FusedBatchNorm", kBatchNormOutputs},
-    {"FusedBatchNormGrad",
-     "x_backprop scale_backprop offset_backprop reserve_space_3 reserve_space_4"},
-    {"FusedBatchNormGradV2",
-     "x_backprop scale_backprop offset_backprop reserve_space_3 reserve_space_4"},
-    {"FusedBatchNormGradV3",
-     "x_backprop scale_backprop offset_backprop reserve_space_4 reserve_space_5"},
-    {"FusedBatchNormV2", kBatchNormOutputs},
-    {"FusedBatchNormV3", kBatchNormOutputs},
-    {"ListDiff", "out idx"},
-    {"MaxPoolWithArgmax", "output argmax"},
-    {"Merge", "output value_index"},
-    {"NonMaxSuppressionV4", "selected_indices valid_outputs"},
-    {"NonMaxSuppressionV5", "selected_indices selected_scores valid_outputs"},
-    {"RefMerge", "output value_index"},
-    {"RefSwitch", "output_false output_true"},
-    {"SoftmaxCrossEntropyWithLogits", "loss backprop"},
-    {"SparseSoftmaxCrossEntropyWithLogits", "loss backprop"},
-    {"StatelessRandomGetKeyCounter", "key counter"},
-    {"StatelessRandomGetKeyCounterAlg", "key counter alg"},
-    {"Switch", "output_false output_true"},
-    {"TensorArrayConcatV3", "value lengths"},
-    {"TensorArrayGradV3", "grad_handle flow_out"},
-    {"TensorArrayV3", "handle flow"},
-    {"TensorListConcat", "tensor lengths"},
-    {"TensorListConcatV2", "tensor lengths"},
-    {"TensorListPopBack", "output_handle tensor"},
-    {"TopK", "values indices"},
-    {"TopKV2", "values indices"},
-    {"Unique", "y idx"},
-    {"UniqueV2", "y idx"},
-    {"UniqueWithCounts", "y idx count"},
-    {"UniqueWithCountsV2", "y idx count"},
-});
 
 std::int64_t length_of(const tf::OpDef::ArgDef& arg, const tf::NodeDef& node) {
   constexpr std::int64_t kLongest = 1 << 20;
@@ -66,29 +23,6 @@ std::int64_t length_of(const tf::OpDef::ArgDef& arg, const tf::NodeDef& node) {
   return arg.type_list_attr().empty()
              ? 1
              : attr_or_empty(node, arg.type_list_attr()).list().type_size();
-}
-
-// The index of the first output in the argument `name`.
-std::int64_t offset_of(const tf::NodeDef& node, std::string_view name,
-                       const OpDefinitions* definitions) {
-  std::int64_t offset = 0;
-  if (definitions != nullptr && definitions->contains(node.op())) {
-    for (const auto& arg : definitions->at(node.op())->output_arg()) {
-      if (arg.name() == name) return offset;
-      offset += length_of(arg, node);
-    }
-    fail(describe(node), " has no output named ", quote(name));
-  }
-  for (const auto& [op, args] : kOutputArgs) {
-    if (op != node.op()) continue;
-    const std::vector<std::string> names = absl::StrSplit(std::string(args), ' ');
-    for (const std::string& arg : names) {
-      if (arg == name) return offset;
-      ++offset;
-    }
-    fail(describe(node), " has no output named ", quote(name));
-  }
-  return 0;
 }
 
 void fill_placeholders(tf::NodeDef& node, const tf::NodeDef& values) {
@@ -119,7 +53,7 @@ class Reader {
          const OpDefinitions* op_definitions, Function& function)
       : definition_(definition),
         attrs_(attrs),
-        op_definitions_(op_definitions),
+        named_outputs_(op_definitions),
         function_(function) {}
 
   void run() {
@@ -153,7 +87,7 @@ class Reader {
   }
 
   // `text` is "argument", "argument:index", "node:output:index" or "^node".
-  std::vector<InputRef> resolve(const std::string& text) const {
+  std::vector<InputRef> resolve(const std::string& text) {
     const bool is_control = text.starts_with('^');
     const std::vector<std::string> parts = absl::StrSplit(text.substr(is_control ? 1 : 0), ':');
     const auto node = places_.find(parts[0]);
@@ -173,13 +107,15 @@ class Reader {
     }
     require(node != places_.end() && parts.size() > 1, "it uses ", quote(text),
             ", but has no such tensor");
-    const std::int64_t output =
-        index + offset_of(function_.defs[node->second], parts[1], op_definitions_);
-    return {{.node = node->second,
-             .index = static_cast<int>(std::clamp<std::int64_t>(output, 0, INT_MAX))}};
+    std::vector<InputRef> inputs;
+    for (const int output : named_outputs_.find(function_.defs[node->second], parts[1],
+                                                has_index ? std::optional(index) : std::nullopt)) {
+      inputs.push_back({.node = node->second, .index = output});
+    }
+    return inputs;
   }
 
-  void respell_inputs(tf::NodeDef& node) const {
+  void respell_inputs(tf::NodeDef& node) {
     google::protobuf::RepeatedPtrField<std::string> inputs;
     for (const std::string& text : node.input()) {
       for (const InputRef& input : resolve(text)) {
@@ -212,7 +148,7 @@ class Reader {
 
   const tf::FunctionDef& definition_;
   const tf::NodeDef& attrs_;
-  const OpDefinitions* op_definitions_;
+  NamedOutputs named_outputs_;
   Function& function_;
   HashMap<std::string_view, Range> args_;
   HashMap<std::string_view, int> places_;
