@@ -81,7 +81,7 @@ std::string dtypes_of(const OpDef& op) {
   std::vector<std::string> parts;
   for (const Param& param : op.inputs) {
     const std::string dtypes =
-        param.dtypes.bits == kAllDTypes.bits ? "any" : param.dtypes.to_string();
+        (param.dtypes.bits & kAllDTypes.bits) == kAllDTypes.bits ? "any" : param.dtypes.to_string();
     const std::string part =
         param.type_attr == nullptr ? dtypes : cat("`", param.type_attr, "`: ", dtypes);
     if (std::ranges::find(parts, part) == parts.end()) parts.push_back(part);
@@ -91,6 +91,28 @@ std::string dtypes_of(const OpDef& op) {
   return text.empty() ? "no inputs" : text;
 }
 
+constexpr const char* kAttributesSection = R"(## Attributes
+
+Kiln honours each attribute that TensorFlow 1.14 and 2.19 give these ops, and the
+[ops of control flow](model-files.md#control-flow-and-functions), with the exceptions below. A node that is refused still
+loads and exports, and its outputs can be fed. A run that needs it fails, and names the attribute and its value.
+
+| attribute | what Kiln does |
+| --- | --- |
+| `use_locking`, `use_cudnn_on_gpu`, `parallel_iterations`, `grad_a`, `grad_b`, `grad_x`, `grad_y`, `allowed_devices`, `debug_name`; a call's `config`, `config_proto` and `executor_type` | accepts any value: they do not change a result |
+| `validate_indices`; `sorted` | always checks the indices, as TensorFlow does; always sorts |
+| `data_format` | refuses `NCHW_VECT_C` |
+| `strides`, `dilations`, `ksize` | refuses a window over the batch, or over the channels except as `MaxPool` has it |
+| one with named values, such as `padding` or `bad_indices_policy` | refuses a value that TensorFlow 2.19 does not have |
+| one that TensorFlow 2.19's op does not have | refuses it, unless it has the default value that the file's own op list gives |
+| `_kernel` | refuses a label other than those of TensorFlow's own equivalent kernels, such as `host` and `eigen` |
+| others that begin with `_` | refuses none: they are annotations |
+
+An attribute that TensorFlow 1.14 lacks is dropped on import if it has its default value, so that 1.14 can load the export.
+A [custom op](training.md#your-own-op) takes any attribute.
+
+)";
+
 std::string ops_page() {
   std::string page =
       cat("# Supported ops\n\n"
@@ -99,8 +121,9 @@ std::string ops_page() {
           " ops, with TensorFlow's names, attributes and meaning. Their C++ builders are in\n"
           "`include/kiln/ops/`. \"Any\" dtype is float32, float64, int32, int64, uint8 or bool.\n\n"
           "This page is generated from the registry: `KILN_UPDATE_DOCS=1 ctest --preset dev -R "
-          "op_registry`.\n\n"
-          "| op | dtypes of the inputs | gradient |\n| --- | --- | --- |\n");
+          "op_registry`.\n\n",
+          kAttributesSection,
+          "## Ops\n\n| op | dtypes of the inputs | gradient |\n| --- | --- | --- |\n");
   for (const OpDef* op : public_ops()) {
     page += cat("| ", op->name, " | ", dtypes_of(*op), " | ", has_gradient(*op) ? "yes" : "none",
                 " |\n");

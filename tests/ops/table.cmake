@@ -30,7 +30,15 @@ foreach(file IN LISTS case_files)
   # For work on one file. Nothing builds it unasked.
   kiln_add_table_program(${name} EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${name}_objects>)
 endforeach()
-kiln_add_table_program(op_test registry_test.cc ${all_cases})
+kiln_add_table_program(op_test registry_test.cc attributes/declarations_test.cc ${all_cases})
+# TensorFlow's op list comes as protobuf messages.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
+get_target_property(generated_dir kiln_io KILN_GENERATED_DIR)
+target_include_directories(op_test SYSTEM PRIVATE ${generated_dir})
+target_link_libraries(op_test PRIVATE protobuf::libprotobuf)
 
 function(kiln_add_table_test name filter)
   add_test(NAME ${name} COMMAND op_test --gtest_filter=${filter}
