@@ -5,6 +5,7 @@
 #include "io/control/effects.h"
 #include "io/control/lifter.h"
 #include "io/control/loop_builder.h"
+#include "io/graph/attr_check.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
 #include "ops/autodiff/own_gradient.h"
@@ -265,7 +266,7 @@ std::optional<CallResult> add_call(NodeAdder& adder, Functions& functions, const
                                    const tf::NodeDef& def, const Site& site,
                                    AddAsItIs add_as_it_is) {
   const std::optional<Callees> callees = functions.callees(def);
-  if (!callees) return std::nullopt;
+  if (!callees || !refused_attrs(def).empty()) return std::nullopt;
   CallAdder call(adder, functions, caller, def, site, add_as_it_is);
   const std::vector<Function*>& called = callees->functions;
   if (callees->kind == CallKind::kCall) return call.add_plain_call(*called[0]);

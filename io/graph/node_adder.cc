@@ -7,8 +7,10 @@
 #include "io/control/optionals.h"
 #include "io/control/special_forms.h"
 #include "io/files/file.h"
+#include "io/graph/attr_check.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
+#include "io/graph/unsupported_outputs.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/scope_stacks.h"
@@ -113,7 +115,8 @@ const OpDef* NodeAdder::find_op(std::string_view type) const {
 const Node* NodeAdder::add(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
                            InferOutputs infer) {
   const OpDef* op = find_op(def.op());
-  const bool is_variable = op != nullptr && op->traits.is_variable && site.inputs.empty();
+  const bool is_variable =
+      op != nullptr && op->traits.is_variable && site.inputs.empty() && refused_attrs(def).empty();
   return is_variable ? add_variable(def, site, attrs, infer) : add_node(def, site, attrs, infer);
 }
 
@@ -152,14 +155,14 @@ const Node* NodeAdder::add_variable(const tf::NodeDef& def, Site site, const Att
 
 const Node* NodeAdder::add_node(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
                                 InferOutputs infer) {
-  Unrunnable why;
-  if (passes_optional(def, site.inputs)) return add_identity(site);
+  Unrunnable why{.reason = refused_attrs(def)};
+  if (why.reason.empty() && passes_optional(def, site.inputs)) return add_identity(site);
   const std::string name = free_name(site);
   NodeSpec spec = spec_at(site, name);
   spec.op = find_op(def.op());
   spec.attrs = attrs;
   shared_names_.rename(spec.attrs, def.name(), name);
-  if (spec.op != nullptr) {
+  if (spec.op != nullptr && why.reason.empty()) {
     if (site.in_function && only_reads(spec)) spec.attrs.set(kOnDemand, true);
     if (const Node* node = try_runnable(def, spec, why)) return node;
   }
@@ -359,15 +362,7 @@ void NodeAdder::name_the_rest(const std::vector<const Node*>& nodes, NodesByName
 }
 
 DType dtype_taken(const tf::NodeDef& def, const OpDef* op, int position, int count) {
-  if (op == nullptr) {
-    const bool has_selector = def.op().ends_with("If") || def.op().ends_with("Case");
-    if (find_attr(def, "Tin") != nullptr && position >= (has_selector ? 1 : 0)) {
-      return declared_dtype(def, input("Tin"), position - (has_selector ? 1 : 0));
-    }
-    const bool has_type =
-        position == 0 || def.op().ends_with("Merge") || def.op().ends_with("While");
-    return has_type ? declared_dtype(def, input("T"), position) : DType::kInvalid;
-  }
+  if (op == nullptr) return unsupported_input_dtype(def, position);
   const Param* param = find_param(*op, position, count);
   if (param == nullptr) return DType::kInvalid;
   return declared_dtype(def, *param, position - static_cast<int>(param - op->inputs.data()));
