@@ -154,10 +154,12 @@ TEST_F(FileAttributes, OfACustomOpAreItsOwn) {
 }
 
 TEST_F(FileAttributes, OfAConstantMustAgree) {
-  EXPECT_ERROR(InvalidArgumentError,
-               load(node("y", "Const", {},
-                         type("dtype") + attr("value", "tensor { dtype: DT_INT32 int_val: 1 }"))),
-               "'y'", "float32", "int32");
+  const auto load_and_run = [&] {
+    load(node("y", "Const", {},
+              type("dtype") + attr("value", "tensor { dtype: DT_INT32 int_val: 1 }")));
+    run("y:0");
+  };
+  EXPECT_ERROR(InvalidArgumentError, load_and_run(), "'y'", "float32", "int32");
 }
 
 }  // namespace
