@@ -1,2 +1,3 @@
 target_sources(kiln_io PRIVATE
-  crc32c.cc paths.cc reader.cc slice.cc table.cc writer.cc)
+  crc32c.cc locate.cc paths.cc raw_entry.cc reader.cc slice.cc state_file.cc table.cc
+  without_graph.cc writer.cc)

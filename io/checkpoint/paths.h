@@ -1,8 +1,13 @@
-// Which files make up a checkpoint, and finding one from what a user passes.
+// Which files make up a checkpoint.
+//
+// A V2 checkpoint is PREFIX.index and its data files. A V1 checkpoint is the one file PREFIX, or
+// shards such as "model-00000-of-00002", whose prefix is the pattern "model-?????-of-00002".
+// A series is the checkpoints whose names differ only in their step: "model-100", "model-200".
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "io/files/file.h"
@@ -10,7 +15,7 @@
 namespace kiln::io {
 
 inline Path index_path(const Path& prefix) { return with_suffix(prefix, ".index"); }
-inline Path meta_path(const Path& prefix) { return with_suffix(prefix, ".meta"); }
+Path meta_path(const Path& prefix);
 Path data_path(const Path& prefix, int shard, int shards);
 // The shards that are there, of any count.
 std::vector<Path> existing_data_paths(const Path& prefix);
@@ -22,17 +27,23 @@ inline Path pending(const Path& file) { return with_suffix(file, ".pending"); }
 // The index that goes with the data in place.
 Path current_index(const Path& prefix);
 
-// Whether a V2 or V1 checkpoint has this prefix.
-bool checkpoint_exists(const Path& prefix);
-// The prefix, if `path` is named as a checkpoint's .index, .meta or data file is; else `path`.
+// The files of the V1 checkpoint at `prefix`, if there is one.
+std::vector<Path> v1_files(const Path& prefix);
+// The prefix of the checkpoint at `path`, which is a prefix, a V1 shard or a pattern of them.
+std::optional<Path> checkpoint_at(const Path& path);
+// The prefix of the sharded V1 checkpoint that was saved as `path`, if there is one.
+std::optional<Path> v1_shards_of(const Path& path);
+// The prefix, if `path` is named as a checkpoint's .index, .meta, data file or shard; else `path`.
 Path strip_checkpoint_suffix(const Path& path);
-// The prefix that a prefix, a file or a folder stands for. Throws NotFoundError.
-Path find_checkpoint(const Path& path);
-// The checkpoint of a .meta file: the one with its name, or else the latest if that adds a step.
-std::optional<Path> checkpoint_beside(const Path& meta);
 
-// Makes `prefix` the latest in its folder's `checkpoint` file, and deletes the oldest of those that
-// are `series` with a step, beyond `max_to_keep`.
-void record_checkpoint(const Path& prefix, const Path& series, std::size_t max_to_keep);
+// What a prefix's name suggests. A name may end in a number that is no step.
+struct SteppedName {
+  std::string series;
+  std::int64_t step = -1;  // If the name does not end in one.
+};
+SteppedName split_step(const Path& prefix);
+
+// Deletes a V2 checkpoint and its .meta.
+void remove_checkpoint(const Path& prefix);
 
 }  // namespace kiln::io

@@ -58,6 +58,15 @@ Slice Slice::parse(std::string_view spec) {
   return {whole, std::move(extents)};
 }
 
+std::string Slice::spec_of(const tf::SaveSliceInfoDef& part) {
+  std::string spec;
+  for (const std::int64_t size : part.full_shape()) spec += cat(size, " ");
+  for (int axis = 0; axis < std::min(part.var_offset_size(), part.var_shape_size()); ++axis) {
+    spec += cat(axis == 0 ? "" : ":", part.var_offset(axis), ",", part.var_shape(axis));
+  }
+  return spec;
+}
+
 Slice Slice::from_proto(const Shape& whole, const tf::TensorSliceProto& proto) {
   std::vector<Extent> extents;
   for (const auto& extent : proto.extent()) {
@@ -72,6 +81,15 @@ void Slice::to_proto(tf::TensorSliceProto& proto) const {
     auto& extent = *proto.add_extent();
     extent.set_start(start);
     if (length != kAll) extent.set_length(length);
+  }
+}
+
+void Slice::to_proto(tf::SaveSliceInfoDef& proto) const {
+  const Shape part = shape();
+  for (int axis = 0; axis < whole_.rank(); ++axis) {
+    proto.add_full_shape(whole_[axis]);
+    proto.add_var_offset(extents_[axis].start);
+    proto.add_var_shape(part[axis]);
   }
 }
 

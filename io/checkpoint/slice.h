@@ -16,8 +16,11 @@ class Slice {
  public:
   // From a saver's "10 4 0,5:-": the whole's sizes, then a start and a length, or "-", for each.
   static Slice parse(std::string_view spec);
+  // The same text for a part of a partitioned variable.
+  static std::string spec_of(const tf::SaveSliceInfoDef& part);
   static Slice from_proto(const Shape& whole, const tf::TensorSliceProto& proto);
   void to_proto(tf::TensorSliceProto& proto) const;
+  void to_proto(tf::SaveSliceInfoDef& proto) const;
 
   const Shape& whole() const { return whole_; }
   Shape shape() const;

@@ -18,10 +18,10 @@ void describe_tensor(DType dtype, const Shape& shape, tf::BundleEntryProto& entr
   shape_to_proto(shape, *entry.mutable_shape());
 }
 
-Entries write_data(const Path& path, const std::vector<TensorToSave>& tensors) {
+Entries write_data(const Path& path, const CheckpointContents& contents) {
   OutputFile out(path);
   Entries entries;
-  for (const auto& [key, value, slice] : tensors) {
+  for (const auto& [key, value, slice] : contents.tensors) {
     const bool is_part = slice && slice->shape() != slice->whole();
     if (is_part) {
       describe_tensor(value.dtype(), slice->whole(), entries[key]);
@@ -36,14 +36,23 @@ Entries write_data(const Path& path, const std::vector<TensorToSave>& tensors) {
     entry.set_crc32c(masked_crc32c(bytes_of(value)));
     out.write(bytes_of(value));
   }
+  for (const auto& [key, raw] : contents.raw) {
+    const auto [place, is_new] = entries.try_emplace(key, raw->entry);
+    if (!is_new) fail("two tensors have the key ", quote(key));
+    place->second.set_shard_id(0);
+    place->second.set_offset(static_cast<std::int64_t>(out.size()));
+    out.write(raw->bytes);
+  }
   out.finish();
   return entries;
 }
 
-void write_index(const Path& path, const Entries& entries) {
+void write_index(const Path& path, const Entries& entries,
+                 const std::optional<tf::StepRecord>& step) {
   tf::BundleHeaderProto header;
   header.set_num_shards(1);
   header.mutable_version()->set_producer(1);
+  if (step) *header.mutable_kiln_step() = *step;
   std::map<std::string, std::string> table = {{"", header.SerializeAsString()}};
   for (const auto& [key, entry] : entries) table[key] = entry.SerializeAsString();
   OutputFile out(path);
@@ -53,7 +62,7 @@ void write_index(const Path& path, const Entries& entries) {
 
 }  // namespace
 
-void write_checkpoint(const Path& prefix, const std::vector<TensorToSave>& tensors) {
+void write_checkpoint(const Path& prefix, const CheckpointContents& contents) {
   const Path data = data_path(prefix, 0, 1);
   const Path index = index_path(prefix);
   // The index goes first: without its data beside it, it would pass for a finished one.
@@ -65,9 +74,9 @@ void write_checkpoint(const Path& prefix, const std::vector<TensorToSave>& tenso
     if (current_index(prefix) != index) rename_durably(pending(index), index);
     discard_pending();
     try {
-      const Entries entries = write_data(pending(data), tensors);
+      const Entries entries = write_data(pending(data), contents);
       sync_folder(folder_of(prefix));
-      write_index(pending(index), entries);
+      write_index(pending(index), entries, contents.step);
       sync_folder(folder_of(prefix));
       rename_durably(pending(data), data);
     } catch (...) {

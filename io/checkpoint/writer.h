@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "io/checkpoint/raw_entry.h"
 #include "io/checkpoint/slice.h"
 #include "io/files/file.h"
 
@@ -16,8 +17,14 @@ struct TensorToSave {
   std::optional<Slice> slice{};  // Set if the value is only part of what the key names.
 };
 
+struct CheckpointContents {
+  std::vector<TensorToSave> tensors{};
+  RawEntries raw{};
+  std::optional<tf::StepRecord> step{};
+};
+
 // Replaces the checkpoint at `prefix` whole, or leaves it as it was; see pending(). The caller
 // holds the folder's lock.
-void write_checkpoint(const Path& prefix, const std::vector<TensorToSave>& tensors);
+void write_checkpoint(const Path& prefix, const CheckpointContents& contents);
 
 }  // namespace kiln::io

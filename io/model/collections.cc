@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "io/checkpoint/slice.h"
+#include "io/model/imported_keys.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
@@ -75,13 +77,18 @@ class CollectionImporter {
 };
 
 // TensorFlow needs an initializer and a snapshot, so the file gets those that the graph lacks.
-std::string variable_def(const VariableRecord& record, GraphWriter& writer) {
+std::string variable_def(const VariableRecord& record, const StoredAs* stored,
+                         GraphWriter& writer) {
   const Edge variable{record.node, 0};
   const std::string& name = record.node->name;
   tf::VariableDef def;
   def.set_variable_name(variable.name());
   def.set_is_resource(is_resource(variable));
   def.set_trainable(record.trainable);
+  if (stored != nullptr && !stored->slice.empty()) {
+    Slice::parse(stored->slice).to_proto(*def.mutable_save_slice_info_def());
+    def.mutable_save_slice_info_def()->set_full_name(stored->key);
+  }
   def.set_initializer_name(record.initializer != nullptr
                                ? record.initializer->name
                                : writer.add(name + "/no_initializer", "NoOp").name());
@@ -108,6 +115,7 @@ void import_collections(Change& change, const tf::MetaGraphDef& meta, const Node
 void export_collections(const GraphStore& store, GraphWriter& writer, tf::MetaGraphDef& meta) {
   const auto is_variable = [](const Edge& item) { return item.node->op->traits.is_variable; };
   HashMap<const Node*, std::string> variable_defs;
+  const auto imported = imported_keys(store);
   for (const std::string& name : store.collection_names()) {
     const std::vector<Edge> items = store.collection(name);
     if (items.empty()) continue;
@@ -122,7 +130,8 @@ void export_collections(const GraphStore& store, GraphWriter& writer, tf::MetaGr
         continue;
       }
       std::string& def = variable_defs[item.node];
-      if (def.empty()) def = variable_def(store.variable_record(item.node), writer);
+      if (def.empty())
+        def = variable_def(store.variable_record(item.node), imported->find(item.node), writer);
       collection.mutable_bytes_list()->add_value(def);
     }
   }

@@ -6,9 +6,9 @@
 #include "io/graph/import_nodes.h"
 #include "io/graph/import_record.h"
 #include "io/model/collections.h"
+#include "io/model/imported_saver.h"
 #include "io/model/model_file.h"
 #include "io/model/model_impl.h"
-#include "io/model/saver_keys.h"
 #include "kiln/scopes.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/tensor/hash_table.h"
@@ -58,60 +58,6 @@ OpDefinitions definitions_in(const tf::MetaGraphDef& meta) {
   return definitions;
 }
 
-// For a file without a saver: its variables, other than local ones, under their own names.
-std::vector<SaverKey> keys_by_name(const tf::MetaGraphDef& meta, const NodesByName& nodes) {
-  HashSet<std::string> local;
-  for (const auto& collection : meta.collection_def()) {
-    if (collection.key() != collections::kLocalVariables) continue;
-    for (const std::string& item : collection.value().bytes_list().value()) {
-      tf::VariableDef def;
-      if (def.ParseFromString(item)) local.emplace(TensorName::parse(def.variable_name()).node);
-    }
-  }
-  std::vector<SaverKey> keys;
-  for (const tf::NodeDef& def : meta.graph_def().node()) {
-    const Node* node = find_edge(nodes, def.name()).node;
-    if (node != nullptr && node->op->traits.is_variable && !local.contains(def.name())) {
-      keys.push_back({.variable = def.name(), .key = def.name()});
-    }
-  }
-  return keys;
-}
-
-// The file's saver under its new names, if TensorFlow could restore Kiln's checkpoints with it.
-std::optional<tf::SaverDef> reusable_saver(tf::SaverDef saver, const NodesByName& nodes) {
-  const Node* restore = find_edge(nodes, saver.restore_op_name()).node;
-  if (saver.version() != tf::SaverDef::V2 || restore == nullptr || restore->op->name != "NoOp") {
-    return std::nullopt;
-  }
-  saver.set_restore_op_name(restore->name);
-  for (std::string* name :
-       {saver.mutable_filename_tensor_name(), saver.mutable_save_tensor_name()}) {
-    const Edge edge = find_edge(nodes, *name);
-    if (edge.node == nullptr || edge.index == Edge::kWholeNode) return std::nullopt;
-    *name = edge.name();
-  }
-  return saver;
-}
-
-SaverSpec saver_of(const Store& store, const tf::MetaGraphDef& meta, std::vector<SaverKey> keys,
-                   const NodesByName& nodes) {
-  const bool has_saver = !keys.empty();
-  if (!has_saver) keys = keys_by_name(meta, nodes);
-  SaverSpec spec;
-  for (const SaverKey& key : keys) {
-    const Node* node = find_edge(nodes, key.variable).node;
-    if (node == nullptr || !node->op->traits.is_variable) continue;
-    spec.variables.push_back({.variable = Variable(HandleAccess::output(store, {node, 0})),
-                              .key = key.key,
-                              .slice = key.slice});
-  }
-  if (has_saver && spec.variables.size() == keys.size()) {
-    spec.imported = reusable_saver(meta.saver_def(), nodes);
-  }
-  return spec;
-}
-
 ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
                         const ImportOptions& options, Parts parts, int earlier_imports) {
   const Store store = change.store().shared_from_this();
@@ -127,17 +73,16 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
                           .bindings = bind_inputs(store, graph_def, options),
                           .definitions = &definitions,
                           .library = &graph_def.library()};
-  std::vector<SaverKey> keys =
-      find_saver_keys(file.meta);  // While the nodes have their attributes.
+  const FileSaver saver = read_file_saver(file);  // While the nodes have their attributes.
 
   const NodesByName nodes = import_nodes(change, *graph_def.mutable_node(), import);
   check_bound_inputs(import.bindings, nodes);
   if (parts == Parts::kNodesAndCollections && !store->is_scratch()) {
     import_collections(change, file.meta, nodes);
+    collect_object_variables(change, saver.objects, nodes, prefix);
   }
 
-  model.saver = saver_of(store, file.meta, std::move(keys), nodes);
-  model.saver.scope = prefix;
+  model.saver = import_saver(change, saver, nodes, prefix);
   model.nodes.reserve(nodes.size());
   for (const auto& [name, node] : nodes) model.nodes[name] = HandleAccess::operation(store, node);
   for (const auto& signature : file.meta.signature_def()) {
@@ -152,16 +97,19 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
 Model import_from(const Graph& graph, std::string_view source, FunctionRef<ModelFile()> read,
                   const ImportOptions& options, Parts parts, Location where) {
   Repetition repetition;
+  std::vector<std::string> warnings;
   const Model model = [&] {
     Change change(graph, where, cat("import ", printable(source)));
     ModelFile file = read();
+    warnings = file.warnings;
     return about_file(file.path, [&] {
       repetition = record_import(change, file.fingerprint, source, file.meta.graph_def().library());
       return ModelAccess::make(
           add_model(change, graph, file, options, parts, repetition.earlier_imports));
     });
   }();
-  if (!repetition.warning.empty()) HandleAccess::store(graph)->warn(repetition.warning);
+  if (!repetition.warning.empty()) warnings.push_back(repetition.warning);
+  for (const std::string& warning : warnings) HandleAccess::store(graph)->warn(warning);
   return model;
 }
 

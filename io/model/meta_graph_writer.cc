@@ -1,5 +1,6 @@
 #include "io/model/meta_graph_writer.h"
 
+#include "io/checkpoint/reader.h"
 #include "io/files/proto_file.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/graph_writer.h"
@@ -33,31 +34,66 @@ std::string add_assignment(GraphWriter& writer, Edge variable, const std::string
       .name();
 }
 
-// TensorFlow feeds the prefix, and then fetches one node to save or runs another to restore.
-void add_saver(GraphWriter& writer, const std::vector<SavedVariable>& variables,
-               tf::SaverDef& saver) {
+// The tensors that one SaveV2 or RestoreV2 node handles.
+struct KeyList {
+  void add(const std::string& key, const std::string& slice, DType dtype) {
+    keys.push_back(key);
+    slices.push_back(slice);
+    dtypes.push_back(dtype);
+  }
+
+  std::string add_node(GraphWriter& writer, const char* op, const std::string& prefix,
+                       const std::vector<std::string>& values = {}) const {
+    const std::string name = cat("save/", op);
+    std::vector<std::string> inputs = {prefix, add_strings(writer, name + "/tensor_names", keys),
+                                       add_strings(writer, name + "/shape_and_slices", slices)};
+    inputs.insert(inputs.end(), values.begin(), values.end());
+    return writer.add(name, op, inputs, {{"dtypes", dtypes}}).name();
+  }
+
   std::vector<std::string> keys;
   std::vector<std::string> slices;
   std::vector<DType> dtypes;
-  std::vector<Edge> edges;
-  for (const SavedVariable& saved : variables) {
-    keys.push_back(saved.key);
-    slices.push_back(saved.slice);
-    dtypes.push_back(saved.variable.dtype());
-    edges.push_back(HandleAccess::resolve(saved.variable).edge);
-  }
-  const std::string prefix = add_strings(writer, "save/Const", {"model"}, /*scalar=*/true);
-  std::vector<std::string> inputs = {prefix, add_strings(writer, "save/tensor_names", keys),
-                                     add_strings(writer, "save/shape_and_slices", slices)};
+};
 
-  const std::string restore =
-      writer.add("save/RestoreV2", "RestoreV2", inputs, {{"dtypes", dtypes}}).name();
-  std::vector<std::string> assignments;
-  for (std::size_t i = 0; i < edges.size(); ++i) {
-    assignments.push_back("^" + add_assignment(writer, edges[i], cat(restore, ":", i)));
-    inputs.push_back(writer.value_of(edges[i], "save"));
+// Returns the assignments, as control inputs.
+std::vector<std::string> add_restore_nodes(GraphWriter& writer, const SaverSpec& spec,
+                                           const std::string& prefix) {
+  KeyList list;
+  for (const SavedVariable& saved : spec.variables) {
+    list.add(saved.stored.key, saved.stored.slice, saved.variable.dtype());
   }
-  const std::string save = writer.add("save/SaveV2", "SaveV2", inputs, {{"dtypes", dtypes}}).name();
+  const std::string restore = list.add_node(writer, "RestoreV2", prefix);
+  std::vector<std::string> assignments;
+  for (std::size_t i = 0; i < spec.variables.size(); ++i) {
+    const Edge variable = HandleAccess::resolve(spec.variables[i].variable).edge;
+    assignments.push_back("^" + add_assignment(writer, variable, cat(restore, ":", i)));
+  }
+  return assignments;
+}
+
+// An import of this file finds the aliases and the object graph in these nodes again.
+std::string add_save_nodes(GraphWriter& writer, const SaverSpec& spec, const std::string& prefix) {
+  KeyList list;
+  std::vector<std::string> values;
+  for (const auto& [variable, stored, fallback] : spec.variables) {
+    list.add(stored.key, stored.slice, variable.dtype());
+    for (const std::string& alias : stored.aliases) list.add(alias, stored.slice, variable.dtype());
+    values.resize(list.keys.size(), writer.value_of(HandleAccess::resolve(variable).edge, "save"));
+  }
+  if (spec.object_graph) {
+    list.add(std::string(kObjectGraphKey), "", DType::kString);
+    values.push_back(
+        add_strings(writer, "save/object_graph", {*spec.object_graph}, /*scalar=*/true));
+  }
+  return list.add_node(writer, "SaveV2", prefix, values);
+}
+
+// TensorFlow feeds the prefix, and then fetches one node to save or runs another to restore.
+void add_saver(GraphWriter& writer, const SaverSpec& spec, tf::SaverDef& saver) {
+  const std::string prefix = add_strings(writer, "save/Const", {"model"}, /*scalar=*/true);
+  const std::vector<std::string> assignments = add_restore_nodes(writer, spec, prefix);
+  const std::string save = add_save_nodes(writer, spec, prefix);
   const tf::NodeDef& saved = writer.add("save/control_dependency", "Identity", {prefix, "^" + save},
                                         {{"T", DType::kString}});
 
@@ -78,10 +114,11 @@ tf::MetaGraphDef meta_graph_of(const Graph& graph, const SaverSpec& saver) {
   GraphWriter writer(store, *meta.mutable_graph_def());
   writer.write_all();
   export_collections(store, writer, meta);
-  if (saver.imported) {
+  // The imported saver would look for the carried tensors too.
+  if (saver.imported && (!saver.carried || saver.carried->contents().missing.empty())) {
     *meta.mutable_saver_def() = *saver.imported;
   } else if (!saver.variables.empty()) {
-    add_saver(writer, saver.variables, *meta.mutable_saver_def());
+    add_saver(writer, saver, *meta.mutable_saver_def());
   }
   return meta;
 }

@@ -64,7 +64,10 @@ Saver Model::saver() const { return SaverAccess::make(impl_->saver); }
 std::optional<std::filesystem::path> Model::checkpoint() const { return impl_->checkpoint; }
 
 void Model::restore(Session& session) const {
-  if (impl_->saver.variables.empty()) return;
+  if (impl_->saver.variables.empty() &&
+      (impl_->saver.restore_warning.empty() || !impl_->checkpoint)) {
+    return;
+  }
   if (!impl_->checkpoint) {
     throw NotFoundError(cat(printable(impl_->source),
                             ": the model has variables, but no checkpoint was found beside it"));

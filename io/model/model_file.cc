@@ -3,9 +3,12 @@
 #include <absl/hash/hash.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <set>
 
+#include "io/checkpoint/locate.h"
 #include "io/checkpoint/paths.h"
+#include "io/checkpoint/state_file.h"
 #include "io/files/compression.h"
 #include "io/files/file_kind.h"
 #include "io/files/proto_file.h"
@@ -20,12 +23,44 @@ Path meta_of_checkpoint(const Path& prefix) {
                           printable(meta.filename().string()), ", with its graph, is missing"));
 }
 
-Path model_in_folder(const Path& folder) {
-  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
-    if (is_file(folder / name)) return folder / name;
+struct FoundModel {
+  Path file;
+  FoundCheckpoint latest{};  // Of the folder, if the user named one.
+  std::string warning{};
+};
+
+// Programs often write the .meta only with their first save. So a checkpoint without one takes the
+// last of its series, from its own folder or else from `folder`.
+std::optional<FoundModel> meta_for_latest(const FoundCheckpoint& latest, const Path& folder) {
+  const Path own = meta_path(*latest.prefix);
+  if (is_file(own)) return FoundModel{own, latest};
+  const std::string series = split_step(*latest.prefix).series;
+  const auto name_of = [](const Path& meta) { return split_step(meta.stem()); };
+  for (const Path& place : {folder_of(own), folder}) {
+    std::vector<Path> metas = list_folder(place);
+    std::erase_if(metas, [&](const Path& file) {
+      return file.extension() != ".meta" ||
+             (name_of(file).series != series && file.stem() != series);
+    });
+    if (metas.empty()) continue;
+    const Path last =
+        *std::ranges::max_element(metas, {}, [&](const Path& meta) { return name_of(meta).step; });
+    if (metas.size() == 1) return FoundModel{last, latest};
+    return FoundModel{last, latest,
+                      cat(printable(own.string()), " is missing. Kiln took the graph from ",
+                          printable(last.string()), ", the last of its series.")};
   }
-  const std::optional<Path> latest = latest_checkpoint(folder);
-  if (latest && is_file(meta_path(*latest))) return meta_path(*latest);
+  return std::nullopt;
+}
+
+FoundModel model_in_folder(const Path& folder) {
+  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
+    if (is_file(folder / name)) return {folder / name};
+  }
+  const FoundCheckpoint latest = find_latest(folder);
+  if (latest.prefix) {
+    if (const auto found = meta_for_latest(latest, folder)) return *found;
+  }
   std::vector<std::string> candidates;
   for (const Path& entry : list_folder(folder)) {
     const Path extension = entry.extension();
@@ -36,42 +71,69 @@ Path model_in_folder(const Path& folder) {
   }
   if (candidates.size() == 1) {
     const Path only = folder / candidates.front();
-    return is_folder(only) ? only / "saved_model.pb" : only;
+    return {is_folder(only) ? only / "saved_model.pb" : only, latest};
   }
-  if (candidates.empty() && latest) return meta_of_checkpoint(*latest);
+  if (candidates.empty() && latest.prefix) return {meta_of_checkpoint(*latest.prefix), latest};
   throw NotFoundError(cat(printable(folder.string()), ": the folder has no saved_model.pb, and ",
                           candidates.empty() ? "no other model"
                                              : "several models; name one of " +
                                                    printable(absl::StrJoin(candidates, ", "))));
 }
 
-Path find_model(const Path& path) {
+FoundModel find_model(const Path& path) {
   if (is_folder(path)) return model_in_folder(path);
-  if (path.filename() == "checkpoint" && is_file(path)) return model_in_folder(folder_of(path));
+  if (path.filename() == kStateFileName && is_file(path)) return model_in_folder(folder_of(path));
   const Path prefix = strip_checkpoint_suffix(path);
-  if (path == meta_path(prefix)) return path;
+  if (path == meta_path(prefix)) return {path};
   const bool names_checkpoint =
       is_file(current_index(prefix)) && (path != prefix || !is_file(path));
-  if (names_checkpoint) return meta_of_checkpoint(prefix);
-  return !is_file(path) && is_file(meta_path(prefix)) ? meta_path(prefix) : path;
+  if (names_checkpoint) return {meta_of_checkpoint(prefix)};
+  if (is_file(path)) return {path};
+  const Path meta = meta_path(checkpoint_at(prefix).value_or(prefix));
+  return {is_file(meta) ? meta : path};
+}
+
+using Tags = std::set<std::string>;
+
+// An empty tag stands for no tag, so that a caller can ask for the empty set.
+template <class Strings>
+Tags tag_set(const Strings& tags) {
+  Tags set(tags.begin(), tags.end());
+  set.erase("");
+  return set;
 }
 
 void take_tagged_graph(tf::SavedModel& model, const std::vector<std::string>& tags,
                        tf::MetaGraphDef& meta) {
-  using Tags = std::set<std::string>;
-  const Tags wanted = tags.empty() ? Tags{"serve"} : Tags(tags.begin(), tags.end());
-  std::string available;
-  for (tf::MetaGraphDef& graph : *model.mutable_meta_graphs()) {
-    const Tags own(graph.meta_info_def().tags().begin(), graph.meta_info_def().tags().end());
-    if (own == wanted || (tags.empty() && model.meta_graphs_size() == 1)) {
-      meta.Swap(&graph);
-      return;
-    }
-    available += cat(available.empty() ? "" : ", ", quote(absl::StrJoin(own, ",")));
+  require_intact(!model.meta_graphs().empty(), "the SavedModel has no graph");
+  std::vector<Tags> own;
+  for (const auto& graph : model.meta_graphs())
+    own.push_back(tag_set(graph.meta_info_def().tags()));
+  const Tags wanted = tags.empty() ? Tags{"serve"} : tag_set(tags);
+  auto found = std::ranges::find(own, wanted);
+  if (found == own.end() && tags.empty()) {
+    // A Hub module's graph for inference has no tags.
+    found = own.size() == 1 ? own.begin() : std::ranges::find(own, Tags());
   }
-  require_intact(!available.empty(), "the SavedModel has no graph");
+  if (found != own.end()) {
+    meta.Swap(model.mutable_meta_graphs(static_cast<int>(found - own.begin())));
+    return;
+  }
+  std::string available;
+  for (const Tags& set : own)
+    available += cat(available.empty() ? "" : ", ", quote(absl::StrJoin(set, ",")));
   throw NotFoundError(cat("the SavedModel has no graph with the tags ",
                           quote(absl::StrJoin(wanted, ",")), ", only ", available));
+}
+
+FoundCheckpoint checkpoint_of(ModelKind kind, const FoundModel& found) {
+  if (kind == ModelKind::kGraphDef) return {};
+  if (kind == ModelKind::kMetaGraph) {
+    return found.latest.prefix ? found.latest : checkpoint_beside(found.file);
+  }
+  const Path variables = folder_of(found.file) / "variables" / "variables";
+  const std::optional<Path> prefix = checkpoint_at(variables);
+  return {.prefix = prefix ? prefix : v1_shards_of(variables)};
 }
 
 }  // namespace
@@ -107,18 +169,19 @@ ModelFile parse_model(std::string bytes, const std::vector<std::string>& tags) {
 }
 
 ModelFile read_model(const Path& path, const std::vector<std::string>& tags) {
-  Path found = find_model(path);
-  std::string bytes = about_file(found, [&] { return read_file(found); });
+  FoundModel found = find_model(path);
+  const auto read = [&] { return about_file(found.file, [&] { return read_file(found.file); }); };
+  std::string bytes = read();
   if (kind_of(bytes) == FileKind::kCheckpointTable) {  // A V1 checkpoint has no suffix to tell by.
-    found = meta_of_checkpoint(found);
-    bytes = about_file(found, [&] { return read_file(found); });
+    found.file = meta_of_checkpoint(checkpoint_at(found.file).value_or(found.file));
+    bytes = read();
   }
-  ModelFile file = about_file(found, [&] { return parse_model(std::move(bytes), tags); });
-  file.path = found;
-  if (file.kind == ModelKind::kMetaGraph) file.checkpoint = checkpoint_beside(found);
-  const Path variables = folder_of(found) / "variables" / "variables";
-  if (file.kind == ModelKind::kSavedModel && checkpoint_exists(variables))
-    file.checkpoint = variables;
+  ModelFile file = about_file(found.file, [&] { return parse_model(std::move(bytes), tags); });
+  file.path = found.file;
+  const FoundCheckpoint checkpoint = checkpoint_of(file.kind, found);
+  file.checkpoint = checkpoint.prefix;
+  file.warnings = {checkpoint.warning, found.warning};
+  std::erase(file.warnings, "");
   return file;
 }
 

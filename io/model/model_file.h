@@ -18,6 +18,7 @@ struct ModelFile {
   tf::MetaGraphDef meta;        // Of a GraphDef, only graph_def is set.
   std::size_t fingerprint = 0;  // Of the content, within this process.
   std::optional<Path> checkpoint;
+  std::vector<std::string> warnings;  // Of what was taken in place of something else.
 };
 
 // `path` and `tags` are as for import_model(). The file's bytes are gone when this returns.

@@ -1,9 +1,13 @@
+// Making a Saver, and saving. restore.cc has the other direction.
+#include <algorithm>
 
 #include "io/checkpoint/paths.h"
-#include "io/checkpoint/reader.h"
+#include "io/checkpoint/state_file.h"
 #include "io/checkpoint/writer.h"
 #include "io/files/proto_file.h"
+#include "io/model/imported_keys.h"
 #include "io/model/meta_graph_writer.h"
+#include "io/model/random_streams.h"
 #include "io/model/saver_impl.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/session/session_access.h"
@@ -12,7 +16,30 @@
 namespace kiln::io {
 namespace {
 
-constexpr std::int64_t kStreamFields = 3;
+// A saver of all variables stores imported ones as TensorFlow does. A saver of some stores them
+// under their names, since half an object graph, or half the slices, would not restore. Each reads
+// what the other writes.
+void use_imported_keys(const ImportedKeys& imported, bool takes_all, SaverSpec& spec) {
+  for (SavedVariable& saved : spec.variables) {
+    const StoredAs* stored = imported.find(HandleAccess::resolve(saved.variable).edge.node);
+    if (stored == nullptr) continue;
+    saved.fallback = *stored;
+    if (takes_all) std::swap(saved.stored, *saved.fallback);
+  }
+  if (!takes_all) return;
+  const std::vector<const ImportKeys*> models = imported.object_models();
+  if (models.size() > 1) {
+    spec.save_warning =
+        "the graph holds several TensorFlow 2 models, so their variables are saved by name, "
+        "without "
+        "an object graph. For checkpoints that TensorFlow restores, use each Model::saver().";
+  } else if (!models.empty() && std::ranges::any_of(spec.variables, [](const SavedVariable& saved) {
+               return is_object_key(saved.stored.key);
+             })) {
+    spec.object_graph = models.front()->object_graph;
+    spec.carried = models.front()->carried;
+  }
+}
 
 SaverSpec spec_for(const Graph& graph, const SaverOptions& options) {
   SaverSpec spec;
@@ -22,12 +49,13 @@ SaverSpec spec_for(const Graph& graph, const SaverOptions& options) {
     if (key.empty() || key.front() == '\0' || key.starts_with(kStreamKeyPrefix)) {
       fail(quote(key), " cannot be a key in a checkpoint");
     }
-    if (keys.insert(key).second) spec.variables.push_back({.variable = variable, .key = key});
+    if (keys.insert(key).second) spec.variables.push_back({variable, {.key = key}});
   };
   const bool takes_all = options.variables.empty() && options.keyed_variables.empty();
   for (const Variable& variable : takes_all ? graph.global_variables() : options.variables) {
     add(variable, variable.op().name());
   }
+  use_imported_keys(*imported_keys(*HandleAccess::store(graph)), takes_all, spec);
   for (const auto& [key, variable] : options.keyed_variables) {
     if (keys.contains(key)) fail("two variables have the key ", quote(key));
     add(variable, key);
@@ -38,29 +66,73 @@ SaverSpec spec_for(const Graph& graph, const SaverOptions& options) {
 std::vector<TensorToSave> tensors_to_save(const SaverSpec& spec, const SavedState& state) {
   std::vector<TensorToSave> tensors;
   for (std::size_t i = 0; i < spec.variables.size(); ++i) {
-    const SavedVariable& saved = spec.variables[i];
-    TensorToSave tensor{.key = saved.key, .value = state.values[i]};
-    if (!saved.slice.empty()) {
-      tensor.slice = Slice::parse(saved.slice);
+    const StoredAs& stored = spec.variables[i].stored;
+    TensorToSave tensor{.key = stored.key, .value = state.values[i]};
+    if (!stored.slice.empty()) {
+      tensor.slice = Slice::parse(stored.slice);
       if (tensor.slice->shape() != tensor.value.shape()) {
-        fail("variable ", quote(saved.variable.op().name()), " does not fit its slice ",
-             quote(saved.slice));
+        fail("variable ", quote(spec.variables[i].variable.op().name()), " does not fit its slice ",
+             quote(stored.slice));
       }
     }
-    tensors.push_back(std::move(tensor));
+    tensors.push_back(tensor);
+    for (const std::string& alias : stored.aliases) {
+      tensor.key = alias;
+      tensors.push_back(tensor);
+    }
   }
-  for (const SavedStream& stream : state.streams) {
-    if (!stream.node.starts_with(spec.scope)) continue;
-    const auto field = [](std::uint64_t value) { return static_cast<std::int64_t>(value); };
-    tensors.push_back(
-        {.key = cat(kStreamKeyPrefix, stream.node.substr(spec.scope.size())),
-         .value = Tensor::of<std::int64_t>(
-             {kStreamFields}, {field(stream.seed), field(stream.seed2), field(stream.position)})});
-  }
+  add_streams(state.streams, spec.scope, tensors);
   return tensors;
 }
 
-// "'a', 'b' and 7 more".
+// Adds what TensorFlow needs beside the variables. Returns a warning if some of that is not known.
+std::string add_raw_entries(const SaverSpec& spec, CheckpointContents& contents) {
+  CarriedTensors::Contents carried;
+  if (spec.carried) carried = spec.carried->contents();
+  contents.raw = std::move(carried.entries);
+  for (const TensorToSave& tensor : contents.tensors) contents.raw.erase(tensor.key);
+  if (spec.object_graph) {
+    contents.raw[std::string(kObjectGraphKey)] =
+        std::make_shared<const RawEntry>(string_entry(*spec.object_graph));
+  }
+  if (carried.missing.empty()) return {};
+  return cat("the checkpoint lacks ", list_some(carried.missing),
+             ", which the model's own saver needs in TensorFlow. Kiln cannot hold such values, and "
+             "only copies them from a V2 checkpoint that it has restored.");
+}
+
+tf::StepRecord step_record(const Path& series, std::int64_t step, std::size_t max_to_keep) {
+  tf::StepRecord record;
+  record.set_series(series.filename().native());
+  record.set_step(step);
+  record.set_max_to_keep(max_to_keep);
+  return record;
+}
+
+// Returns a warning, or nothing.
+std::string write_files(const Graph& graph, const SaverSpec& spec, const Path& prefix,
+                        const CheckpointContents& contents, const SaveOptions& options) {
+  const Path folder = folder_of(prefix);
+  about_file(folder, [&] { make_folders(folder); });
+  const FolderLock lock(folder, FolderLock::Mode::kWrite);
+
+  // The graph is written first, where a failure changes nothing, and put in place last.
+  const Path meta_file = meta_path(prefix);
+  std::optional<AtomicFile> meta;
+  if (options.write_meta_graph) {
+    about_file(meta_file, [&] {
+      meta.emplace(meta_file);
+      write_message(meta->out(), meta_graph_of(graph, spec), /*as_text=*/false);
+      meta->out().finish();
+    });
+  }
+  write_checkpoint(prefix, contents);
+  if (meta) about_file(meta_file, [&] { meta->commit(); });
+  return options.write_state ? record_checkpoint(prefix, contents.step) : "";
+}
+
+}  // namespace
+
 std::string list_some(const std::vector<std::string>& names) {
   constexpr std::size_t kMostShown = 5;
   std::string text;
@@ -71,62 +143,6 @@ std::string list_some(const std::vector<std::string>& names) {
   return text;
 }
 
-void check_keys(const SaverSpec& spec, const CheckpointReader& reader) {
-  std::vector<std::string> missing;
-  HashSet<std::string> wanted;
-  for (const SavedVariable& saved : spec.variables) {
-    if (wanted.insert(saved.key).second && !reader.tensors().contains(saved.key)) {
-      missing.push_back(saved.key);
-    }
-  }
-  if (missing.empty()) return;
-  std::string message = cat("Key ", printable(missing.front()), " not found in checkpoint.");
-  if (missing.size() > 1) message += cat(" It lacks ", list_some(missing), ".");
-  std::vector<std::string> unused;
-  for (const auto& [key, stored] : reader.tensors()) {
-    if (!wanted.contains(key) && !key.starts_with(kStreamKeyPrefix)) unused.push_back(key);
-  }
-  if (!unused.empty()) message += cat(" No variable takes its ", list_some(unused), ".");
-  throw NotFoundError(message);
-}
-
-void check_fit(const SavedVariable& saved, const StoredTensor& stored) {
-  const Variable& variable = saved.variable;
-  const Shape wanted = saved.slice.empty() ? variable.shape() : Slice::parse(saved.slice).whole();
-  if (stored.dtype == variable.dtype() && wanted.is_compatible_with(stored.shape)) return;
-  fail("the checkpoint has ", quote(saved.key), " as ", stored.dtype, " ", stored.shape,
-       ", but variable ", quote(variable.op().name()), " needs ", variable.dtype(), " ", wanted);
-}
-
-SavedState read_state(const SaverSpec& spec, const Path& prefix) {
-  const auto reader = CheckpointReader::open(prefix);
-  about_file(prefix, [&] {
-    check_keys(spec, *reader);
-    for (const SavedVariable& saved : spec.variables)
-      check_fit(saved, reader->tensors().at(saved.key));
-  });
-  SavedState state;
-  std::string key;
-  Tensor whole;  // Kept, since a partitioned variable's parts come one after another.
-  for (const SavedVariable& saved : spec.variables) {
-    if (!whole.has_value() || saved.key != key) whole = reader->read(key = saved.key);
-    state.values.push_back(saved.slice.empty() ? whole : Slice::parse(saved.slice).cut_from(whole));
-  }
-  for (const auto& [name, stored] : reader->tensors()) {
-    if (!name.starts_with(kStreamKeyPrefix) || stored.dtype != DType::kInt64 ||
-        stored.shape != Shape({kStreamFields})) {
-      continue;
-    }
-    const auto fields = reader->read(name).values<std::int64_t>();
-    state.streams.push_back({.node = spec.scope + name.substr(kStreamKeyPrefix.size()),
-                             .seed = static_cast<std::uint64_t>(fields[0]),
-                             .seed2 = static_cast<std::uint64_t>(fields[1]),
-                             .position = static_cast<std::uint64_t>(fields[2])});
-  }
-  return state;
-}
-
-}  // namespace
 }  // namespace kiln::io
 
 namespace kiln {
@@ -150,31 +166,27 @@ std::filesystem::path Saver::save(const Session& session, const std::filesystem:
   const io::Path name = prefix.filename();
   require(!name.empty() && name != "." && name != "..", printable(prefix.string()),
           ": a checkpoint's prefix needs a name after its folder, such as 'model'");
-  const auto tensors = io::tensors_to_save(*impl_, SessionAccess::snapshot(session, variables()));
-  const io::Path folder = io::folder_of(stepped);
-  io::about_file(folder, [&] { io::make_folders(folder); });
-  const io::FolderLock lock(folder, io::FolderLock::Mode::kWrite);
-
-  // The graph is written first, where a failure changes nothing, and put in place last.
-  const io::Path meta_path = io::meta_path(stepped);
-  std::optional<io::AtomicFile> meta;
-  if (options.write_meta_graph) {
-    io::about_file(meta_path, [&] {
-      meta.emplace(meta_path);
-      io::write_message(meta->out(), io::meta_graph_of(session.graph(), *impl_), /*as_text=*/false);
-      meta->out().finish();
-    });
+  io::CheckpointContents contents{
+      .tensors = io::tensors_to_save(*impl_, SessionAccess::snapshot(session, variables()))};
+  std::vector<std::string> warnings = {impl_->save_warning, io::add_raw_entries(*impl_, contents)};
+  if (impl_->variables.empty()) {
+    // It gets no record of its step, so that it does not push out a checkpoint with weights.
+    warnings.emplace_back(
+        "the saver has no variables, so the checkpoint holds no weights. Saver(graph) takes the "
+        "global variables that the graph has by then; for an imported GraphDef, use "
+        "Model::saver().");
+  } else if (options.global_step) {
+    contents.step = io::step_record(prefix, *options.global_step, options.max_to_keep);
   }
-  io::write_checkpoint(stepped, tensors);
-  if (meta) io::about_file(meta_path, [&] { meta->commit(); });
-  if (options.write_state) io::record_checkpoint(stepped, prefix, options.max_to_keep);
+  const Graph graph = session.graph();
+  const std::string state_warning = io::write_files(graph, *impl_, stepped, contents, options);
+  // Only now, so that a handler which throws loses no training.
+  const GraphStore& store = *HandleAccess::store(graph);
+  for (const std::string& warning : warnings) {
+    if (!warning.empty()) store.warn(cat(printable(stepped.string()), ": ", warning));
+  }
+  if (!state_warning.empty()) store.warn(state_warning);
   return stepped;
-}
-
-void Saver::restore(Session& session, const std::filesystem::path& checkpoint) const {
-  const io::Path prefix = io::find_checkpoint(checkpoint);
-  const SavedState state = io::read_state(*impl_, prefix);
-  io::about_file(prefix, [&] { SessionAccess::restore(session, variables(), state); });
 }
 
 }  // namespace kiln

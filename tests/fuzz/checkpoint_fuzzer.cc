@@ -1,5 +1,8 @@
-// An input is a V1 checkpoint, or a V2 index followed by its data.
+// An input is a V1 checkpoint, or a V2 index followed by its data. It is also tried as a state
+// file.
 #include "io/checkpoint/crc32c.h"
+#include "io/checkpoint/paths.h"
+#include "io/checkpoint/reader.h"
 #include "io/files/bytes.h"
 #include "kiln/io/saver.h"
 #include "tests/fuzz/fuzzer.h"
@@ -44,9 +47,20 @@ std::filesystem::path put_checkpoint(std::string_view bytes) {
   return put("v2.index", table);
 }
 
+// What a restore reads beside the numbers.
+void read_the_rest(const std::filesystem::path& file) {
+  const auto reader = io::CheckpointReader::open(io::strip_checkpoint_suffix(file));
+  for (const auto& [key, stored] : reader->tensors()) reader->read_raw(key);
+  reader->read_object_graph();
+}
+
 }  // namespace
 }  // namespace kiln::fuzzing
 
 KILN_FUZZER(bytes) {
-  kiln::fuzzing::attempt([&] { kiln::read_checkpoint(kiln::fuzzing::put_checkpoint(bytes)); });
+  namespace fuzzing = kiln::fuzzing;
+  const std::filesystem::path file = fuzzing::put_checkpoint(bytes);
+  fuzzing::attempt([&] { kiln::read_checkpoint(file); });
+  fuzzing::attempt([&] { fuzzing::read_the_rest(file); });
+  kiln::latest_checkpoint(fuzzing::put("checkpoint", bytes).parent_path(), {});
 }

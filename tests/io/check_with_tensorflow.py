@@ -2,6 +2,7 @@
 
 usage: python tests/io/check_with_tensorflow.py BUILD_FOLDER
 """
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from google.protobuf import text_format
 
 tf = tensorflow.compat.v1
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
+CHECKPOINTS = FIXTURES.parent / "checkpoint/fixtures"
 
 
 def expect(what, got, want, atol=0):
@@ -79,6 +81,67 @@ def check_control_flow(build, folder):
                 expect(f"{name}/{key}", got, want, atol=1e-6)
 
 
+def check_savers(build, folder):
+    """TensorFlow restores each fixture as Kiln does, and then what Kiln saved of it."""
+    x = np.ones((1, 4), np.float32)
+    for name in ("sharded_v1", "reshape", "several_savers", "warm_start", "object_based",
+                 "with_strings"):
+        source, out = CHECKPOINTS / name, folder / name
+        meta = str(next(source.glob("*.meta")))
+        with tf.Graph().as_default(), tf.Session() as session:
+            saver = tf.train.import_meta_graph(meta, clear_devices=True)
+            saver.restore(session, tf.train.latest_checkpoint(str(source)) or str(source / "model"))
+            expect(f"'{name}'", session.run("y:0", {"x:0": x}), [[22, 36]])
+            subprocess.run([str(build / "kiln"), "run", str(source), "--save", str(out / "model")],
+                           check=True)
+            saver.restore(session, str(out / "model"))
+            expect(f"'{name}', in its own graph", session.run("y:0", {"x:0": x}), [[22, 36]])
+        expect(f"'{name}', saved again", from_checkpoint(out, x), [[22, 36]])
+
+
+def check_trained_saved_models(build, folder):
+    x = np.ones((1, 4), np.float32)
+    for name in ("keras_export", "keras_saved", "module"):
+        out, copy = folder / name, folder / f"{name}_copy"
+        subprocess.run([str(build / "tests/io/write_samples"), str(out), str(CHECKPOINTS / name)],
+                       check=True)
+        want = np.load(str(out / "y.npy"))
+
+        def expect_trained(what, loaded):
+            got, = loaded.signatures["serving_default"](tensorflow.constant(x)).values()
+            expect(f"'{name}', {what}", got, want)
+
+        shutil.copytree(CHECKPOINTS / name, copy)
+        for saved in ("own", "all", "again-1"):
+            for suffix in (".index", ".data-00000-of-00001"):
+                shutil.copy(out / (saved + suffix), copy / f"variables/variables{suffix}")
+            expect_trained(f"loaded with {saved}", tensorflow.saved_model.load(str(copy)))
+            loaded = tensorflow.saved_model.load(str(CHECKPOINTS / name))
+            tensorflow.train.Checkpoint(loaded).read(str(out / saved)).assert_consumed()
+            expect_trained(f"restored from {saved}", loaded)
+        with tf.Graph().as_default(), tf.Session() as session:
+            prefix = tf.train.latest_checkpoint(str(out))
+            tf.train.import_meta_graph(prefix + ".meta").restore(session, prefix)
+            expect(f"'{name}', from its .meta", session.run(tf.trainable_variables()[0]).sum(0),
+                   want[0] - [10, 20])
+
+
+def check_state_file(build, folder):
+    """A CheckpointManager goes on deleting its oldest after Kiln has saved in its folder."""
+    checkpoint = tensorflow.train.Checkpoint(value=tensorflow.Variable(1.0))
+
+    def save():
+        tensorflow.train.CheckpointManager(checkpoint, str(folder), max_to_keep=3).save()
+
+    save()
+    save()
+    subprocess.run([str(build / "kiln"), "run", str(FIXTURES / "renamed"), "--save",
+                    str(folder / "größe")], check=True)
+    expect("the latest", tf.train.latest_checkpoint(str(folder)) == str(folder / "größe"), True)
+    save()
+    expect("the timestamps", [(folder / f"ckpt-{i}.index").exists() for i in (1, 2, 3)], [0, 1, 1])
+
+
 def main():
     if len(sys.argv) != 2:
         sys.exit(__doc__)
@@ -86,6 +149,10 @@ def main():
         check_built_in_kiln(Path(sys.argv[1]), Path(folder) / "samples")
         check_passed_through_kiln(Path(sys.argv[1]), Path(folder))
         check_control_flow(Path(sys.argv[1]), Path(folder))
+        check_savers(Path(sys.argv[1]), Path(folder))
+        if not tensorflow.__version__.startswith("1."):
+            check_trained_saved_models(Path(sys.argv[1]), Path(folder))
+            check_state_file(Path(sys.argv[1]), Path(folder) / "managed")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 // Writes a small model in each format, with the values that Kiln computes from it.
 // usage: write_samples FOLDER
+//        write_samples FOLDER SAVED_MODEL   trains that for a step, and saves it in FOLDER
 #include <exception>
 #include <filesystem>
 #include <iostream>
@@ -36,15 +37,42 @@ void write_samples(const std::filesystem::path& folder) {
                   {{"x", input}, {"first_y", first_y}, {"y", session.run(y, {{x, input}})}});
 }
 
+// The model takes rows of four. Its second save goes through the .meta of its first.
+void write_trained(const std::filesystem::path& folder, const std::filesystem::path& saved_model) {
+  const kiln::Graph graph;
+  const kiln::Model model = kiln::import_model(graph, saved_model);
+  const kiln::Output x = model.signature().inputs.begin()->second;
+  const kiln::Output y = model.signature().outputs.begin()->second;
+  const kiln::Operation step = kiln::train::Adam().minimize(ops::reduce_sum(y));
+  kiln::Session session(graph);
+  model.restore(session);
+  session.initialize();
+  const kiln::Feeds feeds = {{x, kiln::Tensor::full<float>({1, 4}, 1)}};
+  session.run(step, feeds);
+  model.saver().save(session, folder / "own");
+  kiln::Saver(graph).save(session, folder / "all");
+  kiln::write_npy(folder / "y.npy", session.run(y, feeds));
+
+  const kiln::Graph again;
+  const kiln::Model resumed = kiln::import_model(again, folder / "all");
+  kiln::Session second(again);
+  resumed.restore(second);
+  kiln::Saver(again).save(second, folder / "again", {.global_step = 1});
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
-    std::cerr << "usage: write_samples FOLDER\n";
+  if (argc != 2 && argc != 3) {
+    std::cerr << "usage: write_samples FOLDER [SAVED_MODEL]\n";
     return 2;
   }
   try {
-    write_samples(argv[1]);
+    if (argc == 2) {
+      write_samples(argv[1]);
+    } else {
+      write_trained(argv[1], argv[2]);
+    }
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

@@ -42,14 +42,23 @@ TEST_F(Confinement, OpsThatNameAFileDoNotRun) {
 
 TEST_F(Confinement, ACheckpointFileCannotPointOutOfItsFolder) {
   copy_of("sharded");
-  fs::create_directory(at("run"));
+  fs::create_directories(at("run/inner"));
   for (const std::string& outside :
-       {std::string("../sharded/model"), at("sharded/model").string()}) {
+       {std::string("../sharded/model"), at("sharded/model").string(),
+        std::string("inner/../../sharded/model"), at("run/../sharded/model").string(),
+        std::string("../*/model"), std::string(R"(..\\sharded\\model)"),
+        std::string(R"(\056\056/sharded/model)"), std::string("../sharded/model.index")}) {
     put(at("run/checkpoint"), "model_checkpoint_path: '" + outside + "'");
-    EXPECT_EQ(latest_checkpoint(at("run")), std::nullopt);
+    EXPECT_EQ(latest_checkpoint(at("run"), {}), std::nullopt) << outside;
     EXPECT_THROW(read_checkpoint(at("run")), NotFoundError);
     EXPECT_THROW(import_model(Graph(), at("run")), NotFoundError);
   }
+}
+
+TEST_F(Confinement, AWarmStartReadsNothing) {
+  const Graph graph;
+  import_model(graph, "io/checkpoint/fixtures/warm_start/model.meta");
+  EXPECT_ERROR(UnimplementedError, Session(graph).initialize(), "RestoreV2");
 }
 
 TEST_F(Confinement, SavingNeverDeletesOutsideItsFolder) {
@@ -58,7 +67,7 @@ TEST_F(Confinement, SavingNeverDeletesOutsideItsFolder) {
   Session session(graph);
   session.initialize();
   const Saver saver(graph);
-  const Path outside = saver.save(session, at("model"), {.global_step = 1});
+  const Path outside = saver.save(session, at("model"), {.global_step = 1, .max_to_keep = 1});
   fs::create_directory(at("run"));
   put(at("run/checkpoint"),
       "all_model_checkpoint_paths: ['../model-1', '" + outside.string() + "']");

@@ -28,7 +28,8 @@ struct ImportOptions {
   std::string prefix{};
   /// Tensors of the graph to use in place of the file's: `{{"input:0", images}}`.
   std::map<std::string, Output> input_map{};
-  /// The tags of the graph to take from a SavedModel. By default its only one, or else "serve".
+  /// The tags of the graph to take from a SavedModel. By default its only one, or else "serve",
+  /// or else the one without tags, as in a Hub module. `{""}` asks for the one without tags.
   std::vector<std::string> tags{};
 };
 
@@ -68,9 +69,10 @@ class Model {
   Signature signature(std::string_view name = "serving_default") const;
 
   /// A saver with the variables and keys of the file's own. If the file has none, it takes each of
-  /// the file's variables under the name that it has there.
+  /// the file's global variables under the name that it has there.
   Saver saver() const;
-  /// The prefix of a SavedModel's variables, or of the checkpoint beside a .meta, if there is one.
+  /// The prefix of a SavedModel's variables, of the checkpoint beside a .meta, or of the latest in
+  /// the folder that was imported; if there is one.
   std::optional<std::filesystem::path> checkpoint() const;
   /// Restores checkpoint(). Does nothing for a model without variables, and throws NotFoundError
   /// for one that has variables and no checkpoint.

@@ -19,7 +19,8 @@ namespace kiln {
 /// The options of a Saver.
 struct SaverOptions {
   /// The variables to save and restore under their own names. If this and `keyed_variables` are
-  /// both empty, the graph's global variables.
+  /// both empty, the graph's global variables; of those, the ones from a TensorFlow 2 SavedModel
+  /// and the parts of a partitioned variable keep the keys that TensorFlow gives them.
   std::vector<Variable> variables{};
   /// Variables to save and restore under other keys.
   std::map<std::string, Variable> keyed_variables{};
@@ -28,8 +29,9 @@ struct SaverOptions {
 /// The options of Saver::save().
 struct SaveOptions {
   std::optional<std::int64_t> global_step{};  ///< If set, "-STEP" is appended to the prefix.
-  /// How many checkpoints to keep, among those that the folder's `checkpoint` file lists under this
-  /// prefix and any step. The oldest are deleted. 0 keeps all.
+  /// How many checkpoints to keep, among those that Kiln saved under this prefix with a step. 0
+  /// keeps all. A save deletes at most one, the oldest, and never one that was saved with 0 or
+  /// with a higher number than its own.
   std::size_t max_to_keep = 5;
   bool write_meta_graph = true;  ///< Whether to write PREFIX.meta.
   /// Whether to update the folder's `checkpoint` file. If false, nothing is deleted either.
@@ -51,12 +53,15 @@ class Saver {
 
   /// Writes PREFIX.index, PREFIX.data-00000-of-00001 and PREFIX.meta, making the folder if need be,
   /// and returns the prefix with its step. The values are those between two runs. After a failure
-  /// or a crash, the prefix restores as either the old checkpoint or the new one, whole.
+  /// or a crash, the prefix restores as either the old checkpoint or the new one, whole. A saver of
+  /// no variables warns, and deletes nothing.
   std::filesystem::path save(const Session& session, const std::filesystem::path& prefix,
                              const SaveOptions& options = {}) const;
 
   /// Sets every variable, or none if it throws. `checkpoint` is a prefix, any one of its files, or
   /// a folder, which means latest_checkpoint(). It may be V2 or V1, and may hold other keys too.
+  /// If it lacks a key and is object-based, the variables are found by their names in its object
+  /// graph. Each fallback is reported to the graph's warning handler.
   void restore(Session& session, const std::filesystem::path& checkpoint) const;
 
   /// The variables that are saved and restored.
@@ -70,12 +75,20 @@ class Saver {
   std::shared_ptr<const Impl> impl_;
 };
 
-/// The prefix of the checkpoint that the folder's `checkpoint` file names, even if the folder was
-/// moved since; failing that, of the one with the highest step. Nothing if there is none.
+/// The prefix of the checkpoint that the folder's `checkpoint` file names, in the folder or below
+/// it. Failing that, of the one that has the same name in a folder that moved, or else the highest
+/// step; a warning on standard error then says which it took. Nothing if there is none.
 std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::path& folder);
+/// The same, but `on_warning` receives the warning. An empty handler drops it.
+std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::path& folder,
+                                                       const WarningHandler& on_warning);
 
 /// The tensors of a checkpoint by key, without a graph. `checkpoint` is as for Saver::restore().
-/// Random streams, and dtypes that tensors cannot hold, are left out.
+/// Random streams, and dtypes that tensors cannot hold, are left out. For a folder it warns as
+/// latest_checkpoint() does.
 NamedTensors read_checkpoint(const std::filesystem::path& checkpoint);
+/// The same, but `on_warning` receives the warning. An empty handler drops it.
+NamedTensors read_checkpoint(const std::filesystem::path& checkpoint,
+                             const WarningHandler& on_warning);
 
 }  // namespace kiln

@@ -4,9 +4,7 @@
 #include <csignal>
 #include <numeric>
 
-#include "kiln/io.h"
-#include "kiln/kiln.h"
-#include "tests/io/files.h"
+#include "tests/io/checkpoint/models.h"
 #include "tests/support/expect_error.h"
 
 namespace kiln::test {
@@ -16,39 +14,6 @@ namespace fs = std::filesystem;
 using testing::ElementsAre;
 
 using Checkpoints = FolderTest;
-
-Tensor ones() { return Tensor::full<float>({1, 4}, 1); }
-// What every model of make_fixtures.py gives for ones().
-Tensor scores() { return Tensor::of<float>({1, 2}, {22, 36}); }
-
-struct Loaded {
-  explicit Loaded(const Path& path, const ImportOptions& options = {})
-      : model(import_model(graph, path, options)) {
-    graph.finalize();
-  }
-  Tensor y() { return session.run(model.tensor("y"), {{model.tensor("x"), ones()}}); }
-
-  Graph graph;
-  Model model;
-  Session session{graph};
-};
-
-// One variable, "count", to save with any value.
-struct Counter {
-  Path save(int value, const Path& prefix, const SaveOptions& options = {}) {
-    session.write(count, Tensor::full<int>({1000}, value));
-    return Saver(graph).save(session, prefix, options);
-  }
-  int restore(const Path& checkpoint) {
-    Saver(graph).restore(session, checkpoint);
-    return session.read(count).values<int>()[999];
-  }
-
-  Graph graph;
-  Variable count =
-      ops::variable(ops::constant(graph, Tensor::full<int>({1000}, 0)), {.name = "count"});
-  Session session{graph};
-};
 
 TEST_F(Checkpoints, OfEveryLayoutRestore) {
   for (const char* name :
@@ -84,21 +49,6 @@ TEST_F(Checkpoints, AreFoundFromAnyOfTheirFiles) {
   }
   EXPECT_ERROR(NotFoundError, read_checkpoint(fixture("renamed/model")),
                "latest in its folder is model-7");
-}
-
-TEST_F(Checkpoints, AreFoundInAFolderThatMoved) {
-  Counter counter;
-  counter.save(1, at("inner/model-1"));
-  counter.save(2, at("inner/model-2"));
-  counter.save(3, at("model-3"));
-  for (const char* path :
-       {"/home/someone/model-1", R"(C:\\runs\\model-1)", R"(C:\runs\new\model-1)"}) {
-    put(at("inner/checkpoint"),
-        std::string("\xef\xbb\xbfmodel_checkpoint_path: \"") + path + "\"\r\n");
-    EXPECT_EQ(counter.restore(at("inner")), 1) << path;
-  }
-  put(at("inner/checkpoint"), "model_checkpoint_path: \"../model-3\"");
-  EXPECT_EQ(counter.restore(at("inner")), 2) << "the file must not lead out of its folder";
 }
 
 TEST_F(Checkpoints, BringCollectionsAndTheSaversKeys) {
@@ -185,17 +135,6 @@ TEST_F(Checkpoints, CarryRandomStreamsOn) {
   loaded.model.saver().restore(loaded.session, at("model"));
   EXPECT_EQ(loaded.session.run(loaded.model.tensor(noise.name())), session.run(noise));
   EXPECT_TRUE(read_checkpoint(at("model")).empty());
-}
-
-TEST_F(Checkpoints, ExpireOnlyWithinTheirSeries) {
-  Counter counter;
-  counter.save(0, at("best"), {.global_step = 1});
-  for (int step = 8; step <= 11; ++step)
-    counter.save(step, at("model"), {.global_step = step, .max_to_keep = 2});
-  EXPECT_EQ(latest_checkpoint(at("")), at("model-11"));
-  EXPECT_EQ(counter.restore(at("model-10")), 10);
-  EXPECT_EQ(counter.restore(at("best-1")), 0);
-  EXPECT_EQ(std::distance(fs::directory_iterator(at("")), {}), (3 * 3) + 1);
 }
 
 // Each state that a crash can leave a save in.

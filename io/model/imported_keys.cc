@@ -1,0 +1,49 @@
+#include "io/model/imported_keys.h"
+
+namespace kiln::io {
+namespace {
+
+constexpr std::string_view kKeysAttachment = "io.keys";
+
+}  // namespace
+
+std::size_t ImportedKeys::bytes() const {
+  std::size_t total = sizeof(*this);
+  for (const auto& import : imports) {
+    if (import->object_graph) total += import->object_graph->size();
+    total += import->stored.size() * sizeof(StoredAs);
+  }
+  return total;
+}
+
+std::vector<const ImportKeys*> ImportedKeys::object_models() const {
+  std::vector<const ImportKeys*> models;
+  for (const auto& import : imports) {
+    if (import->object_graph) models.push_back(import.get());
+  }
+  return models;
+}
+
+const StoredAs* ImportedKeys::find(const Node* variable) const {
+  for (const auto& import : imports) {
+    const auto found = import->stored.find(variable);
+    if (found == import->stored.end()) continue;
+    return import->object_graph && object_models().size() > 1 ? nullptr : &found->second;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const ImportedKeys> imported_keys(const GraphStore& store) {
+  const auto keys =
+      std::dynamic_pointer_cast<const ImportedKeys>(store.attachment(kKeysAttachment));
+  return keys ? keys : std::make_shared<ImportedKeys>();
+}
+
+void record_keys(Change& change, ImportKeys keys) {
+  const auto record = std::make_shared<ImportedKeys>();
+  record->imports = imported_keys(change.store())->imports;
+  record->imports.push_back(std::make_shared<const ImportKeys>(std::move(keys)));
+  change.set_attachment(kKeysAttachment, record);
+}
+
+}  // namespace kiln::io

@@ -1,0 +1,38 @@
+// What a graph remembers of how its imported variables are stored, so that Saver(graph) writes a
+// checkpoint that TensorFlow restores.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "io/model/saver_impl.h"
+#include "runtime/graph/change.h"
+#include "runtime/tensor/hash_table.h"
+
+namespace kiln::io {
+
+// Of one import.
+struct ImportKeys {
+  // Only the variables that TensorFlow does not store under their own names.
+  HashMap<const Node*, StoredAs> stored{};
+  std::shared_ptr<const std::string> object_graph{};
+  std::shared_ptr<CarriedTensors> carried{};
+};
+
+struct ImportedKeys : AttrObject {
+  std::vector<std::shared_ptr<const ImportKeys>> imports;
+
+  std::size_t bytes() const override;
+  // The imports that have an object graph. A checkpoint can hold only one of those.
+  std::vector<const ImportKeys*> object_models() const;
+  // Null for a variable that is stored under its name. Two object models may use the same keys, so
+  // theirs count only while the graph has just one.
+  const StoredAs* find(const Node* variable) const;
+};
+
+// Never null.
+std::shared_ptr<const ImportedKeys> imported_keys(const GraphStore& store);
+void record_keys(Change& change, ImportKeys keys);
+
+}  // namespace kiln::io

@@ -1,0 +1,15 @@
+// From a file's saver to one of the variables that the import has added.
+#pragma once
+
+#include <string>
+
+#include "io/graph/import_nodes.h"
+#include "io/model/file_saver.h"
+
+namespace kiln::io {
+
+// Also records the keys with the graph, for Saver(graph).
+SaverSpec import_saver(Change& change, const FileSaver& saver, const NodesByName& nodes,
+                       const std::string& prefix);
+
+}  // namespace kiln::io
