@@ -111,8 +111,9 @@ FileKind kind_of_message(std::string_view message) {
     if (find_field(message, 7)) return FileKind::kOnnx;
     return second ? FileKind::kSavedModel : FileKind::kUnknown;
   }
-  if (is_meta_graph(message)) return FileKind::kMetaGraph;
+  // A Hub module has no version number, and would pass the test for a MetaGraphDef too.
   if (second && is_meta_graph(*second) && !find_field(message, 1)) return FileKind::kSavedModel;
+  if (is_meta_graph(message)) return FileKind::kMetaGraph;
   const bool starts_as_graph = "\x0a\x12\x18\x22"sv.find(message.front()) != std::string_view::npos;
   return starts_as_graph ? FileKind::kGraphDef : FileKind::kUnknown;
 }
