@@ -50,13 +50,21 @@ void replace_stand_ins(const tf::GraphDef& graph, std::vector<FileVariable>& var
   variables = std::move(live);
 }
 
+// The saver's object graph calls each variable after its node, which may be a stand-in. The one in
+// the SavedModel's checkpoint has the real names, and so should those that Kiln saves.
+void restore_real_names(const tf::SavedObjectGraph& saved, tf::TrackableObjectGraph& objects) {
+  for (int id = 0; id < std::min(objects.nodes_size(), saved.nodes_size()); ++id) {
+    const std::string& name = saved.nodes(id).variable().name();
+    auto& tensors = *objects.mutable_nodes(id)->mutable_attributes();
+    if (!name.empty() && !tensors.empty()) tensors[0].set_full_name(name);
+  }
+}
+
 // The objects of a file, by the keys of their tensors.
 class ObjectIndex {
  public:
-  ObjectIndex(const tf::MetaGraphDef& meta, const std::string& object_graph)
+  ObjectIndex(const tf::MetaGraphDef& meta, const tf::TrackableObjectGraph& objects)
       : saved_(meta.object_graph_def().nodes()) {
-    tf::TrackableObjectGraph objects;
-    parse_binary(object_graph, objects);
     for (int id = 0; id < objects.nodes_size(); ++id) {
       for (const auto& tensor : objects.nodes(id).attributes()) {
         by_key_[tensor.checkpoint_key()] = {id, tensor.full_name()};
@@ -102,7 +110,11 @@ class ObjectIndex {
 
 std::vector<ObjectVariable> apply_object_graph(const tf::MetaGraphDef& meta, SaverTrace& saver) {
   if (meta.has_object_graph_def()) replace_stand_ins(meta.graph_def(), saver.variables);
-  const ObjectIndex objects(meta, saver.object_graph);
+  tf::TrackableObjectGraph object_graph;
+  parse_binary(saver.object_graph, object_graph);
+  restore_real_names(meta.object_graph_def(), object_graph);
+  saver.object_graph = object_graph.SerializeAsString();
+  const ObjectIndex objects(meta, object_graph);
   for (const auto& [key, object] : objects.by_key()) saver.keys_read.insert(key);
   for (FileVariable& variable : saver.variables) {
     variable.stored.name = objects.object_of(variable.stored).name;

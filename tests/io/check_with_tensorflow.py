@@ -99,6 +99,10 @@ def check_savers(build, folder):
         expect(f"'{name}', saved again", from_checkpoint(out, x), [[22, 36]])
 
 
+def object_graph(prefix):
+    return tf.train.load_variable(str(prefix), "_CHECKPOINTABLE_OBJECT_GRAPH")
+
+
 def check_trained_saved_models(build, folder):
     x = np.ones((1, 4), np.float32)
     for name in ("keras_export", "keras_saved", "module"):
@@ -115,6 +119,8 @@ def check_trained_saved_models(build, folder):
         for saved in ("own", "all", "again-1"):
             for suffix in (".index", ".data-00000-of-00001"):
                 shutil.copy(out / (saved + suffix), copy / f"variables/variables{suffix}")
+            expect(f"'{name}', the object graph of {saved}", object_graph(out / saved) ==
+                   object_graph(CHECKPOINTS / name / "variables/variables"), True)
             expect_trained(f"loaded with {saved}", tensorflow.saved_model.load(str(copy)))
             loaded = tensorflow.saved_model.load(str(CHECKPOINTS / name))
             tensorflow.train.Checkpoint(loaded).read(str(out / saved)).assert_consumed()

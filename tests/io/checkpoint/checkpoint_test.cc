@@ -127,6 +127,7 @@ TEST_F(Checkpoints, RestoreWithAnIndexOfAnySize) {
 
 TEST_F(Checkpoints, CarryRandomStreamsOn) {
   const Graph graph;
+  graph.set_warning_handler({});  // It has no variables.
   const Output noise = ops::random_uniform(graph, {4}, {.name = "noise"});
   Session session(graph);
   session.run(noise);

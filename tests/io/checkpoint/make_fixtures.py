@@ -90,9 +90,9 @@ def write_object_based():
 
 
 def write_hub_module():
-    """As in a Hub module, no graph has a saver, and the one for inference has no tags."""
+    """As in a Hub module: no schema version, no saver, and no tags on the graph for inference."""
     from tensorflow.core.protobuf import saved_model_pb2
-    model = saved_model_pb2.SavedModel(saved_model_schema_version=1)
+    model = saved_model_pb2.SavedModel()
     for tags in (["train"], []):
         with tf.Graph().as_default():
             linear_model()
@@ -116,10 +116,18 @@ def write_with_strings():
 def keras_model():
     import keras
     keras.backend.clear_session()
-    dense = keras.layers.Dense(2, name="dense")
+
+    class Linear(keras.layers.Layer):
+        def build(self, shape):
+            self.kernel = self.add_weight(W.shape, name="kernel")
+            self.bias = self.add_weight(B.shape, name="bias", trainable=False)
+
+        def call(self, x):
+            return x @ self.kernel + self.bias
+
+    dense = Linear(name="dense")
     model = keras.Sequential([keras.Input((4,), name="x"), dense], name="net")
     dense.set_weights([W, B])
-    dense.bias.trainable = False
     model(np.ones((1, 4)))
     return model
 

@@ -162,7 +162,7 @@ TEST_F(ObjectGraphs, MatchAnotherLayoutByNames) {
   Loaded loaded(saver_fixture("module"));
   EXPECT_ERROR(NotFoundError,
                loaded.model.saver().restore(loaded.session, saver_fixture("keras_saved")),
-               "do not identify 'Variable'");
+               "do not identify 'Variable");
   Loaded other(saver_fixture("keras_export"));
   other.model.saver().restore(other.session, saver_fixture("keras_saved"));
   EXPECT_EQ(other.session.read(other.graph.global_variables().at(1)),
