@@ -22,10 +22,10 @@ void build_own_gradient(GradientContext& context) {
 // Most gradients count on the shapes and attributes of their own op. These do not.
 bool lends_gradient(const OpDef& op, const Node& node) {
   if (op.gradient == no_gradient) return true;
-  const bool is_users = builtin_ops().find(op.name) != &op;
-  return (is_users || op.traits.elementwise || op.gradient == pass_gradient_through) &&
-         !op.traits.accumulates && op.inputs.size() == node.inputs.size() &&
-         node.outputs.size() == 1;
+  if (op.inputs.size() != node.inputs.size() || node.outputs.size() != 1) return false;
+  if (op.gradient == pass_gradient_through || builtin_ops().find(op.name) != &op) return true;
+  // The gradients of ops such as ReluGrad are written in terms of the node's own op.
+  return op.traits.elementwise && !op.traits.accumulates && !op.name.ends_with("Grad");
 }
 
 }  // namespace
