@@ -254,6 +254,10 @@ class Finder {
       node.flow_array = array_of_flow(inputs[data_count(place) - 1]);
       node.broken |=
           !found_.is_handle(inputs[0]) || found_.nodes[inputs[0].node].array != node.flow_array;
+      const tf::AttrValue* dtype = find_attr(def, "dtype");
+      node.broken =
+          node.broken || (dtype != nullptr &&
+                          dtype->type() != attr_or_empty(defs_[node.flow_array], "dtype").type());
       if (writes_array(def.op())) node.flow_output = 0;
     } else if (node.role != Role::kPlain || (def.op() == "Identity" && data_count(place) == 1)) {
       const InputRef& input = inputs[inputs[0].back_edge ? 1 : 0];

@@ -115,6 +115,8 @@ constexpr auto kAttrDeclarations = std::to_array<AttrDeclaration>({
     {"cond body output_shapes", "While StatelessWhile"},
     {"f", "PartitionedCall StatefulPartitionedCall"},
     {"dtype element_shape dynamic_size", "TensorArrayV3"},
+    {"dtype", "TensorArrayConcatV3 TensorArrayGatherV3 TensorArrayReadV3"},
+    {"output_types", "OptionalGetValue"},
     {"element_shape", "TensorArrayGatherV3"},
     {"element_shape_except0", "TensorArrayConcatV3"},
 
@@ -134,8 +136,7 @@ constexpr auto kAttrDeclarations = std::to_array<AttrDeclaration>({
     {"Tout", "If StatelessIf Case StatelessCase PartitionedCall StatefulPartitionedCall",
      AttrUse::kNoEffect},
     {"output_shapes", "If StatelessIf Case StatelessCase", AttrUse::kNoEffect},
-    {"output_types output_shapes", "OptionalGetValue", AttrUse::kNoEffect},
-    {"dtype", "TensorArrayConcatV3 TensorArrayGatherV3 TensorArrayReadV3", AttrUse::kNoEffect},
+    {"output_shapes", "OptionalGetValue", AttrUse::kNoEffect},
 });
 
 bool has_word(std::string_view words, std::string_view word) {

@@ -68,12 +68,16 @@ class CollectionImporter {
     }
     VariableRecord& known = records_.try_emplace(record.node, record).first->second;
     known.trainable |= collection == collections::kTrainableVariables;
-    change_.add_to_collection(collection, {record.node, 0});
+    // Several of the file's variables may be one, by their shared name. It is trained once.
+    if (collected_.emplace(collection, record.node).second) {
+      change_.add_to_collection(collection, {record.node, 0});
+    }
   }
 
   Change& change_;
   const NodesByName& nodes_;
   HashMap<const Node*, VariableRecord> records_;
+  HashSet<std::pair<std::string, const Node*>> collected_;
 };
 
 // TensorFlow needs an initializer and a snapshot, so the file gets those that the graph lacks.

@@ -154,6 +154,19 @@ TEST_F(SharedNames, JoinTheHandlesOfOneFileOnly) {
   EXPECT_NE(both.tensor("a").name(), both.tensor("c").name());
 }
 
+TEST_F(SharedNames, GiveOneVariableToTrainAndToSave) {
+  const Model model = import("graph_def { " + handle("a", "w") + handle("b", "w") +
+                             "} collection_def { key: 'trainable_variables' value { node_list { "
+                             "value: ['a:0', 'b:0'] } } }");
+  ASSERT_EQ(graph().trainable_variables().size(), 1);
+  const Variable variable = graph().trainable_variables()[0];
+  Session session(graph());
+  session.write(variable, Tensor::scalar(3.0F));
+  Session other(graph());
+  model.saver().restore(other, model.saver().save(session, at("shared")));
+  EXPECT_EQ(other.read(variable), Tensor::scalar(3.0F));
+}
+
 TEST_F(SharedNames, LeaveAnonymousHandlesApart) {
   const std::string anonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
   const Model model = import(handle("a", anonymous) + handle("b", anonymous));

@@ -63,6 +63,17 @@ TEST_F(Suggestions, NeedNoOtherFeedAndNoOpThatKilnLacks) {
   }
 }
 
+TEST_F(Suggestions, OfferEachKerasWeightOnce) {
+  const Path folder = std::filesystem::absolute("io/checkpoint/fixtures/keras_export");
+  const Graph graph;
+  import_model(graph, folder);
+  std::vector<std::string> live;
+  for (const Variable& variable : graph.global_variables()) live.push_back(variable.name());
+  ASSERT_FALSE(live.empty());
+  const Json report = Json::parse(kiln("inspect '" + folder.string() + "' --json"));
+  EXPECT_THAT(names_in(report["variables"]), testing::UnorderedElementsAreArray(live));
+}
+
 TEST_F(Suggestions, ForOneFetchLeaveOutWhatItDoesNotNeed) {
   const Json report = Json::parse(
       kiln("inspect models/control_2 --json --fetch out/table_behind_another_result_of_call"));

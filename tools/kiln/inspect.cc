@@ -130,6 +130,24 @@ Json values_json(const Nodes& nodes, bool (*chosen)(const Node&), std::size_t mo
   return list;
 }
 
+// A Keras 3 model has copies of its weights that only its saver uses, and that hold nothing in
+// Kiln.
+Nodes without_stand_ins(const Subject& subject) {
+  Nodes nodes = subject.nodes;
+  if (subject.model.kind() != ModelKind::kSavedModel) return nodes;
+  HashSet<const Node*> held;
+  for (const std::vector<Variable>& variables :
+       {subject.model.saver().variables(), subject.graph.global_variables(),
+        subject.graph.local_variables()}) {
+    for (const Variable& variable : variables)
+      held.insert(HandleAccess::resolve(variable).edge.node);
+  }
+  std::erase_if(nodes, [&](const Node* node) {
+    return node->op->traits.is_variable && !held.contains(node);
+  });
+  return nodes;
+}
+
 template <class Key>
 Sizes sizes_by(const Nodes& nodes, const Key& key) {
   Sizes sizes;
@@ -201,7 +219,8 @@ Json summary_json(const Subject& subject) {
   summary["outputs"] = tensors_json(endpoints.outputs);
   summary["signatures"] = signatures_json(subject.model);
   summary["variables"] = values_json(
-      nodes, [](const Node& node) { return node.op->traits.is_variable; }, nodes.size());
+      without_stand_ins(subject), [](const Node& node) { return node.op->traits.is_variable; },
+      nodes.size());
   summary["largest_constants"] = values_json(
       nodes, [](const Node& node) { return node.runnable() && node.op->name == "Const"; },
       kMostConstants);
