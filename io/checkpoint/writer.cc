@@ -18,8 +18,15 @@ void describe_tensor(DType dtype, const Shape& shape, tf::BundleEntryProto& entr
   shape_to_proto(shape, *entry.mutable_shape());
 }
 
-Entries write_data(const Path& path, const std::vector<TensorToSave>& tensors) {
-  OutputFile out(path);
+// The file whose permissions the new `file` takes. The old checkpoint may have had other shards,
+// or have been a V1 checkpoint, which is the one file `prefix`.
+Path replaced_by(const Path& file, const Path& prefix) {
+  if (is_file(file)) return file;
+  const std::vector<Path> shards = existing_data_paths(prefix);
+  return shards.empty() ? prefix : shards.front();
+}
+
+Entries write_data(OutputFile out, const std::vector<TensorToSave>& tensors) {
   Entries entries;
   for (const auto& [key, value, slice] : tensors) {
     const bool is_part = slice && slice->shape() != slice->whole();
@@ -40,13 +47,12 @@ Entries write_data(const Path& path, const std::vector<TensorToSave>& tensors) {
   return entries;
 }
 
-void write_index(const Path& path, const Entries& entries) {
+void write_index(OutputFile out, const Entries& entries) {
   tf::BundleHeaderProto header;
   header.set_num_shards(1);
   header.mutable_version()->set_producer(1);
   std::map<std::string, std::string> table = {{"", header.SerializeAsString()}};
   for (const auto& [key, entry] : entries) table[key] = entry.SerializeAsString();
-  OutputFile out(path);
   write_table(out, table);
   out.finish();
 }
@@ -65,9 +71,10 @@ void write_checkpoint(const Path& prefix, const std::vector<TensorToSave>& tenso
     if (current_index(prefix) != index) rename_durably(pending(index), index);
     discard_pending();
     try {
-      const Entries entries = write_data(pending(data), tensors);
+      const Entries entries =
+          write_data(OutputFile(pending(data), replaced_by(data, prefix)), tensors);
       sync_folder(folder_of(prefix));
-      write_index(pending(index), entries);
+      write_index(OutputFile(pending(index), replaced_by(index, prefix)), entries);
       sync_folder(folder_of(prefix));
       rename_durably(pending(data), data);
     } catch (...) {

@@ -8,57 +8,14 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <random>
 #include <system_error>
+
+#include "io/files/system_call.h"
 
 namespace kiln::io {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::size_t kBufferBytes = std::size_t{1} << 16;
-
-[[noreturn]] void throw_system_error(std::string_view action, int code = errno) {
-  const std::string message = cat("cannot ", action, ": ", std::generic_category().message(code));
-  switch (code) {
-    case ENOENT:
-    case ENOTDIR:
-      throw NotFoundError(message);
-    case EACCES:
-    case EPERM:
-    case EROFS:
-      throw PermissionDeniedError(message);
-    case ENOSPC:
-    case EDQUOT:
-    case EFBIG:
-    case EMFILE:
-    case ENFILE:
-    case ENOMEM:
-      throw ResourceExhaustedError(message);
-    case EIO:
-      throw DataLossError(message);
-    default:
-      throw InvalidArgumentError(message);
-  }
-}
-
-// Calls again for as long as a signal interrupts.
-template <class Call>
-auto uninterrupted(const Call& call) {
-  auto result = call();
-  while (result < 0 && errno == EINTR) result = call();
-  return result;
-}
-
-int try_open(const Path& path, int flags) {
-  return uninterrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); });
-}
-
-int open_file(const Path& path, int flags, std::string_view action) {
-  const int descriptor = try_open(path, flags);
-  if (descriptor < 0) throw_system_error(action);
-  return descriptor;
-}
 
 struct stat status_of(const Descriptor& descriptor) {
   struct stat status = {};
@@ -67,31 +24,15 @@ struct stat status_of(const Descriptor& descriptor) {
   return status;
 }
 
-void write_all(const Descriptor& descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const auto count =
-        uninterrupted([&] { return ::write(descriptor.get(), bytes.data(), bytes.size()); });
-    if (count < 0) throw_system_error("write the file");
-    bytes.remove_prefix(count);
-  }
-}
-
 void check_file_size(std::uint64_t bytes) {
   if (bytes > kMaxFileBytes) throw ResourceExhaustedError("the file is past the limit of 2 GiB");
 }
 
-// Replacing a link would leave the file that it points at as it was.
-Path link_target(const Path& path) {
-  std::error_code error;
-  if (!fs::is_symlink(path, error) || !is_file(path)) return path;
-  Path target = fs::canonical(path, error);
-  return error ? path : target;
-}
-
-Path temporary_beside(const Path& path) {
-  std::error_code error;
-  if (fs::exists(path, error) && !is_file(path)) return {};
-  return with_suffix(path, cat(".tmp", std::random_device()()));
+// -1 for a folder that may be used but not listed: it can be neither synced nor locked.
+int open_folder(const Path& folder, std::string_view action) {
+  const int descriptor = try_open(folder, O_RDONLY | O_DIRECTORY);
+  if (descriptor < 0 && errno != EACCES) throw_system_error(action);
+  return descriptor;
 }
 
 }  // namespace
@@ -138,8 +79,8 @@ void make_folders(const Path& folder) {
 }
 
 void sync_folder(const Path& folder) {
-  const Descriptor descriptor(try_open(folder, O_RDONLY | O_DIRECTORY));
-  if (descriptor.get() >= 0) ::fsync(descriptor.get());
+  const Descriptor descriptor(open_folder(folder, "sync the folder"));
+  if (descriptor.get() >= 0) sync_to_disk(descriptor, "sync the folder");
 }
 
 void rename_durably(const Path& from, const Path& to) {
@@ -193,60 +134,19 @@ std::string read_file(const Path& path) {
   }
 }
 
-OutputFile::OutputFile(const Path& path)
-    : descriptor_(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, "create the file")) {}
-
-void OutputFile::write(std::string_view bytes) {
-  if (buffer_.size() + bytes.size() > kBufferBytes) flush();
-  if (bytes.size() > kBufferBytes) {
-    write_all(descriptor_, bytes);
-  } else {
-    buffer_ += bytes;
-  }
-  size_ += bytes.size();
-}
-
-void OutputFile::flush() {
-  write_all(descriptor_, buffer_);
-  buffer_.clear();
-}
-
-void OutputFile::finish() {
-  flush();
-  const bool synced = uninterrupted([&] { return ::fsync(descriptor_.get()); }) == 0;
-  if (!synced && errno != EINVAL && errno != ENOTSUP) throw_system_error("write the file");
-}
-
-AtomicFile::AtomicFile(const Path& path)
-    : path_(link_target(path)),
-      temporary_(temporary_beside(path_)),
-      out_(temporary_.empty() ? path_ : temporary_) {}
-
-AtomicFile::~AtomicFile() {
-  if (!temporary_.empty()) remove_file(temporary_);
-}
-
-void AtomicFile::commit() {
-  out_.finish();
-  if (temporary_.empty()) return;
-  std::error_code error;
-  const fs::file_status replaced = fs::status(path_, error);
-  if (!error) fs::permissions(temporary_, replaced.permissions(), error);
-  rename_durably(temporary_, path_);
-  temporary_.clear();
-}
-
-void write_file(const Path& path, std::string_view bytes) {
-  AtomicFile file(path);
-  file.out().write(bytes);
-  file.commit();
-}
-
 FolderLock::FolderLock(const Path& folder, Mode mode)
-    : descriptor_(try_open(folder, O_RDONLY | O_DIRECTORY)) {
+    : descriptor_(about_file(folder, [&] { return open_folder(folder, "lock the folder"); })) {
   if (descriptor_.get() < 0) return;
-  uninterrupted(
-      [&] { return ::flock(descriptor_.get(), mode == Mode::kRead ? LOCK_SH : LOCK_EX); });
+  const int operation = mode == Mode::kRead ? LOCK_SH : LOCK_EX;
+  about_file(folder, [&] {
+    const bool locked = uninterrupted([&] { return ::flock(descriptor_.get(), operation); }) == 0;
+    if (!locked && !means_unsupported(errno)) throw_system_error("lock the folder");
+  });
+}
+
+// Closing is not enough: a child that was forked meanwhile shares the descriptor, and its lock.
+FolderLock::~FolderLock() {
+  if (descriptor_.get() >= 0) ::flock(descriptor_.get(), LOCK_UN);
 }
 
 }  // namespace kiln::io

@@ -7,6 +7,7 @@
 #include <new>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "runtime/tensor/check.h"
@@ -58,8 +59,8 @@ void rename_durably(const Path& from, const Path& to);
 class Descriptor {
  public:
   explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&&) = delete;
   ~Descriptor();
 
   int get() const { return number_; }
@@ -88,8 +89,9 @@ std::string read_file(const Path& path);
 
 class OutputFile {
  public:
-  // Creates the file, or empties it.
-  explicit OutputFile(const Path& path);
+  // Creates `path`, which must not exist, with the permissions of the file that it is to replace.
+  explicit OutputFile(const Path& path, const Path& replaced = {});
+  explicit OutputFile(Descriptor descriptor);
 
   void write(std::string_view bytes);
   std::uint64_t size() const { return size_; }
@@ -104,7 +106,9 @@ class OutputFile {
   std::uint64_t size_ = 0;
 };
 
-// A file that appears whole at commit(), or never. A device or pipe is written directly.
+// A file that appears whole at commit(), or never, with the permissions of the one that it
+// replaces. A device, a FIFO or a name for an open descriptor, such as /dev/stdout, is written
+// through.
 class AtomicFile {
  public:
   explicit AtomicFile(const Path& path);
@@ -116,7 +120,7 @@ class AtomicFile {
   void commit();
 
  private:
-  Path path_;
+  Path path_;       // Empty when writing through.
   Path temporary_;  // Empty if there is none to clean up.
   OutputFile out_;
 };
@@ -124,11 +128,13 @@ class AtomicFile {
 void write_file(const Path& path, std::string_view bytes);
 
 // Makes the threads and processes that save into one folder take turns, and keeps readers out
-// meanwhile. It does nothing where the file system has no locks.
+// meanwhile. It does nothing where the file system has no locks; any other failure is an
+// error that names the folder.
 class FolderLock {
  public:
   enum class Mode : std::uint8_t { kRead, kWrite };
   FolderLock(const Path& folder, Mode mode);
+  ~FolderLock();
 
  private:
   Descriptor descriptor_;

@@ -109,6 +109,7 @@ void bench(const BenchArguments& arguments) {
   if (!arguments.trace.empty()) {
     std::ostringstream trace;
     profile.write_chrome_trace(trace);
+    std::cout.flush();  // The file may be standard output.
     io::about_file(arguments.trace, [&] { io::write_file(arguments.trace, trace.str()); });
   }
 }

@@ -139,6 +139,7 @@ void Job::deliver(const std::vector<Tensor>& values) const {
     if (results_[i].file.empty()) {
       std::cout << printable(results_[i].label) << " = " << values[i] << '\n';
     } else {
+      std::cout.flush();  // The file may be standard output.
       write_result(results_[i].file, values[i]);
     }
   }
