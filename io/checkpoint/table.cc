@@ -120,7 +120,8 @@ std::string read_footer(const InputFile& file) {
   if (footer.size() < kFooterBytes || kind_of(footer) != FileKind::kCheckpointTable) {
     constexpr std::size_t kSample = 4096;
     const std::string start = read_part(file, 0, kSample);
-    require_intact(!start.starts_with('\0'), "its last bytes are missing");
+    require_intact(!start.starts_with('\0') || kind_of(start) != FileKind::kUnknown,
+                   "its last bytes are missing");
     throw_wrong_kind(start, "a checkpoint");
   }
   return footer;
