@@ -162,9 +162,14 @@ TEST_F(Limits, AnArchiveThatExpandsEnormously) {
   io::append_number<std::uint32_t>(size, 4'000'000'000);
   archive.replace(archive.rfind("PK\x01\x02") + 24, size.size(), size);
   EXPECT_ERROR(ResourceExhaustedError, read_npz(put(at("big.npz"), archive)), "big.npz", "2 GiB");
+}
 
-  const std::string gzip = "\x1f\x8b\x08" + archive + size;
-  EXPECT_ERROR(ResourceExhaustedError, import(gzip), "2 GiB");
+TEST_F(Limits, AGzipFileWhoseMembersAddUp) {
+  const std::string zeros(std::size_t{1} << 20, '\0');
+  std::string member = std::string("\x1f\x8b\x08\0\0\0\0\0\0\0", 10) + io::deflate_bytes(zeros);
+  io::append_number<std::uint32_t>(member, io::zip_checksum(zeros));
+  io::append_number<std::uint32_t>(member, zeros.size());
+  EXPECT_ERROR(ResourceExhaustedError, import(repeated(member, 4096)), "2 GiB");
 }
 
 TEST_F(Limits, AnArrayThatClaimsATrillionElements) {
