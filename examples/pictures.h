@@ -2,6 +2,7 @@
 /// Finds the user's images, and draws some for the lessons to use by default.
 #pragma once
 
+#include <kiln/io.h>
 #include <kiln/kiln.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
+#include <iostream>
 #include <random>
 #include <string>
 #include <vector>
@@ -23,12 +25,22 @@ inline std::vector<std::filesystem::path> images_in(const std::filesystem::path&
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     std::string name = entry.path().filename();
     for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    if (name.starts_with('.') || !entry.is_regular_file()) continue;
+    if (name.ends_with(".heic") || name.ends_with(".heif") || name.ends_with(".avif")) {
+      std::cerr << "Skipping " << entry.path().string()
+                << ": convert HEIC and AVIF images to JPEG, for example with heif-convert\n";
+    }
     const bool image = name.ends_with(".png") || name.ends_with(".jpg") || name.ends_with(".jpeg");
-    if (image && !name.starts_with('.') && entry.is_regular_file()) files.push_back(entry.path());
+    if (image) files.push_back(entry.path());
   }
   if (files.empty()) throw kiln::NotFoundError(folder.string() + ": has no PNG or JPEG images");
   std::ranges::sort(files);
   return files;
+}
+
+/// The image in `file` as RGB, and upright: a phone stores a portrait photo on its side.
+inline kiln::Tensor read_photo(const std::filesystem::path& file) {
+  return kiln::read_image(file, {.channels = 3, .apply_exif_orientation = true});
 }
 
 /// A number from `lowest` to `highest`. Unlike <random>'s distributions, the same in every library.

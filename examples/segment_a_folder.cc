@@ -124,7 +124,7 @@ struct Net {
   }
 
   kiln::Feeds feeds_for(const path& file) {
-    const Tensor pixels = kiln::read_image(file, {.channels = 3});
+    const Tensor pixels = lessons::read_photo(file);
     return {{image, pixels}, {input, session.run(prepared, {{image, pixels}})}};
   }
 

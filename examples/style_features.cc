@@ -66,9 +66,7 @@ struct Net {
   Net(const Vgg19& vgg, int size)
       : resized(ops::resize_area(ops::expand_dims(image, 0), {size, size})), layers(vgg(resized)) {}
 
-  kiln::Feeds feeds_for(const path& file) const {
-    return {{image, kiln::read_image(file, {.channels = 3})}};
-  }
+  kiln::Feeds feeds_for(const path& file) const { return {{image, lessons::read_photo(file)}}; }
 
   kiln::Graph graph;
   kiln::Session session{graph};

@@ -104,14 +104,43 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
+// As NumPy spells it, such as "<f4"; or "[" for records.
+std::string_view dtype_code(std::string_view dict) {
+  const std::string_view descr = skip(value_of(dict, "descr"), "'\"");
+  return descr.substr(0, descr.starts_with('[') ? 1 : descr.find_first_of("'\""));
+}
+
+// Null if tensors have no such dtype.
+const Format* find_format(std::string_view code) {
+  const auto* format = std::ranges::find(kFormats, skip(code, "<>|="), &Format::code);
+  return format != kFormats.end() ? format : nullptr;
+}
+
+std::string describe_dtype(std::string_view code) {
+  if (code == "[") return "records";
+  const std::string_view letter = skip(code, "<>|=").substr(0, 1);
+  const char* what = letter == "S" || letter == "U"   ? "strings"
+                     : letter == "O"                  ? "pickled Python objects"
+                     : letter == "c"                  ? "complex numbers"
+                     : letter == "M" || letter == "m" ? "times"
+                                                      : "values";
+  return cat(what, " of the NumPy dtype ", quote(code));
+}
+
+// The header's text, which the elements follow.
+std::string_view header_text(std::string_view bytes) {
+  if (!bytes.starts_with(kMagic)) throw_wrong_kind(bytes, "a .npy file");
+  const auto version = number_at<std::uint8_t>(bytes, kMagic.size());
+  require_intact(version >= 1 && version <= 3, "it claims version ", version);
+  return version == 1 ? bytes_at(bytes, 10, number_at<std::uint16_t>(bytes, 8))
+                      : bytes_at(bytes, 12, number_at<std::uint32_t>(bytes, 8));
+}
+
 Header parse_header(std::string_view dict) {
-  std::string_view descr = value_of(dict, "descr");
-  if (descr.starts_with('[')) throw UnimplementedError("arrays of records are not supported");
-  descr = skip(descr, "'\"");
-  descr = descr.substr(0, descr.find_first_of("'\""));
-  const auto* format = std::ranges::find(kFormats, skip(descr, "<>|="), &Format::code);
-  if (format == kFormats.end()) {
-    throw UnimplementedError(cat("the NumPy dtype ", quote(descr),
+  const std::string_view descr = dtype_code(dict);
+  const Format* format = find_format(descr);
+  if (format == nullptr) {
+    throw UnimplementedError(cat("an array of ", describe_dtype(descr),
                                  " is not supported: save an array of real numbers or bools"));
   }
   const std::string_view order = value_of(dict, "fortran_order");
@@ -153,15 +182,17 @@ void convert_elements(const Header& header, std::string_view data, Tensor& tenso
 
 }  // namespace
 
+std::optional<std::string> unsupported_elements(std::string_view bytes) {
+  const std::string_view code = dtype_code(header_text(bytes));
+  if (find_format(code) != nullptr) return std::nullopt;
+  return describe_dtype(code);
+}
+
 Tensor decode_npy(std::string_view bytes) {
-  if (!bytes.starts_with(kMagic)) throw_wrong_kind(bytes, "a .npy file");
-  const auto version = number_at<std::uint8_t>(bytes, kMagic.size());
-  require_intact(version >= 1 && version <= 3, "it claims version ", version);
-  const std::size_t start = version == 1 ? 10 : 12;
-  const std::size_t length =
-      version == 1 ? number_at<std::uint16_t>(bytes, 8) : number_at<std::uint32_t>(bytes, 8);
-  const Header header = parse_header(bytes_at(bytes, start, length));
-  const std::string_view data = bytes.substr(start + length);
+  if (kind_of(bytes) == FileKind::kPickledNpy) throw_wrong_kind(bytes, "an array of numbers");
+  const std::string_view dict = header_text(bytes);
+  const Header header = parse_header(dict);
+  const std::string_view data = bytes.substr(dict.data() + dict.size() - bytes.data());
   const auto count = static_cast<std::uint64_t>(header.shape.num_elements());
   require_intact(count <= data.size() / header.format->size(), "an array of shape ", header.shape,
                  " does not fit in its ", data.size(), " bytes");

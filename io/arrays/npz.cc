@@ -1,6 +1,10 @@
 // A .npz file is a zip archive of .npy files. Offsets are those of the zip format's records.
+#include <absl/strings/str_join.h>
+
 #include <cstdint>
+#include <cstdio>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "io/arrays/npy.h"
@@ -61,10 +65,14 @@ std::string_view find_directory(std::string_view zip) {
   return bytes_at(zip, number_at<U32>(zip, end + 16), number_at<U32>(zip, end + 12));
 }
 
-// Only the arrays: archiving tools add folders and files of their own.
-std::vector<Member> list_arrays(std::string_view zip) {
+// Folders, and the notes on them that macOS adds to an archive.
+bool is_bookkeeping(std::string_view name) {
+  return name.ends_with('/') || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store");
+}
+
+// Adds the names of other files to `skipped`.
+std::vector<Member> list_arrays(std::string_view zip, std::vector<std::string>& skipped) {
   std::vector<Member> members;
-  bool has_others = false;
   for (std::string_view rest = find_directory(zip); !rest.empty();) {
     require_intact(rest.starts_with(kDirectoryRecord), "the archive's directory is unreadable");
     const std::string_view name = bytes_at(rest, 46, number_at<U16>(rest, 28));
@@ -78,17 +86,19 @@ std::vector<Member> list_arrays(std::string_view zip) {
     read_zip64_sizes(extras, member);
     const std::size_t length = 46 + name.size() + extras.size() + number_at<U16>(rest, 32);
     rest.remove_prefix(bytes_at(rest, 0, length).size());
-    if (name.ends_with(kSuffix) && !name.starts_with("__MACOSX/")) {
+    if (is_bookkeeping(name)) continue;
+    if (name.ends_with(kSuffix)) {
       members.push_back(std::move(member));
     } else {
-      has_others = true;
+      skipped.push_back(cat(quote(name), ", which is not a .npy file"));
     }
   }
-  require(!members.empty() || !has_others, "this is a zip archive with no .npy file in it");
+  require(!members.empty() || skipped.empty(), "this is a zip archive with no .npy file in it");
   return members;
 }
 
-Tensor read_member(std::string_view zip, const Member& member) {
+// The member's bytes, which lie in `zip` or else in `expanded`.
+std::string_view read_member(std::string_view zip, const Member& member, std::string& expanded) {
   const std::string_view record = bytes_at(zip, member.offset, 30);
   require_intact(record.starts_with(kLocalRecord), "the array is not where the directory says");
   const bool encrypted = (number_at<U16>(record, 6) & 1) != 0;
@@ -97,18 +107,18 @@ Tensor read_member(std::string_view zip, const Member& member) {
   }
   const U64 start = member.offset + 30 + number_at<U16>(record, 26) + number_at<U16>(record, 28);
   std::string_view bytes = bytes_at(zip, start, member.stored_size);
-  std::string expanded;
   if (member.method == kDeflated) {
     expanded = inflate_exactly(bytes, member.size);
     bytes = expanded;
   }
   require_intact(zip_checksum(bytes) == member.checksum, "the array's checksum does not match");
-  return decode_npy(bytes);
+  return bytes;
 }
 
-NamedTensors decode_npz(std::string_view zip) {
+// Says in `skipped` what is left out, and why.
+NamedTensors decode_npz(std::string_view zip, std::vector<std::string>& skipped) {
   if (kind_of(zip) != FileKind::kZip) throw_wrong_kind(zip, "a .npz file");
-  const std::vector<Member> members = list_arrays(zip);
+  const std::vector<Member> members = list_arrays(zip, skipped);
   U64 total = 0;
   for (const Member& member : members) {
     total += std::min(std::max(member.size, member.stored_size), kMaxArchiveBytes);
@@ -118,8 +128,21 @@ NamedTensors decode_npz(std::string_view zip) {
   }
   NamedTensors tensors;
   for (const Member& member : members) {
-    tensors[member.name.substr(0, member.name.size() - kSuffix.size())] =
-        about_file(member.name, [&] { return read_member(zip, member); });
+    const std::string name = member.name.substr(0, member.name.size() - kSuffix.size());
+    about_file(member.name, [&] {
+      std::string expanded;
+      const std::string_view bytes = read_member(zip, member, expanded);
+      if (const std::optional<std::string> elements = unsupported_elements(bytes)) {
+        skipped.push_back(cat(quote(name), ", which holds ", *elements));
+      } else {
+        tensors[name] = decode_npy(bytes);
+      }
+    });
+  }
+  if (tensors.empty() && !skipped.empty()) {
+    throw UnimplementedError(cat("the archive has no array of real numbers or bools, only ",
+                                 absl::StrJoin(skipped, "; "),
+                                 ". Load it in Python, and save its numbers with numpy.savez"));
   }
   return tensors;
 }
@@ -192,8 +215,19 @@ void write_archive(OutputFile& out, const NamedTensors& tensors, bool compressed
 
 namespace kiln {
 
-NamedTensors read_npz(const std::filesystem::path& file) {
-  return io::about_file(file, [&] { return io::decode_npz(io::read_file(file)); });
+NamedTensors read_npz(const std::filesystem::path& file, const ReadNpzOptions& options) {
+  std::vector<std::string> skipped;
+  NamedTensors tensors =
+      io::about_file(file, [&] { return io::decode_npz(io::read_file(file), skipped); });
+  for (const std::string& entry : skipped) {
+    const std::string warning = cat(printable(file.string()), ": left out ", entry);
+    if (options.on_warning) {
+      options.on_warning(warning);
+    } else {
+      std::fputs(cat("kiln: warning: ", warning, "\n").c_str(), stderr);
+    }
+  }
+  return tensors;
 }
 
 void write_npz(const std::filesystem::path& file, const NamedTensors& tensors,

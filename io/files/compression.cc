@@ -3,11 +3,12 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include <algorithm>
 #include <memory>
 #include <new>
 
-#include "io/files/bytes.h"
 #include "io/files/file.h"
+#include "runtime/tensor/function_ref.h"
 
 namespace kiln::io {
 namespace {
@@ -31,13 +32,44 @@ void point(z_stream& stream, std::string_view input, std::string& output) {
   stream.avail_out = static_cast<uInt>(output.size());
 }
 
-std::string expand(std::string_view compressed, std::uint64_t size, int format) {
+// A zlib stream that is set up to expand `format`.
+struct Inflater : z_stream {
+  explicit Inflater(int format) : z_stream() {
+    if (inflateInit2(this, format) != Z_OK) throw std::bad_alloc();
+  }
+  Inflater(const Inflater&) = delete;
+  Inflater& operator=(const Inflater&) = delete;
+  ~Inflater() { inflateEnd(this); }
+};
+
+// Passes the content of all the members of a gzip file to `take`, a piece at a time.
+void expand_members(std::string_view compressed, FunctionRef<void(std::string_view)> take) {
+  Inflater stream(kGzipStream);
+  std::string piece(std::size_t{1} << 16, '\0');
+  while (!compressed.empty()) {
+    point(stream, compressed, piece);
+    const int status = inflate(&stream, Z_NO_FLUSH);
+    if (status == Z_MEM_ERROR) throw std::bad_alloc();
+    require_intact(status == Z_OK || status == Z_STREAM_END, "its compressed data does not expand");
+    take(std::string_view(piece).substr(0, piece.size() - stream.avail_out));
+    compressed.remove_prefix(compressed.size() - stream.avail_in);
+    if (status == Z_STREAM_END) {
+      // Tools that write whole blocks pad a member with zeros.
+      compressed.remove_prefix(std::min(compressed.find_first_not_of('\0'), compressed.size()));
+      inflateReset(&stream);
+    } else {
+      require_intact(!compressed.empty(), "its compressed data ends too soon");
+    }
+  }
+}
+
+}  // namespace
+
+std::string inflate_exactly(std::string_view compressed, std::uint64_t size) {
   require_intact(size / kMaxExpansion <= compressed.size(), compressed.size(),
                  " compressed bytes cannot hold the ", size, " that it claims");
   check_expanded_size(size);
-  z_stream stream = {};
-  if (inflateInit2(&stream, format) != Z_OK) throw std::bad_alloc();
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> cleanup(&stream, inflateEnd);
+  Inflater stream(kBareStream);
   std::string bytes(size, '\0');
   point(stream, compressed, bytes);
   require_intact(inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.avail_out == 0,
@@ -45,15 +77,20 @@ std::string expand(std::string_view compressed, std::uint64_t size, int format) 
   return bytes;
 }
 
-}  // namespace
-
-std::string inflate_exactly(std::string_view compressed, std::uint64_t size) {
-  return expand(compressed, size, kBareStream);
-}
-
+// A gzip file does not state its whole size. So a first pass counts it, and a file that is past
+// the limit is refused before anything is allocated.
 std::string gunzip(std::string_view compressed) {
-  return expand(compressed, number_at<std::uint32_t>(compressed, compressed.size() - 4),
-                kGzipStream);
+  std::uint64_t size = 0;
+  expand_members(compressed, [&](std::string_view piece) {
+    size += piece.size();
+    if (size > kMaxFileBytes) {
+      throw ResourceExhaustedError("uncompressed, the file is past the limit of 2 GiB");
+    }
+  });
+  std::string bytes;
+  bytes.reserve(size);
+  expand_members(compressed, [&](std::string_view piece) { bytes += piece; });
+  return bytes;
 }
 
 std::string deflate_bytes(std::string_view bytes) {

@@ -10,7 +10,7 @@ namespace kiln::io {
 
 // Expands a bare deflate stream, which must come to exactly `size` bytes.
 std::string inflate_exactly(std::string_view compressed, std::uint64_t size);
-// Expands a gzip file, up to kMaxFileBytes.
+// Expands all the members of a gzip file, up to kMaxFileBytes.
 std::string gunzip(std::string_view compressed);
 // A bare deflate stream.
 std::string deflate_bytes(std::string_view bytes);

@@ -20,16 +20,19 @@ struct Magic {
 };
 
 constexpr auto kMagics = std::to_array<Magic>({
-    {0, "\x93NUMPY", FileKind::kNpy},      {0, "PK\x03\x04", FileKind::kZip},
-    {0, "PK\x05\x06", FileKind::kZip},     {0, "\x1f\x8b", FileKind::kGzip},
-    {0, "\x89PNG", FileKind::kPng},        {0, "\xff\xd8\xff", FileKind::kJpeg},
-    {0, "GIF8", FileKind::kOtherImage},    {0, "BM", FileKind::kOtherImage},
-    {0, "RIFF", FileKind::kOtherImage},    {0, "II*\0"sv, FileKind::kOtherImage},
-    {0, "MM\0*"sv, FileKind::kOtherImage}, {0, "version https://git-lfs", FileKind::kLfsPointer},
-    {0, "\x89HDF", FileKind::kHdf5},       {0, "\x80\x02", FileKind::kPickle},
-    {0, "\x80\x03", FileKind::kPickle},    {0, "\x80\x04", FileKind::kPickle},
-    {0, "\x80\x05", FileKind::kPickle},    {2, "\0\0TFL3"sv, FileKind::kTfLite},
-    {257, "ustar\0"sv, FileKind::kTar},    {257, "ustar  \0"sv, FileKind::kTar},
+    {0, "\x93NUMPY", FileKind::kNpy},       {0, "PK\x03\x04", FileKind::kZip},
+    {0, "PK\x05\x06", FileKind::kZip},      {0, "\x1f\x8b", FileKind::kGzip},
+    {0, "\x89PNG", FileKind::kPng},         {0, "\xff\xd8\xff", FileKind::kJpeg},
+    {0, "GIF8", FileKind::kOtherImage},     {0, "BM", FileKind::kOtherImage},
+    {0, "RIFF", FileKind::kOtherImage},     {0, "II*\0"sv, FileKind::kOtherImage},
+    {0, "MM\0*"sv, FileKind::kOtherImage},  {0, "version https://git-lfs", FileKind::kLfsPointer},
+    {0, "\x89HDF", FileKind::kHdf5},        {0, "\x80\x02", FileKind::kPickle},
+    {0, "\x80\x03", FileKind::kPickle},     {0, "\x80\x04", FileKind::kPickle},
+    {0, "\x80\x05", FileKind::kPickle},     {2, "\0\0TFL3"sv, FileKind::kTfLite},
+    {257, "ustar\0"sv, FileKind::kTar},     {257, "ustar  \0"sv, FileKind::kTar},
+    {0, "MATLAB ", FileKind::kMatlab},      {0, "cnumpy.", FileKind::kPickle},
+    {0, "(dp0\n", FileKind::kPickle},       {0, "(dp1\n", FileKind::kPickle},
+    {0, "\xff\x0a", FileKind::kOtherImage}, {0, "\0\0\0\x0cJXL "sv, FileKind::kOtherImage},
 });
 constexpr std::string_view kTableFooter = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
 
@@ -54,6 +57,34 @@ constexpr auto kFirstWords = std::to_array<FirstWord>({
     {"all_model_checkpoint_paths", FileKind::kCheckpointState},
     {"ir_version", FileKind::kOnnx},
 });
+
+bool has_at(std::string_view bytes, std::size_t offset, std::string_view mark) {
+  return bytes.size() > offset && bytes.substr(offset).starts_with(mark);
+}
+
+// The dtype comes first in the header that NumPy writes.
+bool is_pickled_npy(std::string_view bytes) {
+  constexpr std::size_t kThroughDtype = 32;
+  return bytes.starts_with("\x93NUMPY") &&
+         bytes.substr(0, kThroughDtype).find("'descr': '|O") != std::string_view::npos;
+}
+
+// The first record has a 64-bit length and a checksum, then the time and the format's name.
+bool is_event_file(std::string_view bytes) {
+  return has_at(bytes, 4, "\0\0\0\0"sv) && has_at(bytes, 23, "brain.Event:");
+}
+
+// HEIF and MP4 files begin with a short box, "ftyp", that lists the formats which they follow.
+std::optional<FileKind> kind_of_media(std::string_view bytes) {
+  if (!bytes.starts_with("\0\0\0"sv) || !has_at(bytes, 4, "ftyp")) return std::nullopt;
+  constexpr std::array kImageBrands = {"heic"sv, "heix"sv, "heim"sv, "heis"sv, "hevc"sv, "hevx"sv,
+                                       "mif1"sv, "mif2"sv, "msf1"sv, "avif"sv, "avis"sv};
+  const std::string_view box = bytes.substr(0, static_cast<unsigned char>(bytes[3]));
+  const bool is_image = std::ranges::any_of(kImageBrands, [&](std::string_view brand) {
+    return box.find(brand) != std::string_view::npos;
+  });
+  return is_image ? FileKind::kHeif : FileKind::kVideo;
+}
 
 std::string_view skip_blanks_and_comments(std::string_view text) {
   while (!text.empty()) {
@@ -140,7 +171,7 @@ std::string_view describe(FileKind kind) {
     case FileKind::kJpeg:
       return "a JPEG image";
     case FileKind::kOtherImage:
-      return "a GIF, BMP, WebP or TIFF image; convert it to PNG";
+      return "a GIF, BMP, WebP, TIFF or JPEG XL image; convert it to PNG";
     case FileKind::kLfsPointer:
       return "a Git LFS pointer; run 'git lfs pull' to fetch the real file";
     case FileKind::kWebPage:
@@ -154,7 +185,22 @@ std::string_view describe(FileKind kind) {
     case FileKind::kOnnx:
       return "an ONNX model; Kiln reads only TensorFlow's formats";
     case FileKind::kPickle:
-      return "a Python pickle";
+      return "a Python pickle; load it in Python, and save its arrays with numpy.savez";
+    case FileKind::kPickledNpy:
+      return "a pickled .npy file of Python objects (dtype '|O'), such as a dict of weights; load "
+             "it in Python with numpy.load(file, allow_pickle=True), and save its arrays with "
+             "numpy.savez";
+    case FileKind::kHeif:
+      return "a HEIC, HEIF or AVIF image, as phones take; convert it to JPEG or PNG, for example "
+             "with heif-convert";
+    case FileKind::kVideo:
+      return "a video, such as MP4 or QuickTime; save its frames as PNG, for example with ffmpeg";
+    case FileKind::kMatlab:
+      return "a MATLAB .mat file; load it in Python with scipy.io.loadmat (h5py for version 7.3), "
+             "and save its arrays with numpy.savez";
+    case FileKind::kEvents:
+      return "a TensorBoard event file, which logs a run and has no weights; view it with "
+             "'tensorboard --logdir', and use the checkpoint or SavedModel that the run saved";
     default:
       return {};
   }
@@ -202,10 +248,11 @@ void normalize_text(std::string& bytes) {
 FileKind kind_of(std::string_view bytes) {
   // First, because a table's own bytes may look like any of the shorter marks.
   if (bytes.ends_with(kTableFooter)) return FileKind::kCheckpointTable;
+  if (is_pickled_npy(bytes)) return FileKind::kPickledNpy;
+  if (is_event_file(bytes)) return FileKind::kEvents;
+  if (const auto media = kind_of_media(bytes)) return *media;
   for (const Magic& magic : kMagics) {
-    if (bytes.size() > magic.offset && bytes.substr(magic.offset).starts_with(magic.bytes)) {
-      return magic.kind;
-    }
+    if (has_at(bytes, magic.offset, magic.bytes)) return magic.kind;
   }
   return is_text(bytes) ? kind_of_text(bytes) : kind_of_message(bytes);
 }

@@ -29,6 +29,11 @@ enum class FileKind : std::uint8_t {
   kOnnx,
   kPickle,
   kTar,
+  kPickledNpy,  // A .npy file of Python objects.
+  kHeif,        // HEIC, AVIF and the other images in that container.
+  kVideo,
+  kMatlab,
+  kEvents,  // TensorBoard's log.
 };
 
 FileKind kind_of(std::string_view bytes);

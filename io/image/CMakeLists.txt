@@ -1,2 +1,2 @@
 target_sources(kiln_io PRIVATE
-  image.cc jpeg.cc png.cc)
+  image.cc jpeg.cc orientation.cc png.cc)

@@ -73,12 +73,17 @@ Tensor allocate_image(std::int64_t height, std::int64_t width, int channels) {
   return TensorAccess::uninitialized(DType::kUInt8, {height, width, channels});
 }
 
-Tensor decode_image(std::string_view bytes, int channels) {
+Tensor decode_image(std::string_view bytes, const ReadImageOptions& options) {
+  const int channels = options.channels;
   require(channels >= 0 && channels <= 4, "channels must be from 0 to 4, not ", channels);
   const FileKind kind = kind_of(bytes);
-  if (kind == FileKind::kPng) return with_channels(decode_png(bytes), channels);
-  if (kind != FileKind::kJpeg) throw_wrong_kind(bytes, "a PNG or JPEG image");
-  return with_channels(decode_jpeg(bytes, channels == 1 || channels == 2), channels);
+  if (kind != FileKind::kPng && kind != FileKind::kJpeg) {
+    throw_wrong_kind(bytes, "a PNG or JPEG image");
+  }
+  const DecodedImage image = kind == FileKind::kPng
+                                 ? decode_png(bytes)
+                                 : decode_jpeg(bytes, channels == 1 || channels == 2);
+  return with_channels(options.apply_exif_orientation ? upright(image) : image.pixels, channels);
 }
 
 }  // namespace kiln::io
@@ -86,8 +91,7 @@ Tensor decode_image(std::string_view bytes, int channels) {
 namespace kiln {
 
 Tensor read_image(const std::filesystem::path& file, const ReadImageOptions& options) {
-  return io::about_file(file,
-                        [&] { return io::decode_image(io::read_file(file), options.channels); });
+  return io::about_file(file, [&] { return io::decode_image(io::read_file(file), options); });
 }
 
 IndexedImage read_indexed_png(const std::filesystem::path& file) {

@@ -4,6 +4,7 @@
 #include <jerror.h>
 // clang-format on
 
+#include <algorithm>
 #include <array>
 #include <new>
 
@@ -14,10 +15,23 @@
 namespace kiln::io {
 namespace {
 
+constexpr int kExifMarker = JPEG_APP0 + 1;
+
+// What libjpeg's callbacks share with their caller.
+struct Client {
+  CErrors errors;
+  std::string_view exif;  // Points into the file's bytes.
+};
+
+template <class Struct>
+Client& client_of(Struct* codec) {
+  return *static_cast<Client*>(codec->client_data);
+}
+
 [[noreturn]] void on_jpeg_error(j_common_ptr codec) {
   std::array<char, JMSG_LENGTH_MAX> message = {};
   codec->err->format_message(codec, message.data());
-  static_cast<CErrors*>(codec->client_data)->jump(message.data());
+  client_of(codec).errors.jump(message.data());
 }
 
 // Cameras' files often draw harmless warnings. After these, libjpeg would make pixels up.
@@ -31,10 +45,10 @@ void on_message(j_common_ptr codec, int level) {
 
 // One of libjpeg's two structs, with its errors turned into jumps.
 template <class Struct>
-struct Codec {
+struct Codec : Client {
   Codec() {
     state.err = jpeg_std_error(&manager);
-    state.client_data = &errors;
+    state.client_data = static_cast<Client*>(this);
     manager.error_exit = on_jpeg_error;
     manager.emit_message = on_message;
   }
@@ -44,8 +58,21 @@ struct Codec {
 
   Struct state = {};
   jpeg_error_mgr manager = {};
-  CErrors errors;
 };
+
+// Skips an APP1 segment, and notes the first that is EXIF; others hold XMP. jpeg_save_markers()
+// would take quadratic time on a file with very many of them.
+boolean note_exif(j_decompress_ptr codec) {
+  const JOCTET* start = codec->src->next_input_byte;
+  const std::string_view rest(reinterpret_cast<const char*>(start), codec->src->bytes_in_buffer);
+  if (rest.size() < 2) client_of(codec).errors.jump("it ends too soon");
+  const int length = std::max((start[0] << 8) | start[1], 2);  // It counts its own two bytes.
+  const std::string_view segment = rest.substr(2, length - 2);
+  std::string_view& exif = client_of(codec).exif;
+  if (exif.empty() && segment.starts_with(kExifMark)) exif = segment;
+  codec->src->skip_input_data(codec, length);
+  return TRUE;
+}
 
 // Adobe's programs, which write most CMYK files, store each ink inverted.
 Tensor cmyk_to_rgb(const Tensor& inks, bool inverted) {
@@ -83,7 +110,7 @@ struct Destination : jpeg_destination_mgr {
     } catch (
         const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a jump may not leave a handler.
     }
-    static_cast<CErrors*>(codec->client_data)->jump("out of memory");
+    client_of(codec).errors.jump("out of memory");
   }
 
   std::array<JOCTET, 4096> block = {};
@@ -92,7 +119,7 @@ struct Destination : jpeg_destination_mgr {
 
 }  // namespace
 
-Tensor decode_jpeg(std::string_view bytes, bool grey) {
+DecodedImage decode_jpeg(std::string_view bytes, bool grey) {
   Codec<jpeg_decompress_struct> codec;
   jpeg_decompress_struct& jpeg = codec.state;
   const auto attempt = [&](FunctionRef<void()> calls) {
@@ -102,6 +129,7 @@ Tensor decode_jpeg(std::string_view bytes, bool grey) {
   attempt([&] {
     jpeg_create_decompress(&jpeg);
     jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_set_marker_processor(&jpeg, kExifMarker, note_exif);
     jpeg_read_header(&jpeg, TRUE);
     if (grey && jpeg.jpeg_color_space == JCS_YCbCr) jpeg.out_color_space = JCS_GRAYSCALE;
     jpeg_calc_output_dimensions(&jpeg);
@@ -117,7 +145,8 @@ Tensor decode_jpeg(std::string_view bytes, bool grey) {
       jpeg_read_scanlines(&jpeg, &row, 1);
     }
   });
-  return jpeg.out_color_space == JCS_CMYK ? cmyk_to_rgb(image, jpeg.saw_Adobe_marker != 0) : image;
+  if (jpeg.out_color_space == JCS_CMYK) image = cmyk_to_rgb(image, jpeg.saw_Adobe_marker != 0);
+  return {.pixels = image, .exif = std::string(codec.exif)};
 }
 
 std::string encode_jpeg(const Tensor& image, int quality) {

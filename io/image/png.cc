@@ -11,6 +11,8 @@
 namespace kiln::io {
 namespace {
 
+constexpr png_byte kTextChunks[] = "tEXt\0zTXt\0iTXt";
+
 [[noreturn]] void on_png_error(png_structp png, png_const_charp message) {
   static_cast<CErrors*>(png_get_error_ptr(png))->jump(message);
 }
@@ -44,13 +46,13 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  Tensor read_colours() {
+  DecodedImage read_colours() {
     read_header();
     attempt([&] {
       png_set_expand(png_);
       png_set_strip_16(png_);
     });
-    return read_pixels();
+    return {.pixels = read_pixels(), .exif = read_exif()};
   }
 
   IndexedImage read_indexed() {
@@ -72,6 +74,8 @@ class PngReader {
     if (info_ == nullptr) throw std::bad_alloc();
     attempt([&] {
       png_set_read_fn(png_, &rest_, take_bytes);
+      // Text is of no use here, and a little of it can expand to gigabytes.
+      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, kTextChunks, 3);
       png_read_info(png_, info_);
     });
   }
@@ -94,6 +98,15 @@ class PngReader {
       }
     });
     return image;
+  }
+
+  // The chunk may follow the pixels. Damage there is no error, since the pixels are whole.
+  std::string read_exif() {
+    errors_.attempt([&] { png_read_end(png_, info_); });
+    png_uint_32 size = 0;
+    png_bytep bytes = nullptr;
+    if (png_get_eXIf_1(png_, info_, &size, &bytes) == 0) return {};
+    return std::string(kExifMark).append(bytes, bytes + size);
   }
 
   Tensor palette() const {
@@ -133,7 +146,7 @@ void set_palette(png_structp png, png_infop info, const std::uint8_t* samples, i
 
 }  // namespace
 
-Tensor decode_png(std::string_view bytes) { return PngReader(bytes).read_colours(); }
+DecodedImage decode_png(std::string_view bytes) { return PngReader(bytes).read_colours(); }
 
 IndexedImage decode_indexed_png(std::string_view bytes) { return PngReader(bytes).read_indexed(); }
 

@@ -22,13 +22,15 @@ node { name: "scores" op: "Cast" input: "rgb" attr { key: "SrcT" value { type: D
 """
 
 
-def write_png(path, row, height):
+def write_png(path, row, height, orientation=1):
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
     pixels = (b"\0" + b"".join(map(bytes, row))) * height
+    exif = b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0)
     path.write_bytes(b"\x89PNG\r\n\x1a\n"
                      + chunk(b"IHDR" + struct.pack(">IIBBBBB", len(row), height, 8, 2, 0, 0, 0))
+                     + chunk(b"eXIf" + exif)
                      + chunk(b"IDAT" + zlib.compress(pixels)) + chunk(b"IEND"))
 
 
@@ -87,6 +89,13 @@ class Lessons(unittest.TestCase):
         self.assertEqual(unfiltered_rows(masks / "flag.PNG.mask.png"),
                          [0, 2, 2, 0, 0, 0, 0, 1, 1] * 2)
         self.assertTrue((masks / "flag.PNG.overlay.png").is_file())
+
+    def test_turns_a_photo_upright_and_names_a_heic(self):
+        write_png(self.photos / "flag.png", [BLUE, RED, GREEN], height=2, orientation=6)
+        (self.photos / "IMG_1.HEIC").write_bytes(b"")
+        self.assertIn("IMG_1.HEIC: convert HEIC", self.segment("--images", "my photos"))
+        self.assertEqual(unfiltered_rows(self.folder / "out" / "masks" / "flag.png.mask.png"),
+                         [0, 2, 2, 0, 0, 0, 0, 1, 1])
 
     def test_takes_weights_from_a_file(self):
         write_png(self.photos / "blue.png", [BLUE] * 5, height=7)

@@ -1,6 +1,7 @@
 find_package(ZLIB REQUIRED)
 kiln_add_test(io_test SOURCES control_test.cc graph_test.cc LIBRARIES kiln::io ZLIB::ZLIB)
 add_subdirectory(arrays)
+add_subdirectory(files)
 add_subdirectory(checkpoint)
 
 # For check_with_tensorflow.py.

@@ -1,4 +1,4 @@
-// Reaches every library behind kiln::io: protobuf, LevelDB, libpng, libjpeg and zlib.
+// Reaches every library behind kiln::io: protobuf, LevelDB, libpng, libjpeg, libexif and zlib.
 #include <kiln/io.h>
 #include <kiln/kiln.h>
 
@@ -35,7 +35,7 @@ int main() {
   save_picture_in_a_model();
   kiln::write_png("picture.png", load_picture());
   kiln::write_jpeg("picture.jpg", kiln::read_image("picture.png"));
-  const kiln::Tensor picture = kiln::read_image("picture.jpg");
+  const kiln::Tensor picture = kiln::read_image("picture.jpg", {.apply_exif_orientation = true});
   if (std::ranges::count(picture.values<std::uint8_t>(), kGrey) != 192) {
     std::cerr << "The picture changed on its way through the files.\n";
     return 1;

@@ -65,6 +65,17 @@ TEST_F(Program, Differentiates) {
   EXPECT_EQ(array("dw.npy"), Tensor::full<float>({4, 2}, 1));
 }
 
+TEST_F(Program, TurnsAPhotoUprightAndWritesThroughStandardOutput) {
+  const Graph graph;
+  ops::placeholder(graph, DType::kUInt8, {5, 3, 3}, {.name = "photo"});
+  export_graph_def(graph, at("photo.pb"));
+  std::filesystem::copy("io/arrays/fixtures/photo_6.jpg", at("photo.jpg"));
+  const std::string call = "run photo.pb --feed photo=photo.jpg --fetch photo --fetch photo=";
+  const std::string printed = kiln(call + "photo.npy");
+  EXPECT_EQ(array("photo.npy"), read_npz("io/arrays/fixtures/upright.npz").at("photo_6.jpg"));
+  EXPECT_EQ(kiln(call + "/dev/stdout"), printed + bytes_in(at("photo.npy")));
+}
+
 TEST_F(Program, TakesAndWritesImages) {
   const Graph graph;
   ops::subtract(255.0f,

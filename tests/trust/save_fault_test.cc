@@ -1,6 +1,8 @@
 // Kills the process, or fills the disk, at each call that a save makes to change a file. The old
-// checkpoint or the new one must then restore, whole.
+// checkpoint or the new one must then restore, whole. Also makes fsync and flock fail.
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -11,6 +13,7 @@
 #include "kiln/io.h"
 #include "kiln/kiln.h"
 #include "tests/io/files.h"
+#include "tests/support/expect_error.h"
 
 namespace {
 
@@ -20,12 +23,21 @@ Fault fault = Fault::kKill;
 // How many calls may still succeed; negative for all of them.
 int calls_left = -1;
 
+// The errors that these calls give; 0 for none.
+int file_sync_error = 0;
+int folder_sync_error = 0;
+int lock_error = 0;
+
+int fail_with(int error) {
+  errno = error;
+  return error == 0 ? 0 : -1;
+}
+
 bool is_due() { return calls_left == 0 || (calls_left > 0 && (--calls_left, false)); }
 
 int strike() {
   if (fault == Fault::kKill) std::raise(SIGKILL);
-  errno = ENOSPC;
-  return -1;
+  return fail_with(ENOSPC);
 }
 
 }  // namespace
@@ -39,7 +51,21 @@ extern "C" ssize_t write(int file, const void* bytes, std::size_t count) {
 }
 
 // The kernel's cache outlives a process, so the data need not really reach the disk.
-extern "C" int fsync(int /*file*/) { return is_due() ? strike() : 0; }
+extern "C" int fsync(int file) {
+  if (is_due()) return strike();
+  struct stat status = {};
+  fstat(file, &status);
+  return fail_with(S_ISDIR(status.st_mode) ? folder_sync_error : file_sync_error);
+}
+
+extern "C" int flock(int file, int operation) noexcept {
+  return lock_error != 0 ? fail_with(lock_error)
+                         : static_cast<int>(syscall(SYS_flock, file, operation));
+}
+
+extern "C" int fchmod(int file, mode_t mode) noexcept {
+  return is_due() ? strike() : static_cast<int>(syscall(SYS_fchmod, file, mode));
+}
 
 extern "C" int rename(const char* from, const char* to) noexcept {
   return is_due() ? strike() : renameat(AT_FDCWD, from, AT_FDCWD, to);
@@ -117,7 +143,7 @@ using testing::AnyOf;
 TEST_P(SaveFaults, TwoKillsAtAnyPointsLeaveAWholeCheckpoint) {
   int first = 0;
   for (bool ended = false; !ended; ++first) {
-    for (int second = first % 3; second < 30; second += 3) {
+    for (int second = first % 3; second < 33; second += 3) {
       SCOPED_TRACE(testing::Message() << "killed at calls " << first << " and " << second);
       start_again();
       ended = save_until_killed(2, first);
@@ -153,6 +179,47 @@ TEST_P(SaveFaults, AFullDiskAtAnyPointLeavesAWholeCheckpoint) {
     ASSERT_THAT(restored_step(), AnyOf(saved ? 2 : 1, 2));
     save(3);
     ASSERT_EQ(restored_step(), 3);
+  }
+  EXPECT_GT(calls, 15);
+}
+
+TEST_P(SaveFaults, AFailedSyncOrLockIsReported) {
+  for (const auto& [error, action] : {std::pair(&file_sync_error, "cannot write the file"),
+                                      {&folder_sync_error, "cannot sync the folder"},
+                                      {&lock_error, "cannot lock the folder"}}) {
+    start_again();
+    *error = EIO;
+    EXPECT_ERROR(DataLossError, save(2), "/run", action, "Input/output error");
+    *error = 0;
+    EXPECT_EQ(restored_step(), 1);
+  }
+  lock_error = ENOLCK;
+  EXPECT_ERROR(Error, restored_step(), "/run", "cannot lock the folder");
+  lock_error = 0;
+}
+
+TEST_P(SaveFaults, AFileSystemWithNoSyncOrLockIsNoError) {
+  for (const int error : {EINVAL, ENOSYS, ENOTSUP}) {
+    start_again();
+    file_sync_error = folder_sync_error = lock_error = error;
+    EXPECT_NO_THROW(save(2));
+    EXPECT_EQ(restored_step(), 2);
+    file_sync_error = folder_sync_error = lock_error = 0;
+  }
+}
+
+// A kill leaves the pending files as they were at that moment.
+TEST_P(SaveFaults, APrivateCheckpointIsPrivateAtEveryPoint) {
+  namespace fs = std::filesystem;
+  constexpr fs::perms kPrivate = fs::perms::owner_read | fs::perms::owner_write;
+  int calls = 0;
+  for (bool ended = false; !ended; ++calls) {
+    start_again();
+    for (const auto& entry : fs::directory_iterator(at("run"))) fs::permissions(entry, kPrivate);
+    ended = save_until_killed(1, calls);
+    for (const auto& entry : fs::directory_iterator(at("run"))) {
+      ASSERT_EQ(entry.status().permissions(), kPrivate) << entry << " at call " << calls;
+    }
   }
   EXPECT_GT(calls, 15);
 }

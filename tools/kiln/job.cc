@@ -25,8 +25,9 @@ Tensor image_for(const Shape& wanted, std::string_view bytes) {
   const std::int64_t last = wanted.rank() >= 3 ? wanted[-1] : kAny;
   const bool has_channels = last >= 1 && last <= 4;
   const bool is_grey = wanted.rank() == 2 || (wanted.rank() == 3 && last > 4);
+  const int channels = is_grey ? 1 : static_cast<int>(has_channels ? last : 0);
   const Tensor image =
-      io::decode_image(bytes, is_grey ? 1 : static_cast<int>(has_channels ? last : 0));
+      io::decode_image(bytes, {.channels = channels, .apply_exif_orientation = true});
   const Shape& shape = image.shape();
   if (wanted.rank() == 2) return image.reshaped({shape[0], shape[1]});
   if (is_grey) return image.reshaped({1, shape[0], shape[1]});
@@ -38,6 +39,9 @@ Tensor read_feed(const Output& tensor, const std::string& file) {
     const std::string bytes = io::read_file(file);
     const io::FileKind kind = io::kind_of(bytes);
     const bool is_image = kind == io::FileKind::kPng || kind == io::FileKind::kJpeg;
+    if (!is_image && kind != io::FileKind::kNpy) {
+      io::throw_wrong_kind(bytes, "a .npy file of numbers, or a PNG or JPEG image");
+    }
     Tensor value = is_image ? image_for(tensor.shape(), bytes) : io::decode_npy(bytes);
     try {
       require(tensor.shape().is_compatible_with(value.shape()), "the file has the shape ",

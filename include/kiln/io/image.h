@@ -12,10 +12,13 @@ namespace kiln {
 struct ReadImageOptions {
   /// 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA; 0 for what the file has.
   int channels = 0;
+  /// Turns and mirrors the image as its EXIF orientation says, so that a phone's photo is upright.
+  /// Off, the pixels come as they are stored, as in TensorFlow.
+  bool apply_exif_orientation = false;
 };
 
 /// The pixels of a PNG or JPEG file. A palette is looked up, and 16-bit samples keep their high
-/// byte. As in TensorFlow, gamma, colour profiles and EXIF orientation are not applied.
+/// byte. As in TensorFlow, gamma and colour profiles are not applied.
 Tensor read_image(const std::filesystem::path& file, const ReadImageOptions& options = {});
 
 /// An image whose pixels are numbers in a table of colours, as segmentation masks are.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 
@@ -20,8 +21,16 @@ Tensor read_npy(const std::filesystem::path& file);
 /// Writes a .npy file.
 void write_npy(const std::filesystem::path& file, const Tensor& tensor);
 
-/// The arrays in a .npz file, compressed or not, each read as by read_npy().
-NamedTensors read_npz(const std::filesystem::path& file);
+/// The options of read_npz().
+struct ReadNpzOptions {
+  /// Receives a warning for each entry that is left out. If empty, they go to standard error.
+  std::function<void(const std::string& message)> on_warning{};
+};
+
+/// The arrays in a .npz file, compressed or not, each read as by read_npy(). An entry that a tensor
+/// cannot hold, such as strings or Python objects, is left out with a warning; if that leaves
+/// nothing, throws UnimplementedError.
+NamedTensors read_npz(const std::filesystem::path& file, const ReadNpzOptions& options = {});
 
 /// The options of write_npz().
 struct NpzOptions {

@@ -1,1 +1,2 @@
-kiln_add_test(arrays_test SOURCES arrays_test.cc LIBRARIES kiln::io ZLIB::ZLIB)
+kiln_add_test(arrays_test
+  SOURCES arrays_test.cc everyday_files_test.cc LIBRARIES kiln::io ZLIB::ZLIB)

@@ -80,12 +80,13 @@ TEST_F(Arrays, ThatCannotBeReadSayWhy) {
 TEST_F(Arrays, InADamagedArchiveAreRefusedOrRight) {
   const std::string whole = bytes_in(fixture("arrays.npz"));
   const NamedTensors expected = read_npz(fixture("arrays.npz"));
+  const ReadNpzOptions quiet = {.on_warning = [](const std::string& /*message*/) {}};
   int refused = 0;
   for (std::size_t i = 0; i < whole.size(); ++i) {
     std::string damaged = whole;
     damaged[i] = static_cast<char>(~damaged[i]);
     try {
-      for (const auto& [name, tensor] : read_npz(put(at("a.npz"), damaged))) {
+      for (const auto& [name, tensor] : read_npz(put(at("a.npz"), damaged), quiet)) {
         EXPECT_TRUE(!expected.contains(name) || expected.at(name) == tensor) << "byte " << i;
       }
     } catch (const Error&) {
