@@ -37,7 +37,7 @@ void simplify_power(Rewriter& rewriter, Instr& instr) {
 template <class T>
 T power(T base, T exponent) {
   if constexpr (std::is_floating_point_v<T>) {
-    return std::pow(base, exponent);
+    return std::pow(scalar::flushed(base), scalar::flushed(exponent));
   } else {
     require(!scalar::is_negative(exponent), "Integers to negative integer powers are not allowed");
     T result = 1;
@@ -119,12 +119,14 @@ constexpr ElementwiseOp kArithmeticOps[] = {
      .simplify = simplify_power},
     // The first input is the point's height.
     {.name = "Atan2",
-     .loops = loops<kFloats>([]<class T>(T x, T y) -> T { return std::atan2(x, y); }),
+     .loops = loops<kFloats>(
+         []<class T>(T x, T y) -> T { return std::atan2(scalar::flushed(x), scalar::flushed(y)); }),
      .cycles = 2 * kTranscendental,
      .partials = {[](const Backward& b) { return b.grad * b.y / squared_radius(b); },
                   [](const Backward& b) { return -b.grad * b.x / squared_radius(b); }}},
     {.name = "Xlogy",
-     .loops = loops<kFloats>([]<class T>(T x, T y) -> T { return x == 0 ? x : x * std::log(y); }),
+     .loops = loops<kFloats>(
+         []<class T>(T x, T y) -> T { return x == 0 ? x : x * std::log(scalar::flushed(y)); }),
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) { return b.grad * ops::xlogy(one_unless_zero(b.x), b.y); },
                   [](const Backward& b) { return b.grad * ops::xdivy(b.x, b.y); }}},

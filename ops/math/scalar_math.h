@@ -1,6 +1,7 @@
 // Arithmetic on single elements as TensorFlow does it: integers wrap around, and NaN spreads.
 #pragma once
 
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -44,6 +45,13 @@ T maximum(T x, T y) {
 template <class T>
 T minimum(T x, T y) {
   return y < x || is_nan(y) ? y : x;
+}
+
+// Zero in place of a denormal. While a run flushes denormals, some of the C library's functions
+// take one for zero in their arithmetic but not in their tests of bits, and return nonsense.
+template <class T>
+T flushed(T x) {
+  return std::abs(x) < std::numeric_limits<T>::min() ? x * 0 : x;
 }
 
 // The ways to reduce. Combining an element with identity() leaves it as it is.
