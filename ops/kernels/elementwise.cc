@@ -154,13 +154,17 @@ void pow_loop(void* out, const void* a, const void* b, const void* /*c*/, int64_
   if (exponent == 3.0F) return whole_power<3>(to, static_cast<const float*>(a), count);
   if (exponent == 4.0F) return whole_power<4>(to, static_cast<const float*>(a), count);
   for (int64_t i = 0; i < count; ++i) {
-    to[i] = __builtin_powf(*from_index(a, repeated & 1U, i), *from_index(b, repeated & 2U, i));
+    float base = *from_index(a, repeated & 1U, i);
+    // powf() misreads a denormal base, as scalar::flushed() explains.
+    if (__builtin_fabsf(base) < __FLT_MIN__) [[unlikely]] {
+      base *= 0;
+    }
+    to[i] = __builtin_powf(base, *from_index(b, repeated & 2U, i));
   }
 }
 
 KILN_INLINE Packet is_positive(Packet x) { return less(zeros(), x); }
 KILN_INLINE Packet is_negative(Packet x) { return less(x, zeros()); }
-KILN_INLINE Packet one_where(Packet mask) { return bit_and(mask, ones()); }
 KILN_INLINE Packet zero_if_zero(Packet flag, Packet x) { return and_not(x, equal(flag, zeros())); }
 KILN_INLINE Packet square(Packet x) { return mul(x, x); }
 KILN_INLINE Packet times(double factor, Packet x) {
@@ -212,7 +216,8 @@ constinit const ElementwiseKernels kElementwiseKernels = {
     .selu = costly([](Packet x) {
       return select(is_negative(x), times(kSeluScaleAlpha, bounded_expm1(x)), times(kSeluScale, x));
     }),
-    .softplus = costly([](Packet x) { return add(max(x, zeros()), log1p(exp(negate(abs(x))))); }),
+    .softplus =
+        costly([](Packet x) { return add(max(x, zeros()), log1p(bounded_exp(negate(abs(x))))); }),
     .softsign = costly([](Packet x) { return div(x, add(abs(x), ones())); }),
 
     .relu_grad = cheap([](Packet g, Packet x) { return mul(g, one_where(is_positive(x))); }),
@@ -227,13 +232,13 @@ constinit const ElementwiseKernels kElementwiseKernels = {
       const Packet slope = add(y, broadcast(static_cast<float>(kSeluScaleAlpha)));
       return select(is_negative(y), mul(g, slope), times(kSeluScale, g));
     }),
-    .softplus_grad = costly([](Packet g, Packet x) { return mul(g, sigmoid(x)); }),
+    .softplus_grad = costly([](Packet g, Packet x) { return div(g, one_plus_exp(negate(x))); }),
     .softsign_grad = costly([](Packet g, Packet x) { return div(g, square(add(abs(x), ones()))); }),
-    .sigmoid_grad = cheap([](Packet y, Packet g) { return mul(mul(g, y), sub(ones(), y)); }),
+    .sigmoid_grad = cheap([](Packet y, Packet g) { return mul(g, mul(y, sub(ones(), y))); }),
     .tanh_grad = cheap([](Packet y, Packet g) { return mul(g, sub(ones(), square(y))); }),
-    .sqrt_grad = costly([](Packet y, Packet g) { return zero_if_zero(g, div(times(0.5, g), y)); }),
+    .sqrt_grad = costly([](Packet y, Packet g) { return zero_if_zero(g, div(g, add(y, y))); }),
     .rsqrt_grad = costly(
-        [](Packet y, Packet g) { return zero_if_zero(g, times(-0.5, mul(mul(g, y), square(y)))); }),
+        [](Packet y, Packet g) { return zero_if_zero(g, mul(times(-0.5, mul(g, y)), square(y))); }),
     .reciprocal_grad =
         costly([](Packet y, Packet g) { return zero_if_zero(g, negate(mul(g, square(y)))); }),
 

@@ -92,15 +92,11 @@ KILN_INLINE T keep_larger(T best, T next) {
   return if_less(best, next, next, best);
 }
 
-/// e to the power of `x`, which is at most 0. In packets, it is zero below -87.
+/// e to the power of `x`, which is at most 0.
 KILN_INLINE double exp_of(double x) { return std::exp(x); }
 template <int kCount>
 KILN_INLINE Packets<kCount> exp_of(Packets<kCount> x) {
-  const auto exp_or_zero = [](Packet p) KILN_INLINE_BODY {
-    const SplitExp e = split_exp(p);
-    return p < broadcast(-87.0F) ? zeros() : mul_add(e.scale, e.fraction, e.scale);
-  };
-  return each(exp_or_zero, x);
+  return each([](Packet p) KILN_INLINE_BODY { return bounded_exp(p); }, x);
 }
 
 /// One element of any dtype.

@@ -122,8 +122,8 @@ KILN_INLINE Packet floor(Packet a) { return Eigen::internal::pfloor(a); }
 KILN_INLINE Packet ceil(Packet a) { return Eigen::internal::pceil(a); }
 KILN_INLINE Packet rint(Packet a) { return Eigen::internal::print(a); }
 
-/// Eigen's approximations, good to a few units in the last place. packet_math.h has more.
-KILN_INLINE Packet exp(Packet a) { return Eigen::internal::pexp(a); }
+/// Eigen's approximations, good to a few units in the last place. packet_math.h has more, and
+/// its own exp(): Eigen 3.4's overflows too soon on AVX-512.
 KILN_INLINE Packet log(Packet a) { return Eigen::internal::plog(a); }
 KILN_INLINE Packet sin(Packet a) { return Eigen::internal::psin(a); }
 KILN_INLINE Packet cos(Packet a) { return Eigen::internal::pcos(a); }

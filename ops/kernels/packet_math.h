@@ -13,13 +13,15 @@ KILN_INLINE Packet ones() { return broadcast(1.0F); }
 
 KILN_INLINE Packet negate(Packet x) { return bit_xor(x, broadcast(-0.0F)); }
 KILN_INLINE Packet abs(Packet x) { return and_not(x, broadcast(-0.0F)); }
-/// `magnitude`, which must not be negative, with the sign of `x`.
+/// `magnitude`, which may be negative only where `x` is, with the sign of `x`.
 KILN_INLINE Packet with_sign_of(Packet magnitude, Packet x) {
   return bit_or(magnitude, bit_and(x, broadcast(-0.0F)));
 }
 
 /// The opposite mask.
 KILN_INLINE Packet invert(Packet mask) { return bit_xor(mask, equal(zeros(), zeros())); }
+/// 1 in the true lanes, 0 in the others.
+KILN_INLINE Packet one_where(Packet mask) { return bit_and(mask, ones()); }
 /// A mask of the lanes that hold a NaN. Read as a number, a true lane is a NaN too.
 KILN_INLINE Packet is_nan(Packet x) { return invert(equal(x, x)); }
 
@@ -33,11 +35,11 @@ struct SplitExp {
   Packet fraction;
 };
 
-/// For x in [-87, 89]; scale is infinite above 88.37. This takes half the time of exp(), which
-/// covers the whole range, and the fraction is accurate near zero.
-KILN_INLINE SplitExp split_exp(Packet x) {
+/// Splits exp(x) / 2^halvings, for x in [-88, 89]. The fraction is accurate near zero. The scale is
+/// zero below -87.68; above 88.37 it is infinite, unless it is halved.
+KILN_INLINE SplitExp split_exp(Packet x, Packet halvings = zeros()) {
   // Adding 1.5 * 2^23 rounds to a whole number, left in the low bits; 127 is the exponent's bias.
-  const Packet rounder = broadcast(12582912.0F + 127.0F);
+  const Packet rounder = sub(broadcast(12582912.0F + 127.0F), halvings);
   const Packet biased = mul_add(x, broadcast(1.44269504F), rounder);
   const Packet power = sub(biased, rounder);
   // r = x - power * log(2), with log(2) in two parts so that the first product is exact.
@@ -51,14 +53,45 @@ KILN_INLINE SplitExp split_exp(Packet x) {
   return {shift_into_exponent(biased), mul_add(mul(r, r), p, r)};
 }
 
+/// Outside this range, exp(x) is zero or infinite.
+KILN_INLINE Packet clamp_for_exp(Packet x) {
+  return min(max(x, broadcast(-88.0F)), broadcast(89.0F));
+}
+
+KILN_INLINE Packet joined(SplitExp e) {
+#if defined(__FMA__)
+  return mul_add(e.scale, e.fraction, e.scale);
+#else
+  // Rounded on its own, scale * fraction may be a denormal, which would be flushed.
+  return mul(e.scale, add(e.fraction, ones()));
+#endif
+}
+
+/// Results up to the largest float need a scale of 2^128, so large ones are halved and doubled.
+KILN_INLINE Packet exp(Packet x) {
+  const Packet halvings = one_where(less(ones(), x));
+  const Packet y = joined(split_exp(clamp_for_exp(x), halvings));
+  return mul_add(y, halvings, y);
+}
+
+/// exp(x), for x up to 88.
+KILN_INLINE Packet bounded_exp(Packet x) {
+  return x < broadcast(-88.0F) ? zeros() : joined(split_exp(x));
+}
+
 /// exp(x) - 1, for x up to 88.
 KILN_INLINE Packet bounded_expm1(Packet x) {
   const SplitExp e = split_exp(max(x, broadcast(-87.0F)));
   return mul_add(e.scale, e.fraction, sub(e.scale, ones()));
 }
 
+/// Halves and doubles as exp() does.
 KILN_INLINE Packet expm1(Packet x) {
-  return select(less(broadcast(20.0F), x), exp(x), bounded_expm1(x));
+  const Packet halvings = one_where(less(ones(), x));
+  const SplitExp e = split_exp(clamp_for_exp(x), halvings);
+  const Packet minus_one = mul_add(halvings, broadcast(0.5F), broadcast(-1.0F));
+  const Packet y = mul_add(e.scale, e.fraction, add(e.scale, minus_one));
+  return with_sign_of(mul_add(y, halvings, y), x);  // Only -0 lacks its sign by now.
 }
 
 /// x / (u - 1) makes up for the rounding of u = 1 + x.
@@ -68,8 +101,15 @@ KILN_INLINE Packet log1p(Packet x) {
   return select(is_x, x, mul(log(u), div(x, sub(u, ones()))));
 }
 
+/// Beside the 1, a halved scale loses nothing by vanishing early, so all lanes are halved.
+KILN_INLINE Packet one_plus_exp(Packet x) {
+  const SplitExp e = split_exp(min(max(x, broadcast(-87.0F)), broadcast(89.0F)), ones());
+  const Packet two = broadcast(2.0F);
+  return mul_add(e.scale, mul_add(e.fraction, two, two), ones());
+}
+
 KILN_INLINE Packet sigmoid(Packet x) {
-  const SplitExp e = split_exp(min(max(negate(x), broadcast(-87.0F)), broadcast(89.0F)));
+  const SplitExp e = split_exp(clamp_for_exp(negate(x)));
   return div(ones(), mul_add(e.scale, add(e.fraction, ones()), ones()));
 }
 

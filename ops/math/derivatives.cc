@@ -82,7 +82,7 @@ constexpr ElementwiseOp kOfActivations[] = {
 // The inputs are y and g. Where a slope can be infinite, a g of zero still gives zero.
 constexpr ElementwiseOp kOfFunctions[] = {
     {.name = "SigmoidGrad",
-     .loops = loops<kFloats>([]<class T>(T y, T g) -> T { return g * y * (1 - y); }),
+     .loops = loops<kFloats>([]<class T>(T y, T g) -> T { return g * (y * (1 - y)); }),
      .fast = &Fast::sigmoid_grad,
      .broadcasts = false,
      .partials = {[](const Backward& b) { return b.grad * b.y * (1 - 2 * b.x); }, again_on_second}},
@@ -92,14 +92,14 @@ constexpr ElementwiseOp kOfFunctions[] = {
      .broadcasts = false,
      .partials = {[](const Backward& b) { return -2 * b.grad * b.y * b.x; }, again_on_second}},
     {.name = "SqrtGrad",
-     .loops = loops<kFloats>([]<class T>(T y, T g) -> T { return g == 0 ? 0 : g / 2 / y; }),
+     .loops = loops<kFloats>([]<class T>(T y, T g) -> T { return g == 0 ? 0 : g / (y + y); }),
      .fast = &Fast::sqrt_grad,
      .cycles = kDivision,
      .broadcasts = false,
      .partials = {[](const Backward& b) { return -b.grad * b.result / b.x; }, again_on_second}},
     {.name = "RsqrtGrad",
      .loops =
-         loops<kFloats>([]<class T>(T y, T g) -> T { return g == 0 ? 0 : g * y * (y * y) / -2; }),
+         loops<kFloats>([]<class T>(T y, T g) -> T { return g == 0 ? 0 : g * y / -2 * (y * y); }),
      .fast = &Fast::rsqrt_grad,
      .broadcasts = false,
      .partials = {[](const Backward& b) { return -1.5 * b.grad * b.y * ops::square(b.x); },

@@ -1,0 +1,24 @@
+// What each elementwise function of floats should give, in long double.
+#pragma once
+
+#include <span>
+
+namespace kiln::test {
+
+using Wide = long double;
+
+// Applied to each step of a formula. It either leaves the value alone, or rounds it to the dtype
+// as TensorFlow's kernels would, so that it may overflow on the way.
+using Step = Wide (*)(Wide);
+
+struct FloatFunction {
+  const char* op;
+  int arity;
+  // The largest error allowed, in units in the last place.
+  double ulps;
+  Wide (*exact)(Wide x, Wide y, Step step);
+};
+
+std::span<const FloatFunction> float_functions();
+
+}  // namespace kiln::test
