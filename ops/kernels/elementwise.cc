@@ -154,12 +154,14 @@ void pow_loop(void* out, const void* a, const void* b, const void* /*c*/, int64_
   if (exponent == 3.0F) return whole_power<3>(to, static_cast<const float*>(a), count);
   if (exponent == 4.0F) return whole_power<4>(to, static_cast<const float*>(a), count);
   for (int64_t i = 0; i < count; ++i) {
-    float base = *from_index(a, repeated & 1U, i);
+    float x = *from_index(a, repeated & 1U, i);
+    float y = *from_index(b, repeated & 2U, i);
     // powf() misreads a denormal base, as scalar::flushed() explains.
-    if (__builtin_fabsf(base) < __FLT_MIN__) [[unlikely]] {
-      base *= 0;
+    if (__builtin_fabsf(x) < __FLT_MIN__) [[unlikely]] {
+      x *= 0;
+      if (__builtin_fabsf(y) < __FLT_MIN__) y = 0;
     }
-    to[i] = __builtin_powf(base, *from_index(b, repeated & 2U, i));
+    to[i] = __builtin_powf(x, y);
   }
 }
 

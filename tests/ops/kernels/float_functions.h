@@ -14,7 +14,8 @@ using Step = Wide (*)(Wide);
 struct FloatFunction {
   const char* op;
   int arity;
-  // The largest error allowed, in units in the last place.
+  // The largest error allowed, in units in the last place. A formula is allowed 1 for each rounding
+  // on the way, and 0.5 for its last.
   double ulps;
   Wide (*exact)(Wide x, Wide y, Step step);
 };

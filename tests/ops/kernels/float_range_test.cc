@@ -64,38 +64,16 @@ std::vector<T> landmarks() {
   const T least = Limits<T>::min();
   const T most = Limits<T>::max();
   const T whole = 1 / Limits<T>::epsilon();  // From here on, all floats are whole numbers.
-  std::vector<T> values = {0,
-                           least / 4,
-                           least,
-                           2 * least,
-                           std::sqrt(least),
-                           Limits<T>::epsilon(),
-                           0.5,
-                           1,
-                           1.5,
-                           2,
-                           2.5,
-                           3,
-                           4,
-                           6,
-                           20,
-                           std::numbers::pi_v<T>,
-                           -std::log(least),
-                           std::log(most),
-                           0x1p31,
-                           whole / 2 + T{0.5},
-                           whole + 1,
-                           2 * whole,
-                           std::sqrt(most),
-                           most,
-                           Limits<T>::infinity(),
-                           Limits<T>::quiet_NaN()};
+  std::vector<T> values = {0, 0.5, 1, 1.5, 2, 2.5, 3, std::numbers::pi_v<T>, 4, 6, 20, 0x1p31};
+  values.insert(values.end(), {least / 4, least, 2 * least, std::sqrt(least), -std::log(least)});
+  values.insert(values.end(), {1 / whole, (whole + 1) / 2, whole + 1, 2 * whole, std::log(most)});
+  values.insert(values.end(), {std::sqrt(most), most, Limits<T>::infinity(), T{NAN}});
   for (std::size_t i = values.size(); i-- > 0;) values.push_back(-values[i]);
   return values;
 }
 
-// By turns: of any size, from 2^-24 to 2^24, within the range of exp(), near its two ends, and
-// from -4 to 4.
+// At random: of any size, from 2^-24 to 2^24, within the range of exp(), near its two ends, next to
+// a zero of sin() or cos(), or from -4 to 4.
 template <class T>
 T random_point(std::mt19937_64& random) {
   const auto between = [&](double low, double high) {
@@ -103,7 +81,7 @@ T random_point(std::mt19937_64& random) {
   };
   const double overflow = std::log(Limits<T>::max());
   const T sign = random() % 2 == 0 ? 1 : -1;
-  switch (random() % 5) {
+  switch (random() % 6) {
     case 0:
       return sign * std::exp2(between(Limits<T>::min_exponent - 1, Limits<T>::max_exponent));
     case 1:
@@ -112,6 +90,8 @@ T random_point(std::mt19937_64& random) {
       return sign * between(0, 1.2 * overflow);
     case 3:
       return sign * between(overflow - 3, overflow + 1);
+    case 4:
+      return sign * std::floor(std::exp2(between(0, 20))) * std::numbers::pi / 2;
     default:
       return sign * between(0, 4);
   }
@@ -203,10 +183,10 @@ void expect_accurate(const FloatFunction& function, const std::vector<T>& result
 }
 
 template <class T>
-void expect_same(const std::vector<T>& actual, const std::vector<T>& expected, double ulps = 0) {
+void expect_same(const std::vector<T>& actual, const std::vector<T>& expected) {
   ASSERT_EQ(actual.size(), expected.size());
   for (std::size_t i = 0; i < actual.size(); ++i) {
-    ASSERT_LE(error_of(actual[i], flushed<T>(expected[i])), ulps)
+    ASSERT_EQ(error_of(actual[i], flushed<T>(expected[i])), 0)
         << actual[i] << " is not " << expected[i] << ", at " << i;
   }
 }
@@ -334,7 +314,8 @@ void expect_softmaxes_accurate(std::int64_t classes) {
                                   << " of " << y;
     worst = std::max(worst, error);
   }
-  if (requested_points() != nullptr) std::cout << "Softmax " << kDTypeOf<T> << ' ' << worst << '\n';
+  if (requested_points() != nullptr)
+    std::cout << "Softmax of " << classes << ' ' << kDTypeOf<T> << ' ' << worst << '\n';
 }
 
 TEST_F(FloatRange, SoftmaxAndTheCrossEntropies) {
