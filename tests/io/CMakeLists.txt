@@ -1,8 +1,8 @@
 find_package(ZLIB REQUIRED)
 kiln_add_test(io_test SOURCES control_test.cc graph_test.cc LIBRARIES kiln::io ZLIB::ZLIB)
 add_subdirectory(arrays)
-add_subdirectory(files)
 add_subdirectory(checkpoint)
+add_subdirectory(files)
 
 # For check_with_tensorflow.py.
 add_executable(write_samples write_samples.cc)
