@@ -4,6 +4,7 @@ kiln_add_test(io_test SOURCES control_test.cc graph_test.cc needs_test.cc own_gr
 add_subdirectory(arrays)
 add_subdirectory(attributes)
 add_subdirectory(checkpoint)
+add_subdirectory(files)
 
 # For check_with_tensorflow.py.
 add_executable(write_samples write_samples.cc)
