@@ -30,6 +30,7 @@ target_sources(kiln PRIVATE
   plan/rewriter.cc
   plan/schedule.cc
   plan/specialize.cc
+  plan/stop.cc
   plan/storage.cc
   plan/writes_seen.cc
   session/callee.cc
@@ -43,17 +44,23 @@ target_sources(kiln PRIVATE
   session/session_core.cc
   session/step.cc
   session/thread_pool.cc
+  session/thread_room.cc
   session/variable_store.cc
   session/weight_cache.cc
   tensor/buffer.cc
   tensor/buffer_pool.cc
+  tensor/cgroup.cc
   tensor/check.cc
   tensor/convert.cc
   tensor/dtype.cc
   tensor/error.cc
+  tensor/float_mode.cc
+  tensor/fork.cc
+  tensor/machine_cores.cc
   tensor/machine_memory.cc
   tensor/print.cc
   tensor/shape.cc
   tensor/shape_math.cc
+  tensor/stack.cc
   tensor/tensor.cc
   tensor/tensor_list.cc)

@@ -23,8 +23,9 @@ kernels::BatchMap map_batch(const Shape& batch, const Shape& operand) {
   return map;
 }
 
-// Eigen packs blocks of this size on the stack. Larger ones would go to the heap.
 constexpr std::int64_t kBlock = 64;
+// A worker's scratch holds a block of each operand, and then Eigen's packed form of each.
+constexpr std::int64_t kScratchBlocks = 4;
 
 template <class T>
 using BlockMap = Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>,
@@ -42,6 +43,26 @@ BlockMap<T> copy_block(const T* matrix, std::int64_t height, std::int64_t width,
     }
   }
   return {to, rows.size(), columns.size(), Eigen::OuterStride<>(kBlock)};
+}
+
+// Tells Eigen's product where to pack its operands.
+struct PackingSpace : Eigen::internal::level3_blocking<double, double> {
+  explicit PackingSpace(double* two_blocks) {
+    m_mc = m_nc = m_kc = kBlock;
+    m_blockA = two_blocks;
+    m_blockB = two_blocks + (kBlock * kBlock);
+  }
+};
+
+// `out.noalias() += left * right`, which would take 64 KiB of the stack to pack the operands.
+void add_block_product(const BlockMap<double>& left, const BlockMap<double>& right,
+                       BlockMap<double>& out, double* two_blocks) {
+  using Eigen::RowMajor;
+  PackingSpace space(two_blocks);
+  Eigen::internal::general_matrix_matrix_product<
+      Eigen::Index, double, RowMajor, false, double, RowMajor, false, RowMajor,
+      1>::run(out.rows(), out.cols(), left.cols(), left.data(), left.outerStride(), right.data(),
+              right.outerStride(), out.data(), 1, out.outerStride(), 1.0, space);
 }
 
 Range block_at(std::int64_t index, std::int64_t size) {
@@ -64,7 +85,7 @@ void multiply_block(const MatMulLayout& layout, const RunContext& run, std::int6
     const BlockMap<T> right = copy_block(b, layout.depth, layout.columns, layout.transpose_b, depth,
                                          columns, scratch + (kBlock * kBlock));
     if constexpr (std::is_floating_point_v<T>) {
-      out.noalias() += left * right;
+      add_block_product(left, right, out, scratch + (2 * kBlock * kBlock));
     } else {
       out += left.lazyProduct(right);
     }
@@ -73,7 +94,8 @@ void multiply_block(const MatMulLayout& layout, const RunContext& run, std::int6
 
 template <class T>
 Kernel prepare_blocks(PrepareContext& context, const MatMulLayout& layout) {
-  const ScratchBlock scratch = context.reserve_worker_scratch(2 * kBlock * kBlock * sizeof(T));
+  const ScratchBlock scratch =
+      context.reserve_worker_scratch(kScratchBlocks * kBlock * kBlock * sizeof(T));
   return [layout, scratch](RunContext& run) {
     const std::int64_t down = divide_up(layout.rows, kBlock);
     const std::int64_t across = divide_up(layout.columns, kBlock);

@@ -98,11 +98,16 @@ void defer(Program& program, Instr& instr) {
   mark_invariance(instr);
 }
 
-std::vector<int> inputs_changed_in_place(const Instr& instr) {
+std::vector<int> variables_updated_by(const Instr& instr) {
   const int count = static_cast<int>(instr.inputs.size());
   const auto original = instr.deferred ? instr.attrs->get_object<Original>("original") : nullptr;
-  std::vector<int> changed = original ? updated_inputs(*original->op, original->attrs, count)
-                                      : updated_inputs(*instr.op, *instr.attrs, count);
+  return original ? updated_inputs(*original->op, original->attrs, count)
+                  : updated_inputs(*instr.op, *instr.attrs, count);
+}
+
+std::vector<int> inputs_changed_in_place(const Instr& instr) {
+  const int count = static_cast<int>(instr.inputs.size());
+  std::vector<int> changed = variables_updated_by(instr);
   // An op that gives a list makes it out of one that it takes.
   const auto is_list = [](const Value* value) {
     return value->info.kind == TensorInfo::Kind::kList;

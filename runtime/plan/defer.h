@@ -11,5 +11,7 @@ bool must_defer(const OpContext& context);
 void defer(Program& program, Instr& instr);
 // The inputs that the instruction, or the original behind it, writes unless they are shared.
 std::vector<int> inputs_changed_in_place(const Instr& instr);
+// Only the variables among those.
+std::vector<int> variables_updated_by(const Instr& instr);
 
 }  // namespace kiln

@@ -10,14 +10,14 @@ namespace {
 
 constexpr std::size_t kUsersSearched = 8;
 
-std::string key_of(const Attrs& attrs) {
+std::string key_of(const Attrs& attrs, bool is_users_op) {
   std::string key;
-  attrs.append_key(key);
+  append_attrs_key(key, attrs, is_users_op);
   return key;
 }
 
 std::string key_of(const Expression& expression) {
-  std::string key = key_of(expression.attrs);
+  std::string key = key_of(expression.attrs, expression.is_users_op);
   append_key(key, expression.op.name);
   append_key(key, std::ssize(expression.inputs));
   for (const Value* value : expression.inputs) append_key(key, value->id);
@@ -34,10 +34,20 @@ bool is_intact(const Instr& instr) {
 bool computes(const Instr& instr, const Expression& expression) {
   return instr.op == &expression.op && instr.inputs == expression.inputs &&
          instr.after == expression.after && is_intact(instr) &&
-         key_of(*instr.attrs) == key_of(expression.attrs);
+         key_of(*instr.attrs, expression.is_users_op) ==
+             key_of(expression.attrs, expression.is_users_op);
 }
 
 }  // namespace
+
+void append_attrs_key(std::string& key, const Attrs& attrs, bool is_users_op) {
+  if (!is_users_op) return attrs.append_key(key);
+  for (const Attr& attr : attrs) {
+    append_key(key, attr.name);
+    attr.value.append_key(key);
+  }
+  append_key(key, "");
+}
 
 const Instr* Duplicates::find(const Expression& expression, bool deferred, std::string& key) const {
   if (!deferred && !expression.inputs.empty()) {

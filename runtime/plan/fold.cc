@@ -5,6 +5,7 @@
 #include "runtime/graph/key.h"
 #include "runtime/plan/defer.h"
 #include "runtime/plan/lower.h"
+#include "runtime/plan/stop.h"
 #include "runtime/session/frame.h"
 #include "runtime/session/weight_cache.h"
 #include "runtime/tensor/hash_table.h"
@@ -80,7 +81,7 @@ class Recipe {
       std::vector<TensorInfo> infos;
       for (const Value* output : instr->outputs) infos.push_back(output->info);
       append_key(key_, instr->op->name);
-      instr->attrs->append_key(key_);
+      append_attrs_key(key_, *instr->attrs, whole.is_users_own(*instr->op));
       const Instr& copy =
           program_.append(*instr->op, instr->attrs, std::move(inputs), {}, nullptr, infos);
       for (Value* output : instr->outputs) copies_[output] = copy.outputs[output->index];
@@ -119,6 +120,7 @@ class Recipe {
 };
 
 Hoisted hoist(const Program& program, const HashMap<Value*, int>& input_index, Value* value) {
+  check_planning_stop();
   Recipe recipe(program, input_index, value);
   try {
     const PlanEnvironment& environment = program.environment();

@@ -1,5 +1,7 @@
 #include "runtime/plan/low_memory_order.h"
 
+#include "runtime/plan/stop.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -50,6 +52,7 @@ class Search {
 
   std::vector<std::uint32_t> run() {
     for (std::uint32_t next = 0; next < end_;) {
+      check_planning_stop();
       if (done_[next]) {
         ++next;
       } else if (const std::vector<std::uint32_t> work = cheapest_release(); !work.empty()) {

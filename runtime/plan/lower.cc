@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "runtime/graph/signature.h"
+#include "runtime/plan/defer.h"
 #include "runtime/plan/place.h"
+#include "runtime/plan/stop.h"
 #include "runtime/plan/storage.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/hash_table.h"
@@ -30,6 +32,18 @@ std::vector<Preparation> prepare_all(Program& program) {
   return preparations;
 }
 
+// A branch or a loop that itself updates variables does not count: an in-graph training loop that
+// is stopped keeps the iterations that it has finished.
+bool has_region_after_update(const std::vector<Instr*>& order) {
+  bool has_updated = false;
+  for (const Instr* instr : order) {
+    const bool updates = !variables_updated_by(*instr).empty();
+    if (has_updated && !updates && instr->op->refine != nullptr) return true;
+    has_updated = has_updated || updates;
+  }
+  return false;
+}
+
 class Lowering {
  public:
   explicit Lowering(Program& program)
@@ -54,6 +68,7 @@ class Lowering {
       return storages_[a].last > storages_[b].last;
     });
     for (std::uint32_t step = 0; step < order_.size(); ++step) emit(step, slots_by_end);
+    plan_.has_region_after_update = has_region_after_update(order_);
     return std::move(plan_);
   }
 
@@ -224,6 +239,7 @@ class Lowering {
   }
 
   void emit(std::uint32_t step, std::vector<std::uint32_t>& slots_by_end) {
+    check_planning_stop();
     const Instr& instr = *order_[step];
     const bool is_end = &instr == &program_.end();
     const auto actions = [&] { return static_cast<std::uint32_t>(plan_.actions.size()); };

@@ -86,6 +86,8 @@ struct Plan {
   std::uint32_t slot_count = 0;
   std::vector<std::shared_ptr<const Tensor>> constants;
   std::vector<VariableUse> variables;
+  // Whether a branch or a loop that only reads runs after a variable has been updated in place.
+  bool has_region_after_update = false;
   // By step, and only under AddressSanitizer: all that its kernel may touch of the arena.
   std::vector<std::vector<Extent>> reach;
 

@@ -1,6 +1,7 @@
 #include "runtime/plan/preparation.h"
 
 #include "runtime/plan/program.h"
+#include "runtime/plan/stop.h"
 #include "runtime/session/random_streams.h"
 #include "runtime/session/thread_pool.h"
 #include "runtime/tensor/buffer.h"
@@ -72,6 +73,7 @@ Kernel prepare_view(PrepareContext& context) {
 }
 
 Preparation prepare(const Instr& instr, const PlanEnvironment& environment) {
+  check_planning_stop();
   Preparation preparation;
   try {
     if (instr.op->prepare == nullptr) throw InternalError(instr.op->name + " has no kernel");

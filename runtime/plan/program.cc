@@ -6,6 +6,7 @@
 #include "runtime/graph/signature.h"
 #include "runtime/plan/defer.h"
 #include "runtime/plan/fold.h"
+#include "runtime/plan/stop.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln {
@@ -114,7 +115,13 @@ const OpDef& alias_op() {
 }
 
 Program::Program(const PlanEnvironment& environment)
-    : environment_(environment), end_(&append(barrier_op(), nullptr, {}, {}, nullptr, {})) {}
+    : environment_(environment),
+      users_ops_(environment.ops.all()),
+      end_(&append(barrier_op(), nullptr, {}, {}, nullptr, {})) {}
+
+bool Program::is_users_own(const OpDef& op) const {
+  return std::ranges::find(users_ops_, &op) != users_ops_.end();
+}
 
 Value* Program::new_value(const TensorInfo& info) {
   Value& value = values_.emplace_back();
@@ -176,6 +183,7 @@ Instr& Program::append(const OpDef& op, const Attrs* attrs, std::vector<Value*> 
 }
 
 Value* Program::barrier(std::vector<Value*> after) {
+  check_planning_stop();
   normalize(after);
   if (after.size() <= 1) return after.empty() ? nullptr : after.front();
   return append(barrier_op(), nullptr, {}, std::move(after), nullptr, {}).outputs.front();
@@ -183,6 +191,7 @@ Value* Program::barrier(std::vector<Value*> after) {
 
 std::vector<Value*> Program::add(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
                                  std::vector<Value*> after, const Node* origin) {
+  check_planning_stop();
   try {
     normalize(after);
     return add_checked(op, attrs, std::move(inputs), std::move(after), origin);
@@ -215,7 +224,7 @@ std::vector<Value*> Program::add_checked(const OpDef& op, const Attrs* attrs,
     if (auto results = fold(*this, context, inputs, outputs, origin)) return *std::move(results);
   }
   const bool deferred = must_defer(context);
-  const Expression expression{op, *attrs, inputs, after};
+  const Expression expression{op, *attrs, inputs, after, is_users_own(op)};
   std::string key;
   if (pure && environment_.optimizations.merge_duplicates) {
     if (const Instr* equal = duplicates_.find(expression, deferred, key)) return equal->outputs;
@@ -243,6 +252,7 @@ std::vector<Value*> Program::expand(Instr& instr) {
 }
 
 void Program::rewrite(RewriteFn function, Instr& instr) {
+  check_planning_stop();
   try {
     Rewriter rewriter(*this, instr);
     function(rewriter, instr);
@@ -271,13 +281,12 @@ void Program::add_target(Value* value) {
 
 void Program::drop_unread() {
   const HashSet<const Instr*> targets(targets_.begin(), targets_.end());
-  const std::vector<const OpDef*> users_own =
-      environment_.ops.all();  // These may throw on anything.
   bool changed = false;
   for (auto next = order_.rbegin(); next != order_.rend(); ++next) {
     Instr& instr = **next;
+    // A user's op may throw on anything.
     if (!is_unused(instr) || !is_harmless(instr) || targets.contains(&instr) ||
-        std::ranges::find(users_own, instr.op) != users_own.end()) {
+        is_users_own(*instr.op)) {
       continue;
     }
     for (Value* input : std::exchange(instr.inputs, {})) {
@@ -355,6 +364,7 @@ void Program::retire_unused(Instr& start, const std::vector<Instr*>& heirs) {
 }
 
 void Program::sort() {
+  check_planning_stop();
   enum class Visit : std::uint8_t { kNot, kOpen, kDone };
   std::vector<Visit> visits(instrs_.size(), Visit::kNot);
   std::vector<std::pair<Instr*, std::size_t>> stack = {{end_, 0}};

@@ -31,6 +31,8 @@ class Program {
   Program& operator=(const Program&) = delete;
 
   const PlanEnvironment& environment() const { return environment_; }
+  // Whether register_op() added it.
+  bool is_users_own(const OpDef& op) const;
 
   Value* add_input(TensorInfo info, const Node* origin, std::uint64_t identity);
   // That of the input that the value is; else 0.
@@ -87,6 +89,7 @@ class Program {
   void retire_unused(Instr& start, const std::vector<Instr*>& heirs);
 
   const PlanEnvironment& environment_;
+  const std::vector<const OpDef*> users_ops_;
   std::deque<Value> values_;
   std::deque<Instr> instrs_;
   std::deque<Attrs> attrs_;

@@ -2,12 +2,17 @@
 
 #include <algorithm>
 
+#include "runtime/plan/stop.h"
+#include "runtime/tensor/stack.h"
 #include "runtime/tensor/tensor_list.h"
 
 namespace kiln {
 namespace {
 
 constexpr std::size_t kMostVariants = 16;
+// A thread's first look at its stack allocates, which a warm Step of ordinary depth must not do.
+constexpr int kDepthThatAlwaysFits = 8;
+constexpr std::string_view kNestedWork = "run branches and loops that are nested this deep";
 
 TensorInfo describe(const CalleeInput& input, const Tensor& argument) {
   if (input.info.value || !argument.has_value()) return input.info;
@@ -30,7 +35,8 @@ bool matches(const TensorInfo& key, const CalleeInput& input, const Tensor& argu
 
 }  // namespace
 
-Callee::Variant& Callee::variant_for(std::span<const CalleeInput> inputs, MakePlan make_plan) {
+Callee::Variant& Callee::variant_for(const RunState& state, std::span<const CalleeInput> inputs,
+                                     MakePlan make_plan) {
   const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const Variant& variant) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (!matches(variant.key[i], inputs[i], arguments_[i])) return false;
@@ -44,6 +50,8 @@ Callee::Variant& Callee::variant_for(std::span<const CalleeInput> inputs, MakePl
   std::vector<TensorInfo> key;
   key.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) key.push_back(describe(inputs[i], arguments_[i]));
+  require_stack(kNestedWork);
+  const PlanningFor planning_for(state);
   Plan plan = make_plan(key);
   if (variants_.size() == kMostVariants) variants_.pop_back();
   return variants_.emplace_front(std::move(key), std::move(plan));
@@ -51,9 +59,12 @@ Callee::Variant& Callee::variant_for(std::span<const CalleeInput> inputs, MakePl
 
 std::span<Tensor> Callee::call(RunState& state, std::span<const CalleeInput> inputs,
                                MakePlan make_plan) {
-  Variant& variant = variant_for(inputs, make_plan);
+  if (state.depth >= kDepthThatAlwaysFits) require_stack(kNestedWork);
+  Variant& variant = variant_for(state, inputs, make_plan);
   results_.resize(variant.plan.result_count());
+  ++state.depth;  // An exception ends the whole run, so it need not restore this.
   variant.frame.call(state, arguments_, results_);
+  --state.depth;
   return results_;
 }
 

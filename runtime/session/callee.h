@@ -45,7 +45,8 @@ class Callee : public StepState {
     Frame frame;
   };
 
-  Variant& variant_for(std::span<const CalleeInput> inputs, MakePlan make_plan);
+  Variant& variant_for(const RunState& state, std::span<const CalleeInput> inputs,
+                       MakePlan make_plan);
 
   std::list<Variant> variants_;  // The most recently used first.
   std::vector<Tensor> arguments_;

@@ -4,10 +4,12 @@
 #include <cstring>
 
 #include "runtime/plan/program.h"
-#include "runtime/session/denormals.h"
+#include "runtime/plan/stop.h"
 #include "runtime/session/thread_pool.h"
+#include "runtime/session/variable_store.h"
 #include "runtime/session/weight_cache.h"
 #include "runtime/tensor/buffer.h"
+#include "runtime/tensor/float_mode.h"
 #include "runtime/tensor/poison.h"
 #include "runtime/tensor/tensor_access.h"
 
@@ -43,7 +45,10 @@ void throw_uninitialized(const Node* node) {
   throw FailedPreconditionError(cat(
       "Attempting to use uninitialized value", node != nullptr ? " " + printable(node->name) : "",
       node != nullptr ? ": " + node->describe() : "",
-      ". Call Session::initialize(), run its initializer, or restore a checkpoint."));
+      ". Call Session::initialize(), run its initializer, or restore a checkpoint.",
+      fork_has_lost_variables()
+          ? " This process was forked during a long update, whose variables lost their values."
+          : ""));
 }
 
 Frame::Frame(const Plan& plan)
@@ -100,7 +105,8 @@ void Frame::act(const SlotAction& action, RunContext& context) {
   }
   Tensor variable = context.take_input(static_cast<int>(action.input));
   if (TensorAccess::buffer(variable)->is_writable_as(variable_at(step, action.input))) {
-    has_updated_ = true;
+    // A buffer that the run alone holds is a copy, which the session does not see yet.
+    if (!TensorAccess::buffer(variable)->is_unique()) state_->has_updated = true;
     TensorAccess::buffer(variable)->note_write();
     fill(slot, std::move(variable));
   } else {
@@ -141,7 +147,7 @@ void Frame::run_steps(RunContext& context) {
     context.inputs_ = plan_.addresses.data() + step.first_address;
     context.outputs_ = context.inputs_ + step.input_count;
     context.scratch_.offset = step.scratch_offset;
-    if (!has_updated_) state_->check_stop();
+    state_->check_stop();
     const SlotAction* action = plan_.actions.data() + step.first_action;
     for (std::uint32_t i = 0; i < step.actions_before; ++i) act(*action++, context);
     if (step.kernel) state_->profile == nullptr ? step.kernel(context) : run_timed(step, context);
@@ -152,7 +158,6 @@ void Frame::run_steps(RunContext& context) {
 void Frame::run(RunState& state, std::byte* arena, std::span<Tensor> inputs,
                 std::span<Tensor> results) {
   state_ = &state;
-  has_updated_ = false;
   bases_[kArenaBase] = arena != nullptr ? arena : nowhere();
   RunContext context;
   context.frame_ = this;
@@ -183,10 +188,15 @@ void Frame::call(RunState& state, std::span<Tensor> inputs, std::span<Tensor> re
 }
 
 std::vector<Tensor> run_once(const Plan& plan, const PlanEnvironment& environment) {
-  const FlushDenormals flush;
+  const FloatMode mode(FloatMode::Denormals::kFlushed);
   RunState state{.threads = environment.threads,
                  .memory_limit = environment.memory_limit,
                  .memory_held = environment.weights.bytes()};
+  if (const RunState* run = PlanningFor::current(); run != nullptr && !run->has_updated) {
+    state.closing = run->closing;
+    state.cancellation = run->cancellation;
+    state.deadline = run->deadline;
+  }
   std::vector<Tensor> results(plan.result_count());
   Frame(plan).call(state, {}, results);
   return results;

@@ -55,8 +55,6 @@ class Frame {
 
   const Plan& plan_;
   RunState* state_ = nullptr;
-  // Once it has, the frame goes on to its end, so that a cancellation does not leave half a step.
-  bool has_updated_ = false;
   std::vector<std::byte*> bases_;
   std::vector<Tensor> slots_;  // By base.
   std::vector<std::unique_ptr<StepState>> step_states_;
@@ -65,7 +63,7 @@ class Frame {
 // Throws FailedPreconditionError for the variable that `node` is, or is an alias of.
 [[noreturn]] void throw_uninitialized(const Node* node);
 
-// Runs a plan that has no inputs, outside any run.
+// Runs a plan that has no inputs, for the planner. It stops if the run that is being planned must.
 std::vector<Tensor> run_once(const Plan& plan, const PlanEnvironment& environment);
 
 }  // namespace kiln

@@ -9,6 +9,7 @@
 
 #include "runtime/session/frame.h"
 #include "runtime/session/variable_store.h"
+#include "runtime/tensor/fork.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln {
@@ -23,8 +24,8 @@ struct CachedPlan {
   const GraphStore* scratch = nullptr;      // If the plan has nodes of one.
   std::size_t bytes = 0;
 
-  std::mutex mutex;
   std::vector<std::unique_ptr<Frame>> idle_frames;  // For Session::run(); a Step has its own.
+  CacheMutex mutex{[this] { abandon(idle_frames); }};
 };
 
 // The plans that were used last, bounded in count and in bytes. Safe from any thread.
@@ -47,10 +48,10 @@ class PlanCache {
 
   const std::size_t max_count_;
   const std::size_t max_bytes_;
-  mutable std::mutex mutex_;
   Plans plans_;  // The most recently used first.
   HashMap<std::string_view, Plans::iterator> by_key_;
   std::size_t bytes_ = 0;
+  mutable CacheMutex mutex_{[this] { abandon(plans_, by_key_, bytes_); }};
 };
 
 }  // namespace kiln

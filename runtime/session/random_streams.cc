@@ -36,11 +36,16 @@ std::vector<SavedStream> RandomStreams::save() const {
   return saved;
 }
 
-void RandomStreams::forget(const GraphStore& scratch) noexcept {
+void RandomStreams::forget(const GraphStore& scratch) noexcept try {
+  // A graph's lock comes before a table's; see ForkHook::Rank.
+  const auto graph_lock = scratch.root().lock();
+  const auto scratch_lock = scratch.lock();
   const std::lock_guard lock(mutex_);
   std::erase_if(streams_, [&](const auto& entry) {
     return entry.second.in_scratch && scratch.node(entry.second.id, entry.first) != nullptr;
   });
+} catch (const std::exception&) {
+  // A fork left the graph unusable, so nothing will look for these streams again.
 }
 
 void RandomStreams::clear() noexcept {

@@ -7,6 +7,7 @@
 
 #include "runtime/graph/graph_store.h"
 #include "runtime/session/session_access.h"
+#include "runtime/tensor/fork.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln {
@@ -30,7 +31,7 @@ class RandomStreams {
     bool in_scratch = false;
   };
 
-  mutable std::mutex mutex_;
+  mutable TableMutex mutex_;
   HashMap<std::uint64_t, Entry> streams_;  // By the node's serial number.
 };
 

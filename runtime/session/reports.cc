@@ -7,19 +7,29 @@
 #include <sstream>
 
 #include "runtime/tensor/check.h"
+#include "runtime/tensor/float_mode.h"
 
 namespace kiln {
 namespace {
 
 constexpr std::size_t kRowsPrinted = 15;
 
+bool is_ascii(char byte) { return static_cast<unsigned char>(byte) < 0x80; }
+
 std::string json_string(std::string_view text) {
+  // JSON must be valid UTF-8, and a name from a file need not be.
+  std::string valid;
+  for (auto begin = text.begin(); begin != text.end();) {
+    const auto ascii_end = std::find_if_not(begin, text.end(), is_ascii);
+    const auto end = std::find_if(ascii_end, text.end(), is_ascii);
+    valid.append(begin, ascii_end).append(printable({ascii_end, end}));
+    begin = end;
+  }
   std::ostringstream out;
   out << '"' << std::hex << std::setfill('0');
-  for (const char character : text) {
+  for (const char character : valid) {
     const auto byte = static_cast<unsigned char>(character);
-    // Bytes past ASCII are escaped too, as a name from a file need not be valid UTF-8.
-    if (byte < 0x20 || byte >= 0x7f || character == '"' || character == '\\') {
+    if (byte < 0x20 || byte == 0x7f || character == '"' || character == '\\') {
       out << "\\u" << std::setw(4) << static_cast<int>(byte);
     } else {
       out << character;
@@ -38,6 +48,7 @@ std::ostringstream plain_stream(int decimals) {
 
 void print_times(std::ostream& out, const Profile& profile, std::string_view title,
                  std::string (*group_of)(const KernelTime&)) {
+  const FloatMode mode;
   std::map<std::string, std::pair<double, int>> groups;
   double total = 0;
   for (const KernelTime& kernel : profile.kernels) {
@@ -92,6 +103,7 @@ std::ostream& operator<<(std::ostream& out, const Profile& profile) {
 }
 
 void Profile::write_chrome_trace(std::ostream& out) const {
+  const FloatMode mode;
   std::ostringstream text = plain_stream(3);
   text << R"({"traceEvents": [)";
   for (const KernelTime& kernel : kernels) {

@@ -27,9 +27,16 @@ struct RunState {
   std::optional<Clock::time_point> deadline{};
   Profile* profile = nullptr;
   Clock::time_point start{};  // Set only for a profile.
+  bool has_updated = false;   // Whether any frame has changed a session's variable in place.
+  int depth = 0;              // How many subgraphs deep the run is now.
 
-  // Throws CancelledError or DeadlineExceededError if the run should stop.
+  // Throws CancelledError or DeadlineExceededError if the run should stop. One that has updated a
+  // variable goes on to its end, so that it does not leave half a training step.
   void check_stop() const {
+    if (!has_updated) check_stop_between_iterations();
+  }
+  // A loop may never end, so it stops even after an update.
+  void check_stop_between_iterations() const {
     if ((closing != nullptr && closing->load(std::memory_order_relaxed)) ||
         cancellation != nullptr || deadline) [[unlikely]] {
       check_stop_slowly();

@@ -50,7 +50,7 @@ std::vector<Tensor> run_on(SessionCore& core, std::span<const Output> fetches, c
     shapes[signature.input_of(i)] = feeds[i].value.shape();
   }
   for (Planning planning = first_try;;) {
-    const auto plan = core.plan_for(signature, shapes, scratch.get(), planning);
+    const auto plan = core.plan_for(call.state(), signature, shapes, scratch.get(), planning);
     std::vector<Tensor> inputs(plan->plan.inputs.size());
     for (std::size_t i = 0; i < feeds.size(); ++i) inputs[signature.input_of(i)] = feeds[i].value;
     std::vector<Tensor> results(plan->plan.result_count());

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "runtime/plan/planner.h"
-#include "runtime/session/denormals.h"
+#include "runtime/plan/stop.h"
+#include "runtime/tensor/float_mode.h"
 #include "runtime/tensor/machine_memory.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln {
 namespace {
@@ -77,12 +79,17 @@ bool SessionCore::Call::execute(const CachedPlan& plan, Frame& frame, std::span<
     workspace_->arena = Buffer::allocate(arena_bytes);
     core_.arena_bytes_ += workspace_->arena_bytes = arena_bytes;
   }
-  VariableStore::Lease lease(core_.variables_, plan.plan.variables, plan.cells, inputs, state_);
+  // A loop must be stoppable, since it may never end. If one may follow an update, the run works on
+  // copies of the variables, so that stopping it does not leave half a training step.
+  const bool may_stop_midway =
+      plan.plan.has_region_after_update && (state_.deadline || state_.cancellation != nullptr);
+  VariableStore::Lease lease(core_.variables_, plan.plan.variables, plan.cells, inputs, state_,
+                             !may_stop_midway);
   if (!lease.valid()) return false;
   state_.memory_held = core_.bytes_held() + arena_bytes;
   state_.pool->begin_run();
   try {
-    const FlushDenormals flush;
+    const FloatMode mode(FloatMode::Denormals::kFlushed);
     frame.run(state_, arena_bytes > 0 ? workspace_->arena.get()->data() : nullptr, inputs, results);
   } catch (...) {
     std::fill(inputs.begin(), inputs.end(), Tensor());
@@ -107,13 +114,17 @@ SessionCore::SessionCore(std::shared_ptr<GraphStore> graph, const SessionOptions
 
 SessionCore::~SessionCore() = default;
 
-std::shared_ptr<CachedPlan> SessionCore::plan_for(const RunSignature& signature,
+std::shared_ptr<CachedPlan> SessionCore::plan_for(const RunState& state,
+                                                  const RunSignature& signature,
                                                   std::span<const Shape> shapes,
                                                   GraphStore* scratch, Planning planning) {
   std::string key = signature.key(shapes);
   if (planning == Planning::kCached) {
     if (auto plan = plans_.find(key)) return plan;
   }
+  require_stack("plan a run");
+  const FloatMode mode;
+  const PlanningFor planning_for(state);
   if (scratch != nullptr) refuse_during_change(*scratch);
   if (scratch != nullptr) scratch->add_user(weak_from_this());
   PlanRequest request = signature.request(shapes);
@@ -186,6 +197,16 @@ void SessionCore::close() noexcept {
   plans_.erase_if([](const CachedPlan&) { return true; });
   variables_.clear();
   streams_.clear();
+}
+
+// The threads that made those calls do not exist in the child, so close() must not wait for them.
+void SessionCore::forget_calls_of_parent() noexcept {
+  if (mutex_.try_lock()) {
+    mutex_.unlock();
+  } else {
+    abandon(mutex_, idle_workspaces_);
+  }
+  abandon(calls_ended_, calls_);
 }
 
 void SessionCore::forget_scratch(const GraphStore& scratch) noexcept {

@@ -20,11 +20,14 @@ namespace kiln {
 
 // What a Step holds between calls. The session can reach it, to free it when it or a scratch ends.
 struct PreparedRun {
-  std::mutex mutex;
   const GraphStore* scratch = nullptr;
   std::shared_ptr<CachedPlan> plan;
   std::unique_ptr<Frame> frame;
   const std::shared_ptr<BufferPool> pool = std::make_shared<BufferPool>();
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> results;
+  std::vector<Tensor> fetched;
+  CacheMutex mutex{[this] { abandon(plan, frame, inputs, results, fetched); }};
 
   void release() noexcept;
 };
@@ -69,8 +72,9 @@ class SessionCore : public ScratchUser, public std::enable_shared_from_this<Sess
   RandomStreams& streams() { return streams_; }
 
   // `shapes` are the feeds', in the plan's order. Throws if the plan would pass the memory limit.
-  std::shared_ptr<CachedPlan> plan_for(const RunSignature& signature, std::span<const Shape> shapes,
-                                       GraphStore* scratch, Planning planning);
+  std::shared_ptr<CachedPlan> plan_for(const RunState& state, const RunSignature& signature,
+                                       std::span<const Shape> shapes, GraphStore* scratch,
+                                       Planning planning);
   void watch_growth(GraphStore* scratch);
   void track(const std::shared_ptr<PreparedRun>& run, GraphStore* scratch);
 
@@ -80,6 +84,7 @@ class SessionCore : public ScratchUser, public std::enable_shared_from_this<Sess
 
  private:
   std::size_t bytes_held() const { return variables_.bytes() + weights_.bytes(); }
+  void forget_calls_of_parent() noexcept;
   void forget_plans_of(const GraphStore& scratch) noexcept;
   void for_each_prepared_run(FunctionRef<void(PreparedRun&)> action) noexcept;
 
@@ -98,8 +103,11 @@ class SessionCore : public ScratchUser, public std::enable_shared_from_this<Sess
   int calls_ = 0;
   std::vector<std::unique_ptr<Call::Workspace>> idle_workspaces_;
   std::atomic<std::size_t> arena_bytes_ = 0;
-  std::mutex prepared_mutex_;
   std::vector<std::weak_ptr<PreparedRun>> prepared_runs_;
+  CacheMutex prepared_mutex_{[this] { abandon(prepared_runs_); }};
+  ForkHook fork_hook_{ForkHook::Rank::kCache, [this](ForkHook::Moment moment) {
+                        if (moment == ForkHook::Moment::kInChild) forget_calls_of_parent();
+                      }};
 };
 
 }  // namespace kiln

@@ -15,9 +15,9 @@ class Step::Impl {
         signature_(core_->graph(), spec.feeds, spec.fetches, spec.targets, scratch),
         scratch_(scratch),
         has_scratch_(scratch != nullptr),
-        shapes_(spec.feeds.size()),
-        fetched_(spec.fetches.size()) {
-    const SessionCore::Call call(*core_);
+        fetch_count_(spec.fetches.size()),
+        shapes_(spec.feeds.size()) {
+    SessionCore::Call call(*core_);
     require(spec.feed_shapes.empty() || spec.feed_shapes.size() == spec.feeds.size(), "there are ",
             spec.feeds.size(), " feeds, but ", spec.feed_shapes.size(), " feed shapes");
     core_->track(run_, scratch.get());
@@ -28,7 +28,7 @@ class Step::Impl {
     }
     if (std::all_of(shapes_.begin(), shapes_.end(), std::mem_fn(&Shape::is_fully_defined))) {
       const std::lock_guard lock(run_->mutex);
-      plan(scratch.get(), SessionCore::Planning::kCached);
+      plan(call.state(), scratch.get(), SessionCore::Planning::kCached);
     }
   }
 
@@ -39,18 +39,19 @@ class Step::Impl {
     SessionCore::Call call(*core_, options);
     const std::lock_guard lock(run_->mutex);
     take_shapes(feeds);
-    if (!run_->plan) plan(scratch.get(), SessionCore::Planning::kCached);
+    if (!run_->plan) plan(call.state(), scratch.get(), SessionCore::Planning::kCached);
     // The feeds may be the last call's results, so they are taken before those are let go.
-    for (std::size_t i = 0; i < feeds.size(); ++i) inputs_[signature_.input_of(i)] = feeds[i];
-    std::fill(fetched_.begin(), fetched_.end(), Tensor());
+    for (std::size_t i = 0; i < feeds.size(); ++i) run_->inputs[signature_.input_of(i)] = feeds[i];
+    std::fill(run_->fetched.begin(), run_->fetched.end(), Tensor());
     call.state().pool = run_->pool.get();
     call.state().profile = profile;
     if (profile != nullptr) call.state().start = RunState::Clock::now();
-    while (!call.execute(*run_->plan, *run_->frame, inputs_, results_)) {
-      plan(scratch.get(), SessionCore::Planning::kAfresh);
+    while (!call.execute(*run_->plan, *run_->frame, run_->inputs, run_->results)) {
+      plan(call.state(), scratch.get(), SessionCore::Planning::kAfresh);
     }
-    std::move(results_.begin(), results_.begin() + std::ssize(fetched_), fetched_.begin());
-    return fetched_;
+    std::move(run_->results.begin(), run_->results.begin() + std::ssize(run_->fetched),
+              run_->fetched.begin());
+    return run_->fetched;
   }
 
   PeakMemory peak_memory() const {
@@ -94,10 +95,11 @@ class Step::Impl {
     }
   }
 
-  void plan(GraphStore* scratch, SessionCore::Planning planning) {
-    auto plan = core_->plan_for(signature_, shapes_, scratch, planning);
-    inputs_.resize(plan->plan.inputs.size());
-    results_.resize(plan->plan.result_count());
+  void plan(const RunState& state, GraphStore* scratch, SessionCore::Planning planning) {
+    auto plan = core_->plan_for(state, signature_, shapes_, scratch, planning);
+    run_->inputs.resize(plan->plan.inputs.size());
+    run_->results.resize(plan->plan.result_count());
+    run_->fetched.resize(fetch_count_);
     run_->frame = std::make_unique<Frame>(plan->plan);
     run_->plan = std::move(plan);
   }
@@ -106,11 +108,9 @@ class Step::Impl {
   const RunSignature signature_;
   const std::weak_ptr<GraphStore> scratch_;
   const bool has_scratch_;
+  const std::size_t fetch_count_;
   const std::shared_ptr<PreparedRun> run_ = std::make_shared<PreparedRun>();
   std::vector<Shape> shapes_;  // Of the feeds, in the plan's order.
-  std::vector<Tensor> inputs_;
-  std::vector<Tensor> results_;
-  std::vector<Tensor> fetched_;
 };
 
 Step Session::prepare(const StepSpec& spec) {

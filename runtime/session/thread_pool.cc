@@ -1,6 +1,7 @@
 #include "runtime/session/thread_pool.h"
 
 #include <absl/base/dynamic_annotations.h>
+#include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
@@ -10,14 +11,20 @@
 #include <chrono>
 #include <exception>
 #include <mutex>
+#include <new>
 #include <thread>
-#include <tuple>
 #include <utility>
 #include <vector>
 
-#include "runtime/session/denormals.h"
+#include "runtime/session/thread_room.h"
 #include "runtime/tensor/check.h"
+#include "runtime/tensor/float_mode.h"
+#include "runtime/tensor/fork.h"
+#include "runtime/tensor/machine_cores.h"
 
+#if defined(__SSE2__)
+#include <xmmintrin.h>
+#endif
 #ifdef ABSL_HAVE_THREAD_SANITIZER
 #include <sanitizer/tsan_interface.h>
 #endif
@@ -35,6 +42,8 @@ constexpr auto kPatience = std::chrono::microseconds(300);
 constexpr auto kLongestStay = std::chrono::milliseconds(50);
 constexpr int kSpinsBetweenChecks = 64;
 constexpr int kSpinsBeforeYielding = 4096;
+// A pool that found no room for helpers looks again after this many jobs.
+constexpr int kJobsBetweenAttempts = 1024;
 
 void relax() {
 #if defined(__SSE2__)
@@ -53,14 +62,37 @@ void note_departure(void* /*gate*/) {}
 void note_arrival(void* /*gate*/) {}
 #endif
 
+// TBB cannot be called in the child of a fork, where its workers are gone and their locks may be
+// held. Nor can it after it has thrown, which leaves it waiting for tasks and threads that it never
+// made. This holds the fork_generation() in which Kiln began to use TBB, or one of two marks.
+constexpr int kTbbUnused = -1;
+constexpr int kTbbFailed = -2;
+constinit std::atomic<int> tbb_generation = kTbbUnused;
+
+// Calls `use` if TBB can be called, and returns whether that succeeded.
+bool try_tbb(FunctionRef<void()> use) noexcept {
+  int generation = tbb_generation.load();
+  if (generation == kTbbUnused) {
+    tbb_generation.compare_exchange_strong(generation, fork_generation());
+    generation = tbb_generation.load();
+  }
+  if (generation != fork_generation()) return false;
+  try {
+    const FloatMode mode;  // TBB computes with floats, and its new threads inherit the mode.
+    use();
+    return true;
+  } catch (...) {
+    tbb_generation = kTbbFailed;
+    return false;
+  }
+}
+
 }  // namespace
 
 class ThreadPool::Team {
  public:
   explicit Team(int size) : members_(size) {}
 
-  bool try_lead() { return !led_.exchange(true, std::memory_order_acquire); }
-  void stop_leading() { led_.store(false, std::memory_order_release); }
   // Whether the helper must be started.
   bool call_up(int worker) {
     std::atomic<bool>& present = members_[worker].present;
@@ -69,7 +101,7 @@ class ThreadPool::Team {
   void dismiss(int worker) { members_[worker].present.store(false); }
   // For ThreadSanitizer. It must not be an atomic's address, whose stores would erase the notes.
   void* gate() { return &members_; }
-  bool has_met() const { return jobs_ != 0; }
+  void assemble() { disbanded_.store(false, std::memory_order_relaxed); }
   void disband() { disbanded_.store(true, std::memory_order_relaxed); }
 
   // Runs the job with whichever helpers turn up, and returns its first exception.
@@ -92,7 +124,7 @@ class ThreadPool::Team {
   }
 
   void help(int worker) noexcept {
-    const FlushDenormals flush;
+    const FloatMode mode(FloatMode::Denormals::kFlushed);
     note_arrival(gate());
     const auto arrival = Clock::now();
     auto last_busy = arrival;
@@ -153,84 +185,126 @@ class ThreadPool::Team {
   const Body* body_ = nullptr;
   std::vector<Member> members_;
   std::atomic<bool> disbanded_ = false;
-  alignas(64) std::atomic<bool> led_ = false;
-  std::uint64_t jobs_ = 0;
+  alignas(64) std::uint64_t jobs_ = 0;
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;
 };
 
-struct ThreadPool::Arena {
-  explicit Arena(int threads) : helpers(threads - 1), arena(threads, 1) {}
-
-  // TBB frees an arena only once a worker has found it empty, and on a busy machine that is slower
-  // than a program can make sessions. So an arena is never freed, and goes on to the next session.
-  static Arena* borrow(int threads) {
-    const std::lock_guard lock(spares_mutex);
-    for (Arena** link = &spares; *link != nullptr; link = &(*link)->next_spare) {
-      if ((*link)->helpers == threads - 1) return std::exchange(*link, (*link)->next_spare);
+// TBB frees an arena only once a worker has found it empty, and on a busy machine that is slower
+// than a program can make sessions. So an arena is never freed, and goes on to the next session.
+class ThreadPool::Arena {
+ public:
+  // One with up to `threads - 1` helpers, or null if none can be had now.
+  static Arena* borrow(int threads) noexcept {
+    int workers = 0;
+    std::size_t stack_bytes = 0;
+    const bool tbb_works = try_tbb([&] {
+      // TBB has no more threads than cores, and complains if it is asked for them.
+      workers = tbb::info::default_concurrency() - 1;
+      stack_bytes = tbb::global_control::active_value(tbb::global_control::thread_stack_size);
+    });
+    if (!tbb_works || workers == 0) return nullptr;
+    try {
+      return find_or_make(std::min(threads - 1, workers), workers, stack_bytes);
+    } catch (const std::bad_alloc&) {
+      return nullptr;
     }
-    return new Arena(threads);
-  }
-  void give_back() {
-    const std::lock_guard lock(spares_mutex);
-    next_spare = std::exchange(spares, this);
   }
 
-  static inline constinit std::mutex spares_mutex;
-  static inline constinit Arena* spares = nullptr;
-  Arena* next_spare = nullptr;
-  int helpers;
-  tbb::task_arena arena;
+  // Helpers left in TBB's queue would pile up in a program that makes sessions quickly.
+  void give_back() noexcept {
+    team.disband();
+    if (!try_tbb([this] { arena_.execute([this] { tasks_.wait(); }); })) return;
+    note_arrival(team.gate());
+    team.assemble();
+    borrowed_ = false;
+  }
+
+  // Asks for helpers to share `count` tasks. Whatever no helper comes for, the leader does.
+  void call_helpers(std::int64_t count) noexcept {
+    for (int worker = 1; worker <= std::min<std::int64_t>(helpers_, count - 1); ++worker) {
+      if (!team.call_up(worker)) continue;
+      note_departure(team.gate());
+      ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_BEGIN();
+      try_tbb([&] { arena_.enqueue(tasks_.defer([this, worker] { team.help(worker); })); });
+      ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_END();
+    }
+  }
+
+  Team team;
+
+ private:
+  Arena(int helpers, Arena* next)
+      : team(helpers + 1), helpers_(helpers), next_(next), arena_(helpers + 1, 1) {}
+
+  // All arenas share TBB's `workers`, which start only as the arenas ask for them.
+  static Arena* find_or_make(int helpers, int workers, std::size_t stack_bytes) {
+    static constinit std::mutex mutex;
+    static constinit Arena* newest = nullptr;
+    const auto take_spare = [](int size) {
+      Arena* arena = newest;
+      while (arena != nullptr && (arena->helpers_ != size || arena->borrowed_.exchange(true))) {
+        arena = arena->next_;
+      }
+      return arena;
+    };
+    const std::lock_guard lock(mutex);
+    if (Arena* spare = take_spare(helpers)) return spare;
+    int promised = 0;
+    for (const Arena* arena = newest; arena != nullptr; arena = arena->next_) {
+      promised += arena->helpers_;
+    }
+    const int missing = std::min(helpers, workers - promised);
+    if (const int room = room_for_threads(missing, stack_bytes); room < missing) {
+      // Make do with the largest spare arena, or else with the threads that fit.
+      for (int size = helpers - 1; size > 0; --size) {
+        if (Arena* spare = take_spare(size)) return spare;
+      }
+      helpers = room;
+    }
+    return helpers > 0 ? newest = new Arena(helpers, newest) : nullptr;
+  }
+
+  const int helpers_;
+  Arena* const next_;
+  std::atomic<bool> borrowed_ = true;
+  tbb::task_arena arena_;
   // Isolated, so that cancelling a TBB task that calls a run does not cancel the helpers.
-  tbb::task_group_context context{tbb::task_group_context::isolated};
-  tbb::task_group tasks{context};
+  tbb::task_group_context context_{tbb::task_group_context::isolated};
+  tbb::task_group tasks_{context_};
 };
 
-ThreadPool::ThreadPool(int threads) : size_(threads) {
+ThreadPool::ThreadPool(int threads)
+    : size_(threads == 0 ? std::min(machine_cores(), kMostThreads) : threads) {
   require(threads >= 0 && threads <= kMostThreads, "the number of threads must be from 0 to ",
           kMostThreads, ", not ", threads);
-  if (threads == 1) return;
-  const int cores = tbb::info::default_concurrency();
-  if (threads == 0) size_ = std::min(cores, kMostThreads);
-  // TBB has no more threads than cores, and complains if it is asked for them.
-  if (std::min(size_, cores) == 1) return;
-  team_ = std::make_unique<Team>(size_);
-  arena_ = Arena::borrow(std::min(size_, cores));
 }
 
-// Helpers left in TBB's queue would pile up in a program that makes sessions quickly.
 ThreadPool::~ThreadPool() {
-  if (!team_) return;
-  team_->disband();
-  try {
-    if (team_->has_met()) arena_->arena.execute([this] { arena_->tasks.wait(); });
-    note_arrival(team_->gate());
-  } catch (const std::exception&) {
-    std::ignore = team_.release();  // No memory to wait with, so a helper may still come.
+  if (arena_ != nullptr) arena_->give_back();
+}
+
+bool ThreadPool::has_arena() {
+  if (arena_ == nullptr && jobs_without_arena_++ % kJobsBetweenAttempts == 0) {
+    arena_ = Arena::borrow(size_);
   }
-  arena_->give_back();
+  return arena_ != nullptr;
 }
 
 void ThreadPool::parallel_for(std::int64_t count, Body body) {
-  if (count < 2 || !team_ || !team_->try_lead()) {
-    for (std::int64_t task = 0; task < count; ++task) body(task, 0);
-    return;
-  }
-  for (int worker = 1; worker <= std::min<std::int64_t>(arena_->helpers, count - 1); ++worker) {
-    if (!team_->call_up(worker)) continue;
-    note_departure(team_->gate());
-    ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_BEGIN();
-    try {
-      arena_->arena.enqueue(
-          arena_->tasks.defer([team = team_.get(), worker] { team->help(worker); }));
-    } catch (const std::exception&) {
-      team_->dismiss(worker);  // No memory or thread for a helper: the others do its share.
+  if (count > 1 && size_ > 1 && !led_.exchange(true, std::memory_order_acquire)) {
+    // After a fork, the team may still count helpers that were at work in the parent.
+    const bool shares = has_arena() && tbb_generation.load() == fork_generation();
+    std::exception_ptr error;
+    if (shares) {
+      arena_->call_helpers(count);
+      error = arena_->team.lead(count, body);
     }
-    ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_END();
+    led_.store(false, std::memory_order_release);
+    if (error) std::rethrow_exception(error);
+    if (shares) return;
   }
-  const std::exception_ptr error = team_->lead(count, body);
-  team_->stop_leading();
-  if (error) std::rethrow_exception(error);
+  for (std::int64_t task = 0; task < count; ++task) body(task, 0);
 }
 
 }  // namespace kiln

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <memory>
 
 #include "runtime/tensor/function_ref.h"
 
@@ -11,10 +11,11 @@ namespace kiln {
 //
 // Spawning a TBB task costs more than many kernels take. So a task here is a helper that stays for
 // a moment after its job, watching for the next, and the caller works too and never waits for a
-// helper to arrive. If two runs want the helpers at once, the second works alone.
+// helper to arrive. If two runs want the helpers at once, the second works alone. So does
+// every caller if no thread can be had, or if TBB has failed or has been through a fork.
 class ThreadPool {
  public:
-  // 0 means one for each core that the process may use. No thread starts before it is needed.
+  // 0 means one for each of machine_cores(). No thread starts before it is needed.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -27,11 +28,15 @@ class ThreadPool {
 
  private:
   class Team;
-  struct Arena;
+  class Arena;
+
+  // For the leader. Whether helpers can be asked for.
+  bool has_arena();
 
   int size_;
-  std::unique_ptr<Team> team_;
-  Arena* arena_ = nullptr;  // Borrowed.
+  std::atomic<bool> led_ = false;  // Whether a caller is using the helpers.
+  Arena* arena_ = nullptr;         // Borrowed for the first job.
+  std::uint64_t jobs_without_arena_ = 0;
 };
 
 }  // namespace kiln

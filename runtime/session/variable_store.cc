@@ -11,6 +11,9 @@ namespace {
 // A cancellation wakes nobody, so a waiting run looks for one this often.
 constexpr auto kPollingInterval = std::chrono::milliseconds(5);
 
+// Written only in a new child, which has one thread.
+constinit bool variables_were_lost = false;
+
 bool is_as_assumed(const VariableUse& use, const Tensor& value) {
   return !value.has_value() || value.shape() == use.shape;
 }
@@ -19,7 +22,7 @@ bool is_as_assumed(const VariableUse& use, const Tensor& value) {
 
 VariableStore::Lease::Lease(VariableStore& store, std::span<const VariableUse> uses,
                             std::span<Cell* const> cells, std::span<Tensor> inputs,
-                            const RunState& state)
+                            const RunState& state, bool borrows)
     : store_(store), uses_(uses), cells_(cells) {
   if (uses.empty()) return;
   Lock lock(store.mutex_);
@@ -36,9 +39,10 @@ VariableStore::Lease::Lease(VariableStore& store, std::span<const VariableUse> u
     Cell& cell = *cells[i];
     Buffer* buffer = TensorAccess::buffer(cell.value);
     // A reader that is still waiting from the last turn must not be kept out again.
-    if (uses[i].updated_in_place && buffer != nullptr && buffer->is_unique() &&
+    if (borrows && uses[i].updated_in_place && buffer != nullptr && buffer->is_unique() &&
         store.waiting_readers_ == 0) {
       cell.lent = true;
+      store.borrower_ = std::this_thread::get_id();
       buffer->lend_to(uses[i].node);
     }
     inputs[uses[i].input] = cell.value;
@@ -58,6 +62,7 @@ void VariableStore::Lease::end(std::span<Tensor> results) noexcept {
     if (uses_[i].result >= 0 && !results.empty())
       store_.set(cell, std::move(results[uses_[i].result]));
   }
+  store_.borrower_ = {};
   store_.end_turn(this);
 }
 
@@ -96,6 +101,33 @@ void VariableStore::end_turn(const void* ticket) noexcept {
   std::erase(writers_, ticket);
   changed_.notify_all();
 }
+
+void VariableStore::at_fork(ForkHook::Moment moment) noexcept {
+  if (moment == ForkHook::Moment::kBefore) {
+    // The child needs whole values, so the fork waits for them as a reader does.
+    Lock lock(mutex_);
+    ++waiting_readers_;
+    changed_.wait_until(lock, std::chrono::steady_clock::now() + kForkPatience, [this] {
+      return borrower_ == std::thread::id() || borrower_ == std::this_thread::get_id();
+    });
+    --waiting_readers_;
+    lock.release();
+    return;
+  }
+  if (moment == ForkHook::Moment::kInChild) {
+    abandon(changed_, waiting_readers_, borrower_);
+    writers_.clear();
+    for (auto& [variable, cell] : cells_) {
+      if (!cell.lent) continue;
+      bytes_ -= cell.value.byte_size();
+      abandon(cell);
+      variables_were_lost = true;
+    }
+  }
+  mutex_.unlock();
+}
+
+bool fork_has_lost_variables() { return variables_were_lost; }
 
 VariableStore::Cell* VariableStore::cell_of(const Node* variable) {
   const Lock lock(mutex_);

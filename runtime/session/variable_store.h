@@ -6,10 +6,12 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "runtime/plan/request.h"
 #include "runtime/session/run_state.h"
+#include "runtime/tensor/fork.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln {
@@ -28,9 +30,10 @@ class VariableStore {
   // One run's use of the variables, from pinning to commit.
   class Lease {
    public:
-    // Waits if it must, and puts each variable's value at its place in `inputs`.
+    // Waits if it must, and puts each variable's value at its place in `inputs`. Unless it
+    // `borrows`, the run updates copies, and so changes nothing before it commits.
     Lease(VariableStore& store, std::span<const VariableUse> uses, std::span<Cell* const> cells,
-          std::span<Tensor> inputs, const RunState& state);
+          std::span<Tensor> inputs, const RunState& state, bool borrows);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
@@ -70,13 +73,20 @@ class VariableStore {
   void wait_until_returned(Lock& lock, const RunState& state, std::span<Cell* const> cells);
   void take_turn(Lock& lock, const RunState& state, const void* ticket);
   void end_turn(const void* ticket) noexcept;
+  void at_fork(ForkHook::Moment moment) noexcept;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   HashMap<const Node*, Cell> cells_;
   std::vector<const void*> writers_;  // In the order they came; the first has the turn.
   int waiting_readers_ = 0;
+  std::thread::id borrower_;  // The thread whose run has been lent buffers, if any.
   std::atomic<std::size_t> bytes_ = 0;
+  ForkHook fork_hook_{ForkHook::Rank::kVariables,
+                      [this](ForkHook::Moment moment) { at_fork(moment); }};
 };
+
+// Whether a fork has interrupted an update in place, which leaves the variable without a value.
+bool fork_has_lost_variables();
 
 }  // namespace kiln

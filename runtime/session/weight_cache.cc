@@ -1,16 +1,24 @@
 #include "runtime/session/weight_cache.h"
 
+#include <thread>
+
+#include "runtime/plan/stop.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
+namespace {
+
+// A run that only takes the value holds the lock for less time than these yields take.
+constexpr int kYieldsBeforeSleeping = 100;
+constexpr auto kSleepBetweenTries = std::chrono::microseconds(200);
+
+}  // namespace
 
 KeptValue::KeptValue(WeightCache& cache, std::string key, Plan recipe)
     : cache_(cache),
       key_(std::move(key)),
       recipe_(std::move(recipe)),
-      frame_(recipe_),
-      arguments_(recipe_.inputs.size()),
       versions_(recipe_.inputs.size()) {}
 
 KeptValue::~KeptValue() {
@@ -26,15 +34,24 @@ void KeptValue::set(Tensor value) noexcept {
   value_ = std::move(value);
 }
 
+std::unique_lock<std::mutex> KeptValue::take_turn(FunctionRef<void()> check_stop) {
+  for (std::int64_t tries = 0; !mutex_.try_lock(); ++tries) {
+    check_stop();
+    tries < kYieldsBeforeSleeping ? std::this_thread::yield()
+                                  : std::this_thread::sleep_for(kSleepBetweenTries);
+  }
+  return {mutex_, std::adopt_lock};
+}
+
 Tensor KeptValue::constant(const PlanEnvironment& environment) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = take_turn([] { check_planning_stop(); });
   if (!value_.has_value()) set(run_once(recipe_, environment).front());
   return value_;
 }
 
 Tensor KeptValue::from(RunState& state, std::span<const Tensor> inputs,
                        const std::vector<int>& sources) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = take_turn([&] { state.check_stop(); });
   bool current = value_.has_value();
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const std::uint64_t version = TensorAccess::buffer(inputs[sources[i]])->version();
@@ -42,10 +59,12 @@ Tensor KeptValue::from(RunState& state, std::span<const Tensor> inputs,
   }
   if (current) return value_;
   set({});  // First, so that its buffer can serve again.
+  if (!frame_) frame_.emplace(recipe_);
+  arguments_.resize(sources.size());
   for (std::size_t i = 0; i < sources.size(); ++i) arguments_[i] = inputs[sources[i]];
   Tensor fresh;
   try {
-    frame_.call(state, arguments_, {&fresh, 1});
+    frame_->call(state, arguments_, {&fresh, 1});
   } catch (...) {
     for (Tensor& argument : arguments_) argument = {};
     throw;

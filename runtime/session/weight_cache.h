@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "runtime/session/frame.h"
+#include "runtime/tensor/fork.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln {
@@ -31,16 +33,18 @@ class KeptValue {
   Tensor from(RunState& state, std::span<const Tensor> inputs, const std::vector<int>& sources);
 
  private:
+  // Another run may be computing the value, so this waits as long as `check_stop` does not throw.
+  std::unique_lock<std::mutex> take_turn(FunctionRef<void()> check_stop);
   void set(Tensor value) noexcept;
 
   WeightCache& cache_;
   const std::string key_;
   const Plan recipe_;
-  std::mutex mutex_;
-  Frame frame_;
+  std::optional<Frame> frame_;
   std::vector<Tensor> arguments_;
   std::vector<std::uint64_t> versions_;
   Tensor value_;
+  CacheMutex mutex_{[this] { abandon(frame_, arguments_, value_); }};
 };
 
 // Must outlive the values that it makes. Safe from any thread.
@@ -52,9 +56,9 @@ class WeightCache {
  private:
   friend class KeptValue;
 
-  std::mutex mutex_;
   HashMap<std::string, std::weak_ptr<KeptValue>> values_;
   std::atomic<std::size_t> bytes_ = 0;
+  CacheMutex mutex_{[this] { abandon(values_); }};
 };
 
 }  // namespace kiln

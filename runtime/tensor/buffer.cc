@@ -6,6 +6,7 @@
 #include "runtime/tensor/check.h"
 #include "runtime/tensor/machine_memory.h"
 #include "runtime/tensor/poison.h"
+#include "runtime/tensor/tensor_access.h"
 #include "runtime/tensor/tensor_list.h"
 
 namespace kiln {
@@ -59,10 +60,26 @@ BufferRef::BufferRef(const BufferRef& other) noexcept : buffer_(other.buffer_) {
 }
 
 void BufferRef::release() noexcept {
-  if (buffer_->references_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
-  if (buffer_->list_) buffer_->list_->clear();
-  const std::shared_ptr<BufferPool> home = std::move(buffer_->home_);
-  if (!home || !home->take_back(buffer_)) buffer_->destroy();
+  // Lists may hold lists to any depth, so this does not recurse. The buffers that nobody holds any
+  // more wait on a stack, linked through next_idle_, until their elements are gone.
+  Buffer* unheld = nullptr;
+  const auto let_go = [&unheld](Buffer* buffer) {
+    if (buffer == nullptr || buffer->references_.fetch_sub(1, std::memory_order_acq_rel) != 1)
+      return;
+    buffer->next_idle_ = std::exchange(unheld, buffer);
+  };
+  let_go(buffer_);
+  while (unheld != nullptr) {
+    if (unheld->list_ && unheld->list_->size() > 0) {
+      Tensor element = unheld->list_->pop_back();
+      BufferRef reference = TensorAccess::release_buffer(element);
+      let_go(std::exchange(reference.buffer_, nullptr));
+      continue;
+    }
+    Buffer* buffer = std::exchange(unheld, unheld->next_idle_);
+    const std::shared_ptr<BufferPool> home = std::move(buffer->home_);
+    if (!home || !home->take_back(buffer)) buffer->destroy();
+  }
 }
 
 }  // namespace kiln

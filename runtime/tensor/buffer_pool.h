@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/tensor/buffer.h"
+#include "runtime/tensor/fork.h"
 
 namespace kiln {
 
@@ -47,10 +48,10 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   bool take_back(Buffer* buffer) noexcept;
   static void trim(SizeClass& size_class, std::size_t count) noexcept;
 
-  mutable std::mutex mutex_;
   std::vector<SizeClass> classes_;  // By capacity.
   std::size_t used_ = 0;
   std::size_t used_before_run_ = 0;
+  mutable CacheMutex mutex_{[this] { abandon(classes_); }};
 };
 
 }  // namespace kiln

@@ -1,5 +1,7 @@
 #include "runtime/tensor/check.h"
 
+#include "runtime/tensor/float_mode.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -9,6 +11,7 @@ namespace kiln {
 namespace {
 
 std::string format_real(const char* format, double number) {
+  const FloatMode mode;
   std::array<char, 32> text{};
   const int length = std::snprintf(text.data(), text.size(), format, number);
   return {text.data(), static_cast<std::size_t>(length)};
@@ -73,6 +76,7 @@ void throw_invalid_argument(std::initializer_list<Piece> pieces) {
 std::string format_bytes(std::size_t bytes) {
   static constexpr std::array kUnits = {" KiB", " MiB", " GiB", " TiB", " PiB", " EiB"};
   if (bytes < 1024) return std::to_string(bytes) + " B";
+  const FloatMode mode;
   double size = static_cast<double>(bytes) / 1024;
   std::size_t unit = 0;
   for (; size >= 1024; size /= 1024) ++unit;

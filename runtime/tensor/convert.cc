@@ -6,6 +6,7 @@
 #include "kiln/tensor.h"
 #include "runtime/tensor/check.h"
 #include "runtime/tensor/dispatch.h"
+#include "runtime/tensor/float_mode.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
@@ -40,6 +41,7 @@ void convert(const From* from, To* to, std::int64_t count) {
 Tensor Tensor::converted(DType dtype) const {
   require(has_value(), "the tensor has no value");
   if (dtype == dtype_) return *this;
+  const FloatMode mode;
   Tensor result = TensorAccess::uninitialized(dtype, shape_);
   dispatch<kAllDTypes>(dtype_, [&]<class From>() {
     dispatch<kAllDTypes>(dtype, [&]<class To>() {

@@ -4,42 +4,18 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <limits>
-#include <string>
+
+#include "runtime/tensor/cgroup.h"
 
 namespace kiln {
 namespace {
 
 constexpr std::size_t kNoLimit = std::numeric_limits<std::size_t>::max();
 
-// The lowest limit from the group up to the root; a file that is absent or says "max" sets none.
-std::size_t limit_along(const std::string& mount, std::string group, const std::string& file) {
-  std::size_t lowest = kNoLimit;
-  while (true) {
-    std::size_t limit = 0;
-    if (std::ifstream(std::string(mount).append(group).append(file)) >> limit) {
-      lowest = std::min(lowest, limit);
-    }
-    const std::size_t slash = group.rfind('/');
-    if (slash == std::string::npos) return lowest;
-    group.erase(slash);
-  }
-}
-
 std::size_t cgroup_limit() {
-  std::size_t lowest = kNoLimit;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const std::string group = line.substr(line.rfind(':') + 1);
-    if (line.starts_with("0::")) {
-      lowest = std::min(lowest, limit_along("/sys/fs/cgroup", group, "/memory.max"));
-    } else if (line.find(":memory:") != std::string::npos) {
-      lowest =
-          std::min(lowest, limit_along("/sys/fs/cgroup/memory", group, "/memory.limit_in_bytes"));
-    }
-  }
-  return lowest;
+  const auto bytes = cgroup_memory_bytes();
+  return bytes ? static_cast<std::size_t>(*bytes) : kNoLimit;
 }
 
 std::size_t physical_memory() {

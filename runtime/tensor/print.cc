@@ -4,6 +4,7 @@
 
 #include "kiln/tensor.h"
 #include "runtime/tensor/dispatch.h"
+#include "runtime/tensor/float_mode.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln {
@@ -54,6 +55,7 @@ std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   out << tensor.dtype() << ' ' << tensor.shape();
   if (tensor.num_elements() == 0) return out << " []";
   out << (tensor.shape().rank() > 1 ? '\n' : ' ');
+  const FloatMode mode;
   print_from(out, tensor, 0, 0);
   return out;
 }

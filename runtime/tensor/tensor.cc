@@ -7,6 +7,7 @@
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/check.h"
 #include "runtime/tensor/dispatch.h"
+#include "runtime/tensor/float_mode.h"
 #include "runtime/tensor/shape_math.h"
 #include "runtime/tensor/tensor_access.h"
 
@@ -33,9 +34,11 @@ Tensor::Tensor(DType dtype, const Shape& shape)
 
 Tensor Tensor::from_bytes(DType dtype, const Shape& shape, std::span<const std::byte> bytes) {
   if (!is_supported(dtype)) throw_unsupported_dtype(dtype, kAllDTypes);
-  require(kiln::byte_size(dtype, shape) == bytes.size(), "a tensor of shape ", shape, " needs ",
-          shape.num_elements(), " values, but got ",
-          static_cast<double>(bytes.size()) / static_cast<double>(size_of(dtype)));
+  if (kiln::byte_size(dtype, shape) != bytes.size()) {
+    const FloatMode mode;
+    fail("a tensor of shape ", shape, " needs ", shape.num_elements(), " values, but got ",
+         static_cast<double>(bytes.size()) / static_cast<double>(size_of(dtype)));
+  }
   Tensor tensor = TensorAccess::uninitialized(dtype, shape);
   auto* target = static_cast<std::byte*>(tensor.mutable_data());
   if (dtype == DType::kBool) {
@@ -81,6 +84,7 @@ bool Tensor::operator==(const Tensor& other) const {
   if (!has_value()) return true;
   if (shape_ != other.shape_) return false;
   if (!is_floating(dtype_)) return std::memcmp(data(), other.data(), byte_size()) == 0;
+  const FloatMode mode;
   return dispatch<kFloats>(dtype_, [&]<class T>() {
     const Values<T> mine = values<T>();
     return std::equal(mine.begin(), mine.end(), other.values<T>().begin(),

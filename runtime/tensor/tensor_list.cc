@@ -18,6 +18,12 @@ void TensorList::reset(DType dtype, const Shape& element_shape) {
   items_.reserve(kLeastCapacity);
 }
 
+Tensor TensorList::pop_back() noexcept {
+  Tensor last = std::move(items_.back());
+  items_.pop_back();
+  return last;
+}
+
 void TensorList::resize(std::size_t size) {
   if (size > machine_memory() / (4 * sizeof(Tensor))) {
     throw ResourceExhaustedError(

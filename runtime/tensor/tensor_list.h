@@ -13,7 +13,8 @@ class TensorList {
  public:
   // Empties the list. `element_shape` is what its maker promises of every element.
   void reset(DType dtype, const Shape& element_shape);
-  void clear() noexcept { items_.clear(); }
+  // Removes the last element, and gives the caller its reference.
+  Tensor pop_back() noexcept;
 
   DType dtype() const { return dtype_; }
   // What is known of all elements: as much as those that were set have in common.

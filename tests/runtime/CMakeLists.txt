@@ -1,14 +1,33 @@
 kiln_add_test(runtime_test
   SOURCES
+    tensor/cgroup_test.cc
     tensor/tensor_test.cc
     graph/graph_test.cc
     graph/growth_test.cc
     plan/planner_test.cc
     session/session_test.cc
     session/state_test.cc
+    session/stop_test.cc
   LIBRARIES kiln_test_allocations)
 
-kiln_add_test(thread_pool_test SOURCES session/thread_pool_test.cc LIBRARIES TBB::tbb)
+# The pool's own sources are compiled into its test, so that a ThreadSanitizer build takes seconds.
+set(pool_sources
+  session/thread_pool.cc session/thread_room.cc tensor/cgroup.cc tensor/check.cc tensor/dtype.cc
+  tensor/error.cc tensor/float_mode.cc tensor/fork.cc tensor/machine_cores.cc tensor/shape.cc
+  tensor/shape_math.cc)
+list(TRANSFORM pool_sources PREPEND ${PROJECT_SOURCE_DIR}/runtime/)
+add_executable(thread_pool_test
+  session/thread_pool_faults.cc session/thread_pool_test.cc ${pool_sources})
+kiln_configure_target(thread_pool_test)
+target_compile_options(thread_pool_test PRIVATE -O1)
+target_include_directories(thread_pool_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(thread_pool_test PRIVATE
+  kiln_internal TBB::tbb Threads::Threads GTest::gtest_main ${CMAKE_DL_LIBS})
+# Sends operator new, and TBB's allocation of a task, through thread_pool_faults.cc. Unlike
+# replacing them, this works under ThreadSanitizer.
+target_link_options(thread_pool_test PRIVATE "LINKER:--wrap=_Znwm,--wrap=_ZnwmSt11align_val_t"
+  "LINKER:--wrap=_ZN3tbb6detail2r18allocateERPNS0_2d117small_object_poolEm")
+add_test(NAME thread_pool_test COMMAND thread_pool_test)
 
 kiln_add_test_program(property_test
   SOURCES plan/overlap_test.cc plan/poison_test.cc plan/random_graph.cc plan/random_graph_test.cc)

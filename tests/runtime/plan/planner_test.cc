@@ -134,5 +134,29 @@ TEST(Place, LiveBlocksNeverOverlap) {
   }
 }
 
+TEST_F(PlannerTest, KeepsApartAUsersOpsThatDifferInAnUnderscoreAttribute) {
+  int runs = 0;
+  register_op(graph, {.name = "FillLike",
+                      .inputs = {{}},
+                      .shape_rule = [](const ShapeContext& context) { return context.inputs; },
+                      .kernel =
+                          [&](KernelContext& context) {
+                            ++runs;
+                            std::ranges::fill(context.output<float>(0),
+                                              context.attributes().get_float("_value"));
+                          }});
+  // What is made from a large constant is also shared through the session's cache.
+  for (const Output& like : {x, ops::constant(graph, Tensor(DType::kFloat32, {100'000}))}) {
+    const auto filled = [&](double value) {
+      return ops::custom(graph, "FillLike", {like}, {.attributes = {{"_value", value}}}).output(0);
+    };
+    runs = 0;
+    const auto results = Session(graph).run({filled(1), filled(2), filled(1)}, {{x, input}});
+    EXPECT_EQ(results[0].values<float>()[0], 1);
+    EXPECT_EQ(results[1].values<float>()[0], 2);
+    EXPECT_EQ(runs, 2);
+  }
+}
+
 }  // namespace
 }  // namespace kiln

@@ -198,5 +198,14 @@ TEST_F(SessionTest, ProfileNamesOpsAndLines) {
   EXPECT_NE(text.str().find(R"({"node": "scan", "line": "session_test.cc:)"), std::string::npos);
 }
 
+TEST(Traces, KeepUtf8AndEscapeWhatIsNotText) {
+  const Profile profile = {{{"größe/重み\xff\n", "Add", {"/home/josé/données😀.cc", 7}}}};
+  std::ostringstream text;
+  profile.write_chrome_trace(text);
+  EXPECT_NE(text.str().find(R"({"node": "größe/重み\u005cxff\u000a", "line": "données😀.cc:7"})"),
+            std::string::npos)
+      << text.str();
+}
+
 }  // namespace
 }  // namespace kiln

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace kiln {
+
+// The cores that the process may run on, or fewer if its cgroup has a CPU quota. Read once.
+int machine_cores();
+
+}  // namespace kiln
