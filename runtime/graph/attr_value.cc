@@ -5,6 +5,7 @@
 #include "runtime/graph/key.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/check.h"
+#include "runtime/tensor/float_mode.h"
 
 namespace kiln {
 namespace {
@@ -56,8 +57,13 @@ void AttrObject::append_key(std::string& key) const {
   kiln::append_key(key, static_cast<std::int64_t>(stamp_));
 }
 
-AttrValue::AttrValue(double value)
-    : kind_(Kind::kFloat), scalar_(std::bit_cast<std::int32_t>(static_cast<float>(value))) {}
+AttrValue::AttrValue(double value) : kind_(Kind::kFloat) {
+  const FloatMode mode;
+  // Volatile, so that the compiler cannot move the rounding to where the host's mode holds.
+  const volatile double wide = value;
+  const volatile auto rounded = static_cast<float>(wide);
+  scalar_ = std::bit_cast<std::int32_t>(float{rounded});
+}
 AttrValue::AttrValue(DType value)
     : kind_(Kind::kDType), scalar_(static_cast<std::int64_t>(value)) {}
 AttrValue::AttrValue(const char* value) : AttrValue(std::string(value)) {}

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/graph/graph_store.h"
+#include "runtime/tensor/float_mode.h"
 #include "runtime/tensor/function_ref.h"
 
 namespace kiln {
@@ -79,6 +80,7 @@ class Change {
   std::size_t count_constant(const Tensor& tensor);
   void store_node(Node node, const std::vector<TensorInfo>& outputs);
 
+  const FloatMode float_mode_;  // Builders and shape rules compute too.
   std::shared_ptr<GraphStore> store_;
   std::unique_lock<std::recursive_mutex> root_lock_;  // For a scratch: always taken first.
   std::unique_lock<std::recursive_mutex> lock_;

@@ -23,7 +23,7 @@ struct GraphStore::Shared {
   OpRegistry ops;
   ScopeStacks scopes;
   std::atomic<std::uint64_t> last_serial = 0;
-  std::mutex handler_mutex;
+  TableMutex handler_mutex;
   WarningHandler handler = print_warning;
 };
 
@@ -48,7 +48,11 @@ std::shared_ptr<GraphStore> GraphStore::make_scratch(const std::shared_ptr<Graph
 std::unique_lock<std::recursive_mutex> GraphStore::lock() const {
   // Nothing changes a finalized graph, so its readers need not take turns.
   if (finalized()) return {};
-  return std::unique_lock(mutex_);
+  if (mutex_.was_interrupted()) {
+    throw FailedPreconditionError(
+        "the graph cannot be used here: the process forked while another thread was changing it");
+  }
+  return std::unique_lock<std::recursive_mutex>(mutex_);
 }
 
 void GraphStore::finalize(Location where) {

@@ -13,6 +13,7 @@
 
 #include "kiln/graph.h"
 #include "runtime/graph/node.h"
+#include "runtime/tensor/fork.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln {
@@ -105,7 +106,7 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
   const std::shared_ptr<GraphStore> parent_;
   const std::unique_ptr<Shared> shared_;
 
-  mutable std::recursive_mutex mutex_;
+  mutable GraphMutex mutex_;
   std::atomic<bool> finalized_ = false;
   std::atomic<bool> ended_ = false;
   std::atomic<std::thread::id> changer_;

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "runtime/tensor/fork.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln {
@@ -14,6 +15,10 @@ struct OpRegistry::Impl {
   const OpRegistry* fallback = nullptr;
   mutable std::shared_mutex mutex;
   HashMap<std::string_view, std::unique_ptr<const OpDef>> ops;
+  // A reader that a fork leaves behind would keep add() waiting. A writer is inside a Change.
+  ForkHook fork_hook{ForkHook::Rank::kCache, [this](ForkHook::Moment moment) {
+                       if (moment == ForkHook::Moment::kInChild) abandon(mutex);
+                     }};
 };
 
 OpRegistry::OpRegistry(const OpRegistry* fallback) : impl_(std::make_unique<Impl>()) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kiln/scopes.h"
+#include "runtime/tensor/fork.h"
 #include "runtime/tensor/hash_table.h"
 
 namespace kiln {
@@ -62,7 +63,7 @@ class ScopeStacks {
     Entry entry;
   };
 
-  mutable std::mutex mutex_;
+  mutable TableMutex mutex_;
   std::uint64_t last_id_ = 0;
   std::vector<Open> open_;
 };
