@@ -9,6 +9,7 @@
 #include "ops/control/regions.h"
 #include "runtime/graph/scope_stacks.h"
 #include "runtime/plan/program.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln::io {
 namespace {
@@ -196,6 +197,7 @@ std::optional<CallResult> add_call(NodeAdder& adder, Functions& functions, const
                                    const Site& site, AddAsItIs add_as_it_is) {
   const std::optional<Callees> callees = functions.callees(def);
   if (!callees) return std::nullopt;
+  require_stack("import functions that are nested this deep");
   CallAdder call(adder, functions, def, site, add_as_it_is);
   const std::vector<Function*>& called = callees->functions;
   if (callees->kind == CallKind::kCall) return call.add_plain_call(*called[0]);

@@ -9,6 +9,7 @@
 #include "ops/control/regions.h"
 #include "runtime/graph/signature.h"
 #include "runtime/tensor/hash_table.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln::io {
 namespace {
@@ -75,6 +76,7 @@ class FlatWriter {
   }
 
   void write_members(FlatScope& scope, const Region* region) {
+    require_stack("export branches and loops that are nested this deep");
     scope.set_region(region);
     const auto members = members_.find(region);
     if (members == members_.end()) return;

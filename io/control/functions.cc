@@ -6,6 +6,7 @@
 #include "io/files/file.h"
 #include "io/graph/attr_proto.h"
 #include "runtime/graph/region.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln::io {
 namespace {
@@ -19,6 +20,7 @@ void check_node_count(std::int64_t nodes) {
 }
 
 void check_depth(int depth) {
+  require_stack("import functions that are nested this deep");
   if (depth <= Region::kMaxDepth) return;
   throw ResourceExhaustedError(
       cat("its calls are past the limit of functions nested ", Region::kMaxDepth, " deep"));

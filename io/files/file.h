@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/tensor/check.h"
+#include "runtime/tensor/float_mode.h"
 
 namespace kiln::io {
 
@@ -24,6 +25,7 @@ std::string quote(std::string_view name);
 // Calls `body`, and puts the file's name before any error.
 template <class Body>
 decltype(auto) about_file(const Path& path, const Body& body) {
+  const FloatMode mode;  // Parsers and image codecs compute with floats.
   try {
     return body();
   } catch (Error& error) {

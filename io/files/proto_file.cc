@@ -4,10 +4,12 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
 #include <exception>
 #include <string>
 
 #include "io/files/expansion.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln::io {
 namespace {
@@ -15,6 +17,14 @@ namespace {
 namespace pb = google::protobuf;
 
 constexpr int kMaxNesting = 100;
+
+// The text parser recurses with large frames, so a small stack lowers its limit.
+int text_nesting_limit() {
+  constexpr std::size_t kBytesPerLevel = 2048;
+  constexpr std::size_t kLevelsInReserve = 12;
+  return static_cast<int>(
+      std::min<std::size_t>(kMaxNesting, kLevelsInReserve + (spare_stack() / kBytesPerLevel)));
+}
 
 // Keeps the parser from printing.
 class FirstError : public pb::io::ErrorCollector {
@@ -77,10 +87,14 @@ void parse_text(std::string_view text, pb::Message& message) {
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.AllowUnknownField(true);
-  parser.SetRecursionLimit(kMaxNesting);
+  const int nesting_limit = text_nesting_limit();
+  parser.SetRecursionLimit(nesting_limit);
   pb::io::ArrayInputStream stream(text.data(), checked_size(text.size()));
   check_text_expansion(text);
   const bool parsed = parser.Parse(&stream, &message);
+  if (nesting_limit < kMaxNesting && error.text().find("too deep") != std::string::npos) {
+    throw_stack_too_small("parse messages that are nested this deep");
+  }
   require_intact(parsed && error.text().empty(), error.text());
 }
 

@@ -102,6 +102,7 @@ class LoopKernel {
         environment_(context.environment()) {}
 
   bool goes_on(RunContext& run, HolderState& state) const {
+    run.frame().state().check_stop_between_iterations();
     const Tensor answer = std::move(
         cond_.run(run, environment_, state, state.callees[0], RegionCall::Params::kShared).front());
     return answer.item<bool>();

@@ -5,6 +5,7 @@
 #include "ops/control/control_ops.h"
 #include "ops/control/region_call.h"
 #include "runtime/graph/scope_stacks.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln {
 namespace {
@@ -81,6 +82,7 @@ Edge GradientRegion::skip_aliases(Edge edge) const {
 }
 
 Edge GradientRegion::recall(Edge edge) {
+  require_stack("differentiate branches and loops that are nested this deep");
   const Region& here = builder_.region();
   edge = skip_aliases(edge);
   if (edge.node->region != &forward_) return as_seen_from(here.parent, edge);

@@ -7,6 +7,7 @@
 #include "runtime/plan/planner.h"
 #include "runtime/plan/specialize.h"
 #include "runtime/tensor/hash_table.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln {
 namespace {
@@ -106,7 +107,7 @@ PlanRequest RegionCall::request(std::span<const TensorInfo> infos) const {
 std::optional<std::vector<TensorInfo>> RegionCall::infer(const PlanEnvironment& environment,
                                                          std::span<const TensorInfo> params) const {
   std::vector<TensorInfo> results;
-  if (environment.refine_depth >= kDeepestRefinement) {
+  if (environment.refine_depth >= kDeepestRefinement || spare_stack() == 0) {
     for (const Edge& result : region_->results) results.push_back(plain(result.info()));
     return results;
   }

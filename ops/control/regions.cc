@@ -7,6 +7,7 @@
 #include "runtime/graph/signature.h"
 #include "runtime/plan/program.h"
 #include "runtime/tensor/hash_table.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln {
 namespace {
@@ -121,6 +122,7 @@ RegionBuilder::RegionBuilder(Change& change)
     throw ResourceExhaustedError(
         cat("branches and loops are nested past the limit of ", Region::kMaxDepth));
   }
+  require_stack("build branches and loops that are nested this deep");
   const Graph graph = HandleAccess::graph(store.shared_from_this());
   // NOLINTNEXTLINE(modernize-make-unique): the memory must be had before the scope opens.
   scope_.reset(

@@ -7,6 +7,7 @@
 #include "kiln/ops/random.h"
 #include "kiln/ops/state.h"
 #include "runtime/tensor/check.h"
+#include "runtime/tensor/float_mode.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln::initializers {
@@ -81,8 +82,10 @@ Initializer truncated_normal(const NormalOptions& options) {
 }
 
 Initializer variance_scaling(const VarianceScalingOptions& options) {
+  const FloatMode mode;
   require(options.scale > 0, "the scale of variance_scaling must be positive, not ", options.scale);
   return [options](const Graph& graph, const Shape& shape, DType dtype) {
+    const FloatMode mode;
     const double variance = options.scale / std::max(1.0, fan_of(shape, options.mode));
     return with_variance(variance, options)(graph, shape, dtype);
   };
