@@ -56,18 +56,18 @@ void pack_winograd_filter(Isa isa, const float* filter, int64_t in_channels, int
   workers.run(divide_up(out_channels, width), [&](int64_t panel, int /*worker*/) {
     const int64_t column = panel * width;
     const int64_t columns = std::min(width, out_channels - column);
-    float taps[kTaps][kBand * kMaxPanelWidth];
     for (int64_t row = 0; row < in_channels; row += kBand) {
       const int64_t rows = std::min(kBand, in_channels - row);
+      // The taps wait where the first nine points will be, since they are too large for the stack.
+      float* points = packed + column * in_channels + row * width;
       for (int tap = 0; tap < kTaps; ++tap) {
         const float* from =
             filter + (backward ? kTaps - 1 - tap : tap) * in_channels * out_channels;
         from += backward ? column * in_channels + row : row * out_channels + column;
-        panels.pack(from, backward ? in_channels : out_channels, backward, rows, columns, taps[tap],
-                    0);
+        panels.pack(from, backward ? in_channels : out_channels, backward, rows, columns,
+                    points + tap * point_stride, 0);
       }
-      transform(taps[0], std::ssize(taps[0]), rows * width,
-                packed + column * in_channels + row * width, point_stride);
+      transform(points, point_stride, rows * width, points, point_stride);
     }
   });
 }

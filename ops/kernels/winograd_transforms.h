@@ -30,7 +30,8 @@ struct WinogradKernels {
   void (*transform_input)(const float* const* pixels, int64_t next_patch, int64_t channels,
                           float* points, int64_t point_stride);
 
-  /// Transforms `count` floats, a whole number of vectors, at each of the 3 x 3 `taps`.
+  /// Transforms `count` floats, a whole number of vectors, at each of the 3 x 3 `taps`. These may
+  /// be the first nine of the points.
   void (*transform_filter)(const float* taps, int64_t tap_stride, int64_t count, float* points,
                            int64_t point_stride);
 
