@@ -17,7 +17,7 @@ endfunction()
 
 kiln_add_table_objects(op_table
   table/built_case.cc table/checks.cc table/export.cc table/fixtures.cc table/gradient_check.cc
-  table/main.cc table/numbers.cc table/op_case.cc)
+  table/host_check.cc table/main.cc table/numbers.cc table/op_case.cc)
 target_compile_options(op_table PRIVATE -O1)
 
 file(GLOB case_files CONFIGURE_DEPENDS */*_cases.cc)
@@ -41,7 +41,7 @@ kiln_add_table_test(op_registry "Registry.*")
 kiln_add_table_test(op_builders "*_builder.*:*_allocations.*")
 get_property(isas GLOBAL PROPERTY KILN_ISAS)
 foreach(isa IN LISTS isas)
-  kiln_add_table_test(op_cases_${isa} "*_values.*:*_gradients.*")
+  kiln_add_table_test(op_cases_${isa} "*_values.*:*_gradients.*:*_host.*")
   # op_test exits with 77 on a machine that lacks the instruction set.
   set_tests_properties(op_cases_${isa} PROPERTIES ENVIRONMENT KILN_ISA=${isa} SKIP_RETURN_CODE 77)
 endforeach()

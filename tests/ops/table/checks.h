@@ -21,6 +21,7 @@ void check_against_fixture(const OpCase& op_case, const std::vector<Tensor>& res
 OpNames check_builder(const OpCase& op_case);
 
 void check_allocations(const OpCase& op_case);
+void check_in_strict_host(const OpCase& op_case);
 void check_warm_step_allocates_nothing(const Graph& graph, const Results& results,
                                        const Feeds& feeds);
 
