@@ -12,6 +12,7 @@
 #include "ops/control/regions.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/scope_stacks.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln::io {
 namespace {
@@ -267,6 +268,7 @@ std::optional<CallResult> add_call(NodeAdder& adder, Functions& functions, const
                                    AddAsItIs add_as_it_is) {
   const std::optional<Callees> callees = functions.callees(def);
   if (!callees || !refused_attrs(def).empty()) return std::nullopt;
+  require_stack("import functions that are nested this deep");
   CallAdder call(adder, functions, caller, def, site, add_as_it_is);
   const std::vector<Function*>& called = callees->functions;
   if (callees->kind == CallKind::kCall) return call.add_plain_call(*called[0]);

@@ -10,6 +10,7 @@
 #include "runtime/graph/signature.h"
 #include "runtime/plan/program.h"
 #include "runtime/tensor/hash_table.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln::io {
 namespace {
@@ -76,6 +77,7 @@ class FlatWriter {
   }
 
   void write_members(FlatScope& scope, const Region* region) {
+    require_stack("export branches and loops that are nested this deep");
     scope.set_region(region);
     const auto members = members_.find(region);
     if (members == members_.end()) return;

@@ -8,6 +8,7 @@
 #include "runtime/graph/scope_stacks.h"
 #include "runtime/plan/needs.h"
 #include "runtime/plan/program.h"
+#include "runtime/tensor/stack.h"
 
 namespace kiln {
 namespace {
@@ -100,6 +101,7 @@ Edge GradientRegion::skip_aliases(Edge edge) const {
 }
 
 Edge GradientRegion::recall(Edge edge) {
+  require_stack("differentiate branches and loops that are nested this deep");
   const Region& here = builder_.region();
   edge = skip_aliases(edge);
   if (edge.node->region != &forward_) return as_seen_from(here.parent, edge);
