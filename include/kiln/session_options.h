@@ -33,7 +33,7 @@ struct Optimizations {
 struct SessionOptions {
   OnGrowth on_growth = OnGrowth::kWarn;  ///< What to do if the graph grows between runs.
   /// The threads that work on a run, the caller's among them. 0 means one for each core that the
-  /// process may use; 1 starts no thread.
+  /// process may use, within its cgroup's CPU quota; 1 starts no thread.
   int threads = 0;
   std::size_t max_plans = 48;  ///< The most plans to cache; the least recently used goes first.
   /// The most bytes that cached plans may hold. The latest plan stays, whatever its size.
@@ -58,7 +58,8 @@ class Cancellation {
 
 /// The options of one run.
 struct RunOptions {
-  /// After this long the run throws DeadlineExceededError at its next op. 0 means never.
+  /// After this long the run throws DeadlineExceededError at its next op, or its next step of
+  /// planning. 0 means never.
   std::int64_t timeout_in_ms = 0;
   const Cancellation* cancellation = nullptr;  ///< Lets another thread stop the run.
 };
