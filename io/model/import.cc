@@ -7,6 +7,7 @@
 #include "io/graph/import_record.h"
 #include "io/model/collections.h"
 #include "io/model/imported_saver.h"
+#include "io/model/main_op.h"
 #include "io/model/model_file.h"
 #include "io/model/model_impl.h"
 #include "io/model/saved_functions.h"
@@ -85,6 +86,10 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
   }
 
   model.saver = import_saver(change, saver, nodes, prefix);
+  if (const std::string warning = main_op_warning(file.meta, nodes, model.saver);
+      !warning.empty()) {
+    file.warnings.push_back(cat(printable(model.source), ": ", warning));
+  }
   model.nodes.reserve(nodes.size());
   for (const auto& [name, node] : nodes) model.nodes[name] = HandleAccess::operation(store, node);
   for (const auto& signature : file.meta.signature_def()) {
@@ -103,12 +108,13 @@ Model import_from(const Graph& graph, std::string_view source, FunctionRef<Model
   const Model model = [&] {
     Change change(graph, where, cat("import ", printable(source)));
     ModelFile file = read();
-    warnings = file.warnings;
-    return about_file(file.path, [&] {
+    Model added = about_file(file.path, [&] {
       repetition = record_import(change, file.fingerprint, source, file.meta.graph_def().library());
       return ModelAccess::make(
           add_model(change, graph, file, options, parts, repetition.earlier_imports));
     });
+    warnings = std::move(file.warnings);
+    return added;
   }();
   if (!repetition.warning.empty()) warnings.push_back(repetition.warning);
   for (const std::string& warning : warnings) HandleAccess::store(graph)->warn(warning);

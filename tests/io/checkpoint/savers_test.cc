@@ -29,6 +29,21 @@ TEST_F(Savers, OfEveryKindRestoreAndSaveAgain) {
   }
 }
 
+TEST_F(Savers, WarnOfAMainOpThatChangesTheirVariables) {
+  const std::string graph =
+      node("v", "VariableV2", {}, attr("dtype", "type: DT_FLOAT") + attr("shape", "shape {}")) +
+      constant("one", "float_val: 1") + node("bump", "AssignAdd", {"v", "one"}) +
+      node("main", "NoOp", {"^bump"}, "") + node("idle", "NoOp", {"^one"}, "");
+  const auto with_main_op = [&](const std::string& name) {
+    return put(at("saved_model.pbtxt"),
+               "meta_graphs { graph_def { " + graph +
+                   "} collection_def { key: 'legacy_init_op' value { node_list { value: '" + name +
+                   "' } } } }");
+  };
+  EXPECT_THAT(Loaded(with_main_op("main")).warnings, one_warning("main op 'main'", "'v'"));
+  EXPECT_THAT(Loaded(with_main_op("idle")).warnings, IsEmpty());
+}
+
 TEST_F(Savers, FindV1ShardsByAnyName) {
   const Path folder = saver_fixture("sharded_v1");
   EXPECT_EQ(latest_checkpoint(folder), folder / "model-5-\?\?\?\?\?-of-00002");

@@ -1,0 +1,17 @@
+// A SavedModel's main op, which TensorFlow runs after restoring the variables, and Kiln does not.
+#pragma once
+
+#include <string>
+
+#include "io/graph/import_nodes.h"
+#include "io/model/saver_impl.h"
+#include "io/proto/model.pb.h"
+
+namespace kiln::io {
+
+// A warning if the main op would change a variable that `saver` restores; else empty. Whatever else
+// it sets up stays unset, and so fails the runs that need it.
+std::string main_op_warning(const tf::MetaGraphDef& meta, const NodesByName& nodes,
+                            const SaverSpec& saver);
+
+}  // namespace kiln::io
