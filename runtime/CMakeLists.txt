@@ -18,6 +18,7 @@ target_sources(kiln PRIVATE
   plan/defer.cc
   plan/dependencies.cc
   plan/duplicates.cc
+  plan/fed_past.cc
   plan/fold.cc
   plan/low_memory_order.cc
   plan/lower.cc

@@ -1,6 +1,7 @@
 #include "io/control/calls.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "io/control/effects.h"
 #include "io/control/lifter.h"
@@ -127,12 +128,9 @@ class CallAdder {
     }
     if (!made.effects.empty()) return made;
     // Older functions do not list their effects.
-    const Region* region = adder_.change().store().scopes().current().region;
-    for (int place = function.arg_count; place < function.defs.size(); ++place) {
-      const Node* node = lifter.named_node(place);
-      if (node != nullptr && node->region == region && has_effect(*node))
-        made.effects.push_back(node);
-    }
+    std::vector<int> places(function.defs.size());
+    std::iota(places.begin(), places.end(), 0);
+    made.effects = lifter.effects_among(places);
     return made;
   }
 

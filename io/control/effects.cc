@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/control/regions.h"
 #include "runtime/graph/on_demand.h"
+#include "runtime/plan/needs.h"
 #include "runtime/plan/program.h"
 #include "runtime/tensor/hash_table.h"
 
@@ -11,12 +11,6 @@ namespace kiln::io {
 namespace {
 
 bool is_variable_handle(const Edge& edge) { return edge.info().is_variable(); }
-
-bool holds_effects(const Node& node) {
-  return !written_inputs(node).empty() ||
-         std::ranges::any_of(regions_of(*node.op, node.attrs),
-                             [](const auto& region) { return !region->effects.empty(); });
-}
 
 }  // namespace
 
@@ -38,7 +32,10 @@ bool has_effect(const Node& node) {
   if (!node.runnable()) {
     return node.outputs.empty() || std::ranges::any_of(node.inputs, is_variable_handle);
   }
-  return node.op->name == "Assert" || node.op->name == "CheckNumerics" || holds_effects(node);
+  // A Merge or an Exit has become an Identity of the branch or loop.
+  if (node.op->name == "Identity") return holds_effects(*node.inputs[0].node);
+  return node.op->name == "Assert" || node.op->name == "CheckNumerics" ||
+         !written_inputs(node).empty();
 }
 
 std::vector<const Node*> real_effects(std::vector<const Node*> effects, const Region* region) {

@@ -8,7 +8,7 @@
 #include "ops/control/regions.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/signature.h"
-#include "runtime/plan/program.h"
+#include "runtime/plan/needs.h"
 #include "runtime/tensor/hash_table.h"
 #include "runtime/tensor/stack.h"
 
@@ -189,8 +189,7 @@ class FlatWriter {
       writer_.add_as(holder, "NoOp", inputs, {});
     } else {
       Attrs attrs = {{"T", dtypes}};
-      // A write may lie behind any of the outputs, so whatever waits for a writer needs them all.
-      if (is_on_demand(holder) && written_inputs(holder).empty()) attrs.set(kOnDemand, true);
+      if (is_on_demand(holder)) attrs.set(kOnDemand, true);
       writer_.add_as(holder, "IdentityN", inputs, attrs);
     }
   }
@@ -351,8 +350,7 @@ class FlatWriter {
     frame.set_pivot(values[0].inside);
     write_members(frame, &body);
     close_loop(frame, holder, body, values);
-    const bool signals_end =
-        holder.outputs.empty() || !cond.effects.empty() || !body.effects.empty();
+    const bool signals_end = holder.outputs.empty() || holds_effects(holder);
     finish_holder(holder, exits, signals_end ? exits[0] : Wire());
   }
 

@@ -170,7 +170,7 @@ std::vector<const Node*> Lifter::find_leaks(const Cond& cond, int branch,
                                             std::vector<Leak>& leaks) const {
   HashSet<int> inside(members.begin(), members.end());
   inside.insert(cond.merges.begin(), cond.merges.end());
-  std::vector<const Node*> awaited;
+  std::vector<const Node*> awaited = effects_among(members);
   for (const int place : members) {
     HashSet<int> leaked;
     for (const InputRef& use : step(place).consumers) {
@@ -180,6 +180,9 @@ std::vector<const Node*> Lifter::find_leaks(const Cond& cond, int branch,
         if (added_[place].done != nullptr) awaited.push_back(added_[place].done);
       } else {
         leaks.push_back({.tensor = tensor, .edge = edge_of(tensor, use.node), .branch = branch});
+        // An alias of a variable may stand for "after that write".
+        if (variable_behind(leaks.back().edge) != nullptr)
+          awaited.push_back(leaks.back().edge.node);
       }
     }
   }

@@ -77,8 +77,9 @@ void Lifter::add_loop(const Loop& loop) {
   };
   const auto add_body = [&](std::span<const Edge> params) {
     bind(params, nullptr);
-    add_steps(context, loop_members(context, next_values));
-    RegionResults body;
+    const std::vector<int> members = loop_members(context, next_values);
+    add_steps(context, members);
+    RegionResults body{.results = {}, .effects = effects_among(members)};
     for (std::size_t i = 0; i < values.size(); ++i) {
       const Edge next = edge_of(step(loop.values[i]).inputs[1], loop.values[i]);
       body.results.push_back(next);

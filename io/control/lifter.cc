@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "io/control/calls.h"
+#include "io/control/effects.h"
 #include "io/control/tensor_arrays.h"
 #include "io/files/file.h"
+#include "runtime/graph/scope_stacks.h"
 
 namespace kiln::io {
 namespace {
@@ -40,6 +42,17 @@ void Lifter::add_all() {
 const Node* Lifter::named_node(int place) const {
   const auto flat = flat_.find(place);
   return flat != flat_.end() ? flat->second : added_[place].named;
+}
+
+std::vector<const Node*> Lifter::effects_among(const std::vector<int>& places) const {
+  std::vector<const Node*> effects;
+  if (call_ == nullptr) return effects;
+  const Region* region = adder_.change().store().scopes().current().region;
+  for (const int place : places) {
+    const Node* node = named_node(place);
+    if (node != nullptr && node->region == region && has_effect(*node)) effects.push_back(node);
+  }
+  return effects;
 }
 
 Edge Lifter::edge_of(const InputRef& input, int consumer) const {
@@ -128,6 +141,11 @@ const Node* Lifter::add_array_step(int place) {
   for (const int write : current.missed_writes) {
     const auto end = next + array_op_inputs(list_.def(write).op()) - 2;
     Site again = site.part("missed_write", {next, end});
+    // In TensorFlow, no gradient follows the edges that such a write is seen through.
+    for (Edge& input : again.inputs) {
+      if (!is_floating(input.info().dtype) || is_list(input)) continue;
+      input = {adder_.add_op("StopGradient", site.part("missed_value", {input})), 0};
+    }
     again.inputs.push_back(flow);
     flow = {add_array_op(adder_, list_.def(write), array, std::move(again)), 0};
     next = end;

@@ -35,6 +35,9 @@ class Lifter {
 
   // The node that has the name of the one at `place`; null if it was left out.
   const Node* named_node(int place) const;
+  // For a function that does not list its effects: those among these of its nodes, in the region
+  // that is open. In the file's graph, a node runs only if another needs it.
+  std::vector<const Node*> effects_among(const std::vector<int>& places) const;
   // What stands for an input of the node at `consumer`. For a control input, only the node counts.
   Edge edge_of(const InputRef& input, int consumer) const;
 

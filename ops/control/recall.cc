@@ -57,7 +57,7 @@ Output add_recall(Change& change, const Node& holder, Edge edge) {
 
 std::vector<bool> inputs_behind_gradients(const GradientContext& context, const Node& holder) {
   std::vector<bool> behind(holder.inputs.size(), true);
-  if (!is_on_demand(holder) || !written_inputs(holder).empty()) return behind;
+  if (!is_on_demand(holder)) return behind;
   std::vector<Edge> outputs;
   for (int i = 0; i < context.output_count(); ++i) {
     if (context.has_grad(i)) outputs.push_back({&holder, i});
@@ -68,6 +68,8 @@ std::vector<bool> inputs_behind_gradients(const GradientContext& context, const 
     behind[i] = i < loop_values ? needs.has({&holder, static_cast<int>(i)})
                                 : needs.used_feeds.contains(holder.inputs[i]);
   }
+  // All aliases of a variable that the op writes come through one input.
+  for (const int input : written_inputs(holder)) behind[input] = true;
   return behind;
 }
 

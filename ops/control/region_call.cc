@@ -86,11 +86,11 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
   for (const Region::Capture& capture : region_->captures) {
     const auto [place, is_new] = places.try_emplace(capture.input, captured_.size());
     if (is_new) {
-      captured_.push_back({capture.input, capture.written, {}});
       const TensorInfo& info = op.input(capture.input);
       const std::vector<std::int64_t>& updated = op.attrs().get_ints("updated_inputs");
       const bool changes =
           std::find(updated.begin(), updated.end(), capture.input) != updated.end();
+      captured_.push_back({capture.input, capture.written && changes, {}});
       inputs_.push_back({.info = changes ? plain(info) : info,
                          .origin = capture.edge.node,
                          .identity = changes ? 0 : identity_of(*region_, origin, capture.input)});

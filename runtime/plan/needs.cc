@@ -4,6 +4,8 @@
 
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/region.h"
+#include "runtime/plan/fed_past.h"
+#include "runtime/plan/program.h"
 
 namespace kiln {
 namespace {
@@ -54,9 +56,13 @@ class NeedsWalk {
     return only_ != nullptr && node != only_ && !entered_.contains(node->region);
   }
 
+  bool is_within(const Node& node) const {
+    return node.region == request_.region || entered_.contains(node.region);
+  }
+
   void need(const Node* node) {
     if (std::exchange(graph_.places[node], 0) != NodeIndex::kNone) return;
-    if (node->region != request_.region && !entered_.contains(node->region)) {
+    if (!is_within(*node)) {
       fail(node->describe(),
            " is in a branch or a loop's body, so only the op that holds it can run it");
     }
@@ -71,6 +77,11 @@ class NeedsWalk {
     if (graph_.fed.contains(edge) || is_outside(edge.node)) {
       graph_.used_feeds.insert(edge);
       return;
+    }
+    // A nested op that writes a variable takes the variable itself, whichever alias its nodes name.
+    if (const Node* variable = is_within(*edge.node) ? nullptr : variable_behind(edge);
+        variable != nullptr && variable != edge.node) {
+      return want({variable, 0});
     }
     need(edge.node);
     if (is_on_demand(*edge.node)) demand(edge);
@@ -89,11 +100,11 @@ class NeedsWalk {
   void visit(const Node& node) {
     for (const Node* control : node.controls) wait_for(control, node.region);
     if (is_on_demand(node)) {
-      const auto has_effects = [](const Region* region) {
-        return !region->effects.empty() ||
-               std::ranges::any_of(region->captures, &Region::Capture::written);
-      };
-      if (std::ranges::any_of(regions_held_by(node), has_effects)) start(node);
+      if (holds_effects(node) && !is_fed_past(node)) start(node);
+      return;
+    }
+    if (node.outputs.empty() && node.op->traits.stateful && is_fed_past(node)) {
+      graph_.skipped.insert(&node);
       return;
     }
     if (node.op->traits.internal && visit_recall(node)) return;
@@ -101,6 +112,16 @@ class NeedsWalk {
     if (const auto value = loop_values_.find(&node); value != loop_values_.end()) {
       demand(value->second);
     }
+  }
+
+  // For a node that is needed only for its effects, if it has no others than assertions.
+  bool is_fed_past(const Node& node) {
+    return only_ == nullptr && node.region == nullptr && node.source != nullptr &&
+           written_inputs(node).empty() && fed_past_.hides(node) && !is_target(node);
+  }
+
+  bool is_target(const Node& node) const {
+    return std::ranges::find(request_.targets, &node) != request_.targets.end();
   }
 
   // A gradient's look into an on-demand node needs the tensor that it recalls, and no output.
@@ -133,13 +154,6 @@ class NeedsWalk {
     }
     if (region.is_condition) want(region.results[0]);
     for (const Node* effect : region.effects) wait_for(effect, &region);
-    bool writes = false;
-    for (const Region::Capture& capture : region.captures) {
-      if (capture.written) want(holder.inputs[capture.input]);
-      writes |= capture.written;
-    }
-    // The node is declared to write these variables, so no result that does can be left out.
-    for (int i = 0; writes && i < std::ssize(holder.outputs); ++i) demand({&holder, i});
   }
 
   void supply(const Edge& output) {
@@ -166,6 +180,7 @@ class NeedsWalk {
   const PlanRequest& request_;
   const Node* only_;
   PrunedGraph graph_;
+  FedPast fed_past_{graph_.fed};
   std::vector<std::pair<std::uint64_t, const Node*>> found_;  // With their serial numbers.
   std::vector<Edge> demands_;                                 // Not supplied yet.
   HashMap<const Node*, std::vector<const Region*>> regions_;  // Of the nodes that are started.
@@ -174,6 +189,12 @@ class NeedsWalk {
 };
 
 }  // namespace
+
+bool holds_effects(const Node& node) {
+  const auto has_effects = [](const Region* region) { return !region->effects.empty(); };
+  return node.op->refine != nullptr &&
+         (!written_inputs(node).empty() || std::ranges::any_of(regions_held_by(node), has_effects));
+}
 
 bool PrunedGraph::follows_control(const Node* node, const Region* region) const {
   // An edge from outside a region is on the op that holds the region.
@@ -185,7 +206,7 @@ bool PrunedGraph::follows_control(const Node* node, const Region* region) const 
 }
 
 bool PrunedGraph::is_idle(const Node& node) const {
-  return is_on_demand(node) && !started.contains(&node);
+  return is_on_demand(node) ? !started.contains(&node) : skipped.contains(&node);
 }
 
 bool PrunedGraph::has(const Edge& edge) const {

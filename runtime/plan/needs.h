@@ -19,6 +19,7 @@ struct PrunedGraph {
   std::vector<const Node*> inner_nodes;  // In the regions of on-demand nodes.
   HashSet<const Node*> started;          // The on-demand nodes that compute anything.
   HashSet<Edge> demanded;                // Their outputs that are computed.
+  HashSet<const Node*> skipped;          // Assertions; see fed_past.h.
 
   // Whether a control edge from `node` makes it run.
   bool follows_control(const Node* node, const Region* region) const;
@@ -27,6 +28,9 @@ struct PrunedGraph {
   // Whether the run feeds or computes the tensor.
   bool has(const Edge& edge) const;
 };
+
+// Whether the node is a branch or a loop that may do more than compute its outputs.
+bool holds_effects(const Node& node);
 
 // Takes time in proportion to what it finds.
 PrunedGraph find_needs(const PlanRequest& request);

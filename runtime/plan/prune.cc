@@ -1,5 +1,6 @@
 #include "runtime/plan/prune.h"
 
+#include <algorithm>
 #include <map>
 
 #include "runtime/graph/unrunnable.h"
@@ -26,8 +27,12 @@ void refuse_unrunnable(const PrunedGraph& graph) {
     message += cat("\n  ", printable(op), ": ", users.front()->describe());
     if (users.size() > 1) message += cat(" and ", users.size() - 1, " more");
   }
-  throw UnimplementedError(message +
-                           "\nFeed a tensor that comes after them, and they are left out.");
+  // A node without outputs is there for its effect, and no tensor need come after it.
+  const auto has_outputs = [](const auto& entry) { return !entry.second.front()->outputs.empty(); };
+  if (std::ranges::any_of(by_op, has_outputs)) {
+    message += "\nFeed a tensor that comes after them, and they are left out.";
+  }
+  throw UnimplementedError(message);
 }
 
 void refuse_unfed(const std::vector<const Node*>& nodes) {

@@ -62,7 +62,8 @@ class Specializer {
     for (const Edge& fetch : request_.fetches) add_result(read(binding_of(fetch), seen_by(fetch)));
     std::vector<VariableUse> uses;
     for (Variable& variable : variables_) {
-      if (variable.versions.size() > 1) {
+      // A region hands its variables back, even if this run leaves out the write.
+      if (variable.versions.size() > 1 || request_.region != nullptr) {
         variable.use.result = static_cast<int>(program_.end().inputs.size());
         add_result(variable.versions.back());
       }
@@ -87,10 +88,14 @@ class Specializer {
 
   const NodeState& state_of(const Node* node) const { return states_[graph_.places.find(node)]; }
 
+  // An on-demand branch or loop writes only what the needed nodes inside it do.
   void find_written_variables() {
-    for (const Node* node : graph_.nodes) {
-      for (const int index : written_inputs(*node))
-        written_.insert(variable_behind(node->inputs[index]));
+    for (const auto* nodes : {&graph_.nodes, &graph_.inner_nodes}) {
+      for (const Node* node : *nodes) {
+        if (node->op->refine != nullptr && is_on_demand(*node)) continue;
+        for (const int index : written_inputs(*node))
+          written_.insert(variable_behind(node->inputs[index]));
+      }
     }
   }
 
@@ -122,10 +127,18 @@ class Specializer {
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
       if (!leaves_out(node, i)) needed.push_back(i);
     }
+    std::vector<std::int64_t> updated;
+    const std::vector<int> declared = written_inputs(node);
+    for (const int index : declared) {
+      if (written_.contains(variable_behind(node.inputs[index]))) updated.push_back(index);
+    }
     const bool needs_all = needed.size() == node.outputs.size();
     const auto recalls = recalls_.find(&node);
-    if (needs_all && recalls == recalls_.end()) return &node.attrs;
+    if (needs_all && updated.size() == declared.size() && recalls == recalls_.end()) {
+      return &node.attrs;
+    }
     Attrs attrs = node.attrs;
+    attrs.set("updated_inputs", std::move(updated));
     if (!needs_all) attrs.set(kNeededOutputs, std::move(needed));
     if (recalls != recalls_.end()) attrs.set(Recalls::kAttr, recalls->second);
     return program_.keep(std::move(attrs));
@@ -198,6 +211,7 @@ class Specializer {
 
   // A region sees a variable that it writes as the variable itself, whichever alias it names.
   void refuse_fed_alias(const Node& holder, const Node& control) const {
+    if (request_.region != nullptr) return;  // What a region is given, nobody has fed.
     if (holder.op->refine == nullptr || !graph_.fed.contains(Edge{&control, 0})) return;
     for (const int index : written_inputs(holder)) {
       if (variable_behind({&control, 0}) != holder.inputs[index].node) continue;
@@ -209,9 +223,9 @@ class Specializer {
   void add_node(const Node& node) {
     Pending pending{node};
     std::vector<WritesSeen> seen;
-    const bool on_demand = is_on_demand(node);
+    const bool is_partial = is_on_demand(node) || graph_.is_idle(node);
     for (const Edge& edge : node.inputs) {
-      if (on_demand && !graph_.has(edge)) {
+      if (is_partial && !graph_.has(edge)) {
         pending.inputs.push_back({program_.constant(Tensor::scalar(false))});  // Nothing reads it.
         continue;
       }
@@ -324,7 +338,8 @@ class Specializer {
   void compute(Pending& pending) {
     const Node& node = pending.node;
     const int count = static_cast<int>(node.inputs.size());
-    const std::vector<int> updated = updated_inputs(*node.op, node.attrs, count);
+    const Attrs* attrs = attrs_for_run(node);
+    const std::vector<int> updated = updated_inputs(*node.op, *attrs, count);
     std::vector<Value*> inputs(count);
     HashSet<int> variables;
     for (const int index : updated) {
@@ -342,7 +357,7 @@ class Specializer {
     }
     Value* guard = program_.barrier(std::move(pending.after));
     const std::vector<Value*> results =
-        program_.add(*node.op, attrs_for_run(node), std::move(inputs), {guard}, &node);
+        program_.add(*node.op, attrs, std::move(inputs), {guard}, &node);
 
     if (node.op->traits.returns_variable)
       bindings_.push_back({.variable = pending.inputs[0].variable});

@@ -145,6 +145,24 @@ TEST(Lifting, RefusesAnArrayThatALoopWritesOnlyThroughItsHandle) {
                "TensorArrayGatherV3 after the write", "while/TensorArrayWrite");
 }
 
+TEST(Lifting, FeedsPastOnlyTheAssertionsThatCannotRun) {
+  const Graph graph;
+  const Model model = import_model(graph, fixture("control_2"));
+  const auto doubled = [&](float x) {
+    return Session(graph).run(
+        model.tensor("assertions_on_a_table/doubled"),
+        {{model.tensor("x"), Tensor::full({1, 3}, x)},
+         {model.tensor("assertions_on_a_table/StatefulPartitionedCall/labels"),
+          Tensor::full({1}, 4.0F)}});
+  };
+  EXPECT_EQ(doubled(1), Tensor::full({1}, 8.0F));
+  EXPECT_ERROR(InvalidArgumentError, doubled(-1), "x must be positive");
+  EXPECT_ERROR(UnimplementedError,
+               Session(graph).run(model.tensor("assertions_on_a_table/doubled"),
+                                  {{model.tensor("x"), Tensor::full({1, 3}, 1.0F)}}),
+               "LookupTableFindV2");
+}
+
 TEST(Lifting, AMergeCanBeFed) {
   const Graph graph;
   const Model model = import_model(graph, fixture("control_1"));

@@ -275,6 +275,59 @@ def table_behind_another_value_of_loop(x, flag):
 
 
 @case(1)
+def writes_behind_other_results(x, flag):
+    v = weights(4, 3)
+
+    def branch(scale):
+        trunk = tf.tanh(x * scale)
+        return v.assign_add(trunk) * 1, trunk + 1
+    y = tf.cond(flag, lambda: branch(2), lambda: branch(3))[1]
+    y = tf.while_loop(lambda i, unused, y: i < 2,
+                      lambda i, unused, y: (i + 1, v.assign_add(y) * 1, y + v), (0, x, y))[2]
+    with tf.control_dependencies([y]):
+        return v.read_value() + y
+
+
+@case(1)
+def writes_two_levels_down(x, flag):
+    v = weights(4, 3)
+
+    def body(i, y):
+        return tf.cond(flag, lambda: v.assign_add(y * v) * 1, lambda: y * v)
+    return repeat(1, body, x)
+
+
+@case(2)
+def writes_beside_a_table(x, flag):
+    labels, v = table(), weights(4, 3)
+
+    @tensorflow.function(autograph=False)
+    def step(x):
+        def update():
+            v.assign_add(x)
+            return labels.lookup(tf.argmax(x, 1)), v * 2
+        return tf.cond(flag, update, lambda: (tf.argmax(x, 1), x))[1]
+    return step(x)
+
+
+@case(2)
+def assertions_on_a_table(x, flag):
+    labels = table()
+
+    def checked(row):
+        label = labels.lookup(tf.argmax(row))
+        tf.Assert(label > 0, [label])
+        return tf.cast(label, tf.float32)
+
+    @tensorflow.function(autograph=False)
+    def classify(x):
+        tf.Assert(x[0, 1] > 0, ["x must be positive"])
+        return tf.identity(tf.map_fn(checked, x) + checked(x[0]), name="labels") * 2
+    tf.identity(classify(x), name="doubled")
+    return x
+
+
+@case(1)
 def placeholder_behind_another_result(x, flag):
     labels = tf.placeholder(tf.float32, name="labels")
 

@@ -63,6 +63,16 @@ TEST_F(Suggestions, NeedNoOtherFeedAndNoOpThatKilnLacks) {
   }
 }
 
+TEST_F(Suggestions, ForASavedModelAreThoseOfItsSignatures) {
+  const Json report = Json::parse(kiln("inspect models/gradients_2 --json"));
+  std::vector<std::string> declared;
+  for (const Json& signature : report["signatures"]) {
+    declared.push_back(signature["outputs"]["y"]["name"]);
+  }
+  EXPECT_THAT(names_in(report["outputs"]), testing::UnorderedElementsAreArray(declared));
+  EXPECT_EQ(report["inputs"].size(), declared.size());
+}
+
 TEST_F(Suggestions, OfferEachKerasWeightOnce) {
   const Path folder = std::filesystem::absolute("io/checkpoint/fixtures/keras_export");
   const Graph graph;

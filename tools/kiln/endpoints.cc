@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runtime/graph/on_demand.h"
 #include "tools/kiln/reach.h"
 
 namespace kiln::cli {
@@ -46,10 +47,20 @@ NodeSet find_computed(const Nodes& nodes) {
   return computed;
 }
 
+// Whether one of the scopes of `name` is among `callers`.
+bool is_in_call(std::string_view name, const HashSet<std::string_view>& callers) {
+  for (name = scope_of(name); !name.empty(); name = scope_of(name)) {
+    if (callers.contains(name)) return true;
+  }
+  return false;
+}
+
 // The tensors that the model computes and does not consume, or names as its results.
 std::vector<Edge> find_results(const Nodes& nodes, const NodeSet& computed) {
   NodeSet consumed;
+  HashSet<std::string_view> callers;  // A function's unused nodes are no results.
   for (const Node* node : nodes) {
+    if (is_on_demand(*node)) callers.insert(node->name);
     if (is_upkeep(*node) && !node->op->traits.returns_variable) continue;
     for (const Edge& input : node->inputs) consumed.insert(input.node);
     consumed.insert(node->controls.begin(), node->controls.end());
@@ -59,7 +70,7 @@ std::vector<Edge> find_results(const Nodes& nodes, const NodeSet& computed) {
     if (node->region != nullptr || !computed.contains(node) || !could_be_output(*node)) continue;
     const bool named_as_result = scope_of(node->name).empty() &&
                                  name_has(node->name, {"output", "predict", "logits", "softmax"});
-    if (consumed.contains(node) && !named_as_result) continue;
+    if ((consumed.contains(node) && !named_as_result) || is_in_call(node->name, callers)) continue;
     for (int i = 0; i < std::ssize(node->outputs); ++i) results.push_back({node, i});
   }
   return results;
@@ -72,11 +83,11 @@ void sort_as_built(std::vector<Edge>& edges) {
 
 // The results. For one that cannot be fetched, such as a label, the last tensors before it that
 // can.
-std::vector<Edge> find_likely_outputs(const Nodes& nodes, const Reach& reach) {
-  const NodeSet computed = find_computed(nodes);
+std::vector<Edge> last_fetchable(std::vector<Edge> pending, const NodeSet& computed,
+                                 const Reach& reach) {
   std::vector<Edge> outputs;
   HashSet<Edge> seen;
-  for (std::vector<Edge> pending = find_results(nodes, computed); !pending.empty();) {
+  while (!pending.empty()) {
     const Edge edge = pending.back();
     pending.pop_back();
     const Node& node = *edge.node;
@@ -127,9 +138,18 @@ void find_inputs(const Nodes& nodes, const Reach& reach, std::vector<Edge> roots
 Endpoints suggest_endpoints(const Nodes& nodes, const std::vector<Edge>& declared) {
   const Reach reach(nodes);
   Endpoints found;
-  found.outputs = find_likely_outputs(nodes, reach);
+  HashSet<Edge> listed;
+  for (const Edge& edge : declared) {
+    if (can_feed_or_fetch(edge) && !reach.is_blocked(edge) && listed.insert(edge).second) {
+      found.outputs.push_back(edge);
+    }
+  }
+  if (found.outputs.empty()) {
+    const NodeSet computed = find_computed(nodes);
+    found.outputs = last_fetchable(declared.empty() ? find_results(nodes, computed) : declared,
+                                   computed, reach);
+  }
   std::vector<Edge> roots = found.outputs;
-  roots.insert(roots.end(), declared.begin(), declared.end());
   for (const Node* node : nodes) {
     const bool trains =
         node->region == nullptr && node->op->name.find("Apply") != std::string::npos;

@@ -82,8 +82,7 @@ Endpoints endpoints_of(const Subject& subject) {
   for (const std::string& name : subject.model.signature_names()) {
     try {
       for (const auto& [key, tensor] : subject.model.signature(name).outputs) {
-        const Edge edge = HandleAccess::resolve(tensor).edge;
-        if (can_feed_or_fetch(edge)) declared.push_back(edge);
+        declared.push_back(HandleAccess::resolve(tensor).edge);
       }
     } catch (const Error&) {
       continue;  // The list of signatures says what is wrong with it.

@@ -5,6 +5,7 @@
 
 #include "ops/control/regions.h"
 #include "runtime/graph/on_demand.h"
+#include "runtime/plan/program.h"
 
 namespace kiln::cli {
 
@@ -56,8 +57,8 @@ bool Reach::can_compute(const Edge& output) const {
     return node.runnable() &&
            std::ranges::all_of(node.inputs, std::bind_front(&Reach::can_have, this));
   }
-  const auto has_no_effects = [](const auto& region) { return region->effects.empty(); };
-  if (!is_tensor && std::ranges::all_of(regions, has_no_effects)) return true;
+  // A run that feeds past such a node leaves its assertions out too.
+  if (!is_tensor && written_inputs(node).empty()) return true;
   if (regions[0]->is_condition) {
     return can_have(regions[0]->results[0]) && can_wait_for(regions[0]->effects) &&
            can_wait_for(regions[1]->effects) && (!is_tensor || can_compute_loop_value(output));
