@@ -65,6 +65,11 @@ def check_passed_through_kiln(build, folder):
     expect("slices", from_checkpoint(folder / "v1", x, "whole:0"), np.arange(420).reshape(3, 140))
 
 
+# TensorFlow computes all results of an exported branch or loop, as docs/model-files.md says. These
+# cases show the difference, and only Kiln runs their exports as it does the originals.
+NEED_PRUNING = ("placeholder_behind_another_result", "writes_behind_other_results")
+
+
 def check_control_flow(build, folder):
     for name in ("control_1", "control_2")[:int(tensorflow.__version__[0])]:
         prefix = str(folder / name / "model")
@@ -74,8 +79,12 @@ def check_control_flow(build, folder):
         x = expected.pop("x")
         with tf.Graph().as_default(), tf.Session() as session:
             saver = tf.train.import_meta_graph(prefix + ".meta")
+            session.run([op for op in session.graph.get_operations()
+                         if op.type == "LookupTableImportV2"])
             for key, want in expected.items():
                 case, flag = key.split(".")
+                if case in NEED_PRUNING:
+                    continue
                 saver.restore(session, prefix)
                 got = session.run(f"out/{case}:0", {"x:0": x, "flag:0": int(flag)})
                 expect(f"{name}/{key}", got, want, atol=1e-6)
