@@ -9,7 +9,7 @@
 
 #include "bench/measure.h"
 #include "bench/models.h"
-#include "ops/kernels/machine.h"
+#include "ops/kernels/loops/machine.h"
 
 namespace kiln::bench {
 namespace {

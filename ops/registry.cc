@@ -10,13 +10,7 @@ namespace {
 
 const OpRegistry* make_builtin_ops() {
   auto registry = std::make_unique<OpRegistry>();
-  register_array_ops(*registry);
-  register_control_ops(*registry);
-  register_image_ops(*registry);
-  register_math_ops(*registry);
-  register_nn_ops(*registry);
-  register_random_ops(*registry);
-  register_state_ops(*registry);
+  add_builtin_ops(*registry);
   return registry.release();
 }
 

@@ -22,7 +22,10 @@ class Error : public std::exception {
   void add_context(std::string_view context);
 
  private:
+  friend struct ErrorAccess;
+
   std::shared_ptr<const std::string> message_;  // Shared, so that copying cannot throw.
+  bool names_node_ = false;
 };
 
 /// A shape, dtype, attribute or value that the operation cannot take.

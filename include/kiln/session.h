@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "kiln/explanation.h"
 #include "kiln/graph.h"
 #include "kiln/reports.h"
 #include "kiln/session_options.h"

@@ -10,7 +10,7 @@
 #include "io/checkpoint/table.h"
 #include "io/files/file_kind.h"
 #include "io/files/proto_file.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {

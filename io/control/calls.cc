@@ -11,9 +11,9 @@
 #include "io/graph/tensor_proto.h"
 #include "ops/autodiff/own_gradient.h"
 #include "ops/control/regions.h"
+#include "runtime/base/stack.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/scope_stacks.h"
-#include "runtime/tensor/stack.h"
 
 namespace kiln::io {
 namespace {

@@ -7,8 +7,8 @@
 #include "io/graph/attr_check.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/region.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {

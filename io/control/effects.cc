@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "runtime/base/hash_table.h"
+#include "runtime/graph/needed_nodes.h"
+#include "runtime/graph/node.h"
 #include "runtime/graph/on_demand.h"
-#include "runtime/plan/needs.h"
-#include "runtime/plan/program.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {

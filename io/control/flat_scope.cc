@@ -1,7 +1,7 @@
 #include "io/control/flat_scope.h"
 
-#include "runtime/plan/program.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
+#include "runtime/graph/node.h"
 
 namespace kiln::io {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "io/graph/graph_writer.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 

@@ -6,11 +6,11 @@
 #include "io/control/special_forms.h"
 #include "io/graph/attr_proto.h"
 #include "ops/control/regions.h"
+#include "runtime/base/hash_table.h"
+#include "runtime/base/stack.h"
+#include "runtime/graph/needed_nodes.h"
 #include "runtime/graph/on_demand.h"
-#include "runtime/graph/signature.h"
-#include "runtime/plan/needs.h"
-#include "runtime/tensor/hash_table.h"
-#include "runtime/tensor/stack.h"
+#include "runtime/op/signature.h"
 
 namespace kiln::io {
 namespace {
@@ -59,9 +59,7 @@ bool grows_list(const Node& node) {
          node.attrs.get_bool(kGrowsList);
 }
 
-const Recalled& recalled_by(const Node& recall) {
-  return *recall.attrs.get_object<Recalled>(Recalled::kAttr);
-}
+const Tape& recalled_by(const Node& recall) { return *recall.attrs.get_object<Tape>(Tape::kAttr); }
 
 // Its methods call each other once for each level of nesting, which is limited.
 class FlatWriter {
@@ -71,8 +69,7 @@ class FlatWriter {
     for (const Node* node : nodes) {
       if (node->op->name != "_Arg" || node->region == nullptr)
         members_[node->region].push_back(node);
-      if (node->runnable() && node->op->name == "_Recall")
-        recalls_[recalled_by(*node).holder].push_back(node);
+      if (node->op->traits.is_tape) recalls_[recalled_by(*node).owner].push_back(node);
     }
   }
 
@@ -373,7 +370,7 @@ class FlatWriter {
   AdjustNode adjust_;
   HashMap<const Region*, std::vector<const Node*>> members_;
   HashMap<const Node*, std::vector<const Node*>> recalls_;  // By holder.
-  HashMap<const Node*, std::string> tapes_;                 // By "_Recall" node.
+  HashMap<const Node*, std::string> tapes_;                 // By "_Tape" node.
 };
 
 }  // namespace

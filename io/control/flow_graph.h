@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "io/control/contexts.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 

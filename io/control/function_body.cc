@@ -10,7 +10,7 @@
 #include "io/graph/attr_proto.h"
 #include "io/graph/named_outputs.h"
 #include "io/graph/tensor_proto.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {

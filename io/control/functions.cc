@@ -5,8 +5,8 @@
 #include "io/control/function_body.h"
 #include "io/files/file.h"
 #include "io/graph/attr_proto.h"
+#include "runtime/base/stack.h"
 #include "runtime/graph/region.h"
-#include "runtime/tensor/stack.h"
 
 namespace kiln::io {
 namespace {

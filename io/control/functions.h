@@ -10,7 +10,7 @@
 #include "io/control/function_gradient.h"
 #include "io/control/optionals.h"
 #include "io/graph/node_list.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 

@@ -5,7 +5,7 @@
 
 #include "io/control/lifter.h"
 #include "ops/control/regions.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {

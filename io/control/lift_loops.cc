@@ -5,7 +5,7 @@
 #include "io/control/loop_builder.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/tensor_proto.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "io/graph/back_edges.h"
 #include "io/graph/node_list.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 

@@ -8,7 +8,7 @@
 #include <new>
 
 #include "io/files/file.h"
-#include "runtime/tensor/function_ref.h"
+#include "runtime/base/function_ref.h"
 
 namespace kiln::io {
 namespace {

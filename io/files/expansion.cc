@@ -8,8 +8,8 @@
 
 #include "io/files/bytes.h"
 #include "io/proto/graph.pb.h"
+#include "runtime/base/machine_memory.h"
 #include "runtime/graph/change.h"
-#include "runtime/tensor/machine_memory.h"
 
 namespace kiln::io {
 namespace {

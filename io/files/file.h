@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/tensor/check.h"
-#include "runtime/tensor/float_mode.h"
+#include "runtime/base/check.h"
+#include "runtime/base/float_mode.h"
 
 namespace kiln::io {
 

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "io/files/expansion.h"
-#include "runtime/tensor/stack.h"
+#include "runtime/base/stack.h"
 
 namespace kiln::io {
 namespace {

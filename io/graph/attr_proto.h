@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "io/proto/graph.pb.h"
-#include "runtime/graph/attrs.h"
+#include "runtime/op/attrs.h"
 
 namespace kiln::io {
 

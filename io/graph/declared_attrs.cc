@@ -1,6 +1,9 @@
 #include "io/graph/declared_attrs.h"
 
+#include <algorithm>
 #include <array>
+
+#include "ops/registry.h"
 
 namespace kiln::io {
 namespace {
@@ -156,6 +159,11 @@ bool has_word(std::string_view words, std::string_view word) {
 std::span<const AttrDeclaration> attr_declarations() { return kAttrDeclarations; }
 
 AttrUse use_of_attr(std::string_view op, std::string_view attr) {
+  if (const OpDef* own = builtin_ops().find(op)) {
+    const auto is_attr = [&](const char* name) { return attr == name; };
+    if (std::ranges::any_of(own->attrs, is_attr)) return AttrUse::kRead;
+    if (std::ranges::any_of(own->ignored_attrs, is_attr)) return AttrUse::kNoEffect;
+  }
   for (const AttrDeclaration& declared : kAttrDeclarations) {
     if (has_word(declared.attrs, attr) && (declared.ops.empty() || has_word(declared.ops, op))) {
       return declared.use;

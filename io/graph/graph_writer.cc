@@ -7,7 +7,7 @@
 #include "io/graph/import_record.h"
 #include "io/graph/shared_names.h"
 #include "ops/autodiff/own_gradient.h"
-#include "runtime/graph/signature.h"
+#include "runtime/op/signature.h"
 
 namespace kiln::io {
 namespace {

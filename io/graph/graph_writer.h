@@ -7,9 +7,9 @@
 
 #include "io/graph/needed_nodes.h"
 #include "io/proto/graph.pb.h"
+#include "runtime/base/function_ref.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/graph_store.h"
-#include "runtime/tensor/function_ref.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "io/graph/sort_nodes.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/change.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 

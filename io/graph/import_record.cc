@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "io/files/proto_file.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {

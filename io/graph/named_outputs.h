@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "io/graph/import_nodes.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 

@@ -15,14 +15,14 @@ void add_needs_in_regions(const Node& node, std::vector<Edge>& pending) {
     pending.insert(pending.end(), region->results.begin(), region->results.end());
     for (const Node* effect : region->effects) pending.push_back({effect, Edge::kWholeNode});
   }
-  if (node.runnable() && node.op->name == "_Recall") {
-    pending.push_back(node.attrs.get_object<Recalled>(Recalled::kAttr)->edge);
+  if (node.op->traits.is_tape) {
+    pending.push_back(node.attrs.get_object<Tape>(Tape::kAttr)->edge);
   }
 }
 
 // A branch or a loop is written whole, and a gradient function needs all that its node takes.
 bool can_be_cut_down(const Node& node) {
-  return is_on_demand(node) && node.op->refine == nullptr && !node.attrs.has(kGradientFunction);
+  return is_on_demand(node) && !node.op->traits.has_regions && !node.attrs.has(kGradientFunction);
 }
 
 // With `used`, follows only the used outputs of nodes that can be cut down, and notes them there.

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/node.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 

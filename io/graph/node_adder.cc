@@ -14,7 +14,7 @@
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/scope_stacks.h"
-#include "runtime/graph/signature.h"
+#include "runtime/op/signature.h"
 
 namespace kiln::io {
 namespace {

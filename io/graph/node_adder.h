@@ -8,7 +8,7 @@
 #include "io/graph/import_nodes.h"
 #include "io/graph/shared_names.h"
 #include "kiln/scopes.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/change.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "io/proto/graph.pb.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/node.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 

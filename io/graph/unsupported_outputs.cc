@@ -9,7 +9,7 @@
 #include "io/graph/named_outputs.h"
 #include "io/graph/tensor_proto.h"
 #include "io/graph/tensorflow_ops.h"
-#include "runtime/tensor/check.h"
+#include "runtime/base/check.h"
 
 namespace kiln::io {
 namespace {

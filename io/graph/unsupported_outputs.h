@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "io/proto/graph.pb.h"
-#include "runtime/graph/tensor_info.h"
+#include "runtime/op/tensor_info.h"
 
 namespace kiln::io {
 

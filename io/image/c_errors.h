@@ -6,7 +6,7 @@
 #include <csetjmp>
 #include <cstdio>
 
-#include "runtime/tensor/function_ref.h"
+#include "runtime/base/function_ref.h"
 
 namespace kiln::io {
 

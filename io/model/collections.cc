@@ -5,7 +5,7 @@
 
 #include "io/checkpoint/slice.h"
 #include "io/model/imported_keys.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "io/checkpoint/slice.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {

@@ -12,8 +12,8 @@
 #include "io/model/model_impl.h"
 #include "io/model/saved_functions.h"
 #include "kiln/scopes.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {

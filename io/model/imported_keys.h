@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "io/model/saver_impl.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/change.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 

@@ -2,7 +2,7 @@
 
 #include "io/graph/needed_nodes.h"
 #include "runtime/graph/handle_access.h"
-#include "runtime/plan/program.h"
+#include "runtime/graph/node.h"
 
 namespace kiln::io {
 namespace {

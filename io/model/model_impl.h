@@ -9,7 +9,7 @@
 #include "io/files/file.h"
 #include "io/model/saver_impl.h"
 #include "kiln/io/import.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 

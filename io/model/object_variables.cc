@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "io/files/proto_file.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {

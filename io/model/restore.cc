@@ -5,9 +5,9 @@
 #include "io/checkpoint/reader.h"
 #include "io/model/random_streams.h"
 #include "io/model/saver_impl.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/session/session_access.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {

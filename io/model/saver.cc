@@ -9,9 +9,9 @@
 #include "io/model/meta_graph_writer.h"
 #include "io/model/random_streams.h"
 #include "io/model/saver_impl.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/session/session_access.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln::io {
 namespace {

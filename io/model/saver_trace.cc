@@ -7,8 +7,8 @@
 #include "io/checkpoint/reader.h"
 #include "io/graph/attr_proto.h"
 #include "io/graph/sort_nodes.h"
-#include "runtime/tensor/function_ref.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/function_ref.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "kiln/ops/array.h"
-#include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/nn/window.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
+#include "ops/common/window.h"
 
 namespace kiln {
 namespace {

@@ -3,10 +3,10 @@
 
 #include "kiln/ops/array.h"
 #include "kiln/ops/state.h"
-#include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 
 namespace kiln {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ops/array/grid.h"
-#include "runtime/graph/kernel.h"
+#include "runtime/op/kernel.h"
 
 namespace kiln {
 

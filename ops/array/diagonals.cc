@@ -5,11 +5,11 @@
 #include <cstring>
 
 #include "kiln/ops/array.h"
-#include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
-#include "ops/attr_choice.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/attr_choice.h"
+#include "ops/common/builder.h"
 
 namespace kiln {
 namespace {

@@ -4,11 +4,11 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
-#include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
 #include "ops/array/strided_copy.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -144,7 +144,7 @@ void register_fill_ops(OpRegistry& registry) {
                   .inputs = {input("T")},
                   .infer = infer_like_first_input,
                   .prepare = prepare,
-                  .gradient = no_gradient,
+                  .gradient = kNoGradient,
                   .rewrites = {.simplify = simplify}});
   };
   add_like("ZerosLike", prepare_like<zero_of>, simplify_like<zero_of>);
@@ -154,7 +154,7 @@ void register_fill_ops(OpRegistry& registry) {
                 .defaults = {{"axis", -1}},
                 .infer = infer_one_hot,
                 .prepare = prepare_one_hot,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 namespace ops {

@@ -6,10 +6,10 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
-#include "ops/array/array_ops.h"
-#include "ops/array/rows.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
+#include "ops/common/rows.h"
 
 namespace kiln {
 namespace {

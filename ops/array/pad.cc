@@ -5,12 +5,12 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
-#include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
-#include "ops/array/rows.h"
-#include "ops/attr_choice.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/attr_choice.h"
+#include "ops/common/builder.h"
+#include "ops/common/rows.h"
 
 namespace kiln {
 namespace {
@@ -188,7 +188,7 @@ void mirror_gradient(GradientContext& context) {
 
 void register_pad_ops(OpRegistry& registry) {
   const auto add = [&](const char* name, const std::vector<Param>& inputs, InferFn infer,
-                       PrepareFn prepare, GradientFn gradient) {
+                       PrepareFn prepare, GradientRule gradient) {
     registry.add({.name = name,
                   .inputs = inputs,
                   .infer = infer,

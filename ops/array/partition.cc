@@ -4,9 +4,9 @@
 #include <span>
 
 #include "kiln/ops/array.h"
-#include "ops/array/array_ops.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 
 namespace kiln {
 namespace {

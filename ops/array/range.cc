@@ -4,8 +4,8 @@
 
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
-#include "ops/array/array_ops.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 
 namespace kiln {
 namespace {
@@ -140,12 +140,12 @@ void register_range_ops(OpRegistry& registry) {
                 .inputs = {bound, bound, bound},
                 .infer = infer_range,
                 .prepare = prepare_range,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
   registry.add({.name = "LinSpace",
                 .inputs = {input("T", kFloats), input("T", kFloats), plan_ints("Tidx")},
                 .infer = infer_lin_space,
                 .prepare = prepare_lin_space,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 namespace ops {

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "kiln/ops/array/shapes.h"
-#include "ops/array/array_ops.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -139,10 +139,11 @@ void refuse_gradient(GradientContext& context) {
 
 void register_reshape_ops(OpRegistry& registry) {
   const auto add = [&](const char* name, const std::vector<Param>& inputs, const Attrs& defaults,
-                       InferFn infer, GradientFn gradient) {
+                       InferFn infer, GradientRule gradient) {
     registry.add({.name = name,
                   .inputs = inputs,
                   .defaults = defaults,
+                  .traits = {.only_reshapes = true},
                   .infer = infer,
                   .prepare = prepare_view,
                   .gradient = gradient,
@@ -155,7 +156,7 @@ void register_reshape_ops(OpRegistry& registry) {
   add("EnsureShape", {input("T")}, {}, infer_ensure_shape, identity_gradient);
   // Unlike Identity, these three read a variable and are no alias of it.
   add("Snapshot", {input("T")}, {}, infer_unchanged, identity_gradient);
-  add("StopGradient", {input("T")}, {}, infer_unchanged, no_gradient);
+  add("StopGradient", {input("T")}, {}, infer_unchanged, kNoGradient);
   add("PreventGradient", {input("T")}, {{"message", ""}}, infer_unchanged, refuse_gradient);
   // Any dtype will do: an imported call passes on strings, say, beside results that can be
   // computed.

@@ -1,10 +1,10 @@
 // ReverseV2, its older spelling Reverse, and ReverseSequence.
 #include "kiln/ops/array.h"
-#include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
 #include "ops/array/strided_copy.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 
 namespace kiln {
 namespace {

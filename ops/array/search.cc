@@ -11,8 +11,8 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
-#include "ops/array/array_ops.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 
 namespace kiln {
 namespace {
@@ -187,7 +187,7 @@ void register_search_ops(OpRegistry& registry) {
                   .defaults = defaults,
                   .infer = infer,
                   .prepare = prepare,
-                  .gradient = no_gradient});
+                  .gradient = kNoGradient});
   };
   const Attrs out_idx = {{"out_idx", DType::kInt32}};
   add("Where", {input("T")}, {}, infer_where, prepare_where);

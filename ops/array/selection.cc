@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/tensor/check.h"
+#include "runtime/base/check.h"
 
 namespace kiln {
 namespace {

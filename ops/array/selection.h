@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "ops/array/grid.h"
-#include "runtime/graph/attrs.h"
+#include "runtime/op/attrs.h"
 
 namespace kiln {
 

@@ -4,8 +4,8 @@
 
 #include <limits>
 
-#include "ops/array/array_ops.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 
 namespace kiln {
 namespace {
@@ -92,7 +92,7 @@ void register_shape_ops(OpRegistry& registry) {
                   .inputs = inputs,
                   .defaults = defaults,
                   .infer = infer,
-                  .gradient = no_gradient});
+                  .gradient = kNoGradient});
   };
   const Attrs out_type = {{"out_type", DType::kInt32}};
   add("Shape", {input("T")}, out_type, infer_shapes);

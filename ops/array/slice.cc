@@ -4,12 +4,12 @@
 
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
-#include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
 #include "ops/array/selection.h"
 #include "ops/array/strided_copy.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "ops/kernels/transpose.h"
+#include "ops/kernels/loops/transpose.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln {

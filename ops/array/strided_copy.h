@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "ops/array/grid.h"
-#include "runtime/graph/kernel.h"
+#include "runtime/op/kernel.h"
 
 namespace kiln {
 

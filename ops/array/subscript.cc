@@ -4,9 +4,9 @@
 
 #include "kiln/ops/array.h"
 #include "kiln/ops/state.h"
-#include "ops/array/array_ops.h"
 #include "ops/array/selection.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 
 namespace kiln {
 namespace {

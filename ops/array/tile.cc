@@ -1,11 +1,11 @@
 // Repeating a tensor: Tile and BroadcastTo.
 #include "kiln/ops/array.h"
 #include "kiln/ops/reductions.h"
-#include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/math/unbroadcast.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 
 namespace kiln {
 namespace {

@@ -4,10 +4,10 @@
 
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
-#include "ops/array/array_ops.h"
 #include "ops/array/copy_list.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -141,7 +141,7 @@ void register_transpose_ops(OpRegistry& registry) {
                 .inputs = {input("T", kIndices)},
                 .infer = infer_invert_permutation,
                 .prepare = prepare_invert_permutation,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 namespace ops {

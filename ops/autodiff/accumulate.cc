@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/builder.h"
-#include "ops/math/unbroadcast.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 
 namespace kiln {
 namespace {

@@ -5,11 +5,10 @@
 #include <utility>
 
 #include "ops/autodiff/own_gradient.h"
-#include "ops/builder.h"
-#include "ops/state/state_ops.h"
+#include "ops/common/builder.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/scope_stacks.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 namespace {
@@ -82,7 +81,7 @@ class Backprop {
     std::vector<const Node*> path;
     const auto open = [&](Edge edge) { return carries_gradient(edge) && !stops_.contains(edge); };
     for (const Node* node : ancestors(spec_, open)) {
-      if (gradient_of(*node, store_->ops()) == no_gradient) continue;
+      if (gradient_of(*node, store_->ops()).kind == GradientRule::Kind::kNone) continue;
       if (std::ranges::none_of(node->inputs, [&](Edge input) { return wanted(input); })) continue;
       on_path_.insert(node);
       path.push_back(node);
@@ -121,11 +120,11 @@ class Backprop {
       incoming.push_back(stops_.contains(Edge{&node, i}) ? Gradient() : total({&node, i}));
     }
     if (std::ranges::none_of(incoming, exists)) return;
-    const GradientFn function = gradient_of(node, store_->ops());
-    if (function == pass_gradient_through) {
+    const GradientRule rule = gradient_of(node, store_->ops());
+    if (rule.kind == GradientRule::Kind::kPassThrough) {
       if (wanted(node.inputs[0])) hand_over(incoming[0], node.inputs[0]);
     } else {
-      call_gradient_function(node, function, incoming);
+      call_gradient_function(node, rule.function, incoming);
     }
   }
 
@@ -179,7 +178,7 @@ class Backprop {
 // What keeps a gradient from flowing back through `edge` to its node's inputs; or nothing.
 std::string obstacle(Edge edge, const EdgeSet& stops, const OpRegistry& ops) {
   if (stops.contains(edge)) return cat("'", edge.name(), "' is among the stop_gradients");
-  if (gradient_of(*edge.node, ops) == no_gradient)
+  if (gradient_of(*edge.node, ops).kind == GradientRule::Kind::kNone)
     return edge.node->describe() + " has no gradient";
   if (carries_gradient(edge)) return {};
   return cat(edge.node->describe(), " gives ", edge.info().dtype, ", which has no gradient");

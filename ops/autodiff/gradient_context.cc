@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "ops/autodiff/accumulate.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 
 namespace kiln {
 

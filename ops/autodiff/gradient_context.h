@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kiln/graph.h"
-#include "runtime/graph/attrs.h"
+#include "runtime/op/attrs.h"
 
 namespace kiln {
 

@@ -1,8 +1,8 @@
 #include "kiln/gradients.h"
 
 #include "ops/autodiff/backprop.h"
-#include "ops/builder.h"
-#include "runtime/tensor/check.h"
+#include "ops/common/builder.h"
+#include "runtime/base/check.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln {

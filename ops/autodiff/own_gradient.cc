@@ -1,8 +1,6 @@
 #include "ops/autodiff/own_gradient.h"
 
 #include "ops/autodiff/gradient_context.h"
-#include "ops/registry.h"
-#include "ops/state/state_ops.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/unrunnable.h"
 
@@ -21,21 +19,21 @@ void build_own_gradient(GradientContext& context) {
 
 // Most gradients count on the shapes and attributes of their own op. These do not.
 bool lends_gradient(const OpDef& op, const Node& node) {
-  if (op.gradient == no_gradient) return true;
+  if (op.gradient.kind == GradientRule::Kind::kNone) return true;
   if (op.inputs.size() != node.inputs.size() || node.outputs.size() != 1) return false;
-  if (op.gradient == pass_gradient_through || builtin_ops().find(op.name) != &op) return true;
+  if (op.gradient.kind == GradientRule::Kind::kPassThrough || op.traits.is_custom) return true;
   // The gradients of ops such as ReluGrad are written in terms of the node's own op.
   return op.traits.elementwise && !op.traits.accumulates && !op.name.ends_with("Grad");
 }
 
 }  // namespace
 
-GradientFn gradient_of(const Node& node, const OpRegistry& ops) {
+GradientRule gradient_of(const Node& node, const OpRegistry& ops) {
   if (node.attrs.has(OwnGradient::kAttr)) return build_own_gradient;
   const std::string& name = gradient_name(node);
   if (name == node.op->name) return node.op->gradient;
   const OpDef* other = ops.find(name);
-  return other != nullptr && lends_gradient(*other, node) ? other->gradient : nullptr;
+  return other != nullptr && lends_gradient(*other, node) ? other->gradient : GradientRule();
 }
 
 void throw_no_gradient(const Node& node) {

@@ -16,9 +16,9 @@ struct OwnGradient : AttrObject {
   virtual void build(GradientContext& context) const = 0;
 };
 
-// The node's own gradient, or else its op's. Null if Kiln has none for it.
-GradientFn gradient_of(const Node& node, const OpRegistry& ops);
-// Says why gradient_of() gave null.
+// The node's own gradient, or else its op's. kNotWritten if Kiln has none for it.
+GradientRule gradient_of(const Node& node, const OpRegistry& ops);
+// Says why gradient_of() gave kNotWritten.
 [[noreturn]] void throw_no_gradient(const Node& node);
 
 // For a GradientFn that serves several ops: the one whose gradient is wanted.

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "kiln/ops/control.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
 
 namespace kiln {
@@ -42,7 +42,7 @@ void register_assert_op(OpRegistry& registry) {
                 .traits = {.stateful = true},
                 .infer = infer_assert,
                 .prepare = prepare_assert,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 Operation ops::assert_that(const Output& condition, const std::string& message,

@@ -3,10 +3,10 @@
 
 #include "kiln/ops/control.h"
 #include "ops/autodiff/accumulate.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
-#include "ops/control/recall.h"
 #include "ops/control/region_call.h"
+#include "ops/control/region_gradient.h"
 #include "runtime/plan/program.h"
 
 namespace kiln {
@@ -80,7 +80,7 @@ Kernel prepare_branches(PrepareContext& context) {
           recalls = recalls_of(context),
           updated = updated_inputs(context.op(), context.attrs(), context.input_count()),
           &environment = context.environment()](RunContext& run) {
-    auto& state = run.frame().state_of<HolderState>(run.step());
+    auto& state = run.frame().state_of<RegionOpState>(run.step());
     state.begin(run, recalls, branches.size());
     const std::size_t taken = branch_taken(is_case, state.inputs[0], branches.size());
     state.end(run,
@@ -98,7 +98,7 @@ const Node* add_branches(Change& change, NodeSpec spec, bool is_case, Edge selec
 
 // The same choice, among the gradients of the branches.
 void differentiate_branches(GradientContext& context) {
-  const Node& node = differentiable_holder(context);
+  const Node& node = differentiable_owner(context);
   Change change(context.graph(), Location::here(), "add a gradient");
   const Graph graph = HandleAccess::graph(change.store().shared_from_this());
   std::vector<Output> result_gradients;
@@ -157,7 +157,7 @@ void register_branch_ops(OpRegistry& registry) {
   const auto add = [&](const char* name, Param selector) {
     registry.add({.name = name,
                   .inputs = {selector.used_as(Param::Use::kTensor), kWholeTensors},
-                  .traits = {.stateful = true},
+                  .traits = {.stateful = true, .has_regions = true},
                   .infer = infer_branches,
                   .prepare = prepare_branches,
                   .gradient = differentiate_branches,

@@ -1,6 +1,5 @@
 #include "ops/control/control_ops.h"
 
-#include "ops/registry.h"
 #include "runtime/graph/scope_stacks.h"
 
 namespace kiln {
@@ -9,16 +8,6 @@ namespace {
 bool is_list(const TensorInfo& info) { return info.kind == TensorInfo::Kind::kList; }
 
 }  // namespace
-
-void register_control_ops(OpRegistry& registry) {
-  register_region_ops(registry);
-  register_branch_ops(registry);
-  register_loop_ops(registry);
-  register_recall_op(registry);
-  register_list_element_ops(registry);
-  register_list_tensor_ops(registry);
-  register_assert_op(registry);
-}
 
 UserCode::UserCode(const Graph& graph)
     : graph_(graph), called_by_user_(!HandleAccess::store(graph)->scopes().current().location) {}

@@ -5,17 +5,9 @@
 
 #include "kiln/scopes.h"
 #include "runtime/graph/handle_access.h"
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
-
-void register_region_ops(OpRegistry& registry);
-void register_branch_ops(OpRegistry& registry);
-void register_loop_ops(OpRegistry& registry);
-void register_recall_op(OpRegistry& registry);
-void register_list_element_ops(OpRegistry& registry);
-void register_list_tensor_ops(OpRegistry& registry);
-void register_assert_op(OpRegistry& registry);
 
 // Any number of inputs that the kernel takes whole, whatever their shapes, lists too. Any
 // dtype will do: a region may capture the output of an imported node that cannot run.

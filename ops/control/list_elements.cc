@@ -5,7 +5,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/tensor_list.h"
 #include "ops/autodiff/accumulate.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/lists.h"
 
@@ -240,7 +240,7 @@ Output add_with_item(const char* type, const Output& list, OperandList inputs, c
 
 void register_list_element_ops(OpRegistry& registry) {
   const auto add = [&](const char* name, std::vector<Param> inputs, InferFn infer,
-                       PrepareFn prepare, GradientFn gradient) {
+                       PrepareFn prepare, GradientRule gradient) {
     registry.add({.name = name,
                   .inputs = std::move(inputs),
                   .traits = {.internal = name[0] == '_'},
@@ -250,12 +250,12 @@ void register_list_element_ops(OpRegistry& registry) {
   };
   const Param shape = whole(input("shape_type", kIndices));
   add("EmptyTensorList", {shape, kInt32Input}, infer_new_list, prepare_new_list<false>,
-      no_gradient);
+      kNoGradient);
   add("TensorListReserve", {shape, kInt32Input}, infer_new_list, prepare_new_list<true>,
-      no_gradient);
-  add("TensorListLength", {kListInput}, infer_length, prepare_list_op<run_length>, no_gradient);
+      kNoGradient);
+  add("TensorListLength", {kListInput}, infer_length, prepare_list_op<run_length>, kNoGradient);
   add("TensorListElementShape", {kListInput}, infer_element_shape, prepare_element_shape,
-      no_gradient);
+      kNoGradient);
   add(
       "TensorListGetItem", {kListInput, kInt32Input, kInt32Input},
       [](InferContext& context) { context.add_output(element_info(context, 2)); },
@@ -269,7 +269,7 @@ void register_list_element_ops(OpRegistry& registry) {
   add("TensorListResize", {kListInput, kInt32Input}, infer_same_list, prepare_list_op<run_resize>,
       differentiate_resize);
   add("_ListZerosLike", {kListInput}, infer_same_list, prepare_list_op<run_zeros_like>,
-      no_gradient);
+      kNoGradient);
   add("_ListAddN", {whole(input_list("T", "N")).or_tensor_list()}, infer_sum, prepare_sum,
       differentiate_sum);
 }

@@ -6,10 +6,10 @@
 #include "kiln/ops/reductions.h"
 #include "kiln/ops/tensor_list.h"
 #include "ops/autodiff/accumulate.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/lists.h"
-#include "runtime/plan/plan.h"
+#include "runtime/exec/plan.h"
 
 namespace kiln {
 namespace {
@@ -255,7 +255,7 @@ void differentiate_concat(GradientContext& context) {
 
 void register_list_tensor_ops(OpRegistry& registry) {
   const auto add = [&](const char* name, std::vector<Param> inputs, InferFn infer,
-                       PrepareFn prepare, GradientFn gradient, Attrs defaults = {}) {
+                       PrepareFn prepare, GradientRule gradient, Attrs defaults = {}) {
     registry.add({.name = name,
                   .inputs = std::move(inputs),
                   .defaults = std::move(defaults),

@@ -1,7 +1,7 @@
 #include "ops/control/lists.h"
 
+#include "runtime/exec/frame.h"
 #include "runtime/graph/handle_access.h"
-#include "runtime/session/frame.h"
 #include "runtime/tensor/buffer_pool.h"
 #include "runtime/tensor/tensor_access.h"
 

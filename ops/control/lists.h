@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kiln/operand.h"
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
 #include "runtime/tensor/tensor_list.h"
 
 namespace kiln {

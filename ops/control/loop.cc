@@ -5,10 +5,10 @@
 #include "kiln/ops/control.h"
 #include "kiln/ops/tensor_list.h"
 #include "ops/autodiff/accumulate.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
-#include "ops/control/recall.h"
 #include "ops/control/region_call.h"
+#include "ops/control/region_gradient.h"
 #include "runtime/plan/program.h"
 
 namespace kiln {
@@ -75,7 +75,7 @@ class LoopKernel {
       : LoopKernel(context, regions_of(context.op(), context.attrs())) {}
 
   void operator()(RunContext& run) const {
-    auto& state = run.frame().state_of<HolderState>(run.step());
+    auto& state = run.frame().state_of<RegionOpState>(run.step());
     state.begin(run, recalls_, 2);
     const std::vector<std::int64_t>& needed = body_.needed();
     while (goes_on(run, state)) {
@@ -107,7 +107,7 @@ class LoopKernel {
         updated_(updated_inputs(context.op(), context.attrs(), context.input_count())),
         environment_(context.environment()) {}
 
-  bool goes_on(RunContext& run, HolderState& state) const {
+  bool goes_on(RunContext& run, RegionOpState& state) const {
     run.frame().state().check_stop_between_iterations();
     const Tensor answer = std::move(
         cond_.run(run, environment_, state, state.callees[0], RegionCall::Params::kShared).front());
@@ -133,7 +133,7 @@ Output trip_count(Change& change, const Node& loop, const std::vector<Edge>& par
     const TensorInfo& info = param.info();
     return info.kind == TensorInfo::Kind::kList ? 2 : info.shape.rank() == 0 ? 0 : 1;
   };
-  return ops::tensor_list_length(add_recall(change, loop, std::ranges::min(params, {}, weight)));
+  return ops::tensor_list_length(add_tape(change, loop, std::ranges::min(params, {}, weight)));
 }
 
 // A loop that counts down through the forward loop's iterations. It carries the gradient of each
@@ -142,7 +142,7 @@ class LoopGradient {
  public:
   explicit LoopGradient(GradientContext& context)
       : context_(context),
-        loop_(differentiable_holder(context)),
+        loop_(differentiable_owner(context)),
         forward_(regions_of(*loop_.op, loop_.attrs)[1]),
         change_(context.graph(), Location::here(), "add a gradient"),
         graph_(HandleAccess::graph(change_.store().shared_from_this())) {}
@@ -221,7 +221,7 @@ std::vector<TensorInfo> declared_values(const std::vector<Edge>& initial,
 void register_loop_ops(OpRegistry& registry) {
   registry.add({.name = "While",
                 .inputs = {kWholeTensors},
-                .traits = {.stateful = true},
+                .traits = {.stateful = true, .has_regions = true},
                 .infer = infer_loop,
                 .prepare = prepare_loop,
                 .gradient = [](GradientContext& context) { LoopGradient(context).build(); },

@@ -4,7 +4,7 @@
 #include "kiln/ops/control.h"
 #include "kiln/ops/state.h"
 #include "kiln/ops/tensor_list.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
 
 namespace kiln::ops {

@@ -5,11 +5,11 @@
 
 #include "ops/control/control_ops.h"
 #include "ops/control/lists.h"
+#include "runtime/base/hash_table.h"
+#include "runtime/base/stack.h"
 #include "runtime/graph/on_demand.h"
-#include "runtime/plan/planner.h"
-#include "runtime/plan/specialize.h"
-#include "runtime/tensor/hash_table.h"
-#include "runtime/tensor/stack.h"
+#include "runtime/plan/passes/planner.h"
+#include "runtime/plan/passes/specialize.h"
 
 namespace kiln {
 namespace {
@@ -34,8 +34,8 @@ std::vector<std::int64_t> needed_outputs(const OpContext& op, std::size_t count)
 }
 
 std::vector<Edge> recalls_of(const OpContext& op) {
-  if (!op.attrs().has(Recalls::kAttr)) return {};
-  return op.attrs().get_object<Recalls>(Recalls::kAttr)->edges;
+  if (!op.attrs().has(TapedEdges::kAttr)) return {};
+  return op.attrs().get_object<TapedEdges>(TapedEdges::kAttr)->edges;
 }
 
 TensorInfo tape_info(const Edge& edge) {
@@ -44,7 +44,8 @@ TensorInfo tape_info(const Edge& edge) {
   return list_info(info.dtype, info.shape);
 }
 
-void HolderState::begin(RunContext& run, std::span<const Edge> recalls, std::size_t region_count) {
+void RegionOpState::begin(RunContext& run, std::span<const Edge> recalls,
+                          std::size_t region_count) {
   callees.resize(region_count);
   inputs.resize(run.step().input_count);
   for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = run.take_input(i);
@@ -54,7 +55,7 @@ void HolderState::begin(RunContext& run, std::span<const Edge> recalls, std::siz
   }
 }
 
-void HolderState::end(RunContext& run, std::span<Tensor> results, std::span<const int> updated) {
+void RegionOpState::end(RunContext& run, std::span<Tensor> results, std::span<const int> updated) {
   int output = 0;
   for (Tensor& result : results) run.set_output(output++, std::move(result));
   for (Tensor& tape : tapes) run.set_output(output++, std::move(tape));
@@ -65,7 +66,7 @@ void HolderState::end(RunContext& run, std::span<Tensor> results, std::span<cons
   inputs.clear();
 }
 
-void HolderState::clear() noexcept {
+void RegionOpState::clear() noexcept {
   inputs.clear();
   tapes.clear();
   for (Callee& callee : callees) callee.clear();
@@ -87,7 +88,7 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
     const auto [place, is_new] = places.try_emplace(capture.input, captured_.size());
     if (is_new) {
       const TensorInfo& info = op.input(capture.input);
-      const std::vector<std::int64_t>& updated = op.attrs().get_ints("updated_inputs");
+      const std::vector<std::int64_t>& updated = op.attrs().get_ints(kUpdatedInputs);
       const bool changes =
           std::find(updated.begin(), updated.end(), capture.input) != updated.end();
       captured_.push_back({capture.input, capture.written && changes, {}});
@@ -143,7 +144,7 @@ std::optional<std::vector<TensorInfo>> RegionCall::infer(const PlanEnvironment& 
 }
 
 std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& environment,
-                                  HolderState& state, Callee& callee, Params params) const {
+                                  RegionOpState& state, Callee& callee, Params params) const {
   const std::size_t param_count = params_.size();
   const std::span<Tensor> arguments = callee.arguments(inputs_.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) {

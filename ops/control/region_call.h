@@ -6,14 +6,14 @@
 #include <span>
 #include <vector>
 
+#include "runtime/exec/callee.h"
 #include "runtime/graph/region.h"
-#include "runtime/session/callee.h"
 
 namespace kiln {
 
 // The tensors of one run of the op. It starts with the op's inputs, and updates those that its
 // regions write.
-class HolderState : public StepState {
+class RegionOpState : public KernelState {
  public:
   // Takes the inputs from the run, and starts an empty list for each tensor that is recalled.
   void begin(RunContext& run, std::span<const Edge> recalls, std::size_t region_count);
@@ -44,7 +44,7 @@ class RegionCall {
 
   // Runs the region, whose parameters are the first of the state's inputs. The caller moves the
   // needed results out, or lets them go.
-  std::span<Tensor> run(RunContext& run, const PlanEnvironment& environment, HolderState& state,
+  std::span<Tensor> run(RunContext& run, const PlanEnvironment& environment, RegionOpState& state,
                         Callee& callee, Params params) const;
 
  private:

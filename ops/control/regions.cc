@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "ops/control/control_ops.h"
+#include "runtime/base/hash_table.h"
+#include "runtime/base/stack.h"
 #include "runtime/graph/scope_stacks.h"
-#include "runtime/graph/signature.h"
+#include "runtime/op/signature.h"
 #include "runtime/plan/program.h"
-#include "runtime/tensor/hash_table.h"
-#include "runtime/tensor/stack.h"
 
 namespace kiln {
 namespace {
@@ -67,13 +67,14 @@ class Captures {
     }
     for (std::size_t i = 0; i < regions.size(); ++i) {
       spec.controls.insert(spec.controls.end(), needs[i].controls.begin(), needs[i].controls.end());
+      regions[i]->position = static_cast<int>(i);
       regions[i]->captures.clear();
       for (const Edge& edge : needs[i].tensors) {
         regions[i]->captures.push_back(
             {edge, input_for(edge), needs[i].written.contains(variable_behind(edge))});
       }
     }
-    spec.attrs.set("updated_inputs", updated_);
+    spec.attrs.set(kUpdatedInputs, updated_);
   }
 
  private:
@@ -96,8 +97,8 @@ class Captures {
   std::vector<std::int64_t> updated_;
 };
 
-const Node* add_holder(Change& change, NodeSpec spec, std::string_view op,
-                       const std::vector<std::shared_ptr<Region>>& regions) {
+const Node* add_owner(Change& change, NodeSpec spec, std::string_view op,
+                      const std::vector<std::shared_ptr<Region>>& regions) {
   spec.op = &change.store().ops().get(op);
   const Captures captures(spec, regions);
   return change.add_node(std::move(spec));
@@ -109,7 +110,7 @@ void register_region_ops(OpRegistry& registry) {
   registry.add({.name = "_Arg",
                 .traits = {.internal = true},
                 .infer = infer_param,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 RegionBuilder::RegionBuilder(Change& change)
@@ -161,7 +162,7 @@ const Node* add_if(Change& change, NodeSpec spec, Edge predicate,
                    const std::shared_ptr<Region>& else_branch) {
   spec.inputs = {predicate};
   spec.attrs.set("then_branch", then_branch).set("else_branch", else_branch);
-  return add_holder(change, std::move(spec), "If", {then_branch, else_branch});
+  return add_owner(change, std::move(spec), "If", {then_branch, else_branch});
 }
 
 const Node* add_case(Change& change, NodeSpec spec, Edge index,
@@ -170,7 +171,7 @@ const Node* add_case(Change& change, NodeSpec spec, Edge index,
   spec.inputs = {index};
   spec.attrs.set("branch_count", branches.size());
   for (std::size_t i = 0; i < branches.size(); ++i) spec.attrs.set(cat("branch_", i), branches[i]);
-  return add_holder(change, std::move(spec), "Case", branches);
+  return add_owner(change, std::move(spec), "Case", branches);
 }
 
 const Node* add_while(Change& change, NodeSpec spec, const std::vector<Edge>& initial_values,
@@ -178,21 +179,7 @@ const Node* add_while(Change& change, NodeSpec spec, const std::vector<Edge>& in
   cond->is_condition = true;
   spec.inputs = initial_values;
   spec.attrs.set("cond", cond).set("body", body);
-  return add_holder(change, std::move(spec), "While", {cond, body});
-}
-
-std::vector<std::shared_ptr<const Region>> regions_of(const OpDef& op, const Attrs& attrs) {
-  if (op.refine == nullptr) return {};
-  if (op.name == "If") {
-    return {attrs.get_object<Region>("then_branch"), attrs.get_object<Region>("else_branch")};
-  }
-  if (op.name == "While")
-    return {attrs.get_object<Region>("cond"), attrs.get_object<Region>("body")};
-  std::vector<std::shared_ptr<const Region>> branches;
-  for (std::int64_t i = 0; i < attrs.get_int("branch_count"); ++i) {
-    branches.push_back(attrs.get_object<Region>(cat("branch_", i)));
-  }
-  return branches;
+  return add_owner(change, std::move(spec), "While", {cond, body});
 }
 
 }  // namespace kiln

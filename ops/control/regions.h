@@ -51,7 +51,4 @@ const Node* add_case(Change& change, NodeSpec spec, Edge index,
 const Node* add_while(Change& change, NodeSpec spec, const std::vector<Edge>& initial_values,
                       const std::shared_ptr<Region>& cond, const std::shared_ptr<Region>& body);
 
-// The regions of an If (then, else), a Case, or a While (cond, body); none for any other op.
-std::vector<std::shared_ptr<const Region>> regions_of(const OpDef& op, const Attrs& attrs);
-
 }  // namespace kiln

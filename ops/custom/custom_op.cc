@@ -8,7 +8,7 @@
 
 #include "ops/autodiff/gradient_context.h"
 #include "ops/autodiff/own_gradient.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "runtime/graph/change.h"
 #include "runtime/graph/handle_access.h"
 
@@ -145,7 +145,7 @@ void KernelContext::run_ranges(std::int64_t count, double cycles_each, const voi
 namespace {
 
 std::shared_ptr<const CustomOp> definition_of(const OpDef& op) {
-  return std::static_pointer_cast<const CustomOp>(op.data);
+  return std::any_cast<std::shared_ptr<const CustomOp>>(op.data);
 }
 
 ShapeContext shapes_of(const OpContext& context) {
@@ -222,13 +222,13 @@ void register_op(const Graph& graph, const CustomOp& op, Location where) {
   const auto kept = std::make_shared<const CustomOp>(op);
   OpDef definition = {.name = op.name,
                       .defaults = CustomOpAccess::attrs(op.defaults),
-                      .traits = {.stateful = op.stateful},
+                      .traits = {.stateful = op.stateful, .is_custom = true},
                       .infer = infer_custom,
                       .prepare = prepare_custom,
                       .data = kept};
   for (const CustomInput& given : kept->inputs) definition.inputs.push_back(param_for(given));
   if (op.gradient) definition.gradient = custom_gradient;
-  if (!op.differentiable) definition.gradient = no_gradient;
+  if (!op.differentiable) definition.gradient = kNoGradient;
   change.register_op(std::move(definition));
 }
 

@@ -1,10 +1,10 @@
 // ResizeBilinear, alone and fused with an ArgMax over the channels. Its gradient is in resample.cc.
 #include <utility>
 
-#include "ops/builder.h"
-#include "ops/image/image_ops.h"
+#include "ops/common/builder.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -154,7 +154,7 @@ void register_bilinear_ops(OpRegistry& registry) {
                 .traits = {.internal = true},
                 .infer = infer_argmax,
                 .prepare = prepare_argmax,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 namespace ops {

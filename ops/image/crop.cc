@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/attr_choice.h"
-#include "ops/builder.h"
+#include "ops/common/attr_choice.h"
+#include "ops/common/builder.h"
 #include "ops/image/crop_gradients.h"
-#include "ops/image/image_ops.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

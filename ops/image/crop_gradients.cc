@@ -5,9 +5,9 @@
 #include "kiln/ops/linalg.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "ops/image/resize.h"
-#include "ops/math/unbroadcast.h"
 
 namespace kiln {
 namespace {

@@ -2,10 +2,10 @@
 #include <cstring>
 
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/image/image_ops.h"
+#include "ops/common/builder.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 namespace {

@@ -3,11 +3,11 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/image/image_ops.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
-#include "ops/math/unbroadcast.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

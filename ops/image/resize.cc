@@ -2,9 +2,9 @@
 
 #include "kiln/ops/array/slicing.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "ops/image/sampling.h"
-#include "ops/math/unbroadcast.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "kiln/ops/image.h"
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "ops/kernels/resize.h"
-#include "runtime/graph/attrs.h"
+#include "ops/kernels/loops/resize.h"
+#include "runtime/op/attrs.h"
 
 namespace kiln {
 

@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "kiln/ops/image.h"
-#include "ops/builder.h"
-#include "ops/image/image_ops.h"
+#include "ops/common/builder.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 namespace {
@@ -138,7 +138,7 @@ void register_suppression_ops(OpRegistry& registry) {
                   .defaults = defaults,
                   .infer = infer_suppression,
                   .prepare = prepare_suppression,
-                  .gradient = no_gradient});
+                  .gradient = kNoGradient});
   };
   add("", {floats, floats, limit}, {{"iou_threshold", 0.5}});
   add("V2", {typed, typed, limit, floats}, {});

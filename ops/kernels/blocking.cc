@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/kernels/tile.h"
+#include "ops/kernels/loops/tile.h"
 
 namespace kiln::kernels {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "ops/kernels/tile.h"
+#include "ops/kernels/loops/tile.h"
 
 namespace kiln::kernels {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "ops/kernels/blocking.h"
+#include "ops/kernels/loops/tile.h"
 #include "ops/kernels/panels.h"
-#include "ops/kernels/tile.h"
 #include "ops/kernels/workers.h"
 
 namespace kiln::kernels {

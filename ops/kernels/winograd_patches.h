@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "ops/kernels/loops/winograd_transforms.h"
 #include "ops/kernels/patches.h"
-#include "ops/kernels/winograd_transforms.h"
 
 namespace kiln::kernels {
 

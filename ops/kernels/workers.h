@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "ops/kernels/isa.h"
-#include "runtime/tensor/function_ref.h"
+#include "ops/kernels/loops/isa.h"
+#include "runtime/base/function_ref.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln::kernels {

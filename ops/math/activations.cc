@@ -3,10 +3,10 @@
 
 #include <cmath>
 
-#include "ops/builder.h"
+#include "ops/common/builder.h"
+#include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/math_ops.h"
-#include "ops/math/scalar_math.h"
 
 namespace kiln {
 namespace {

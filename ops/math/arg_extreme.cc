@@ -4,11 +4,11 @@
 #include <type_traits>
 
 #include "kiln/ops/reductions.h"
-#include "ops/builder.h"
-#include "ops/kernels/reduce.h"
+#include "ops/common/builder.h"
+#include "ops/common/scalar_math.h"
+#include "ops/kernels/loops/reduce.h"
 #include "ops/math/axis_view.h"
 #include "ops/math/math_ops.h"
-#include "ops/math/scalar_math.h"
 
 namespace kiln {
 namespace {
@@ -105,7 +105,7 @@ void register_arg_extreme(OpRegistry& registry, const char* name, PrepareFn prep
                 .defaults = {{"output_type", DType::kInt64}},
                 .infer = infer_arg_extreme,
                 .prepare = prepare,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 }  // namespace

@@ -4,10 +4,10 @@
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
+#include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/math_ops.h"
-#include "ops/math/scalar_math.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 

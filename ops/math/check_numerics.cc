@@ -5,7 +5,7 @@
 
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/math/math_ops.h"
 
 namespace kiln {

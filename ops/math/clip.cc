@@ -2,9 +2,9 @@
 #include "kiln/operators.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "ops/math/math_ops.h"
-#include "ops/math/unbroadcast.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

@@ -4,7 +4,7 @@
 #include "kiln/operators.h"
 #include "kiln/ops/activations.h"
 #include "kiln/ops/array.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 
 namespace kiln::ops {
 

@@ -5,7 +5,7 @@
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/math_ops.h"
 

@@ -8,9 +8,9 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/linalg.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "ops/math/math_ops.h"
-#include "ops/math/unbroadcast.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

@@ -7,9 +7,8 @@
 
 #include "ops/autodiff/gradient_context.h"
 #include "ops/autodiff/own_gradient.h"
-#include "ops/builder.h"
-#include "ops/math/unbroadcast.h"
-#include "ops/registry.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -19,7 +18,7 @@ namespace {
 constexpr float kVectorGain = 6;
 
 const ElementwiseOp& row_of(const OpDef& op) {
-  return *static_cast<const ElementwiseOp*>(op.data.get());
+  return std::any_cast<const ElementwiseOp&>(op.data);
 }
 
 int input_count(const ElementwiseOp& op) {
@@ -83,9 +82,9 @@ OpDef define_elementwise(const ElementwiseOp& op) {
           .traits = {.elementwise = true},
           .infer = infer_elementwise,
           .prepare = prepare_elementwise,
-          .gradient = has_gradient ? differentiate_elementwise : no_gradient,
+          .gradient = has_gradient ? GradientRule(differentiate_elementwise) : kNoGradient,
           .rewrites = {.simplify = op.simplify, .fuse_chains = fuse_chains},
-          .data = std::make_shared<ElementwiseOp>(op)};
+          .data = op};
 }
 
 void register_elementwise(OpRegistry& registry, std::span<const ElementwiseOp> table) {
@@ -98,7 +97,7 @@ void register_elementwise(OpRegistry& registry, std::span<const ElementwiseOp> t
 }
 
 const ElementwiseOp* as_elementwise(const OpDef& op) {
-  return op.prepare == prepare_elementwise ? &row_of(op) : nullptr;
+  return std::any_cast<ElementwiseOp>(&op.data);
 }
 
 ProgramStep make_step(const ElementwiseOp& op, DType last_input, DType result, const Attrs& attrs) {

@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "kiln/operand.h"
+#include "ops/math/formula.h"
 #include "ops/math/portable_loop.h"
-#include "ops/math/program.h"
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 

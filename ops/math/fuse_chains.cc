@@ -11,8 +11,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/math_ops.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/plan/rewriter.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 namespace {
@@ -171,7 +171,7 @@ void register_fused_elementwise_op(OpRegistry& registry) {
                 .traits = {.elementwise = true, .internal = true},
                 .infer = infer_chain,
                 .prepare = prepare_fused,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 }  // namespace kiln

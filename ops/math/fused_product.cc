@@ -162,7 +162,7 @@ OpDef fused_product_op(std::string_view type, PrepareFn prepare) {
           .traits = {.internal = true},
           .infer = infer_fused,
           .prepare = prepare,
-          .gradient = no_gradient};
+          .gradient = kNoGradient};
 }
 
 OpDef packing_op(std::string_view type, PrepareFn prepare) {
@@ -171,7 +171,7 @@ OpDef packing_op(std::string_view type, PrepareFn prepare) {
           .traits = {.packs_weights = true, .internal = true},
           .infer = infer_packed,
           .prepare = prepare,
-          .gradient = no_gradient};
+          .gradient = kNoGradient};
 }
 
 OutputBinding::OutputBinding(const OpContext& context) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ops/kernels/product.h"
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 

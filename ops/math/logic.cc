@@ -7,7 +7,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/math_ops.h"
 #include "runtime/plan/rewriter.h"

@@ -7,11 +7,11 @@
 #include "kiln/ops/linalg.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "ops/math/fused_product.h"
 #include "ops/math/math_ops.h"
 #include "ops/math/matmul_kernel.h"
-#include "ops/math/unbroadcast.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "ops/kernels/product.h"
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "ops/kernels/elementwise.h"
+#include "ops/kernels/loops/elementwise.h"
 #include "runtime/tensor/dispatch.h"
 
 namespace kiln {

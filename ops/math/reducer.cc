@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "ops/kernels/reduce.h"
-#include "ops/math/scalar_math.h"
+#include "ops/common/scalar_math.h"
+#include "ops/kernels/loops/reduce.h"
 #include "runtime/tensor/dispatch.h"
 #include "runtime/tensor/shape_math.h"
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "runtime/graph/kernel.h"
+#include "runtime/op/kernel.h"
 
 namespace kiln {
 

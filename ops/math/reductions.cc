@@ -9,11 +9,11 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/math_ops.h"
 #include "ops/math/reducer.h"
-#include "ops/math/unbroadcast.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -167,7 +167,7 @@ void differentiate_product(GradientContext& context) {
 }
 
 template <Reduction kReduction>
-void register_reduction(OpRegistry& registry, const char* name, Param data, GradientFn gradient) {
+void register_reduction(OpRegistry& registry, const char* name, Param data, GradientRule gradient) {
   registry.add({.name = name,
                 .inputs = {data, input("Tidx", kIndices).at_plan_time()},
                 .defaults = {{"keep_dims", false}},
@@ -205,8 +205,8 @@ void register_reduction_ops(OpRegistry& registry) {
   register_reduction<Reduction::kProduct>(registry, "Prod", numbers, differentiate_product);
   register_reduction<Reduction::kMax>(registry, "Max", numbers, differentiate_extreme);
   register_reduction<Reduction::kMin>(registry, "Min", numbers, differentiate_extreme);
-  register_reduction<Reduction::kMax>(registry, "Any", input(DType::kBool), no_gradient);
-  register_reduction<Reduction::kMin>(registry, "All", input(DType::kBool), no_gradient);
+  register_reduction<Reduction::kMax>(registry, "Any", input(DType::kBool), kNoGradient);
+  register_reduction<Reduction::kMin>(registry, "All", input(DType::kBool), kNoGradient);
   registry.add(
       {.name = "L2Loss",
        .inputs = {input("T", kFloats)},

@@ -4,10 +4,10 @@
 #include "kiln/operators.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
+#include "ops/common/scalar_math.h"
 #include "ops/math/axis_view.h"
 #include "ops/math/math_ops.h"
-#include "ops/math/scalar_math.h"
 
 namespace kiln {
 namespace {
@@ -86,7 +86,8 @@ void differentiate_cumprod(GradientContext& context) {
                                     context.input(0)));
 }
 
-void register_scan(OpRegistry& registry, const char* name, PrepareFn prepare, GradientFn gradient) {
+void register_scan(OpRegistry& registry, const char* name, PrepareFn prepare,
+                   GradientRule gradient) {
   registry.add({.name = name,
                 .inputs = {input("T", kNumbers), input("Tidx", kIndices).at_plan_time()},
                 .defaults = attrs_for({}),

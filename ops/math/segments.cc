@@ -7,12 +7,12 @@
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
-#include "ops/array/array_ops.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
+#include "ops/common/array_support.h"
+#include "ops/common/builder.h"
+#include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/math_ops.h"
-#include "ops/math/scalar_math.h"
 
 namespace kiln {
 namespace {
@@ -191,7 +191,7 @@ void differentiate_segment_product(GradientContext& context) {
 }
 
 template <class Op>
-void register_sorted(OpRegistry& registry, const std::string& kind, GradientFn gradient) {
+void register_sorted(OpRegistry& registry, const std::string& kind, GradientRule gradient) {
   registry.add({.name = "Segment" + kind,
                 .inputs = {input("T", kNumbers), input("Tindices", kIndices)},
                 .infer = infer_sorted,
@@ -204,7 +204,7 @@ void register_sorted(OpRegistry& registry, const std::string& kind, GradientFn g
 }
 
 template <class Op>
-void register_both(OpRegistry& registry, const std::string& kind, GradientFn gradient) {
+void register_both(OpRegistry& registry, const std::string& kind, GradientRule gradient) {
   register_sorted<Op>(registry, kind, gradient);
   registry.add({.name = "UnsortedSegment" + kind,
                 .inputs = {input("T", kNumbers), input("Tindices", kIndices),

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/graph/kernel.h"
+#include "runtime/op/kernel.h"
 
 namespace kiln {
 

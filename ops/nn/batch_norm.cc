@@ -7,10 +7,10 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
-#include "ops/attr_choice.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/nn/nn_ops.h"
+#include "ops/common/attr_choice.h"
+#include "ops/common/builder.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

@@ -2,8 +2,8 @@
 // (a - a_center) * (b - b_center). Batch norm's variance and gradient are made of it.
 #include <algorithm>
 
-#include "ops/kernels/normalize.h"
-#include "ops/nn/nn_ops.h"
+#include "ops/kernels/loops/normalize.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 namespace {
@@ -57,7 +57,7 @@ void register_channel_dot_op(OpRegistry& registry) {
                 .traits = {.internal = true},
                 .infer = infer_channel_dot,
                 .prepare = prepare_channel_dot,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 }  // namespace kiln

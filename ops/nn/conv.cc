@@ -8,12 +8,12 @@
 
 #include "kiln/ops/array.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/math/unbroadcast.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
+#include "ops/common/window.h"
 #include "ops/nn/conv_kernel.h"
 #include "ops/nn/conv_rewrites.h"
-#include "ops/nn/nn_ops.h"
-#include "ops/nn/window.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -202,7 +202,6 @@ void register_conv_ops(OpRegistry& registry) {
       registry.add(conv_op({depthwise, role}));
     }
   }
-  register_fused_convolution_ops(registry);
 }
 
 namespace ops {

@@ -229,7 +229,7 @@ void register_fused_convolution_ops(OpRegistry& registry) {
                 .traits = {.internal = true},
                 .infer = infer_winograd_gradient,
                 .prepare = prepare_winograd_gradient,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 }  // namespace kiln

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "ops/kernels/patches.h"
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 
@@ -17,7 +17,5 @@ Kernel prepare_convolution(PrepareContext& context, const kernels::ConvShape& sh
 // Packs the filter in an op of its own, chooses the method, and takes in the ops that follow.
 void fuse_convolution(Rewriter& rewriter, Instr& instr, const kernels::ConvShape& shape,
                       ConvRole role);
-
-void register_fused_convolution_ops(OpRegistry& registry);
 
 }  // namespace kiln

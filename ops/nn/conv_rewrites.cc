@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "ops/nn/window.h"
+#include "ops/common/window.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

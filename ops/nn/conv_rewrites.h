@@ -1,7 +1,7 @@
 // What exporters wrap around a convolution, and what the kernel does better by itself.
 #pragma once
 
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 

@@ -7,11 +7,11 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/kernels/normalize.h"
-#include "ops/math/unbroadcast.h"
-#include "ops/nn/nn_ops.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
+#include "ops/kernels/loops/normalize.h"
 #include "ops/nn/softmax.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {

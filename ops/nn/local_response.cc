@@ -7,9 +7,9 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/math/unbroadcast.h"
-#include "ops/nn/nn_ops.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 namespace {

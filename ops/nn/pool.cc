@@ -1,16 +1,16 @@
 // MaxPool, AvgPool and their gradients. The V2 ops take the window and the strides as inputs.
-#include "ops/kernels/pool.h"
+#include "ops/kernels/loops/pool.h"
 
 #include <algorithm>
 #include <memory>
 
 #include "kiln/ops/nn.h"
-#include "ops/attr_choice.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/math/unbroadcast.h"
-#include "ops/nn/nn_ops.h"
-#include "ops/nn/window.h"
+#include "ops/common/attr_choice.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
+#include "ops/common/window.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -31,7 +31,7 @@ struct PoolOp {
   bool has_image() const { return is_max || !unpools; }
 };
 
-const PoolOp& pool_op(const OpDef& op) { return *static_cast<const PoolOp*>(op.data.get()); }
+const PoolOp& pool_op(const OpDef& op) { return std::any_cast<const PoolOp&>(op.data); }
 
 // A pool over channels is described as one along the rows of one-channel images.
 struct Geometry {
@@ -239,7 +239,8 @@ void avg_pool_grad_gradient(GradientContext& context) {
   context.set(1, add_tensor("AvgPool", {context.grad()}, context.attrs()));
 }
 
-OpDef pool_def(const char* name, std::vector<Param> inputs, const PoolOp& op, GradientFn gradient) {
+OpDef pool_def(const char* name, std::vector<Param> inputs, const PoolOp& op,
+               GradientRule gradient) {
   return {.name = name,
           .inputs = std::move(inputs),
           .defaults = {{"data_format", "NHWC"}},
@@ -247,7 +248,7 @@ OpDef pool_def(const char* name, std::vector<Param> inputs, const PoolOp& op, Gr
           .prepare = prepare_pool,
           .gradient = gradient,
           .rewrites = {.expand = expand_pool},
-          .data = std::make_shared<PoolOp>(op)};
+          .data = op};
 }
 
 void register_with_v2(OpRegistry& registry, OpDef def) {
@@ -257,7 +258,7 @@ void register_with_v2(OpRegistry& registry, OpDef def) {
   def.name += "V2";
   def.inputs.insert(def.inputs.end(), 2, input(DType::kInt32).at_plan_time());
   def.rewrites.fuse = nullptr;
-  def.data = std::make_shared<PoolOp>(op);
+  def.data = op;
   registry.add(std::move(def));
 }
 
@@ -279,7 +280,7 @@ void register_pool_ops(OpRegistry& registry) {
                                       max_pool_grad_gradient<false>));
   OpDef fused = pool_def(
       "_MaxPoolReluGrad", three,
-      {.loop = &PoolLoops::max_relu_gradient, .gradient_input = 2, .unpools = true}, no_gradient);
+      {.loop = &PoolLoops::max_relu_gradient, .gradient_input = 2, .unpools = true}, kNoGradient);
   fused.traits.internal = true;
   registry.add(fused);
   registry.add(pool_def("AvgPool", {floats}, {.loop = &PoolLoops::average, .is_max = false},

@@ -10,9 +10,9 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/math/unbroadcast.h"
-#include "ops/nn/nn_ops.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 namespace {
@@ -182,7 +182,7 @@ void register_top_k_ops(OpRegistry& registry) {
                  .inputs = {input(DType::kFloat32), input("T", kIndices)},
                  .infer = infer_in_top_k,
                  .prepare = prepare_in_top_k,
-                 .gradient = no_gradient};
+                 .gradient = kNoGradient};
   registry.add(in_top_k);
   in_top_k.name = "InTopKV2";
   in_top_k.inputs.push_back(input("T", kIndices));

@@ -7,7 +7,7 @@
 
 #include "kiln/ops/math.h"
 #include "kiln/ops/random.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/random/stream.h"
 
 namespace kiln {
@@ -186,7 +186,7 @@ void register_distribution_ops(OpRegistry& registry) {
                   .traits = {.stateful = true},
                   .infer = infer,
                   .prepare = prepare,
-                  .gradient = no_gradient});
+                  .gradient = kNoGradient});
   };
   add("RandomUniform", {shape}, infer_floats, prepare_floats<false>);
   add("RandomStandardNormal", {shape}, infer_floats, prepare_floats<true>);

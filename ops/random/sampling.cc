@@ -9,8 +9,8 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
 #include "kiln/ops/random.h"
-#include "ops/builder.h"
-#include "ops/math/unbroadcast.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "ops/random/stream.h"
 
 namespace kiln {
@@ -114,14 +114,14 @@ void register_sampling_ops(OpRegistry& registry) {
                 .traits = {.stateful = true},
                 .infer = infer_multinomial,
                 .prepare = prepare_multinomial,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
   registry.add({.name = "RandomShuffle",
                 .inputs = {input("T")},
                 .defaults = unseeded(),
                 .traits = {.stateful = true},
                 .infer = infer_like_first_input,
                 .prepare = prepare_shuffle,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 namespace ops {

@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "kiln/ops/state.h"
-#include "ops/registry.h"
 #include "runtime/graph/handle_access.h"
 
 namespace kiln {
@@ -48,11 +47,6 @@ Attrs seed_attrs(const Graph& graph, std::optional<std::int64_t> op_seed) {
   const std::int64_t seed2 = truncate_seed(op_seed ? *op_seed : implicit_op_seed(graph));
   // Two zeros would mean no seeds.
   return {{"seed", seed}, {"seed2", seed == 0 && seed2 == 0 ? kSeedModulus : seed2}};
-}
-
-void register_random_ops(OpRegistry& registry) {
-  register_distribution_ops(registry);
-  register_sampling_ops(registry);
 }
 
 }  // namespace kiln

@@ -8,8 +8,8 @@
 #include <optional>
 
 #include "kiln/graph.h"
-#include "ops/kernels/philox.h"
-#include "runtime/graph/op.h"
+#include "ops/kernels/loops/philox.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 
@@ -95,8 +95,5 @@ Attrs unseeded();
 
 // The same for the node that is added to `graph` next. Call it inside a Composite.
 Attrs seed_attrs(const Graph& graph, std::optional<std::int64_t> op_seed);
-
-void register_distribution_ops(OpRegistry& registry);
-void register_sampling_ops(OpRegistry& registry);
 
 }  // namespace kiln

@@ -3,8 +3,8 @@
 #include <optional>
 #include <type_traits>
 
-#include "ops/array/rows.h"
-#include "ops/kernels/updates.h"
+#include "ops/common/rows.h"
+#include "ops/kernels/loops/updates.h"
 #include "ops/state/state_ops.h"
 
 namespace kiln {
@@ -30,7 +30,7 @@ struct Form {
 };
 
 const Form& form_of(const OpContext& context) {
-  return *static_cast<const Form*>(context.op().data.get());
+  return std::any_cast<const Form&>(context.op().data);
 }
 
 void infer_apply(InferContext& context) {
@@ -122,8 +122,8 @@ void register_form(OpRegistry& registry, const std::string& name, const Form& fo
               .defaults = {{"use_locking", false}},
               .infer = infer_apply,
               .prepare = prepare_apply,
-              .gradient = no_gradient,
-              .data = std::make_shared<Form>(form)};
+              .gradient = kNoGradient,
+              .data = form};
   op.inputs.assign(1 + form.slots, input("T", kFloats).updated());
   op.inputs.insert(op.inputs.end(), form.scalar_count() + 1, input("T", kFloats));
   if (form.sparse)

@@ -3,7 +3,7 @@
 #include <type_traits>
 
 #include "kiln/ops/state.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/state/state_ops.h"
 
 namespace kiln {
@@ -58,12 +58,12 @@ void register_accumulate(OpRegistry& registry, const std::string& name, PrepareF
                 .traits = {.returns_variable = true},
                 .infer = infer_accumulate,
                 .prepare = prepare,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
   registry.add({.name = name + "VariableOp",
                 .inputs = {input("dtype", kNumbers).updated(), input("dtype", kNumbers)},
                 .infer = infer_accumulate,
                 .prepare = prepare,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
 }
 
 }  // namespace
@@ -74,11 +74,11 @@ void register_assign_ops(OpRegistry& registry) {
                 .defaults = {{"validate_shape", true}, {"use_locking", true}},
                 .traits = {.returns_variable = true},
                 .infer = infer_assign,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
   registry.add({.name = "AssignVariableOp",
                 .inputs = {input("dtype").used_as(Param::Use::kOverwritten), input("dtype")},
                 .infer = infer_assign_resource,
-                .gradient = no_gradient});
+                .gradient = kNoGradient});
   register_accumulate(registry, "AssignAdd", prepare_accumulate<false>);
   register_accumulate(registry, "AssignSub", prepare_accumulate<true>);
 }

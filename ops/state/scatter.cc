@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "ops/array/rows.h"
-#include "ops/math/scalar_math.h"
+#include "ops/common/rows.h"
+#include "ops/common/scalar_math.h"
 #include "ops/state/state_ops.h"
 
 namespace kiln {
@@ -19,7 +19,7 @@ struct ScatterForm {
 };
 
 const ScatterForm& scatter_form_of(const OpContext& context) {
-  return *static_cast<const ScatterForm*>(context.op().data.get());
+  return std::any_cast<const ScatterForm&>(context.op().data);
 }
 
 NdIndexing indexing_of(const OpContext& context) {
@@ -129,8 +129,8 @@ void register_scatter(OpRegistry& registry, const std::string& name, ScatterForm
                  .prepare = [](PrepareContext& context) -> Kernel {
                    return Scatter(context, indexing_of(context));
                  },
-                 .gradient = no_gradient,
-                 .data = std::make_shared<ScatterForm>(form)};
+                 .gradient = kNoGradient,
+                 .data = form};
   };
   OpDef reference = definition(name, "T");
   reference.defaults.set("use_locking", copies);

@@ -1,8 +1,8 @@
 // Where values come from, and the ops that only order others: Const, Placeholder, Identity, NoOp.
 #include "kiln/ops/state.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/builder.h"
-#include "ops/operand_access.h"
+#include "ops/common/builder.h"
+#include "ops/common/operand_access.h"
 #include "ops/state/state_ops.h"
 #include "runtime/graph/handle_access.h"
 
@@ -40,28 +40,26 @@ void infer_identity(InferContext& context) {
 
 }  // namespace
 
-void pass_gradient_through(GradientContext& context) { context.set(0, context.grad()); }
-
 void register_source_ops(OpRegistry& registry) {
-  registry.add({.name = "Const", .infer = infer_constant, .gradient = no_gradient});
+  registry.add({.name = "Const", .infer = infer_constant, .gradient = kNoGradient});
   for (const char* name : {"Placeholder", "PlaceholderV2"}) {
     registry.add({.name = name,
                   .defaults = {{"shape", Shape::unknown()}},
                   .traits = {.feedable = true},
                   .infer = infer_placeholder,
-                  .gradient = no_gradient});
+                  .gradient = kNoGradient});
   }
   registry.add({.name = "PlaceholderWithDefault",
                 .inputs = {input("dtype")},
                 .traits = {.feedable = true, .forwards_inputs = true},
                 .infer = infer_placeholder_with_default,
-                .gradient = pass_gradient_through});
+                .gradient = kPassGradientThrough});
   registry.add({.name = "Identity",
                 .inputs = {input("T").or_tensor_list()},
                 .traits = {.forwards_inputs = true},
                 .infer = infer_identity,
-                .gradient = pass_gradient_through});
-  registry.add({.name = "NoOp", .infer = [](InferContext&) {}, .gradient = no_gradient});
+                .gradient = kPassGradientThrough});
+  registry.add({.name = "NoOp", .infer = [](InferContext&) {}, .gradient = kNoGradient});
 }
 
 namespace ops {

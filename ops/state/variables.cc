@@ -1,7 +1,7 @@
 // Making and reading variables, both TensorFlow 1's reference variables and resource variables.
 #include "kiln/ops/state.h"
 #include "kiln/scopes.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/state/state_ops.h"
 #include "runtime/graph/change.h"
 #include "runtime/graph/handle_access.h"
@@ -35,7 +35,7 @@ void register_variable_ops(OpRegistry& registry) {
                   .defaults = {{"container", ""}, {"shared_name", ""}},
                   .traits = {.is_variable = true},
                   .infer = infer,
-                  .gradient = no_gradient});
+                  .gradient = kNoGradient});
   };
   add_variable("Variable", infer_variable<TensorInfo::Kind::kReferenceVariable>);
   add_variable("VariableV2", infer_variable<TensorInfo::Kind::kReferenceVariable>);
@@ -43,27 +43,20 @@ void register_variable_ops(OpRegistry& registry) {
   // A plan has a value for each state of a variable, so a read copies nothing.
   registry.add({.name = "ReadVariableOp",
                 .inputs = {input("dtype")},
+                .traits = {.only_reshapes = true},
                 .infer = infer_like_first_input,
                 .prepare = prepare_view,
-                .gradient = pass_gradient_through});
+                .gradient = kPassGradientThrough});
   const auto add_probe = [&](const char* name, const char* type_attr) {
     registry.add({.name = name,
                   .inputs = {input(type_attr).used_as(Param::Use::kProbed)},
                   .traits = {.stateful = true},
                   .infer = infer_probe,
                   .prepare = prepare_probe,
-                  .gradient = no_gradient});
+                  .gradient = kNoGradient});
   };
   add_probe("IsVariableInitialized", "dtype");
   add_probe("VarIsInitializedOp", nullptr);
-}
-
-void register_state_ops(OpRegistry& registry) {
-  register_source_ops(registry);
-  register_variable_ops(registry);
-  register_assign_ops(registry);
-  register_apply_ops(registry);
-  register_scatter_update_ops(registry);
 }
 
 Output add_variable_update(std::string_view reference_op, std::string_view resource_op,

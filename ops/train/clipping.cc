@@ -3,7 +3,7 @@
 #include "kiln/operators.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/train/support.h"
 
 namespace kiln {

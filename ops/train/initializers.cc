@@ -6,8 +6,8 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/random.h"
 #include "kiln/ops/state.h"
-#include "runtime/tensor/check.h"
-#include "runtime/tensor/float_mode.h"
+#include "runtime/base/check.h"
+#include "runtime/base/float_mode.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln::initializers {

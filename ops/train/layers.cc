@@ -9,8 +9,8 @@
 #include "kiln/ops/nn.h"
 #include "kiln/ops/reductions.h"
 #include "kiln/ops/state.h"
-#include "ops/builder.h"
-#include "ops/operand_access.h"
+#include "ops/common/builder.h"
+#include "ops/common/operand_access.h"
 #include "ops/train/support.h"
 
 namespace kiln::layers {

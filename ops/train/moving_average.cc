@@ -6,7 +6,7 @@
 #include "kiln/operators.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/state.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/train/support.h"
 #include "runtime/graph/handle_access.h"
 

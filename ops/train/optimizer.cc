@@ -7,8 +7,8 @@
 
 #include "kiln/ops/state.h"
 #include "ops/autodiff/backprop.h"
-#include "ops/builder.h"
-#include "ops/math/unbroadcast.h"
+#include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "ops/train/support.h"
 
 namespace kiln::train {

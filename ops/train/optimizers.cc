@@ -6,7 +6,7 @@
 #include "kiln/operators.h"
 #include "kiln/ops/scatter.h"
 #include "kiln/ops/state.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/train/row_updates.h"
 #include "ops/train/support.h"
 

@@ -8,7 +8,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/train/support.h"
 #include "runtime/graph/handle_access.h"
 

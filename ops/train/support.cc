@@ -2,7 +2,7 @@
 
 #include "kiln/ops/math.h"
 #include "kiln/ops/state.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "runtime/graph/change.h"
 #include "runtime/graph/handle_access.h"
 

@@ -7,9 +7,9 @@
 #include "kiln/get_variable.h"
 #include "kiln/operand.h"
 #include "kiln/scopes.h"
+#include "runtime/base/check.h"
+#include "runtime/base/function_ref.h"
 #include "runtime/graph/scope_stacks.h"
-#include "runtime/tensor/check.h"
-#include "runtime/tensor/function_ref.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln {

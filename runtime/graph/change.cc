@@ -9,7 +9,7 @@
 #include "runtime/graph/name_table.h"
 #include "runtime/graph/region.h"
 #include "runtime/graph/scope_stacks.h"
-#include "runtime/graph/signature.h"
+#include "runtime/op/signature.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/tensor_access.h"
 
@@ -267,8 +267,7 @@ void Change::rename(const Node* node, std::string_view name) {
 const OpDef* Change::unsupported_op(std::string_view type, const Unrunnable& why) {
   auto& op = store_->unsupported_ops_[cat(type, "\n", why.reason, "\n", why.fault)];
   if (!op) {
-    op = std::make_unique<const OpDef>(
-        OpDef{.name = std::string(type), .data = std::make_shared<const Unrunnable>(why)});
+    op = std::make_unique<const OpDef>(OpDef{.name = std::string(type), .data = why});
   }
   return op.get();
 }

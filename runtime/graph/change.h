@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/base/float_mode.h"
+#include "runtime/base/function_ref.h"
 #include "runtime/graph/graph_store.h"
 #include "runtime/graph/unrunnable.h"
-#include "runtime/tensor/float_mode.h"
-#include "runtime/tensor/function_ref.h"
 
 namespace kiln {
 

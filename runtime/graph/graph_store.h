@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "kiln/graph.h"
+#include "runtime/base/fork.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/node.h"
-#include "runtime/tensor/fork.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 

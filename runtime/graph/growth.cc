@@ -6,7 +6,7 @@
 #include <sstream>
 #include <tuple>
 
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln {
 namespace {

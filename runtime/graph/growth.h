@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "kiln/growth.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/node.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <deque>
 
-#include "runtime/graph/tensor_info.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
+#include "runtime/op/tensor_info.h"
 
 namespace kiln {
 

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/node.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 

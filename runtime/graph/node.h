@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "kiln/location.h"
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
+#include "runtime/op/signature.h"
 
 namespace kiln {
 
@@ -60,6 +61,16 @@ inline const TensorInfo& Edge::info() const { return *node->outputs[index]; }
 
 // The variable that `edge` is, or is an alias of; else null.
 const Node* variable_behind(Edge edge);
+
+// The inputs that are variables which the node updates or overwrites.
+std::vector<int> written_inputs(const Node& node);
+
+// The attributes that follow from a runnable node's inputs, such as T and N.
+Attrs derived_attrs(const Node& node);
+
+// Puts the node before the error's message. An error names only the innermost node that it passes
+// through, so one from a loop's body does not also name the loop. `node` may be null.
+void name_node_in(Error& error, const Node* node);
 
 // Why a node is not runnable, if there is more to say than that Kiln lacks the op; else empty.
 const std::string& unsupported_reason(const Node& node);

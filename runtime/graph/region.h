@@ -28,6 +28,7 @@ struct Region : AttrObject, std::enable_shared_from_this<Region> {
 
   const Region* parent = nullptr;
   int depth = 1;
+  int position = 0;  // Among its owner's regions.
   bool in_scratch = false;
   bool is_condition = false;  // Of a loop. Its result is none of the op's outputs.
   // Its own, without those of regions inside it. A gradient may add more, under the store's lock.
@@ -47,27 +48,30 @@ struct Region : AttrObject, std::enable_shared_from_this<Region> {
   }
 };
 
-// The attribute "recalled" of a "_Recall" node, which is how a gradient looks into a region without
-// changing it. The node stands beside `holder`, with a control edge from it. Its output is a tensor
+// The attribute "recalled" of a "_Tape" node, which is how a gradient looks into a region without
+// changing it. The node stands beside `owner`, with a control edge from it. Its output is a tensor
 // list with the value that `edge` had each time its region ran: none or one for a branch. Only a
-// run that needs the node makes `holder` keep these.
-struct Recalled : AttrObject {
+// run that needs the node makes `owner` keep these.
+struct Tape : AttrObject {
   static constexpr const char* kAttr = "recalled";
 
-  const Node* holder = nullptr;
+  const Node* owner = nullptr;
   Edge edge;
 
-  std::size_t bytes() const override { return sizeof(Recalled); }
+  std::size_t bytes() const override { return sizeof(Tape); }
 };
 
-// The attribute "recalls" that the planner gives such a holder. It has one more output for each.
-struct Recalls : AttrObject {
+// The attribute "recalls" that the planner gives such a owner. It has one more output for each.
+struct TapedEdges : AttrObject {
   static constexpr const char* kAttr = "recalls";
 
   std::vector<Edge> edges;
 
-  std::size_t bytes() const override { return sizeof(Recalls) + (edges.size() * sizeof(Edge)); }
+  std::size_t bytes() const override { return sizeof(TapedEdges) + (edges.size() * sizeof(Edge)); }
 };
+
+// The regions of an If (then, else), a Case, or a While (cond, body); none for any other op.
+std::vector<std::shared_ptr<const Region>> regions_of(const OpDef& op, const Attrs& attrs);
 
 // Whether code in `region` (null for the top level) may use a node that is in `other`.
 inline bool can_see(const Region* region, const Region* other) {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "kiln/scopes.h"
-#include "runtime/tensor/fork.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/fork.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln {
 

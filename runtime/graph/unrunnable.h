@@ -16,7 +16,7 @@ struct Unrunnable {
 };
 
 inline const Unrunnable& why_unrunnable(const Node& node) {
-  return *static_cast<const Unrunnable*>(node.op->data.get());
+  return std::any_cast<const Unrunnable&>(node.op->data);
 }
 
 }  // namespace kiln

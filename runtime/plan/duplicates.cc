@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/graph/key.h"
+#include "runtime/op/key.h"
 #include "runtime/plan/program.h"
 
 namespace kiln {

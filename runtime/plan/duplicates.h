@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/hash_table.h"
 #include "runtime/plan/rewriter.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "runtime/graph/key.h"
-#include "runtime/graph/signature.h"
-#include "runtime/plan/defer.h"
-#include "runtime/plan/fold.h"
-#include "runtime/plan/stop.h"
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
+#include "runtime/exec/planning_stop.h"
+#include "runtime/op/key.h"
+#include "runtime/op/signature.h"
+#include "runtime/plan/passes/defer.h"
+#include "runtime/plan/passes/fold.h"
 
 namespace kiln {
 namespace {
@@ -58,45 +58,6 @@ void use_inputs(Instr& instr) {
 
 }  // namespace
 
-bool has_static_shape(const TensorInfo& info) {
-  return info.kind != TensorInfo::Kind::kList && info.shape.is_fully_defined();
-}
-
-std::size_t static_bytes(const TensorInfo& info) {
-  return has_static_shape(info) ? byte_size(info.dtype, info.shape) : 0;
-}
-
-std::vector<int> updated_inputs(const OpDef& op, const Attrs& attrs, int input_count) {
-  std::vector<int> updated;
-  if (op.refine != nullptr && attrs.has("updated_inputs")) {
-    for (const std::int64_t index : attrs.get_ints("updated_inputs")) {
-      updated.push_back(static_cast<int>(index));
-    }
-  }
-  const auto is_updated = [](const Param& param) { return param.use == Param::Use::kUpdated; };
-  if (std::none_of(op.inputs.begin(), op.inputs.end(), is_updated)) return updated;
-  for (int i = 0; i < input_count; ++i) {
-    if (is_updated(param_of(op, i, input_count))) updated.push_back(i);
-  }
-  return updated;
-}
-
-std::vector<int> written_inputs(const Node& node) {
-  const std::vector<Param>& params = node.op->inputs;
-  std::vector<int> written =
-      updated_inputs(*node.op, node.attrs, static_cast<int>(node.inputs.size()));
-  for (int i = 0; i < std::ssize(params); ++i) {
-    if (params[i].use == Param::Use::kOverwritten) written.push_back(i);
-  }
-  return written;
-}
-
-void blame(Error& error, const Node* origin) {
-  if (origin != nullptr && !std::string_view(error.what()).starts_with("node '")) {
-    error.add_context(origin->describe());
-  }
-}
-
 const OpDef& barrier_op() {
   static const OpDef* const op = new OpDef{.name = "_Barrier",
                                            .inputs = {mixed_list("T")},
@@ -108,20 +69,14 @@ const OpDef& barrier_op() {
 const OpDef& alias_op() {
   static const OpDef* const op = new OpDef{.name = "_Alias",
                                            .inputs = {input("T")},
-                                           .traits = {.internal = true},
+                                           .traits = {.only_reshapes = true, .internal = true},
                                            .infer = infer_like_first_input,
                                            .prepare = prepare_view};
   return *op;
 }
 
 Program::Program(const PlanEnvironment& environment)
-    : environment_(environment),
-      users_ops_(environment.ops.all()),
-      end_(&append(barrier_op(), nullptr, {}, {}, nullptr, {})) {}
-
-bool Program::is_users_own(const OpDef& op) const {
-  return std::ranges::find(users_ops_, &op) != users_ops_.end();
-}
+    : environment_(environment), end_(&append(barrier_op(), nullptr, {}, {}, nullptr, {})) {}
 
 Value* Program::new_value(const TensorInfo& info) {
   Value& value = values_.emplace_back();
@@ -196,7 +151,7 @@ std::vector<Value*> Program::add(const OpDef& op, const Attrs* attrs, std::vecto
     normalize(after);
     return add_checked(op, attrs, std::move(inputs), std::move(after), origin);
   } catch (Error& error) {
-    blame(error, origin);
+    name_node_in(error, origin);
     throw;
   }
 }
@@ -224,7 +179,7 @@ std::vector<Value*> Program::add_checked(const OpDef& op, const Attrs* attrs,
     if (auto results = fold(*this, context, inputs, outputs, origin)) return *std::move(results);
   }
   const bool deferred = must_defer(context);
-  const Expression expression{op, *attrs, inputs, after, is_users_own(op)};
+  const Expression expression{op, *attrs, inputs, after, op.traits.is_custom};
   std::string key;
   if (pure && environment_.optimizations.merge_duplicates) {
     if (const Instr* equal = duplicates_.find(expression, deferred, key)) return equal->outputs;
@@ -257,7 +212,7 @@ void Program::rewrite(RewriteFn function, Instr& instr) {
     Rewriter rewriter(*this, instr);
     function(rewriter, instr);
   } catch (Error& error) {
-    blame(error, instr.origin);
+    name_node_in(error, instr.origin);
     throw;
   }
 }
@@ -286,7 +241,7 @@ void Program::drop_unread() {
     Instr& instr = **next;
     // A user's op may throw on anything.
     if (!is_unused(instr) || !is_harmless(instr) || targets.contains(&instr) ||
-        is_users_own(*instr.op)) {
+        instr.op->traits.is_custom) {
       continue;
     }
     for (Value* input : std::exchange(instr.inputs, {})) {

@@ -6,10 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/hash_table.h"
+#include "runtime/exec/environment.h"
+#include "runtime/graph/node.h"
 #include "runtime/plan/duplicates.h"
-#include "runtime/plan/environment.h"
 #include "runtime/plan/rewriter.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 
@@ -31,8 +32,6 @@ class Program {
   Program& operator=(const Program&) = delete;
 
   const PlanEnvironment& environment() const { return environment_; }
-  // Whether register_op() added it.
-  bool is_users_own(const OpDef& op) const;
 
   Value* add_input(TensorInfo info, const Node* origin, std::uint64_t identity);
   // That of the input that the value is; else 0.
@@ -89,7 +88,6 @@ class Program {
   void retire_unused(Instr& start, const std::vector<Instr*>& heirs);
 
   const PlanEnvironment& environment_;
-  const std::vector<const OpDef*> users_ops_;
   std::deque<Value> values_;
   std::deque<Instr> instrs_;
   std::deque<Attrs> attrs_;
@@ -101,17 +99,6 @@ class Program {
   HashMap<std::string, Value*> constants_;
   Duplicates duplicates_;
 };
-
-// Whether the tensor's size is known, so that it can have a place in the arena.
-bool has_static_shape(const TensorInfo& info);
-// The size of such a tensor; 0 for any other, and for a token.
-std::size_t static_bytes(const TensorInfo& info);
-// The inputs that the op changes in place, in the order of the results that stand for them.
-std::vector<int> updated_inputs(const OpDef& op, const Attrs& attrs, int input_count);
-// The variables that the node updates or overwrites.
-std::vector<int> written_inputs(const Node& node);
-// Puts the node before the message, unless an inner step has named one already.
-void blame(Error& error, const Node* origin);
 
 // The planner's own ops, none of which computes anything.
 const OpDef& barrier_op();  // Waits for its control edges.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/exec/thread_pool.h"
 #include "runtime/plan/program.h"
-#include "runtime/session/thread_pool.h"
 
 namespace kiln {
 namespace {

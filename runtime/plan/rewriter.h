@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kiln/session_options.h"
-#include "runtime/graph/op.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/session/frame.h"
+#include "runtime/base/fork.h"
+#include "runtime/base/hash_table.h"
+#include "runtime/exec/frame.h"
 #include "runtime/session/variable_store.h"
-#include "runtime/tensor/fork.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 

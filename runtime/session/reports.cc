@@ -6,8 +6,8 @@
 #include <ostream>
 #include <sstream>
 
-#include "runtime/tensor/check.h"
-#include "runtime/tensor/float_mode.h"
+#include "runtime/base/check.h"
+#include "runtime/base/float_mode.h"
 
 namespace kiln {
 namespace {

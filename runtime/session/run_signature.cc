@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/graph/handle_access.h"
-#include "runtime/graph/key.h"
+#include "runtime/op/key.h"
 
 namespace kiln {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "runtime/plan/planner.h"
-#include "runtime/plan/stop.h"
-#include "runtime/tensor/float_mode.h"
-#include "runtime/tensor/machine_memory.h"
-#include "runtime/tensor/stack.h"
+#include "runtime/base/float_mode.h"
+#include "runtime/base/machine_memory.h"
+#include "runtime/base/stack.h"
+#include "runtime/exec/planning_stop.h"
+#include "runtime/plan/passes/planner.h"
 
 namespace kiln {
 namespace {

@@ -8,12 +8,12 @@
 #include <span>
 #include <vector>
 
-#include "runtime/plan/environment.h"
+#include "runtime/exec/environment.h"
+#include "runtime/exec/random_streams.h"
+#include "runtime/exec/thread_pool.h"
+#include "runtime/exec/weight_cache.h"
 #include "runtime/session/plan_cache.h"
-#include "runtime/session/random_streams.h"
 #include "runtime/session/run_signature.h"
-#include "runtime/session/thread_pool.h"
-#include "runtime/session/weight_cache.h"
 #include "runtime/tensor/buffer_pool.h"
 
 namespace kiln {

@@ -9,10 +9,10 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/base/fork.h"
+#include "runtime/base/hash_table.h"
+#include "runtime/exec/run_state.h"
 #include "runtime/plan/request.h"
-#include "runtime/session/run_state.h"
-#include "runtime/tensor/fork.h"
-#include "runtime/tensor/hash_table.h"
 
 namespace kiln {
 

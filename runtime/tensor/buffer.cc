@@ -2,10 +2,10 @@
 
 #include <new>
 
+#include "runtime/base/check.h"
+#include "runtime/base/machine_memory.h"
+#include "runtime/base/poison.h"
 #include "runtime/tensor/buffer_pool.h"
-#include "runtime/tensor/check.h"
-#include "runtime/tensor/machine_memory.h"
-#include "runtime/tensor/poison.h"
 #include "runtime/tensor/tensor_access.h"
 #include "runtime/tensor/tensor_list.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/tensor/poison.h"
+#include "runtime/base/poison.h"
 
 namespace kiln {
 namespace {

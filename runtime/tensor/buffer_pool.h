@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/base/fork.h"
 #include "runtime/tensor/buffer.h"
-#include "runtime/tensor/fork.h"
 
 namespace kiln {
 

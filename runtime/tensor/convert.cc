@@ -4,9 +4,9 @@
 #include <type_traits>
 
 #include "kiln/tensor.h"
-#include "runtime/tensor/check.h"
+#include "runtime/base/check.h"
+#include "runtime/base/float_mode.h"
 #include "runtime/tensor/dispatch.h"
-#include "runtime/tensor/float_mode.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {

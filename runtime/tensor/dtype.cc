@@ -4,7 +4,7 @@
 #include <ostream>
 #include <string_view>
 
-#include "runtime/tensor/check.h"
+#include "runtime/base/check.h"
 #include "runtime/tensor/dispatch.h"
 
 namespace kiln {

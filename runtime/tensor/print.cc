@@ -3,8 +3,8 @@
 #include <string>
 
 #include "kiln/tensor.h"
+#include "runtime/base/float_mode.h"
 #include "runtime/tensor/dispatch.h"
-#include "runtime/tensor/float_mode.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln {

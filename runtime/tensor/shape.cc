@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
-#include "runtime/tensor/check.h"
+#include "runtime/base/check.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln {

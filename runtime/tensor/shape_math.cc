@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/tensor/check.h"
+#include "runtime/base/check.h"
 
 namespace kiln {
 namespace {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "runtime/base/check.h"
+#include "runtime/base/float_mode.h"
 #include "runtime/tensor/buffer.h"
-#include "runtime/tensor/check.h"
 #include "runtime/tensor/dispatch.h"
-#include "runtime/tensor/float_mode.h"
 #include "runtime/tensor/shape_math.h"
 #include "runtime/tensor/tensor_access.h"
 

@@ -1,8 +1,8 @@
 #include "runtime/tensor/tensor_list.h"
 
+#include "runtime/base/check.h"
+#include "runtime/base/machine_memory.h"
 #include "runtime/tensor/buffer.h"
-#include "runtime/tensor/check.h"
-#include "runtime/tensor/machine_memory.h"
 #include "runtime/tensor/shape_math.h"
 #include "runtime/tensor/tensor_access.h"
 

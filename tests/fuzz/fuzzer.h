@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "kiln/error.h"
-#include "runtime/tensor/function_ref.h"
+#include "runtime/base/function_ref.h"
 
 // The signature and the name are libFuzzer's.
 #define KILN_FUZZER(bytes)                                                            \

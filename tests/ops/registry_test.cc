@@ -24,7 +24,8 @@ std::vector<const OpDef*> public_ops() {
 
 // PreventGradient's function is there to throw.
 bool has_gradient(const OpDef& op) {
-  return op.gradient != nullptr && op.gradient != no_gradient && op.name != "PreventGradient";
+  return op.gradient.kind != GradientRule::Kind::kNotWritten &&
+         op.gradient.kind != GradientRule::Kind::kNone && op.name != "PreventGradient";
 }
 
 bool any_op(const OpDef& /*op*/) { return true; }

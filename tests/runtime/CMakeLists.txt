@@ -12,9 +12,8 @@ kiln_add_test(runtime_test
 
 # The pool's own sources are compiled into its test, so that a ThreadSanitizer build takes seconds.
 set(pool_sources
-  session/thread_pool.cc session/thread_room.cc tensor/cgroup.cc tensor/check.cc tensor/dtype.cc
-  tensor/error.cc tensor/float_mode.cc tensor/fork.cc tensor/machine_cores.cc tensor/shape.cc
-  tensor/shape_math.cc)
+  base/cgroup.cc base/check.cc base/error.cc base/float_mode.cc base/fork.cc base/machine_cores.cc
+  exec/thread_pool.cc exec/thread_room.cc tensor/dtype.cc tensor/shape.cc tensor/shape_math.cc)
 list(TRANSFORM pool_sources PREPEND ${PROJECT_SOURCE_DIR}/runtime/)
 add_executable(thread_pool_test
   session/thread_pool_faults.cc session/thread_pool_test.cc ${pool_sources})

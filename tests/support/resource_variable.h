@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "ops/train/support.h"
 
 namespace kiln::test {

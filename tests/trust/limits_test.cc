@@ -6,7 +6,7 @@
 #include "io/files/compression.h"
 #include "kiln/io.h"
 #include "kiln/kiln.h"
-#include "runtime/tensor/poison.h"
+#include "runtime/base/poison.h"
 #include "tests/io/files.h"
 #include "tests/io/graph_text.h"
 #include "tests/support/expect_error.h"

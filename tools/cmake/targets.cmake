@@ -32,6 +32,16 @@ function(kiln_configure_library target)
     POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 endfunction()
 
+# Adds every source in the folders, so that a new file needs no line anywhere.
+function(kiln_add_folders target)
+  foreach(folder IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH folder NORMALIZE)
+    cmake_path(APPEND folder *.cc OUTPUT_VARIABLE pattern)
+    file(GLOB sources CONFIGURE_DEPENDS ${pattern})
+    target_sources(${target} PRIVATE ${sources})
+  endforeach()
+endfunction()
+
 # With KILN_UNITY_BUILD, the target's sources in one folder compile together, and so parse the
 # standard headers once. File-local names must therefore differ within a folder.
 function(kiln_compile_by_folder target)

@@ -6,7 +6,7 @@
 #include <limits>
 #include <tuple>
 
-#include "runtime/tensor/hash_table.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "ops/control/regions.h"
+#include "runtime/graph/node.h"
 #include "runtime/graph/on_demand.h"
-#include "runtime/plan/program.h"
 
 namespace kiln::cli {
 
@@ -15,7 +15,8 @@ bool can_feed_or_fetch(const Edge& edge) {
 }
 
 PrunedGraph needs_of_run(const std::vector<Edge>& roots, const std::vector<Edge>& fed) {
-  PlanRequest request{.inputs = {{.edges = fed, .info = {}}}};
+  RunQuery request;
+  for (const Edge& edge : fed) request.fed[edge] = 0;
   for (const Edge& root : roots) {
     if (root.index == Edge::kWholeNode) {
       request.targets.push_back(root.node);

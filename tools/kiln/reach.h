@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/plan/needs.h"
+#include "runtime/graph/needed_nodes.h"
 #include "tools/kiln/bloat.h"
 
 namespace kiln::cli {

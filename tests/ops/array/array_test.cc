@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "kiln/kiln.h"
-#include "ops/kernels/transpose.h"
+#include "ops/kernels/loops/transpose.h"
 #include "tests/ops/kernels/each_isa.h"
 #include "tests/support/allocations.h"
 

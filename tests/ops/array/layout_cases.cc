@@ -2,7 +2,7 @@
 #include <cstdint>
 
 #include "kiln/kiln.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "tests/ops/op_case.h"
 
 namespace kiln::test {

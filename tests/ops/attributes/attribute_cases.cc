@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kiln/kiln.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "tests/ops/op_case.h"
 
 namespace kiln::test {

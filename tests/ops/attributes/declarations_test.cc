@@ -17,7 +17,7 @@
 #include "kiln/gradients.h"
 #include "ops/registry.h"
 #include "runtime/graph/handle_access.h"
-#include "runtime/graph/signature.h"
+#include "runtime/op/signature.h"
 #include "tests/ops/table/built_case.h"
 #include "tests/ops/table/checks.h"
 
@@ -198,7 +198,7 @@ TEST(Registry, ShapeRulesCallANewChoiceUnimplemented) {
       }
     }
   });
-  EXPECT_THAT(joined(wrong), IsEmpty()) << "See ops/attr_choice.h.";
+  EXPECT_THAT(joined(wrong), IsEmpty()) << "See ops/common/attr_choice.h.";
 }
 
 TEST(Registry, NoExportedAttributeIsRefusedOnImport) {

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "kiln/ops/reductions.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "tests/ops/op_case.h"
 
 namespace kiln::test {

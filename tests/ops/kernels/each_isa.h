@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "ops/kernels/isa.h"
+#include "ops/kernels/loops/isa.h"
 
 namespace kiln::kernels {
 

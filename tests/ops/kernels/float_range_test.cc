@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "kiln/kiln.h"
-#include "ops/builder.h"
-#include "ops/kernels/isa.h"
+#include "ops/common/builder.h"
+#include "ops/kernels/loops/isa.h"
 #include "ops/math/elementwise.h"
 #include "ops/registry.h"
 #include "tests/ops/kernels/float_functions.h"

@@ -1,9 +1,9 @@
-#include "ops/kernels/isa.h"
+#include "ops/kernels/loops/isa.h"
 
 #include <gmock/gmock.h>
 
 #include "kiln/error.h"
-#include "ops/kernels/machine.h"
+#include "ops/kernels/loops/machine.h"
 #include "tests/ops/kernels/each_isa.h"
 
 namespace kiln::kernels {

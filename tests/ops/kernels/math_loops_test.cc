@@ -8,9 +8,9 @@
 #include <random>
 #include <vector>
 
-#include "ops/kernels/reduce.h"
+#include "ops/common/scalar_math.h"
+#include "ops/kernels/loops/reduce.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/scalar_math.h"
 #include "ops/registry.h"
 #include "tests/ops/kernels/each_isa.h"
 

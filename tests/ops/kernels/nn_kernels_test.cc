@@ -6,10 +6,10 @@
 #include <random>
 #include <vector>
 
-#include "ops/kernels/normalize.h"
-#include "ops/kernels/philox.h"
-#include "ops/kernels/pool.h"
-#include "ops/kernels/resize.h"
+#include "ops/kernels/loops/normalize.h"
+#include "ops/kernels/loops/philox.h"
+#include "ops/kernels/loops/pool.h"
+#include "ops/kernels/loops/resize.h"
 #include "tests/ops/kernels/each_isa.h"
 
 namespace kiln::kernels {

@@ -3,7 +3,7 @@
 
 #include "kiln/operators.h"
 #include "kiln/ops/activations.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "tests/ops/math/special_values.h"
 
 namespace kiln::test {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "kiln/kiln.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 
 namespace kiln {
 namespace {

@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "kiln/ops/activations.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "tests/ops/math/special_values.h"
 
 namespace kiln::test {

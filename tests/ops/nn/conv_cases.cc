@@ -1,8 +1,8 @@
 #include <string>
 
 #include "kiln/kiln.h"
-#include "ops/builder.h"
-#include "ops/nn/window.h"
+#include "ops/common/builder.h"
+#include "ops/common/window.h"
 #include "tests/ops/op_case.h"
 
 namespace kiln::test {

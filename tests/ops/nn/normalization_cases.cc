@@ -1,5 +1,5 @@
 #include "kiln/ops/nn.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "tests/ops/op_case.h"
 
 namespace kiln::test {

@@ -3,7 +3,7 @@
 #include "kiln/operators.h"
 #include "kiln/ops/activations.h"
 #include "kiln/ops/nn.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "tests/ops/op_case.h"
 
 namespace kiln::test {

@@ -1,7 +1,7 @@
 // Constants, placeholders, variables and assignment.
 #include "kiln/ops/state.h"
 #include "kiln/scopes.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "tests/ops/op_case.h"
 
 namespace kiln::test {

@@ -241,7 +241,9 @@ std::vector<Tensor> check_derivative(const OpCase& op_case, const Function& func
   for (std::size_t x = 0; x < function.xs.size(); ++x) {
     const Output& tensor = function.xs[x].tensor;
     const Nodes path = nodes_between(tensor, function);
-    const auto has_none = [](const Operation& node) { return op_of(node).gradient == no_gradient; };
+    const auto has_none = [](const Operation& node) {
+      return op_of(node).gradient.kind == GradientRule::Kind::kNone;
+    };
     // A case that asks for the second order says that its gradient's ops are differentiable.
     if (order == 1 && !derivative.gradients[x] && std::ranges::any_of(path, has_none)) continue;
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/tensor/check.h"
+#include "runtime/base/check.h"
 #include "tests/ops/op_case.h"
 
 namespace kiln::test {

@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "kiln/kiln.h"
-#include "ops/builder.h"
+#include "ops/common/builder.h"
 #include "tests/support/expect_error.h"
 
 namespace kiln {

@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/exec/random_streams.h"
+#include "runtime/exec/thread_pool.h"
+#include "runtime/exec/weight_cache.h"
 #include "runtime/graph/handle_access.h"
-#include "runtime/plan/planner.h"
-#include "runtime/plan/preparation.h"
-#include "runtime/plan/specialize.h"
-#include "runtime/session/random_streams.h"
+#include "runtime/plan/passes/planner.h"
+#include "runtime/plan/passes/preparation.h"
+#include "runtime/plan/passes/specialize.h"
 #include "runtime/session/run_signature.h"
-#include "runtime/session/thread_pool.h"
-#include "runtime/session/weight_cache.h"
 #include "tests/runtime/plan/random_graph.h"
 
 namespace kiln::test {
@@ -61,7 +61,7 @@ class Checker {
     return found != viewed_.end() ? found->second : value;
   }
 
-  const char* play(const Instr& instr, const Preparation& preparation, const PlanStep& step) {
+  const char* play(const Instr& instr, const Preparation& preparation, const KernelCall& step) {
     const Address* address = &plan_.addresses[step.first_address];
     std::vector<Bytes> reads;
     for (const Value* input : instr.inputs) {

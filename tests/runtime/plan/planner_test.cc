@@ -3,7 +3,7 @@
 
 #include "kiln/gradients.h"
 #include "kiln/kiln.h"
-#include "runtime/plan/place.h"
+#include "runtime/plan/passes/place.h"
 #include "tests/support/expect_error.h"
 
 namespace kiln {

@@ -1,5 +1,5 @@
 // Under AddressSanitizer, a kernel can touch only its own tensors.
-#include "runtime/tensor/poison.h"
+#include "runtime/base/poison.h"
 
 #include <gtest/gtest.h>
 

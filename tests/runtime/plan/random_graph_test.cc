@@ -7,7 +7,7 @@
 
 #include <cmath>
 
-#include "ops/kernels/isa.h"
+#include "ops/kernels/loops/isa.h"
 
 namespace kiln::test {
 namespace {

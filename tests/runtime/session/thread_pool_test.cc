@@ -1,4 +1,4 @@
-#include "runtime/session/thread_pool.h"
+#include "runtime/exec/thread_pool.h"
 
 #include <gtest/gtest.h>
 #include <oneapi/tbb/info.h>
@@ -18,8 +18,8 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/session/thread_room.h"
-#include "runtime/tensor/machine_cores.h"
+#include "runtime/base/machine_cores.h"
+#include "runtime/exec/thread_room.h"
 #include "tests/runtime/session/thread_pool_faults.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/host.h"

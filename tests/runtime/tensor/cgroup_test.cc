@@ -1,4 +1,4 @@
-#include "runtime/tensor/cgroup.h"
+#include "runtime/base/cgroup.h"
 
 #include "tests/io/files.h"
 

@@ -4,8 +4,8 @@
 #include <limits>
 #include <sstream>
 
+#include "runtime/base/check.h"
 #include "runtime/tensor/buffer_pool.h"
-#include "runtime/tensor/check.h"
 #include "runtime/tensor/shape_math.h"
 #include "tests/support/expect_error.h"
 

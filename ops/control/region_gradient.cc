@@ -1,0 +1,160 @@
+#include "ops/control/region_gradient.h"
+
+#include "ops/autodiff/backprop.h"
+#include "ops/common/builder.h"
+#include "ops/control/control_ops.h"
+#include "ops/control/region_call.h"
+#include "runtime/base/stack.h"
+#include "runtime/graph/needed_nodes.h"
+#include "runtime/graph/on_demand.h"
+#include "runtime/graph/scope_stacks.h"
+#include "runtime/plan/program.h"
+
+namespace kiln {
+namespace {
+
+[[noreturn]] void refuse_second_order() {
+  throw UnimplementedError("the gradient of a branch or a loop cannot be differentiated again");
+}
+
+void infer_recall(InferContext& context) {
+  context.add_output(tape_info(context.attrs().get_object<Tape>(Tape::kAttr)->edge));
+}
+
+// A gradient may be built long after the region was closed, which is when it adds to it.
+ScopeGuard reopen(const Graph& graph, const Region* region) {
+  return open_scope(graph, {.clears_controls = true, .region = const_cast<Region*>(region)});
+}
+
+}  // namespace
+
+void register_recall_op(OpRegistry& registry) {
+  registry.add({.name = "_Tape",
+                .inputs = {kWholeTensors},
+                .traits = {.is_tape = true, .internal = true},
+                .infer = infer_recall,
+                .gradient = [](GradientContext&) { refuse_second_order(); }});
+}
+
+Output add_tape(Change& change, const Node& owner, Edge edge) {
+  const Graph graph = HandleAccess::graph(change.store().shared_from_this());
+  const ScopeGuard beside_owner = reopen(graph, owner.region);
+  auto recalled = std::make_shared<Tape>();
+  recalled->owner = &owner;
+  recalled->edge = edge;
+  NodeSpec spec{.op = &change.store().ops().get("_Tape"),
+                .name = "recall",
+                .controls = {&owner},
+                .attrs = {{Tape::kAttr, std::move(recalled)}}};
+  // Nothing reads this input. It makes a second-order gradient meet the node and be refused, where
+  // it would otherwise be silently wrong.
+  for (int i = 0; i < std::ssize(owner.outputs) && spec.inputs.empty(); ++i) {
+    const TensorInfo& info = *owner.outputs[i];
+    if (is_floating(info.dtype)) spec.inputs = {{&owner, i}};
+  }
+  return outputs_of(graph, change.add_node(std::move(spec))).front();
+}
+
+std::vector<bool> inputs_behind_gradients(const GradientContext& context, const Node& owner) {
+  std::vector<bool> behind(owner.inputs.size(), true);
+  if (!is_on_demand(owner)) return behind;
+  std::vector<Edge> outputs;
+  for (int i = 0; i < context.output_count(); ++i) {
+    if (context.has_grad(i)) outputs.push_back({&owner, i});
+  }
+  const PrunedGraph needs = find_needs_within(owner, outputs);
+  const std::size_t loop_values = regions_of(*owner.op, owner.attrs)[0]->params.size();
+  for (std::size_t i = 0; i < behind.size(); ++i) {
+    behind[i] = i < loop_values ? needs.has({&owner, static_cast<int>(i)})
+                                : needs.used_feeds.contains(owner.inputs[i]);
+  }
+  // All aliases of a variable that the op writes come through one input.
+  for (const int input : written_inputs(owner)) behind[input] = true;
+  return behind;
+}
+
+const Node& differentiable_owner(const GradientContext& context) {
+  if (context.attrs().has(kIsGradient)) refuse_second_order();
+  return *HandleAccess::resolve(context.op()).edge.node;
+}
+
+GradientRegion::GradientRegion(Change& change, const Node& owner, const Region& forward)
+    : change_(change),
+      graph_(HandleAccess::graph(change.store().shared_from_this())),
+      owner_(owner),
+      forward_(forward),
+      builder_(change) {
+  builder_.region().forward = &forward;
+  builder_.region().recall = [this](Edge edge) { return recall(edge); };
+}
+
+// A tensor that only renames one from outside need not be kept, and weights stay packed. That holds
+// for a variable only if the op leaves it alone.
+Edge GradientRegion::skip_aliases(Edge edge) const {
+  if (!owner_.attrs.get_ints(kUpdatedInputs).empty()) return edge;
+  while (edge.node->region == &forward_) {
+    const OpDef& op = *edge.node->op;
+    const bool renames =
+        op.traits.forwards_inputs ? !op.traits.feedable : op.name == "ReadVariableOp";
+    if (!renames) break;
+    edge = edge.node->inputs[edge.index];
+  }
+  return edge;
+}
+
+Edge GradientRegion::recall(Edge edge) {
+  require_stack("differentiate branches and loops that are nested this deep");
+  const Region& here = builder_.region();
+  edge = skip_aliases(edge);
+  if (edge.node->region != &forward_) return as_seen_from(here.parent, edge);
+  if (const auto found = recalled_.find(edge); found != recalled_.end()) return found->second;
+
+  const ScopeGuard in_this_region = reopen(graph_, &here);
+  const TensorInfo& info = edge.info();
+  Output value;
+  if (info.value) {
+    value = add_tensor(graph_, "Const", {}, {{"dtype", info.dtype}, {"value", *info.value}});
+  } else {
+    const Output tape = add_tape(change_, owner_, edge);
+    Attrs attrs = {{"element_dtype", tape_info(edge).dtype}};
+    if (info.kind == TensorInfo::Kind::kList) {
+      attrs.set("_element_dtype", info.dtype).set("_element_shape", info.shape);
+    }
+    value =
+        add_tensor("TensorListGetItem", {tape, iteration_ ? Operand(iteration_) : 0, -1}, attrs);
+  }
+  return recalled_[edge] = edge_in(graph_, value);
+}
+
+GradientRegion::Gradients GradientRegion::differentiate(
+    const GradientContext& context, const std::vector<Output>& result_gradients) {
+  BackpropSpec spec{.xs = outputs_in(graph_, forward_.params)};
+  const std::vector<Output> results = outputs_in(graph_, forward_.results);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!result_gradients[i]) continue;
+    spec.ys.push_back(results[i]);
+    spec.grad_ys.push_back(result_gradients[i]);
+  }
+  std::vector<int> inputs;  // For each x after the parameters.
+  for (const Region::Capture& capture : forward_.captures) {
+    spec.stops.push_back(outputs_in(graph_, {capture.edge}).front());
+    if (!context.needs(capture.input)) continue;
+    spec.xs.push_back(spec.stops.back());
+    inputs.push_back(capture.input);
+  }
+  const std::vector<Gradient> found = backpropagate(graph_, spec);
+
+  Gradients gradients{{}, std::vector<Output>(context.input_count())};
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const Output dense = exists(found[i]) ? densify(found[i], spec.xs[i]) : Output();
+    if (i < forward_.params.size()) {
+      gradients.params.push_back(dense);
+    } else if (dense) {
+      Output& total = gradients.inputs[inputs[i - forward_.params.size()]];
+      total = total ? sum_gradients({{total, {}}, {dense, {}}}, spec.xs[i]).dense : dense;
+    }
+  }
+  return gradients;
+}
+
+}  // namespace kiln

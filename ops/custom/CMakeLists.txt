@@ -1,1 +1,0 @@
-target_sources(kiln PRIVATE custom_op.cc)

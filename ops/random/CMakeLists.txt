@@ -1,5 +1,0 @@
-target_sources(kiln PRIVATE
-  distributions.cc
-  sampling.cc
-  stream.cc
-)

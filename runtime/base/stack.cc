@@ -1,0 +1,60 @@
+#include "runtime/base/stack.h"
+
+#include <absl/base/config.h>
+#include <pthread.h>
+
+#include <cstdint>
+#include <limits>
+
+#include "runtime/base/check.h"
+
+namespace kiln {
+namespace {
+
+#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
+constexpr std::size_t kStackReserve = std::size_t{96} << 10;  // Their frames are far larger.
+#else
+constexpr std::size_t kStackReserve = std::size_t{32} << 10;
+#endif
+
+struct StackExtent {
+  std::uintptr_t lowest = 0;
+  std::size_t bytes = 0;
+};
+
+StackExtent ask_for_stack_extent() {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
+  void* lowest = nullptr;
+  std::size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &lowest, &bytes);
+  pthread_attr_destroy(&attributes);
+  return {reinterpret_cast<std::uintptr_t>(lowest), bytes};
+}
+
+const StackExtent& stack_extent() {
+  thread_local const StackExtent kExtent = ask_for_stack_extent();
+  return kExtent;
+}
+
+}  // namespace
+
+std::size_t spare_stack() {
+  const StackExtent& stack = stack_extent();
+  const std::size_t left =
+      reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - stack.lowest;
+  if (left >= stack.bytes) return std::numeric_limits<std::size_t>::max();
+  return left > kStackReserve ? left - kStackReserve : 0;
+}
+
+void throw_stack_too_small(std::string_view work) {
+  throw ResourceExhaustedError(cat("this thread's stack of ", stack_extent().bytes >> 10,
+                                   " KiB is too small to ", work,
+                                   "; use a thread with a larger one"));
+}
+
+void require_stack(std::string_view work) {
+  if (spare_stack() == 0) throw_stack_too_small(work);
+}
+
+}  // namespace kiln

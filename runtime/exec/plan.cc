@@ -1,0 +1,51 @@
+#include "runtime/exec/plan.h"
+
+#include <algorithm>
+
+#include "runtime/op/key.h"
+
+namespace kiln {
+namespace {
+
+constexpr std::size_t kTensorsNamed = 5;
+
+template <class T>
+std::size_t bytes_of(const std::vector<T>& items) {
+  return items.capacity() * sizeof(T);
+}
+
+}  // namespace
+
+std::size_t Plan::bytes() const {
+  std::size_t total = sizeof(Plan) + bytes_of(inputs) + bytes_of(kept) + bytes_of(steps) +
+                      bytes_of(addresses) + bytes_of(ports) + bytes_of(actions) +
+                      bytes_of(constants) + bytes_of(variables) + bytes_of(peak_tensors) +
+                      (slot_count * sizeof(Tensor));
+  for (const KernelCall& step : steps) total += step.kernel.bytes();
+  // The large ones are the graph's, or are counted as packed weights.
+  for (const auto& constant : constants) {
+    total +=
+        sizeof(Tensor) + (constant->byte_size() <= kSmallTensorBytes ? constant->byte_size() : 0);
+  }
+  return total;
+}
+
+void check_memory(const Plan& plan, std::size_t held, std::size_t limit) {
+  if (plan.peak_bytes <= limit - std::min(limit, held)) [[likely]] {
+    return;
+  }
+  std::string message =
+      cat("The run needs ", format_bytes(plan.peak_bytes), " beside the ", format_bytes(held),
+          " in use, which is past the session's memory limit of ", format_bytes(limit),
+          ". The largest tensors at its peak:");
+  for (std::size_t i = 0; i < std::min(kTensorsNamed, plan.peak_tensors.size()); ++i) {
+    const PeakTensor& tensor = plan.peak_tensors[i];
+    message += cat(
+        "\n  ", format_bytes(tensor.bytes), "  ",
+        tensor.dtype == DType::kInvalid ? "working memory" : cat(tensor.dtype, " ", tensor.shape),
+        tensor.origin != nullptr ? " of " + tensor.origin->describe() : "");
+  }
+  throw ResourceExhaustedError(message);
+}
+
+}  // namespace kiln

@@ -1,0 +1,24 @@
+#include "runtime/exec/planning_stop.h"
+
+#include <utility>
+
+#include "runtime/exec/run_state.h"
+
+namespace kiln {
+namespace {
+
+constinit thread_local const RunState* run_being_planned = nullptr;
+
+}  // namespace
+
+PlanningFor::PlanningFor(const RunState& run) : outer_(std::exchange(run_being_planned, &run)) {}
+
+PlanningFor::~PlanningFor() { run_being_planned = outer_; }
+
+const RunState* PlanningFor::current() { return run_being_planned; }
+
+void check_planning_stop() {
+  if (run_being_planned != nullptr) run_being_planned->check_stop();
+}
+
+}  // namespace kiln

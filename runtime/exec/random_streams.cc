@@ -1,0 +1,56 @@
+#include "runtime/exec/random_streams.h"
+
+#include <algorithm>
+#include <random>
+
+namespace kiln {
+
+std::shared_ptr<RandomStream> RandomStreams::of(const Node* node, std::int64_t seed,
+                                                std::int64_t seed2) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = streams_.find(node->serial); found != streams_.end()) {
+    return found->second.stream;
+  }
+  auto stream = std::make_shared<RandomStream>();
+  stream->seed = static_cast<std::uint64_t>(seed);
+  stream->seed2 = static_cast<std::uint64_t>(seed2);
+  if (seed == 0 && seed2 == 0) {
+    std::random_device device;
+    std::uniform_int_distribution<std::uint64_t> any;
+    stream->seed = any(device);
+    stream->seed2 = any(device);
+  }
+  streams_[node->serial] = {stream, node->name, node->id, node->in_scratch};
+  return stream;
+}
+
+std::vector<SavedStream> RandomStreams::save() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<SavedStream> saved;
+  for (const auto& [serial, entry] : streams_) {
+    const RandomStream& stream = *entry.stream;
+    if (!entry.in_scratch)
+      saved.push_back({entry.name, stream.seed, stream.seed2, stream.position});
+  }
+  std::sort(saved.begin(), saved.end(), [](auto& a, auto& b) { return a.node < b.node; });
+  return saved;
+}
+
+void RandomStreams::forget(const GraphStore& scratch) noexcept try {
+  // A graph's lock comes before a table's; see ForkHook::Rank.
+  const auto graph_lock = scratch.root().lock();
+  const auto scratch_lock = scratch.lock();
+  const std::lock_guard lock(mutex_);
+  std::erase_if(streams_, [&](const auto& entry) {
+    return entry.second.in_scratch && scratch.node(entry.second.id, entry.first) != nullptr;
+  });
+} catch (const std::exception&) {
+  // A fork left the graph unusable, so nothing will look for these streams again.
+}
+
+void RandomStreams::clear() noexcept {
+  const std::lock_guard lock(mutex_);
+  streams_.clear();
+}
+
+}  // namespace kiln

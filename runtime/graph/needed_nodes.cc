@@ -1,0 +1,210 @@
+#include "runtime/graph/needed_nodes.h"
+
+#include <algorithm>
+
+#include "runtime/graph/fed_past.h"
+#include "runtime/graph/on_demand.h"
+#include "runtime/graph/region.h"
+
+namespace kiln {
+namespace {
+
+using Regions = std::vector<std::shared_ptr<const Region>>;
+
+bool is_loop(const Regions& regions) { return std::ranges::any_of(regions, &Region::is_condition); }
+
+// The nodes in a region refer directly to the tensors that it captures. So one walk serves all
+// levels, and finds the captures and loop values that are needed without iterating.
+class NeedsWalk {
+ public:
+  // With `only`, every other node of the request's region counts as fed.
+  NeedsWalk(const RunQuery& request, const Node* only) : request_(request), only_(only) {}
+
+  PrunedGraph run() {
+    graph_.fed = request_.fed;
+    for (const Edge& edge : request_.fetches) want(edge);
+    for (const Node* target : request_.targets) wait_for(target, target->region);
+    for (std::size_t next = 0; next < found_.size() || !demands_.empty();) {
+      if (demands_.empty()) {
+        visit(*found_[next++].second);
+        continue;
+      }
+      const Edge output = demands_.back();
+      demands_.pop_back();
+      supply(output);
+    }
+    sort();
+    return std::move(graph_);
+  }
+
+ private:
+  bool is_outside(const Node* node) const {
+    return only_ != nullptr && node != only_ && !entered_.contains(node->region);
+  }
+
+  bool is_within(const Node& node) const {
+    return node.region == request_.region || entered_.contains(node.region);
+  }
+
+  void need(const Node* node) {
+    if (std::exchange(graph_.places[node], 0) != NodeIndex::kNone) return;
+    if (!is_within(*node)) {
+      fail(node->describe(),
+           " is in a branch or a loop's body, so only the op that holds it can run it");
+    }
+    found_.emplace_back(node->serial, node);
+  }
+
+  void wait_for(const Node* control, const Region* region) {
+    if (graph_.follows_control(control, region) && !is_outside(control)) need(control);
+  }
+
+  void want(const Edge& edge) {
+    if (graph_.fed.contains(edge) || is_outside(edge.node)) {
+      graph_.used_feeds.insert(edge);
+      return;
+    }
+    // A nested op that writes a variable takes the variable itself, whichever alias its nodes name.
+    if (const Node* variable = is_within(*edge.node) ? nullptr : variable_behind(edge);
+        variable != nullptr && variable != edge.node) {
+      return want({variable, 0});
+    }
+    need(edge.node);
+    if (is_on_demand(*edge.node)) demand(edge);
+  }
+
+  void demand(const Edge& output) {
+    if (graph_.demanded.insert(output).second) demands_.push_back(output);
+  }
+
+  void want_inputs(const Node& node) {
+    // Such a node fails its region when that runs. Its inputs must not fail the other branches.
+    if (!node.runnable() && node.region != request_.region) return;
+    for (const Edge& edge : node.inputs) want(edge);
+  }
+
+  void visit(const Node& node) {
+    for (const Node* control : node.controls) wait_for(control, node.region);
+    if (is_on_demand(node)) {
+      if (holds_effects(node) && !is_fed_past(node)) start(node);
+      return;
+    }
+    if (node.outputs.empty() && node.op->traits.stateful && is_fed_past(node)) {
+      graph_.skipped.insert(&node);
+      return;
+    }
+    if (node.op->traits.is_tape && visit_recall(node)) return;
+    want_inputs(node);
+    if (const auto value = loop_values_.find(&node); value != loop_values_.end()) {
+      demand(value->second);
+    }
+  }
+
+  // For a node that is needed only for its effects, if it has no others than assertions.
+  bool is_fed_past(const Node& node) {
+    return only_ == nullptr && node.region == nullptr && node.source != nullptr &&
+           written_inputs(node).empty() && fed_past_.hides(node) && !is_target(node);
+  }
+
+  bool is_target(const Node& node) const {
+    return std::ranges::find(request_.targets, &node) != request_.targets.end();
+  }
+
+  // A gradient's look into an on-demand node needs the tensor that it recalls, and no output.
+  bool visit_recall(const Node& node) {
+    const auto recalled = node.attrs.get_object<Tape>(Tape::kAttr);
+    const Node& owner = *recalled->owner;
+    if (!is_on_demand(owner) || !graph_.follows_control(&owner, node.region)) return false;
+    start(owner);
+    want(recalled->edge);
+    return true;
+  }
+
+  // What an on-demand node needs whichever outputs it computes. Returns its regions.
+  const Regions& start(const Node& node) {
+    const auto [entry, is_new] = regions_.try_emplace(&node);
+    if (!is_new) return entry->second;
+    graph_.started.insert(&node);
+    const Regions& regions = entry->second = regions_of(*node.op, node.attrs);
+    if (regions.empty() && !node.op->traits.forwards_inputs) want_inputs(node);
+    if (!regions.empty() && !is_loop(regions)) want(node.inputs[0]);
+    for (const auto& region : regions) enter(node, *region);
+    return regions;
+  }
+
+  void enter(const Node& owner, const Region& region) {
+    entered_.insert(&region);
+    for (int i = 0; i < std::ssize(region.params); ++i) {
+      loop_values_[region.params[i].node] = {&owner, i};
+    }
+    if (region.is_condition) want(region.results[0]);
+    for (const Node* effect : region.effects) wait_for(effect, &region);
+  }
+
+  void supply(const Edge& output) {
+    const Node& node = *output.node;
+    const Regions& regions = start(node);
+    if (node.op->traits.forwards_inputs || is_loop(regions)) want(node.inputs[output.index]);
+    for (const auto& region : regions) {
+      if (!region->is_condition) want(region->results[output.index]);
+    }
+  }
+
+  void sort() {
+    std::sort(found_.rbegin(), found_.rend());  // From that end they are nearly in order.
+    graph_.nodes.reserve(found_.size());
+    for (auto entry = found_.rbegin(); entry != found_.rend(); ++entry) {
+      const Node* node = entry->second;
+      std::vector<const Node*>& list =
+          node->region == request_.region ? graph_.nodes : graph_.inner_nodes;
+      graph_.places[node] = static_cast<std::uint32_t>(list.size());
+      list.push_back(node);
+    }
+  }
+
+  const RunQuery& request_;
+  const Node* only_;
+  PrunedGraph graph_;
+  FedPast fed_past_{graph_.fed};
+  std::vector<std::pair<std::uint64_t, const Node*>> found_;  // With their serial numbers.
+  std::vector<Edge> demands_;                                 // Not supplied yet.
+  HashMap<const Node*, Regions> regions_;                     // Of the nodes that are started.
+  HashSet<const Region*> entered_;
+  HashMap<const Node*, Edge> loop_values_;  // From a region's parameter to the loop's output.
+};
+
+}  // namespace
+
+bool holds_effects(const Node& node) {
+  const auto has_effects = [](const auto& region) { return !region->effects.empty(); };
+  return node.op->traits.has_regions &&
+         (!written_inputs(node).empty() ||
+          std::ranges::any_of(regions_of(*node.op, node.attrs), has_effects));
+}
+
+bool PrunedGraph::follows_control(const Node* node, const Region* region) const {
+  // An edge from outside a region is on the op that holds the region.
+  if (node->region != region) return false;
+  for (int i = 0; i < std::ssize(node->outputs); ++i) {
+    if (!fed.contains(Edge{node, i})) return true;
+  }
+  return node->outputs.empty();
+}
+
+bool PrunedGraph::is_idle(const Node& node) const {
+  return is_on_demand(node) ? !started.contains(&node) : skipped.contains(&node);
+}
+
+bool PrunedGraph::has(const Edge& edge) const {
+  if (fed.contains(edge)) return true;
+  return is_on_demand(*edge.node) ? demanded.contains(edge)
+                                  : places.find(edge.node) != NodeIndex::kNone;
+}
+
+PrunedGraph find_needs(const RunQuery& request) { return NeedsWalk(request, nullptr).run(); }
+
+PrunedGraph find_needs_within(const Node& owner, const std::vector<Edge>& outputs) {
+  return NeedsWalk({.fetches = outputs, .region = owner.region}, &owner).run();
+}
+
+}  // namespace kiln

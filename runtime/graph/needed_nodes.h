@@ -1,0 +1,49 @@
+// The walk from a run's fetches and targets to the nodes that they need.
+#pragma once
+
+#include <vector>
+
+#include "runtime/base/hash_table.h"
+#include "runtime/graph/node_index.h"
+
+namespace kiln {
+
+// What a run, or one call of a region, is given and asked for.
+struct RunQuery {
+  HashMap<Edge, int> fed{};  // Each with a number of the caller's choice.
+  std::vector<Edge> fetches{};
+  std::vector<const Node*> targets{};
+  const Region* region = nullptr;
+};
+
+// The part of a graph that a request needs. See runtime/graph/on_demand.h for nodes that are needed
+// in part.
+struct PrunedGraph {
+  std::vector<const Node*> nodes;  // Of the request's region, in the order they were built.
+  NodeIndex places;                // In `nodes`.
+  HashMap<Edge, int> fed;          // To the request's input.
+  HashSet<Edge> used_feeds;
+  std::vector<const Node*> inner_nodes;  // In the regions of on-demand nodes.
+  HashSet<const Node*> started;          // The on-demand nodes that compute anything.
+  HashSet<Edge> demanded;                // Their outputs that are computed.
+  HashSet<const Node*> skipped;          // Assertions; see fed_past.h.
+
+  // Whether a control edge from `node` makes it run.
+  bool follows_control(const Node* node, const Region* region) const;
+  // Whether one of the nodes only passes its control inputs on.
+  bool is_idle(const Node& node) const;
+  // Whether the run feeds or computes the tensor.
+  bool has(const Edge& edge) const;
+};
+
+// Whether the node is a branch or a loop that may do more than compute its outputs.
+bool holds_effects(const Node& node);
+
+// Takes time in proportion to what it finds.
+PrunedGraph find_needs(const RunQuery& request);
+
+// For some outputs of an on-demand branch or loop: the other outputs that they need (`demanded`),
+// and the inputs (`used_feeds`). It looks no further.
+PrunedGraph find_needs_within(const Node& owner, const std::vector<Edge>& outputs);
+
+}  // namespace kiln

@@ -1,0 +1,189 @@
+// The two halves of a kernel. Prepare checks, chooses and asks for scratch memory, once a plan. Run
+// computes and allocates nothing; several threads may run one kernel at once, so it is const.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include "runtime/base/function_ref.h"
+#include "runtime/op/infer.h"
+
+namespace kiln {
+
+class Frame;
+class RunContext;
+struct Node;
+struct PlanEnvironment;
+struct KernelCall;
+struct Preparation;
+
+// The run half: any callable `void(RunContext&) const`. An empty kernel does nothing.
+class Kernel {
+ public:
+  Kernel() = default;
+  template <class Run>
+    requires std::is_invocable_v<const Run&, RunContext&>
+  Kernel(Run run)
+      : state_(new Run(std::move(run))),
+        run_([](const void* state, RunContext& context) {
+          (*static_cast<const Run*>(state))(context);
+        }),
+        destroy_([](const void* state) { delete static_cast<const Run*>(state); }),
+        bytes_(sizeof(Run)) {}
+  Kernel(Kernel&& other) noexcept { swap(other); }
+  Kernel& operator=(Kernel&& other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Kernel() {
+    if (state_ != nullptr) destroy_(state_);
+  }
+
+  explicit operator bool() const { return state_ != nullptr; }
+  void operator()(RunContext& context) const { run_(state_, context); }
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  void swap(Kernel& other) noexcept;
+
+  const void* state_ = nullptr;
+  void (*run_)(const void*, RunContext&) = nullptr;
+  void (*destroy_)(const void*) = nullptr;
+  std::size_t bytes_ = 0;
+};
+
+// Working memory that lasts for one call of a kernel: aligned to 64 bytes, and not cleared.
+struct ScratchBlock {
+  std::size_t offset = 0;
+  std::size_t worker_stride = 0;
+};
+
+// A random node's state in one session. It goes on across plans, and is saved in checkpoints.
+struct RandomStream {
+  std::atomic<std::uint64_t> seed = 0;  // The node's seeds, or fresh ones if both were 0.
+  std::atomic<std::uint64_t> seed2 = 0;
+  std::atomic<std::uint64_t> position = 0;  // A kernel reserves its blocks with fetch_add.
+};
+
+class PrepareContext : public SizedContext {
+ public:
+  PrepareContext(const OpContext& context, std::span<const TensorInfo* const> outputs,
+                 const PlanEnvironment& environment, const Node* origin, Preparation& result)
+      : SizedContext(context, outputs),
+        environment_(environment),
+        origin_(origin),
+        result_(result) {}
+
+  // The workers that RunContext::parallel_for() may use.
+  int threads() const;
+
+  ScratchBlock reserve_scratch(std::size_t bytes);
+  // One block for each worker.
+  ScratchBlock reserve_worker_scratch(std::size_t bytes);
+
+  // Says that the kernel is still right if the output has the input's address. The planner does
+  // that if they are equally large and nothing else needs the input. Inputs that are the same
+  // tensor must all be allowed.
+  void allow_in_place(int output, int input);
+  // Says that the output is just the input's bytes from `byte_offset` on, so the kernel must not
+  // write it. If that holds for every output, return an empty Kernel. An address is therefore only
+  // sure to be aligned to its element's size.
+  void view_of(int output, int input, std::size_t byte_offset = 0);
+  // Says that the kernel makes every output itself, with RunContext::set_output().
+  void sets_own_outputs();
+
+  // This node's stream in this session; the seeds count only the first time. Ops that are stateful.
+  std::shared_ptr<RandomStream> random_stream(std::int64_t seed, std::int64_t seed2) const;
+
+  // For kernels that plan and run a subgraph.
+  const PlanEnvironment& environment() const { return environment_; }
+  const Node* origin() const { return origin_; }
+
+ private:
+  const PlanEnvironment& environment_;
+  const Node* origin_;
+  Preparation& result_;
+};
+
+// Where a tensor is during a run: an offset from one of the run's base addresses.
+struct Address {
+  std::uint32_t base = 0;
+  std::size_t offset = 0;
+};
+
+// A kernel runs even if its tensors are empty; their addresses are then not null, but not readable.
+class RunContext {
+ public:
+  template <class T = std::byte>
+  const T* input(int index) const {
+    return at<T>(inputs_[index]);
+  }
+  template <class T = std::byte>
+  T* output(int index) const {
+    return at<T>(outputs_[index]);
+  }
+  // The variable at input `index`, which the signature marks as updated(), to read and write. Check
+  // everything first: a kernel that throws must leave it as it was.
+  template <class T = std::byte>
+  T* variable(int index) const {
+    return at<T>(updated_address(index));
+  }
+  template <class T = std::byte>
+  T* scratch(ScratchBlock block, int worker = 0) const {
+    return at<T>({scratch_.base, scratch_.offset + block.offset + (block.worker_stride * worker)});
+  }
+
+  // Gives an output whose shape depends on data its memory, from the session's pool.
+  template <class T = std::byte>
+  T* allocate_output(int index, const Shape& shape) {
+    allocate(index, shape);
+    return output<T>(index);
+  }
+
+  // Calls `body(task, worker)` for each task in [0, count), with worker < threads(); no two calls
+  // with one worker overlap. Each worker starts on its own contiguous share, then helps the others.
+  // A hand-off costs under a microsecond while the run is busy. The first exception is thrown again
+  // here. Results must not depend on which worker runs a task.
+  void parallel_for(std::int64_t count, FunctionRef<void(std::int64_t, int)> body) const;
+  // Calls `body(begin, end, worker)` over [0, count): in one piece, on this thread, unless `count`
+  // items of about `cycles_each` are worth sharing.
+  void parallel_ranges(std::int64_t count, double cycles_each,
+                       FunctionRef<void(std::int64_t, std::int64_t, int)> body) const;
+
+  // For inputs of Param::Use::kTensor: the tensor, moved out of the run if nothing else needs it.
+  Tensor take_input(int index);
+  // After PrepareContext::sets_own_outputs().
+  void set_output(int index, Tensor value);
+  // An uninitialized tensor from the session's pool.
+  Tensor allocate_tensor(DType dtype, const Shape& shape) const;
+  // For kernels that plan and run a subgraph.
+  Frame& frame() const { return *frame_; }
+  const KernelCall& step() const { return *step_; }
+
+ private:
+  friend class Frame;
+
+  template <class T>
+  T* at(Address address) const {
+    return reinterpret_cast<T*>(bases_[address.base] + address.offset);
+  }
+  Address updated_address(int index) const;
+  void allocate(int index, const Shape& shape);
+
+  Frame* frame_ = nullptr;
+  const KernelCall* step_ = nullptr;
+  std::byte* const* bases_ = nullptr;
+  const Address* inputs_ = nullptr;
+  const Address* outputs_ = nullptr;
+  Address scratch_;
+};
+
+// The prepare half of an op whose output is input 0 under another shape.
+Kernel prepare_view(PrepareContext& context);
+
+}  // namespace kiln

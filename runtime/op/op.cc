@@ -1,0 +1,71 @@
+#include "runtime/op/op.h"
+
+#include <algorithm>
+#include <mutex>
+#include <shared_mutex>
+
+#include "runtime/base/fork.h"
+#include "runtime/base/hash_table.h"
+
+namespace kiln {
+
+double cost_of(const SizedContext& context) {
+  if (context.op().cost != nullptr) return context.op().cost(context);
+  std::int64_t elements = 0;
+  const auto count = [&](const TensorInfo& info) {
+    if (has_static_shape(info)) elements = std::max(elements, info.shape.num_elements());
+  };
+  for (int i = 0; i < context.input_count(); ++i) count(context.input(i));
+  for (int i = 0; i < context.output_count(); ++i) count(context.output(i));
+  return static_cast<double>(elements);
+}
+
+struct OpRegistry::Impl {
+  const OpRegistry* fallback = nullptr;
+  mutable std::shared_mutex mutex;
+  HashMap<std::string_view, std::unique_ptr<const OpDef>> ops;
+  // A reader that a fork leaves behind would keep add() waiting. A writer is inside a Change.
+  ForkHook fork_hook{ForkHook::Rank::kCache, [this](ForkHook::Moment moment) {
+                       if (moment == ForkHook::Moment::kInChild) abandon(mutex);
+                     }};
+};
+
+OpRegistry::OpRegistry(const OpRegistry* fallback) : impl_(std::make_unique<Impl>()) {
+  impl_->fallback = fallback;
+}
+
+OpRegistry::~OpRegistry() = default;
+
+const OpDef& OpRegistry::add(OpDef op) {
+  auto owned = std::make_unique<const OpDef>(std::move(op));
+  const std::string_view name = owned->name;
+  const std::unique_lock lock(impl_->mutex);
+  if (impl_->ops.contains(name) || (impl_->fallback && impl_->fallback->find(name) != nullptr)) {
+    throw AlreadyExistsError(cat("there is already an op named '", name, "'"));
+  }
+  return *impl_->ops.emplace(name, std::move(owned)).first->second;
+}
+
+const OpDef* OpRegistry::find(std::string_view name) const {
+  if (const OpDef* op = impl_->fallback ? impl_->fallback->find(name) : nullptr) return op;
+  const std::shared_lock lock(impl_->mutex);
+  const auto found = impl_->ops.find(name);
+  return found != impl_->ops.end() ? found->second.get() : nullptr;
+}
+
+const OpDef& OpRegistry::get(std::string_view name) const {
+  const OpDef* op = find(name);
+  if (op == nullptr) throw NotFoundError(cat("there is no op named '", printable(name), "'"));
+  return *op;
+}
+
+std::vector<const OpDef*> OpRegistry::all() const {
+  const std::shared_lock lock(impl_->mutex);
+  std::vector<const OpDef*> ops;
+  ops.reserve(impl_->ops.size());
+  for (const auto& [name, op] : impl_->ops) ops.push_back(op.get());
+  std::sort(ops.begin(), ops.end(), [](auto* a, auto* b) { return a->name < b->name; });
+  return ops;
+}
+
+}  // namespace kiln

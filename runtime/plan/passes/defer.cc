@@ -1,0 +1,123 @@
+#include "runtime/plan/passes/defer.h"
+
+#include <algorithm>
+
+#include "runtime/exec/callee.h"
+#include "runtime/op/signature.h"
+#include "runtime/plan/passes/fold.h"
+#include "runtime/plan/passes/planner.h"
+
+namespace kiln {
+namespace {
+
+struct Original : AttrObject {
+  const OpDef* op = nullptr;
+  Attrs attrs;
+  std::vector<CalleeInput> inputs;  // Without their infos: one may yet be folded.
+
+  std::size_t bytes() const override { return sizeof(Original) + attrs.bytes(); }
+};
+
+Plan plan_original(const PlanEnvironment& environment, const Original& original, const Node* origin,
+                   std::span<const TensorInfo> infos) {
+  Program program(environment);
+  std::vector<Value*> inputs;
+  for (std::size_t i = 0; i < infos.size(); ++i) {
+    const CalleeInput& input = original.inputs[i];
+    inputs.push_back(program.add_input(infos[i], input.origin, input.identity));
+  }
+  for (Value* result : program.add(*original.op, &original.attrs, std::move(inputs), {}, origin)) {
+    if (result->producer != nullptr && result->producer->deferred &&
+        result->producer->attrs->get_object<Original>("original")->op == original.op) {
+      fail("the shape of an input is not known, though it has been computed");
+    }
+    if (result->dtype() != DType::kInvalid) program.add_result(result);
+  }
+  return optimize_and_lower(program);
+}
+
+Kernel prepare_deferred(PrepareContext& context) {
+  context.sets_own_outputs();
+  const int outputs = context.output_dtype(0) == DType::kInvalid ? 0 : context.output_count();
+  auto original = context.attrs().get_object<Original>("original");
+  std::vector<CalleeInput> signature = original->inputs;
+  for (int i = 0; i < context.input_count(); ++i) signature[i].info = context.input(i);
+  return
+      [original = std::move(original), signature = std::move(signature),
+       &environment = context.environment(), origin = context.origin(), outputs](RunContext& run) {
+        Callee& callee = run.frame().state_of<Callee>(run.step());
+        const std::span<Tensor> inputs = callee.arguments(signature.size());
+        for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = run.take_input(i);
+        const std::span<Tensor> results =
+            callee.call(run.frame().state(), signature, [&](std::span<const TensorInfo> infos) {
+              return plan_original(environment, *original, origin, infos);
+            });
+        for (int i = 0; i < outputs; ++i) run.set_output(i, std::move(results[i]));
+      };
+}
+
+const OpDef& deferred_op() {
+  static const OpDef* const op =
+      new OpDef{.name = "_PlannedInRun",
+                .inputs = {mixed_list("T").used_as(Param::Use::kTensor).or_tensor_list()},
+                .traits = {.internal = true},
+                .prepare = prepare_deferred};
+  return *op;
+}
+
+}  // namespace
+
+bool must_defer(const OpContext& context) {
+  for (int i = 0; i < context.input_count(); ++i) {
+    const Param::Use use = param_of(context.op(), i, context.input_count()).use;
+    if (use == Param::Use::kTensor || use == Param::Use::kProbed) continue;
+    if (!has_static_shape(context.input(i))) return true;
+    if (use == Param::Use::kPlanTime && context.value(i) == nullptr) return true;
+  }
+  return false;
+}
+
+void defer(Program& program, Instr& instr) {
+  auto original = std::make_shared<Original>();
+  original->op = instr.op;
+  original->attrs = *instr.attrs;
+  const int count = static_cast<int>(instr.inputs.size());
+  for (int i = 0; i < count; ++i) {
+    const Value& value = *instr.inputs[i];
+    const bool has_node = instr.origin != nullptr && instr.origin->op == instr.op &&
+                          std::ssize(instr.origin->inputs) == count;
+    original->inputs.push_back(
+        {.info = {},
+         .origin = has_node ? instr.origin->inputs[i].node : nullptr,
+         .identity = program.identity_of(&value),
+         .keyed_by_value = param_of(*instr.op, i, count).use == Param::Use::kPlanTime});
+  }
+  instr.op = &deferred_op();
+  instr.attrs = program.keep({{"original", std::move(original)}});
+  instr.deferred = true;
+  mark_invariance(instr);
+}
+
+std::vector<int> variables_updated_by(const Instr& instr) {
+  const int count = static_cast<int>(instr.inputs.size());
+  const auto original = instr.deferred ? instr.attrs->get_object<Original>("original") : nullptr;
+  return original ? updated_inputs(*original->op, original->attrs, count)
+                  : updated_inputs(*instr.op, *instr.attrs, count);
+}
+
+std::vector<int> inputs_changed_in_place(const Instr& instr) {
+  const int count = static_cast<int>(instr.inputs.size());
+  std::vector<int> changed = variables_updated_by(instr);
+  // An op that gives a list makes it out of one that it takes.
+  const auto is_list = [](const Value* value) {
+    return value->info.kind == TensorInfo::Kind::kList;
+  };
+  if (std::any_of(instr.outputs.begin(), instr.outputs.end(), is_list)) {
+    for (int i = 0; i < count; ++i) {
+      if (is_list(instr.inputs[i])) changed.push_back(i);
+    }
+  }
+  return changed;
+}
+
+}  // namespace kiln

@@ -1,0 +1,396 @@
+#include "runtime/plan/passes/specialize.h"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "runtime/base/hash_table.h"
+#include "runtime/graph/on_demand.h"
+#include "runtime/graph/region.h"
+#include "runtime/op/signature.h"
+#include "runtime/plan/passes/prune.h"
+#include "runtime/plan/passes/writes_seen.h"
+
+namespace kiln {
+namespace {
+
+// What a tensor of the graph stands for.
+struct Binding {
+  Value* value = nullptr;  // Null for an alias of a variable.
+  Value* guard = nullptr;  // A control edge that its users inherit, as no instruction carries it.
+  int variable = -1;
+};
+
+int overwritten_input(const OpDef& op) {
+  const auto found = std::find_if(op.inputs.begin(), op.inputs.end(), [](const Param& param) {
+    return param.use == Param::Use::kOverwritten;
+  });
+  return found != op.inputs.end() ? static_cast<int>(found - op.inputs.begin()) : -1;
+}
+
+// Checks, once the shape is known, what an assignment's shape rule could not.
+const OpDef& check_shape_op() {
+  static const OpDef* const op = new OpDef{
+      .name = "_CheckShape",
+      .inputs = {input("T")},
+      .traits = {.only_reshapes = true, .internal = true},
+      .infer =
+          [](InferContext& context) {
+            context.add_output(context.dtype(0),
+                               merge_shapes(context.attrs().get_shape("shape"), context.shape(0),
+                                            "the shapes of the variable and of its new value"));
+          },
+      .prepare = prepare_view};
+  return *op;
+}
+
+class Specializer {
+ public:
+  Specializer(const PlanRequest& request, Program& program)
+      : request_(request), program_(program), graph_(prune(request)) {}
+
+  std::vector<VariableUse> run() {
+    find_written_variables();
+    find_recalls();
+    for (const PlanRequest::Input& input : request_.inputs) bind_input(input);
+    states_.reserve(graph_.nodes.size());
+    for (const Node* node : graph_.nodes) add_node(*node);
+    for (const Node* target : request_.targets) {
+      if (!graph_.follows_control(target, request_.region)) continue;
+      for (Value* value : completion_of(target)) program_.add_target(value);
+    }
+    for (const Edge& fetch : request_.fetches) add_result(read(binding_of(fetch), seen_by(fetch)));
+    std::vector<VariableUse> uses;
+    for (Variable& variable : variables_) {
+      // A region hands its variables back, even if this run leaves out the write.
+      if (variable.versions.size() > 1 || request_.region != nullptr) {
+        variable.use.result = static_cast<int>(program_.end().inputs.size());
+        add_result(variable.versions.back());
+      }
+      uses.push_back(variable.use);
+    }
+    return uses;
+  }
+
+ private:
+  struct Variable {
+    VariableUse use;
+    const Node* initializer = nullptr;
+    std::vector<Binding> versions;  // Before the run, then after each write.
+    // Readers that were built after the initializer see it, so that another initializer can be one.
+    int oldest_readable = 0;
+  };
+  struct NodeState {
+    std::uint32_t first = 0;  // In bindings_: its outputs, then what else completes it.
+    std::uint32_t count = 0;
+    WritesSeen seen;
+  };
+
+  const NodeState& state_of(const Node* node) const { return states_[graph_.places.find(node)]; }
+
+  // An on-demand branch or loop writes only what the needed nodes inside it do.
+  void find_written_variables() {
+    for (const auto* nodes : {&graph_.nodes, &graph_.inner_nodes}) {
+      for (const Node* node : *nodes) {
+        if (node->op->traits.has_regions && is_on_demand(*node)) continue;
+        for (const int index : written_inputs(*node))
+          written_.insert(variable_behind(node->inputs[index]));
+      }
+    }
+  }
+
+  void find_recalls() {
+    for (const Node* node : graph_.nodes) {
+      if (!node->op->traits.is_tape) continue;
+      const auto recalled = node->attrs.get_object<Tape>(Tape::kAttr);
+      std::shared_ptr<TapedEdges>& recalls = recalls_[recalled->owner];
+      if (!recalls) recalls = std::make_shared<TapedEdges>();
+      recall_index_[node] = recalled->owner->outputs.size() + recalls->edges.size();
+      recalls->edges.push_back(recalled->edge);
+    }
+  }
+
+  // Whether the node is a branch or a loop that leaves this output out.
+  bool leaves_out(const Node& node, int output) const {
+    return node.op->traits.has_regions && is_on_demand(node) && output < std::ssize(node.outputs) &&
+           !graph_.demanded.contains(Edge{&node, output});
+  }
+
+  // The node's own, and for a branch or a loop, what this run wants of it.
+  const Attrs* attrs_for_run(const Node& node) {
+    if (!node.op->traits.has_regions) return &node.attrs;
+    std::vector<std::int64_t> needed;
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      if (!leaves_out(node, i)) needed.push_back(i);
+    }
+    std::vector<std::int64_t> updated;
+    const std::vector<int> declared = written_inputs(node);
+    for (const int index : declared) {
+      if (written_.contains(variable_behind(node.inputs[index]))) updated.push_back(index);
+    }
+    const bool needs_all = needed.size() == node.outputs.size();
+    const auto recalls = recalls_.find(&node);
+    if (needs_all && updated.size() == declared.size() && recalls == recalls_.end()) {
+      return &node.attrs;
+    }
+    Attrs attrs = node.attrs;
+    attrs.set(kUpdatedInputs, std::move(updated));
+    if (!needs_all) attrs.set(kNeededOutputs, std::move(needed));
+    if (recalls != recalls_.end()) attrs.set(TapedEdges::kAttr, recalls->second);
+    return program_.keep(std::move(attrs));
+  }
+
+  void bind_recall(const Node& node) {
+    const Node* owner = node.attrs.get_object<Tape>(Tape::kAttr)->owner;
+    if (graph_.places.find(owner) == NodeIndex::kNone) {
+      fail("the gradient needs ", owner->describe(), " to run, but it is fed");
+    }
+    bindings_.push_back(bindings_[state_of(owner).first + recall_index_.at(&node)]);
+  }
+
+  Binding add_variable(const Node* node, const TensorInfo& info, std::uint64_t identity,
+                       const Node* initializer) {
+    const int input = static_cast<int>(program_.inputs().size());
+    Value* value = program_.add_input(info, node, identity);
+    variables_.push_back(
+        {{.node = node, .shape = info.shape, .input = input}, initializer, {{value}}});
+    return {.variable = static_cast<int>(variables_.size() - 1)};
+  }
+
+  void bind_input(const PlanRequest::Input& input) {
+    const Node* origin = input.edges.empty() ? nullptr : input.edges.front().node;
+    inputs_.push_back(input.is_variable
+                          ? add_variable(origin, input.info, 0, nullptr)
+                          : Binding{program_.add_input(input.info, origin, input.identity)});
+  }
+
+  Binding binding_of(Edge edge) const {
+    if (const auto fed = graph_.fed.find(edge); fed != graph_.fed.end())
+      return inputs_[fed->second];
+    return bindings_[state_of(edge.node).first + edge.index];
+  }
+
+  WritesSeen seen_by(Edge edge) const {
+    return written_.empty() || graph_.fed.contains(edge) ? WritesSeen() : state_of(edge.node).seen;
+  }
+
+  // What a control edge from the node waits for.
+  std::vector<Value*> completion_of(const Node* node) const {
+    const NodeState& state = state_of(node);
+    std::vector<Value*> values;
+    for (const Binding& binding : std::span(bindings_).subspan(state.first, state.count)) {
+      values.insert(values.end(), {binding.value, binding.guard});
+    }
+    return values;
+  }
+
+  Binding read(Binding binding, const WritesSeen& seen, Param::Use use = Param::Use::kData) {
+    if (binding.variable < 0) return binding;
+    const Variable& variable = variables_[binding.variable];
+    const int oldest = use == Param::Use::kProbed ? 0 : variable.oldest_readable;
+    const Binding& state = variable.versions[std::max(seen.version_of(binding.variable), oldest)];
+    return {state.value, program_.barrier({binding.guard, state.guard})};
+  }
+
+  void add_result(const Binding& binding) {
+    program_.add_result(binding.value);
+    program_.keep_alive(binding.guard);
+  }
+
+  // One node on its way into the program.
+  struct Pending {
+    const Node& node;
+    std::vector<Binding> inputs{};
+    std::vector<Value*> after{};
+    WritesSeen seen{};
+  };
+
+  // A region sees a variable that it writes as the variable itself, whichever alias it names.
+  void refuse_fed_alias(const Node& owner, const Node& control) const {
+    if (request_.region != nullptr) return;  // What a region is given, nobody has fed.
+    if (!owner.op->traits.has_regions || !graph_.fed.contains(Edge{&control, 0})) return;
+    for (const int index : written_inputs(owner)) {
+      if (variable_behind({&control, 0}) != owner.inputs[index].node) continue;
+      fail("cannot feed ", control.describe(), ": ", owner.describe(),
+           " writes the variable behind it");
+    }
+  }
+
+  void add_node(const Node& node) {
+    Pending pending{node};
+    std::vector<WritesSeen> seen;
+    const bool is_partial = is_on_demand(node) || graph_.is_idle(node);
+    for (const Edge& edge : node.inputs) {
+      if (is_partial && !graph_.has(edge)) {
+        pending.inputs.push_back({program_.constant(Tensor::scalar(false))});  // Nothing reads it.
+        continue;
+      }
+      pending.inputs.push_back(binding_of(edge));
+      if (!written_.empty()) seen.push_back(seen_by(edge));
+    }
+    for (const Node* control : node.controls) {
+      if (!graph_.follows_control(control, request_.region)) {
+        refuse_fed_alias(node, *control);
+        continue;
+      }
+      Value* done = program_.barrier(completion_of(control));
+      program_.keep_alive(done);
+      pending.after.push_back(done);
+      seen.push_back(state_of(control).seen);
+    }
+    pending.seen = WritesSeen::merge(std::move(seen));
+
+    const auto first = static_cast<std::uint32_t>(bindings_.size());
+    try {
+      bind_outputs(pending);
+    } catch (Error& error) {
+      name_node_in(error, &node);
+      throw;
+    }
+    states_.push_back({first, static_cast<std::uint32_t>(bindings_.size() - first), pending.seen});
+  }
+
+  void bind_outputs(Pending& pending) {
+    const Node& node = pending.node;
+    const Traits& traits = node.op->traits;
+    if (graph_.is_idle(node)) {
+      bindings_.push_back({nullptr, program_.barrier(pending.after)});
+    } else if (traits.is_variable) {
+      const auto [shape, initializer] = request_.variable_state(&node);
+      bindings_.push_back(add_variable(&node, {.dtype = node.outputs[0]->dtype, .shape = shape},
+                                       written_.contains(&node) ? 0 : node.serial, initializer));
+      bindings_.back().guard = program_.barrier(pending.after);
+    } else if (traits.is_tape) {
+      bind_recall(node);
+    } else if (traits.forwards_inputs && !traits.feedable) {
+      forward(pending);
+    } else if (const int index = overwritten_input(*node.op); index >= 0) {
+      overwrite(pending, index);
+    } else {
+      compute(pending);
+    }
+  }
+
+  void forward(Pending& pending) {
+    if (is_on_demand(pending.node)) {
+      Value* guard = program_.barrier(pending.after);
+      for (const Binding& input : pending.inputs) {
+        bindings_.push_back({input.value, program_.barrier({guard, input.guard}), input.variable});
+      }
+      return;
+    }
+    for (const Binding& input : pending.inputs) {
+      pending.after.push_back(input.guard);
+      // Each output of IdentityN waits for all of its inputs.
+      if (pending.inputs.size() > 1) pending.after.push_back(input.value);
+    }
+    Value* guard = program_.barrier(pending.after);
+    for (const Binding& input : pending.inputs) {
+      bindings_.push_back({input.value, guard, input.variable});
+    }
+  }
+
+  // The value before a write is the latest one, whatever the writer is ordered after.
+  Variable& written_variable(Pending& pending, int index) {
+    const Binding& input = pending.inputs[index];
+    if (input.variable < 0)
+      fail("input ", index, " is fed, so it is no variable that can be written");
+    pending.after.insert(pending.after.end(),
+                         {input.guard, variables_[input.variable].versions.back().guard});
+    return variables_[input.variable];
+  }
+
+  void write(Pending& pending, int index, Binding value) {
+    const int variable = pending.inputs[index].variable;
+    Variable& state = variables_[variable];
+    const int version = static_cast<int>(state.versions.size());
+    pending.seen = pending.seen.with(variable, version);
+    if (&pending.node == state.initializer) state.oldest_readable = version;
+    state.versions.push_back(value);
+  }
+
+  void overwrite(Pending& pending, int index) {
+    const Node& node = pending.node;
+    const Value* old = written_variable(pending, index).versions.back().value;
+    const Binding source = read(pending.inputs[index + 1], pending.seen);
+    pending.after.push_back(source.guard);
+    Value* value = source.value;
+    const std::array<const TensorInfo*, 2> infos = {&old->info, &value->info};
+    const std::vector<TensorInfo> outputs = infer_outputs(*node.op, node.attrs, infos);
+    if (!outputs.empty() && outputs.front().shape != value->shape()) {
+      value = program_
+                  .add(check_shape_op(), program_.keep({{"shape", outputs.front().shape}}), {value},
+                       {}, &node)
+                  .front();
+    }
+    Value* guard = program_.barrier(pending.after);
+    write(pending, index, {value, guard});
+    if (node.op->traits.returns_variable) {
+      bindings_.push_back({nullptr, guard, pending.inputs[index].variable});
+    }
+    bindings_.push_back({value, guard});
+  }
+
+  void compute(Pending& pending) {
+    const Node& node = pending.node;
+    const int count = static_cast<int>(node.inputs.size());
+    const Attrs* attrs = attrs_for_run(node);
+    const std::vector<int> updated = updated_inputs(*node.op, *attrs, count);
+    std::vector<Value*> inputs(count);
+    HashSet<int> variables;
+    for (const int index : updated) {
+      Variable& variable = written_variable(pending, index);
+      require(variables.insert(pending.inputs[index].variable).second,
+              "one variable cannot be updated twice by the same op");
+      variable.use.updated_in_place = true;
+      inputs[index] = variable.versions.back().value;
+    }
+    for (int i = 0; i < count; ++i) {
+      if (inputs[i] != nullptr) continue;
+      const Binding input = read(pending.inputs[i], pending.seen, param_of(*node.op, i, count).use);
+      inputs[i] = input.value;
+      if (input.guard != nullptr) pending.after.push_back(input.guard);
+    }
+    Value* guard = program_.barrier(std::move(pending.after));
+    const std::vector<Value*> results =
+        program_.add(*node.op, attrs, std::move(inputs), {guard}, &node);
+
+    if (node.op->traits.returns_variable)
+      bindings_.push_back({.variable = pending.inputs[0].variable});
+    int output = 0;
+    const auto skip_outputs = [&] {
+      for (; leaves_out(node, output); ++output) bindings_.emplace_back();
+    };
+    skip_outputs();
+    for (Value* result : results) {
+      const Instr* producer = result->producer;
+      const bool waits = producer != nullptr && producer->after == std::vector{guard};
+      bindings_.push_back({result, waits ? nullptr : guard});
+      ++output;
+      skip_outputs();
+    }
+    if (results.empty()) bindings_.push_back({nullptr, guard});
+    for (std::size_t k = 0; k < updated.size(); ++k) {
+      write(pending, updated[k], {results[results.size() - updated.size() + k]});
+    }
+  }
+
+  const PlanRequest& request_;
+  Program& program_;
+  const PrunedGraph graph_;
+  HashSet<const Node*> written_;
+  HashMap<const Node*, std::shared_ptr<TapedEdges>> recalls_;  // By owner.
+  HashMap<const Node*, std::size_t> recall_index_;             // Among the owner's results.
+  std::vector<Binding> inputs_;
+  std::vector<Binding> bindings_;
+  std::vector<NodeState> states_;  // In the order of the pruned graph.
+  std::vector<Variable> variables_;
+};
+
+}  // namespace
+
+std::vector<VariableUse> specialize(const PlanRequest& request, Program& program) {
+  return Specializer(request, program).run();
+}
+
+}  // namespace kiln
