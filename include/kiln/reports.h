@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <iosfwd>
 #include <string>
 #include <vector>
@@ -45,16 +46,25 @@ struct PeakMemory {
 
 /// One kernel of a profiled run. Fused ops count as the node that the fusion started from.
 struct KernelTime {
-  std::string name;        ///< The node.
-  std::string op;          ///< The op that ran, which may be a fused one.
-  Location location;       ///< The line that made the node.
-  double start_us = 0;     ///< When it began, from the start of the run.
-  double duration_us = 0;  ///< How long it took.
+  std::string name;     ///< The node.
+  std::string op;       ///< The op that ran, which may be a fused one.
+  Location location;    ///< The line that made the node.
+  double start_us = 0;  ///< When it began, from the start of the run.
+  /// How long it took, without `inner_us`. So the durations of a run's kernels add up to its time.
+  double duration_us = 0;
+  double inner_us = 0;  ///< For a branch or a loop, the time of the kernels inside it.
+  int depth = 0;        ///< How many branches and loops, or ops planned in the run, it is inside.
+  std::int64_t calls = 1;  ///< How many calls the times cover; see Profile::kMostInnerEntries.
 };
 
 /// Where one run's time went. See Step::profile().
 struct Profile {
-  std::vector<KernelTime> kernels;  ///< In the order they ran.
+  /// Each call inside a branch or a loop has its own entry, up to this many. After that, all
+  /// further calls of one kernel share one.
+  static constexpr std::size_t kMostInnerEntries = 20'000;
+
+  /// In the order they began, so a branch or a loop comes just before the kernels inside it.
+  std::vector<KernelTime> kernels;
 
   /// Writes the Trace Event JSON that chrome://tracing and Perfetto open.
   void write_chrome_trace(std::ostream& out) const;

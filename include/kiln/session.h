@@ -61,7 +61,12 @@ class Step {
   /// no plan yet, because the feeds' shapes were neither known nor given.
   PeakMemory peak_memory() const;
 
-  /// Runs once, as a call does, and times each kernel.
+  /// What the planner made of the step: its kernels and the nodes behind each, what was folded,
+  /// fused and packed, and where each tensor lives. It plans again, for the shapes of the last
+  /// call, and runs nothing. Throws as peak_memory() does.
+  Explanation explain(const ExplainOptions& options = {}) const;
+
+  /// Runs once, as a call does, and times each kernel, also inside branches and loops.
   Profile profile(std::span<const Tensor> feeds);
   /// The same with a braced list of values.
   Profile profile(std::initializer_list<Tensor> feeds = {});

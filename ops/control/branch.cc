@@ -7,7 +7,8 @@
 #include "ops/control/control_ops.h"
 #include "ops/control/region_call.h"
 #include "ops/control/region_gradient.h"
-#include "runtime/plan/program.h"
+#include "runtime/exec/frame_context.h"
+#include "runtime/plan/preparation.h"
 
 namespace kiln {
 namespace {
@@ -67,21 +68,29 @@ void refine_branches(InferContext& context, const PlanEnvironment& environment) 
   } else {
     infer_branches(context);
   }
-  for (const Edge& edge : recalls_of(context)) context.add_output(tape_info(edge));
+  for (const Edge& edge : taped_edges_of(context)) context.add_output(tape_info(edge));
+}
+
+std::string branch_name(bool is_case, int position) {
+  if (is_case) return cat("branch ", position);
+  return position == 0 ? "then" : "else";
 }
 
 Kernel prepare_branches(PrepareContext& context) {
   context.sets_own_outputs();
+  const PlannerContext& planner = PlannerContext::of(context);
+  const bool is_case = context.op().name == "Case";
   std::vector<RegionCall> branches;
   for (auto& region : regions_of(context.op(), context.attrs())) {
-    branches.emplace_back(context, std::move(region), context.origin());
+    std::string name = branch_name(is_case, region->position);
+    branches.emplace_back(context, std::move(region), planner.origin());
+    branches.back().explain(context, std::move(name), {});
   }
-  return [branches = std::move(branches), is_case = context.op().name == "Case",
-          recalls = recalls_of(context),
+  return [branches = std::move(branches), is_case, taped = taped_edges_of(context),
           updated = updated_inputs(context.op(), context.attrs(), context.input_count()),
-          &environment = context.environment()](RunContext& run) {
-    auto& state = run.frame().state_of<RegionOpState>(run.step());
-    state.begin(run, recalls, branches.size());
+          &environment = planner.environment()](RunContext& run) {
+    auto& state = FrameContext::of(run).kernel_state<RegionOpState>();
+    state.begin(run, taped, branches.size());
     const std::size_t taken = branch_taken(is_case, state.inputs[0], branches.size());
     state.end(run,
               branches[taken].run(run, environment, state, state.callees[taken],
@@ -96,7 +105,8 @@ const Node* add_branches(Change& change, NodeSpec spec, bool is_case, Edge selec
                  : add_if(change, std::move(spec), selector, branches[0], branches[1]);
 }
 
-// The same choice, among the gradients of the branches.
+// The gradient is another If or Case on the same selector, whose branches are the gradients of
+// these.
 void differentiate_branches(GradientContext& context) {
   const Node& node = differentiable_owner(context);
   Change change(context.graph(), Location::here(), "add a gradient");
@@ -117,8 +127,9 @@ void differentiate_branches(GradientContext& context) {
     const std::vector<Output> found = region.differentiate(context, result_gradients).inputs;
     std::vector<Output> results;
     results.reserve(wanted.size());
-    for (const int i : wanted)
+    for (const int i : wanted) {
       results.push_back(found[i] ? found[i] : zero_gradient(context.input(i)));
+    }
     branches.push_back(region.builder().finish(edges_in(graph, results)));
   }
   const std::vector<Output> gradients =

@@ -3,11 +3,6 @@
 #include "runtime/graph/scope_stacks.h"
 
 namespace kiln {
-namespace {
-
-bool is_list(const TensorInfo& info) { return info.kind == TensorInfo::Kind::kList; }
-
-}  // namespace
 
 UserCode::UserCode(const Graph& graph)
     : graph_(graph), called_by_user_(!HandleAccess::store(graph)->scopes().current().location) {}
@@ -53,7 +48,7 @@ std::string scope_name(const Graph& graph) {
 
 TensorInfo plain(const TensorInfo& info) {
   return {.dtype = info.dtype,
-          .kind = is_list(info) ? info.kind : TensorInfo::Kind::kValue,
+          .kind = info.is_list() ? info.kind : TensorInfo::Kind::kValue,
           .shape = info.shape};
 }
 
@@ -64,11 +59,11 @@ TensorInfo relax(const TensorInfo& a, const TensorInfo& b) {
 }
 
 std::string describe(const TensorInfo& info) {
-  return cat(is_list(info) ? "a list of " : "", info.dtype, " ", info.shape);
+  return cat(info.is_list() ? "a list of " : "", info.dtype, " ", info.shape);
 }
 
 bool same_type(const TensorInfo& a, const TensorInfo& b) {
-  return a.dtype == b.dtype && is_list(a) == is_list(b);
+  return a.dtype == b.dtype && a.is_list() == b.is_list();
 }
 
 }  // namespace kiln

@@ -91,7 +91,7 @@ void run_get_item(RunContext& run) {
 // The list's shape may only be what its elements so far have in common, so a new one can widen it.
 void infer_list_with_item(InferContext& context) {
   const int item = context.input_count() - 1;
-  const bool nested = context.input(item).kind == TensorInfo::Kind::kList;
+  const bool nested = context.input(item).is_list();
   const TensorInfo& list = list_input(context, 0, nested ? DType::kVariant : context.dtype(item));
   context.add_output(
       list_info(list.dtype, nested ? list.shape : relax_shapes(list.shape, context.shape(item))));
@@ -240,32 +240,34 @@ Output add_with_item(const char* type, const Output& list, OperandList inputs, c
 
 void register_list_element_ops(OpRegistry& registry) {
   const auto add = [&](const char* name, std::vector<Param> inputs, InferFn infer,
-                       PrepareFn prepare, GradientRule gradient) {
+                       PrepareFn prepare, GradientRule gradient,
+                       std::vector<const char*> attrs = {}) {
     registry.add({.name = name,
                   .inputs = std::move(inputs),
+                  .attrs = std::move(attrs),
                   .traits = {.internal = name[0] == '_'},
                   .infer = infer,
                   .prepare = prepare,
                   .gradient = gradient});
   };
   const Param shape = whole(input("shape_type", kIndices));
-  add("EmptyTensorList", {shape, kInt32Input}, infer_new_list, prepare_new_list<false>,
-      kNoGradient);
+  add("EmptyTensorList", {shape, kInt32Input}, infer_new_list, prepare_new_list<false>, kNoGradient,
+      {"element_dtype"});
   add("TensorListReserve", {shape, kInt32Input}, infer_new_list, prepare_new_list<true>,
-      kNoGradient);
+      kNoGradient, {"element_dtype"});
   add("TensorListLength", {kListInput}, infer_length, prepare_list_op<run_length>, kNoGradient);
   add("TensorListElementShape", {kListInput}, infer_element_shape, prepare_element_shape,
-      kNoGradient);
-  add(
-      "TensorListGetItem", {kListInput, kInt32Input, kInt32Input},
+      kNoGradient, {"shape_type"});
+  add("TensorListGetItem", {kListInput, kInt32Input, kInt32Input},
       [](InferContext& context) { context.add_output(element_info(context, 2)); },
-      prepare_list_op<run_get_item>, differentiate_get_item);
+      prepare_list_op<run_get_item>, differentiate_get_item, {"element_dtype"});
   add("TensorListSetItem", {kListInput, kInt32Input, kItemInput.or_tensor_list()},
-      infer_list_with_item, prepare_set_item, differentiate_set_item);
+      infer_list_with_item, prepare_set_item, differentiate_set_item,
+      {"resize_if_index_out_of_bounds"});
   add("TensorListPushBack", {kListInput, kItemInput.or_tensor_list()}, infer_list_with_item,
       prepare_list_op<run_push_back>, differentiate_push_back);
   add("TensorListPopBack", {kListInput, kInt32Input}, infer_pop_back, prepare_list_op<run_pop_back>,
-      differentiate_pop_back);
+      differentiate_pop_back, {"element_dtype"});
   add("TensorListResize", {kListInput, kInt32Input}, infer_same_list, prepare_list_op<run_resize>,
       differentiate_resize);
   add("_ListZerosLike", {kListInput}, infer_same_list, prepare_list_op<run_zeros_like>,

@@ -9,7 +9,7 @@
 #include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/lists.h"
-#include "runtime/exec/plan.h"
+#include "runtime/exec/frame_context.h"
 
 namespace kiln {
 namespace {
@@ -74,7 +74,7 @@ void run_scatter(RunContext& run) {
   const Tensor tensor = run.take_input(0);
   const Tensor indices = run.take_input(1);
   Tensor list = new_list(run, tensor.dtype(), element_shape_in(run.take_input(2)));
-  if (run.step().input_count > 3) {
+  if (FrameContext::of(run).call()->input_count > 3) {
     writable_list(run, list).resize(std::max(0, run.take_input(3).item<std::int32_t>()));
   }
   set_rows(run, std::move(list), tensor, &indices);
@@ -255,9 +255,11 @@ void differentiate_concat(GradientContext& context) {
 
 void register_list_tensor_ops(OpRegistry& registry) {
   const auto add = [&](const char* name, std::vector<Param> inputs, InferFn infer,
-                       PrepareFn prepare, GradientRule gradient, Attrs defaults = {}) {
+                       PrepareFn prepare, GradientRule gradient,
+                       std::vector<const char*> attrs = {}, Attrs defaults = {}) {
     registry.add({.name = name,
                   .inputs = std::move(inputs),
+                  .attrs = std::move(attrs),
                   .defaults = std::move(defaults),
                   .infer = infer,
                   .prepare = prepare,
@@ -276,13 +278,13 @@ void register_list_tensor_ops(OpRegistry& registry) {
   add("TensorListSplit", {kItemInput, shape, lengths}, infer_split, prepare_list_op<run_split>,
       differentiate_split);
   add("TensorListStack", {kListInput, kInt32Input}, infer_stack, prepare_list_op<run_stack>,
-      differentiate_stack, {{"num_elements", -1}});
+      differentiate_stack, {"element_dtype", "num_elements"}, {{"num_elements", -1}});
   add("TensorListGather", {kListInput, kInt32Input, kInt32Input}, infer_gather,
-      prepare_list_op<run_gather>, differentiate_gather);
+      prepare_list_op<run_gather>, differentiate_gather, {"element_dtype"});
   add("TensorListConcat", {kListInput}, infer_concat, prepare_concat, differentiate_concat,
-      {{"element_shape", Shape::unknown()}});
+      {"element_dtype", "element_shape"}, {{"element_shape", Shape::unknown()}});
   add("TensorListConcatV2", {kListInput, shape, lengths}, infer_concat, prepare_concat,
-      differentiate_concat);
+      differentiate_concat, {"element_dtype"});
 }
 
 namespace ops {

@@ -1,6 +1,6 @@
 #include "ops/control/lists.h"
 
-#include "runtime/exec/frame.h"
+#include "runtime/exec/frame_context.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/tensor/buffer_pool.h"
 #include "runtime/tensor/tensor_access.h"
@@ -14,7 +14,7 @@ TensorInfo list_info(DType dtype, const Shape& element_shape) {
 
 const TensorInfo& list_input(const OpContext& context, int index, DType dtype) {
   const TensorInfo& info = context.input(index);
-  require(info.kind == TensorInfo::Kind::kList, "input ", index, " must be a tensor list");
+  require(info.is_list(), "input ", index, " must be a tensor list");
   require(dtype == DType::kInvalid || dtype == info.dtype, "the list holds ", info.dtype, ", not ",
           dtype);
   return info;
@@ -46,7 +46,7 @@ ListInput::ListInput(RunContext& run, int index)
     : owner(run.take_input(index)), list(list_in(owner)) {}
 
 Tensor new_list(RunContext& run, DType dtype, const Shape& element_shape) {
-  BufferPool* pool = run.frame().state().pool;
+  BufferPool* pool = FrameContext::of(run).run_state().pool;
   BufferRef buffer = pool != nullptr ? pool->take_for_list() : Buffer::allocate(0);
   buffer.get()->make_list().reset(dtype, element_shape);
   return TensorAccess::over(std::move(buffer), DType::kVariant, {});

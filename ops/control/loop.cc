@@ -9,7 +9,8 @@
 #include "ops/control/control_ops.h"
 #include "ops/control/region_call.h"
 #include "ops/control/region_gradient.h"
-#include "runtime/plan/program.h"
+#include "runtime/exec/frame_context.h"
+#include "runtime/plan/preparation.h"
 
 namespace kiln {
 namespace {
@@ -45,14 +46,21 @@ void infer_loop(InferContext& context) {
   }
 }
 
-// Looks for shapes that the body keeps, so that what follows the loop can be planned ahead.
+std::vector<TensorInfo> initial_values_of(const OpContext& loop, const RegionCall& body) {
+  std::vector<TensorInfo> values;
+  values.reserve(body.needed().size());
+  for (const std::int64_t i : body.needed())
+    values.push_back(plain(loop.input(static_cast<int>(i))));
+  return values;
+}
+
+// Looks for shapes that the body keeps, so that what follows the loop can be planned ahead. If a
+// value enters as [4, 1] and leaves the body as [4, 2], the next round tries [4, ?], and finds that
+// it stays.
 void refine_loop(InferContext& context, const PlanEnvironment& environment) {
   const auto body = regions_of(context.op(), context.attrs())[1];
   const RegionCall call(context, body, nullptr);
-  std::vector<TensorInfo> values;
-  for (const std::int64_t i : call.needed()) {
-    values.push_back(plain(context.input(static_cast<int>(i))));
-  }
+  std::vector<TensorInfo> values = initial_values_of(context, call);
   bool settled = false;
   for (int round = 0; round < kMostRefinementRounds && !settled; ++round) {
     const auto results = call.infer(environment, values);
@@ -66,25 +74,24 @@ void refine_loop(InferContext& context, const PlanEnvironment& environment) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     context.add_output(settled ? values[i] : body->params[call.needed()[i]].info());
   }
-  for (const Edge& edge : recalls_of(context)) context.add_output(tape_info(edge));
+  for (const Edge& edge : taped_edges_of(context)) context.add_output(tape_info(edge));
 }
 
 class LoopKernel {
  public:
-  explicit LoopKernel(PrepareContext& context)
+  explicit LoopKernel(const PlannerContext& context)
       : LoopKernel(context, regions_of(context.op(), context.attrs())) {}
 
   void operator()(RunContext& run) const {
-    auto& state = run.frame().state_of<RegionOpState>(run.step());
-    state.begin(run, recalls_, 2);
+    auto& state = FrameContext::of(run).kernel_state<RegionOpState>();
+    state.begin(run, taped_, 2);
     const std::vector<std::int64_t>& needed = body_.needed();
     while (goes_on(run, state)) {
       const std::span<Tensor> results =
           body_.run(run, environment_, state, state.callees[1], RegionCall::Params::kConsumed);
       for (std::size_t i = 0; i < results.size(); ++i) {
         const TensorInfo& declared = params_[needed[i]].info();
-        if (declared.kind != TensorInfo::Kind::kList &&
-            !declared.shape.is_compatible_with(results[i].shape())) {
+        if (!declared.is_list() && !declared.shape.is_compatible_with(results[i].shape())) {
           check_keeps_shape(declared, {.dtype = results[i].dtype(), .shape = results[i].shape()},
                             needed[i], "after an iteration");
         }
@@ -99,16 +106,21 @@ class LoopKernel {
   }
 
  private:
-  LoopKernel(PrepareContext& context, const std::vector<std::shared_ptr<const Region>>& regions)
+  LoopKernel(const PlannerContext& context,
+             const std::vector<std::shared_ptr<const Region>>& regions)
       : cond_(context, regions[0], context.origin()),
         body_(context, regions[1], context.origin()),
         params_(regions[1]->params),
-        recalls_(recalls_of(context)),
+        taped_(taped_edges_of(context)),
         updated_(updated_inputs(context.op(), context.attrs(), context.input_count())),
-        environment_(context.environment()) {}
+        environment_(context.environment()) {
+    const std::vector<TensorInfo> values = initial_values_of(context, body_);
+    cond_.explain(context, "condition", values);
+    body_.explain(context, "body", values);
+  }
 
   bool goes_on(RunContext& run, RegionOpState& state) const {
-    run.frame().state().check_stop_between_iterations();
+    FrameContext::of(run).run_state().check_stop_between_iterations();
     const Tensor answer = std::move(
         cond_.run(run, environment_, state, state.callees[0], RegionCall::Params::kShared).front());
     return answer.item<bool>();
@@ -117,21 +129,21 @@ class LoopKernel {
   RegionCall cond_;
   RegionCall body_;
   std::vector<Edge> params_;
-  std::vector<Edge> recalls_;
+  std::vector<Edge> taped_;
   std::vector<int> updated_;
   const PlanEnvironment& environment_;
 };
 
 Kernel prepare_loop(PrepareContext& context) {
   context.sets_own_outputs();
-  return LoopKernel(context);
+  return LoopKernel(PlannerContext::of(context));
 }
 
 // How often the body ran: the length of any tape of it, so take one that is likely to be small.
 Output trip_count(Change& change, const Node& loop, const std::vector<Edge>& params) {
   const auto weight = [](const Edge& param) {
     const TensorInfo& info = param.info();
-    return info.kind == TensorInfo::Kind::kList ? 2 : info.shape.rank() == 0 ? 0 : 1;
+    return info.is_list() ? 2 : info.shape.rank() == 0 ? 0 : 1;
   };
   return ops::tensor_list_length(add_tape(change, loop, std::ranges::min(params, {}, weight)));
 }
@@ -241,8 +253,9 @@ std::vector<Output> ops::while_loop(const std::function<Output(const LoopValues&
           "while_loop at ", where.to_string(), " has ", count, " values, but ",
           options.shape_invariants.size(), " shape_invariants");
   std::vector<Edge> initial;
-  for (const Operand& value : initial_values)
+  for (const Operand& value : initial_values) {
     initial.push_back(edge_in(graph, composite.tensor(value)));
+  }
   const std::int64_t most = options.maximum_iterations.value_or(0);
   const bool counts = options.maximum_iterations.has_value();
   if (counts) initial.push_back(edge_in(graph, composite.tensor(0, DType::kInt64)));
@@ -252,8 +265,9 @@ std::vector<Output> ops::while_loop(const std::function<Output(const LoopValues&
   const auto build = [&](FunctionRef<LoopValues(const LoopValues&)> function,
                          FunctionRef<void(LoopValues&, const Output&)> count_iteration) {
     RegionBuilder builder(change);
-    for (const TensorInfo& info : declared_values(initial, options.shape_invariants))
+    for (const TensorInfo& info : declared_values(initial, options.shape_invariants)) {
       builder.add_param(info);
+    }
     const LoopValues params = outputs_in(graph, builder.region().params);
     LoopValues results = [&] {
       const ScopeGuard entered = user_code.enter();

@@ -7,17 +7,19 @@
 #include "ops/control/lists.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/base/stack.h"
+#include "runtime/exec/frame_context.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/plan/passes/planner.h"
-#include "runtime/plan/passes/specialize.h"
+#include "runtime/plan/preparation.h"
 
 namespace kiln {
 namespace {
 
-// Each level looks at the ones inside it several times, so the cost is exponential in this.
+// Refining a loop infers its body several times, so the cost is exponential in the nesting depth.
 constexpr int kDeepestRefinement = 3;
 
-// A loop's captures stay the same through its iterations, and a variable often does across runs.
+// Nonzero if weights that come in through this input are worth packing once; see ProgramInput. A
+// loop's captures stay the same through its iterations, and a variable often does across runs.
 std::uint64_t identity_of(const Region& region, const Node* origin, int input) {
   if (origin == nullptr) return 0;
   if (region.params.empty() && variable_behind(origin->inputs[input]) == nullptr) return 0;
@@ -33,24 +35,23 @@ std::vector<std::int64_t> needed_outputs(const OpContext& op, std::size_t count)
   return all;
 }
 
-std::vector<Edge> recalls_of(const OpContext& op) {
+std::vector<Edge> taped_edges_of(const OpContext& op) {
   if (!op.attrs().has(TapedEdges::kAttr)) return {};
   return op.attrs().get_object<TapedEdges>(TapedEdges::kAttr)->edges;
 }
 
 TensorInfo tape_info(const Edge& edge) {
   const TensorInfo& info = edge.info();
-  if (info.kind == TensorInfo::Kind::kList) return list_info(DType::kVariant, {});
+  if (info.is_list()) return list_info(DType::kVariant, {});
   return list_info(info.dtype, info.shape);
 }
 
-void RegionOpState::begin(RunContext& run, std::span<const Edge> recalls,
-                          std::size_t region_count) {
+void RegionOpState::begin(RunContext& run, std::span<const Edge> taped, std::size_t region_count) {
   callees.resize(region_count);
-  inputs.resize(run.step().input_count);
+  inputs.resize(FrameContext::of(run).call()->input_count);
   for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = run.take_input(i);
   tapes.clear();
-  for (const Edge& edge : recalls) {
+  for (const Edge& edge : taped) {
     tapes.push_back(new_list(run, tape_info(edge).dtype, Shape::unknown()));
   }
 }
@@ -60,7 +61,8 @@ void RegionOpState::end(RunContext& run, std::span<Tensor> results, std::span<co
   for (Tensor& result : results) run.set_output(output++, std::move(result));
   for (Tensor& tape : tapes) run.set_output(output++, std::move(tape));
   for (const int input : updated) {
-    if (!inputs[input].has_value()) throw_uninitialized(run.step().origin->inputs[input].node);
+    if (!inputs[input].has_value())
+      throw_uninitialized(FrameContext::of(run).call()->origin->inputs[input].node);
     run.set_output(output++, std::move(inputs[input]));
   }
   inputs.clear();
@@ -98,15 +100,15 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
     }
     captured_[place->second].edges.push_back(capture.edge);
   }
-  const std::vector<Edge> recalls = recalls_of(op);
-  for (std::size_t i = 0; i < recalls.size(); ++i) {
-    if (recalls[i].node->region == region_.get()) recalls_.emplace_back(recalls[i], i);
+  const std::vector<Edge> taped = taped_edges_of(op);
+  for (std::size_t i = 0; i < taped.size(); ++i) {
+    if (taped[i].node->region == region_.get()) taped_.emplace_back(taped[i], i);
   }
 }
 
 PlanRequest RegionCall::request(std::span<const TensorInfo> infos) const {
   PlanRequest request{.fetches = results_, .targets = region_->effects, .region = region_.get()};
-  for (const auto& [edge, place] : recalls_) request.fetches.push_back(edge);
+  for (const auto& [edge, place] : taped_) request.fetches.push_back(edge);
   for (const Edge& param : params_) {
     request.inputs.push_back({{param}, infos[request.inputs.size()]});
   }
@@ -114,7 +116,7 @@ PlanRequest RegionCall::request(std::span<const TensorInfo> infos) const {
     const std::size_t i = request.inputs.size();
     request.inputs.push_back({captured.edges, infos[i], inputs_[i].identity, captured.written});
   }
-  // What an effect outside the region does, the op has waited for.
+  // The owner has already waited for any effect that lies outside the region.
   std::erase_if(request.targets, [&](const Node* node) { return node->region != region_.get(); });
   return request;
 }
@@ -126,21 +128,29 @@ std::optional<std::vector<TensorInfo>> RegionCall::infer(const PlanEnvironment& 
     for (const Edge& result : results_) results.push_back(plain(result.info()));
     return results;
   }
-  std::vector<TensorInfo> infos(params.begin(), params.end());
-  for (std::size_t i = params.size(); i < inputs_.size(); ++i) infos.push_back(inputs_[i].info);
   PlanEnvironment inner = environment;
   ++inner.refine_depth;
-  Program program(inner);
-  program.dry_run = true;
   try {
-    specialize(request(infos), program);
+    results = infer_fetches(request(with_captures(params)), inner);
   } catch (const Error&) {
-    return std::nullopt;  // It is an error only in a run that takes this way.
+    return std::nullopt;  // It is an error only in a run that enters the region.
   }
-  for (std::size_t i = 0; i < results_.size(); ++i) {
-    results.push_back(plain(program.end().inputs[i]->info));
-  }
+  results.resize(results_.size());
+  std::ranges::transform(results, results.begin(), plain);
   return results;
+}
+
+std::vector<TensorInfo> RegionCall::with_captures(std::span<const TensorInfo> params) const {
+  std::vector<TensorInfo> infos(params.begin(), params.end());
+  for (std::size_t i = params.size(); i < inputs_.size(); ++i) infos.push_back(inputs_[i].info);
+  return infos;
+}
+
+void RegionCall::explain(const PrepareContext& context, std::string name,
+                         std::span<const TensorInfo> params) const {
+  if (std::vector<RegionRequest>* regions = PlannerContext::of(context).regions()) {
+    regions->push_back({std::move(name), request(with_captures(params))});
+  }
 }
 
 std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& environment,
@@ -155,15 +165,16 @@ std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& enviro
     arguments[i] = moves ? std::move(input) : input;
   }
   const std::span<Tensor> results = callee.call(
-      run.frame().state(), inputs_,
+      FrameContext::of(run).run_state(), inputs_,
       [&](std::span<const TensorInfo> infos) { return make_plan(request(infos), environment); });
   for (const VariableUse& use : callee.plan().variables) {
     if (use.result < 0) throw InternalError("a region did not write the variable that it took");
     state.inputs[captured_[use.input - param_count].input] = std::move(results[use.result]);
   }
-  Tensor* recalled = results.data() + results_.size();
-  for (const auto& [edge, place] : recalls_)
-    push_back(run, state.tapes[place], std::move(*recalled++));
+  Tensor* taped = results.data() + results_.size();
+  for (const auto& [edge, place] : taped_) {
+    push_back(run, state.tapes[place], std::move(*taped++));
+  }
   return results.first(results_.size());
 }
 

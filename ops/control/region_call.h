@@ -1,13 +1,20 @@
 // Planning and running one region of an If, a Case or a While.
+//
+// A call is a run of its own. For a loop with the values (i, h) whose body captures w and updates
+// the variable v, and whose gradient tapes the tensor t:
+//   the owner's inputs    i, h, w, v        the body's plan takes   i, h, w, v
+//   the owner's outputs   i, h, tape, v     and gives               i, h, t, v
 #pragma once
 
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "runtime/exec/callee.h"
 #include "runtime/graph/region.h"
+#include "runtime/plan/request.h"
 
 namespace kiln {
 
@@ -15,9 +22,9 @@ namespace kiln {
 // regions write.
 class RegionOpState : public KernelState {
  public:
-  // Takes the inputs from the run, and starts an empty list for each tensor that is recalled.
-  void begin(RunContext& run, std::span<const Edge> recalls, std::size_t region_count);
-  // Gives the run its outputs: `results`, the recalled lists, then the updated variables.
+  // Takes the inputs from the run, and starts an empty list for each tensor that is taped.
+  void begin(RunContext& run, std::span<const Edge> taped, std::size_t region_count);
+  // Gives the run its outputs: `results`, the tapes, then the updated variables.
   void end(RunContext& run, std::span<Tensor> results, std::span<const int> updated);
   void clear() noexcept override;
 
@@ -37,10 +44,14 @@ class RegionCall {
   // The loop values or results that the run needs. The others are neither passed nor computed.
   const std::vector<std::int64_t>& needed() const { return needed_; }
 
-  // What the needed results would be for these needed parameters: the region's own word if it is
-  // nested too deeply to look, and nothing if it would fail.
+  // What the needed results would be for these needed parameters: what the graph declares if the
+  // region is nested too deeply to plan here, and nothing if it would fail.
   std::optional<std::vector<TensorInfo>> infer(const PlanEnvironment& environment,
                                                std::span<const TensorInfo> params) const;
+
+  // If the plan is being explained, lists the region as a call with these parameters would plan it.
+  void explain(const PrepareContext& context, std::string name,
+               std::span<const TensorInfo> params) const;
 
   // Runs the region, whose parameters are the first of the state's inputs. The caller moves the
   // needed results out, or lets them go.
@@ -54,21 +65,23 @@ class RegionCall {
     std::vector<Edge> edges;
   };
 
+  // `infos` are those of the parameters, then of the captures.
   PlanRequest request(std::span<const TensorInfo> infos) const;
+  std::vector<TensorInfo> with_captures(std::span<const TensorInfo> params) const;
 
   std::shared_ptr<const Region> region_;
   std::vector<std::int64_t> needed_;
   std::vector<Edge> params_;   // Those that are needed.
   std::vector<Edge> results_;  // Likewise.
   std::vector<Captured> captured_;
-  std::vector<CalleeInput> inputs_;                    // The parameters, then what is captured.
-  std::vector<std::pair<Edge, std::size_t>> recalls_;  // With their places among the op's.
+  std::vector<CalleeInput> inputs_;                  // The parameters, then what is captured.
+  std::vector<std::pair<Edge, std::size_t>> taped_;  // With their places among the op's.
 };
 
 // Which of the op's `count` outputs this run needs.
 std::vector<std::int64_t> needed_outputs(const OpContext& op, std::size_t count);
-// The tensors that this run's gradients recall from the op's regions.
-std::vector<Edge> recalls_of(const OpContext& op);
+// The tensors of the op's regions that this run needs tapes of.
+std::vector<Edge> taped_edges_of(const OpContext& op);
 // What a list of the tensor's values is known to be.
 TensorInfo tape_info(const Edge& edge);
 

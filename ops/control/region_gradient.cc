@@ -8,7 +8,6 @@
 #include "runtime/graph/needed_nodes.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/scope_stacks.h"
-#include "runtime/plan/program.h"
 
 namespace kiln {
 namespace {
@@ -17,7 +16,7 @@ namespace {
   throw UnimplementedError("the gradient of a branch or a loop cannot be differentiated again");
 }
 
-void infer_recall(InferContext& context) {
+void infer_tape(InferContext& context) {
   context.add_output(tape_info(context.attrs().get_object<Tape>(Tape::kAttr)->edge));
 }
 
@@ -28,24 +27,24 @@ ScopeGuard reopen(const Graph& graph, const Region* region) {
 
 }  // namespace
 
-void register_recall_op(OpRegistry& registry) {
+void register_tape_op(OpRegistry& registry) {
   registry.add({.name = "_Tape",
                 .inputs = {kWholeTensors},
                 .traits = {.is_tape = true, .internal = true},
-                .infer = infer_recall,
+                .infer = infer_tape,
                 .gradient = [](GradientContext&) { refuse_second_order(); }});
 }
 
 Output add_tape(Change& change, const Node& owner, Edge edge) {
   const Graph graph = HandleAccess::graph(change.store().shared_from_this());
   const ScopeGuard beside_owner = reopen(graph, owner.region);
-  auto recalled = std::make_shared<Tape>();
-  recalled->owner = &owner;
-  recalled->edge = edge;
+  auto tape = std::make_shared<Tape>();
+  tape->owner = &owner;
+  tape->edge = edge;
   NodeSpec spec{.op = &change.store().ops().get("_Tape"),
-                .name = "recall",
+                .name = "tape",
                 .controls = {&owner},
-                .attrs = {{Tape::kAttr, std::move(recalled)}}};
+                .attrs = {{Tape::kAttr, std::move(tape)}}};
   // Nothing reads this input. It makes a second-order gradient meet the node and be refused, where
   // it would otherwise be silently wrong.
   for (int i = 0; i < std::ssize(owner.outputs) && spec.inputs.empty(); ++i) {
@@ -85,11 +84,12 @@ GradientRegion::GradientRegion(Change& change, const Node& owner, const Region& 
       forward_(forward),
       builder_(change) {
   builder_.region().forward = &forward;
-  builder_.region().recall = [this](Edge edge) { return recall(edge); };
+  builder_.region().forward_value = [this](Edge edge) { return forward_value(edge); };
 }
 
-// A tensor that only renames one from outside need not be kept, and weights stay packed. That holds
-// for a variable only if the op leaves it alone.
+// An Identity or a read of a tensor from outside needs no tape: the gradient can use the outer
+// tensor, and weights then stay packed. If the owner writes any variable, that tensor may have
+// changed since.
 Edge GradientRegion::skip_aliases(Edge edge) const {
   if (!owner_.attrs.get_ints(kUpdatedInputs).empty()) return edge;
   while (edge.node->region == &forward_) {
@@ -102,12 +102,13 @@ Edge GradientRegion::skip_aliases(Edge edge) const {
   return edge;
 }
 
-Edge GradientRegion::recall(Edge edge) {
+Edge GradientRegion::forward_value(Edge edge) {
   require_stack("differentiate branches and loops that are nested this deep");
   const Region& here = builder_.region();
   edge = skip_aliases(edge);
   if (edge.node->region != &forward_) return as_seen_from(here.parent, edge);
-  if (const auto found = recalled_.find(edge); found != recalled_.end()) return found->second;
+  if (const auto found = forward_values_.find(edge); found != forward_values_.end())
+    return found->second;
 
   const ScopeGuard in_this_region = reopen(graph_, &here);
   const TensorInfo& info = edge.info();
@@ -117,13 +118,13 @@ Edge GradientRegion::recall(Edge edge) {
   } else {
     const Output tape = add_tape(change_, owner_, edge);
     Attrs attrs = {{"element_dtype", tape_info(edge).dtype}};
-    if (info.kind == TensorInfo::Kind::kList) {
+    if (info.is_list()) {
       attrs.set("_element_dtype", info.dtype).set("_element_shape", info.shape);
     }
     value =
         add_tensor("TensorListGetItem", {tape, iteration_ ? Operand(iteration_) : 0, -1}, attrs);
   }
-  return recalled_[edge] = edge_in(graph_, value);
+  return forward_values_[edge] = edge_in(graph_, value);
 }
 
 GradientRegion::Gradients GradientRegion::differentiate(

@@ -1,4 +1,9 @@
 // Building the gradient of a region.
+//
+// Say that a loop's body computes h = tanh(a). The gradient of Tanh needs h, but it is built in
+// another region, the body of the backward loop. When it refers to h, GradientRegion adds a tape of
+// h beside the forward loop (see Tape in runtime/graph/region.h), and gives it tape[iteration]
+// instead.
 #pragma once
 
 #include <vector>
@@ -32,7 +37,7 @@ class GradientRegion {
                           const std::vector<Output>& result_gradients);
 
  private:
-  Edge recall(Edge edge);
+  Edge forward_value(Edge edge);
   Edge skip_aliases(Edge edge) const;
 
   Change& change_;
@@ -41,7 +46,7 @@ class GradientRegion {
   const Region& forward_;
   RegionBuilder builder_;
   Output iteration_;
-  HashMap<Edge, Edge> recalled_;
+  HashMap<Edge, Edge> forward_values_;
 };
 
 // A list, beside `owner`, of the value that `edge` had each time that its region ran.

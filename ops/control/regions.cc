@@ -132,13 +132,11 @@ RegionBuilder::RegionBuilder(Change& change)
 
 Edge RegionBuilder::add_param(const TensorInfo& info, std::string_view name,
                               NodeSpec::Naming naming) {
-  const Node* node =
-      change_.add_node({.op = &change_.store().ops().get("_Arg"),
-                        .name = name.empty() ? "value" : name,
-                        .naming = naming,
-                        .attrs = {{"dtype", info.dtype},
-                                  {"shape", info.shape},
-                                  {"is_list", info.kind == TensorInfo::Kind::kList}}});
+  const Node* node = change_.add_node(
+      {.op = &change_.store().ops().get("_Arg"),
+       .name = name.empty() ? "value" : name,
+       .naming = naming,
+       .attrs = {{"dtype", info.dtype}, {"shape", info.shape}, {"is_list", info.is_list()}}});
   return region_->params.emplace_back(node, 0);
 }
 

@@ -1,4 +1,8 @@
 // Calling a subgraph from a kernel: a branch, a loop's body, or an op that is planned in the run.
+//
+// The subgraph is planned when it is first called, for the shapes that it is called with. A loop
+// whose value grows from [1] to [3] thus plans its body three times, and reuses those in the next
+// run.
 #pragma once
 
 #include <cstdint>

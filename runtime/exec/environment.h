@@ -1,3 +1,4 @@
+// The parts of a session that the planner and the executor use.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +12,7 @@ class RandomStreams;
 class ThreadPool;
 class WeightCache;
 
-// What one session lends to all of its plans. It outlives them.
+// What all of one session's plans share. It outlives them.
 struct PlanEnvironment {
   const OpRegistry& ops;
   Optimizations optimizations;

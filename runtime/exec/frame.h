@@ -1,4 +1,5 @@
-// The executor: a flat loop over a plan's steps.
+// The executor: a flat loop over a plan's kernel calls. A Plan never changes and may be shared, so
+// all that differs from run to run is here: where the arena is, and which Tensor each slot holds.
 #pragma once
 
 #include <memory>
@@ -10,6 +11,7 @@
 
 namespace kiln {
 
+class FrameContext;
 struct PlanEnvironment;
 
 // What a kernel keeps from run to run in one frame, such as the plans of its subgraphs.
@@ -32,32 +34,21 @@ class Frame {
   // The same with an arena from the run's pool, for a subgraph.
   void call(RunState& state, std::span<Tensor> inputs, std::span<Tensor> results);
 
-  // For kernels, during a run.
-  RunState& state() const { return *state_; }
-  template <class State>
-  State& state_of(const KernelCall& step) {
-    std::unique_ptr<KernelState>& state = state_slot(step);
-    if (!state) state = std::make_unique<State>();
-    return static_cast<State&>(*state);
-  }
-
  private:
-  friend class RunContext;
+  friend class FrameContext;
 
-  std::unique_ptr<KernelState>& state_slot(const KernelCall& step);
+  std::unique_ptr<KernelState>& state_of(const KernelCall& call);
   void bind_inputs(std::span<Tensor> inputs);
-  void run_steps(RunContext& context);
-  void expose_arena_to(std::size_t step) const;
-  void run_timed(const KernelCall& step, RunContext& context);
-  void act(const SlotAction& action, RunContext& context);
+  void run_calls(FrameContext& context);
+  void expose_arena_to(std::size_t call) const;
   void fill(std::uint32_t slot, Tensor tensor);
   void clear(bool failed) noexcept;
 
   const Plan& plan_;
   RunState* state_ = nullptr;
   std::vector<std::byte*> bases_;
-  std::vector<Tensor> slots_;  // By base.
-  std::vector<std::unique_ptr<KernelState>> step_states_;
+  std::vector<Tensor> slots_;                                // By base.
+  std::vector<std::unique_ptr<KernelState>> kernel_states_;  // By call.
 };
 
 // Throws FailedPreconditionError for the variable that `node` is, or is an alias of.

@@ -17,11 +17,11 @@ std::size_t bytes_of(const std::vector<T>& items) {
 }  // namespace
 
 std::size_t Plan::bytes() const {
-  std::size_t total = sizeof(Plan) + bytes_of(inputs) + bytes_of(kept) + bytes_of(steps) +
+  std::size_t total = sizeof(Plan) + bytes_of(inputs) + bytes_of(kept) + bytes_of(calls) +
                       bytes_of(addresses) + bytes_of(ports) + bytes_of(actions) +
                       bytes_of(constants) + bytes_of(variables) + bytes_of(peak_tensors) +
                       (slot_count * sizeof(Tensor));
-  for (const KernelCall& step : steps) total += step.kernel.bytes();
+  for (const KernelCall& call : calls) total += call.kernel.bytes();
   // The large ones are the graph's, or are counted as packed weights.
   for (const auto& constant : constants) {
     total +=

@@ -1,5 +1,14 @@
-// A run, ready to execute: prepared kernels in order, and where each tensor is. A plan is
-// immutable.
+// What the planner hands the executor: kernels in order, and where each of their tensors is. A Plan
+// never changes, so threads share it.
+//
+// A tensor's Address is an offset from one of the run's bases. There are three kinds of base:
+//   the arena    one block for all intermediate tensors, at offsets that were fixed in advance
+//   a slot       a whole Tensor: a feed, a variable, a result, or one whose shape depends on data
+//   a constant
+// For y = relu(x + 1) with fusion off, the calls are
+//   AddV2   reads slot 1 (x) and constant 1, writes the arena at 0
+//   Relu    reads the arena at 0, writes slot 2, which a SlotAction allocates first
+//   (end)   takes slot 2 as the result
 #pragma once
 
 #include <cstddef>
@@ -7,15 +16,14 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/graph/node.h"
 #include "runtime/op/kernel.h"
-#include "runtime/plan/request.h"
 
 namespace kiln {
 
 class KeptValue;
 
-// A run's base addresses are the arena's, then one for each slot, then one for each constant. A
-// slot holds a Tensor: a feed, a variable, a result, or a tensor whose shape depends on data.
+// The bases are numbered: the arena, then the slots, then the constants.
 inline constexpr std::uint32_t kArenaBase = 0;
 
 // What a run needs to know of an input or output to handle it as a Tensor.
@@ -25,7 +33,7 @@ struct Port {
   bool last_use = false;    // For an input: whether the slot may be emptied.
 };
 
-// Done around a step's kernel.
+// Done around a call's kernel.
 struct SlotAction {
   enum class Kind : std::uint8_t {
     kAllocate,  // Before: gives `output` its memory.
@@ -38,13 +46,14 @@ struct SlotAction {
   std::uint32_t output = 0;
 };
 
+// One entry of the plan. Its addresses, ports and actions are ranges in the plan's arrays.
 struct KernelCall {
   Kernel kernel;
   const OpDef* op = nullptr;
   const Node* origin = nullptr;
   std::uint32_t first_address = 0;  // The inputs', then the outputs'.
   std::uint32_t input_count = 0;
-  std::uint32_t first_port = 0;  // Likewise, but only for a step that needs them.
+  std::uint32_t first_port = 0;  // Likewise, but only for a call that needs them.
   std::uint32_t first_action = 0;
   std::uint32_t actions_before = 0;
   std::uint32_t actions_after = 0;
@@ -64,6 +73,15 @@ struct Extent {
   std::size_t bytes = 0;
 };
 
+// A variable that a plan uses. The plan holds only while the variable has this shape.
+struct VariableUse {
+  const Node* node = nullptr;
+  Shape shape;
+  int input = 0;                  // Its value before the run, among the plan's inputs.
+  int result = -1;                // Its value after, among the results, if the run writes it.
+  bool updated_in_place = false;  // Whether a kernel may write the buffer that comes in.
+};
+
 struct Plan {
   struct Input {
     std::uint32_t slot = 0;  // 0 if the plan does not use it.
@@ -79,7 +97,7 @@ struct Plan {
 
   std::vector<Input> inputs;
   std::vector<Kept> kept;
-  std::vector<KernelCall> steps;  // The last has no kernel; its inputs are the results.
+  std::vector<KernelCall> calls;  // The last has no kernel; its inputs are the results.
   std::vector<Address> addresses;
   std::vector<Port> ports;
   std::vector<SlotAction> actions;
@@ -88,15 +106,15 @@ struct Plan {
   std::vector<VariableUse> variables;
   // Whether a branch or a loop that only reads runs after a variable has been updated in place.
   bool has_region_after_update = false;
-  // By step, and only under AddressSanitizer: all that its kernel may touch of the arena.
-  std::vector<std::vector<Extent>> reach;
+  // By call, and only under AddressSanitizer: all that its kernel may touch of the arena.
+  std::vector<std::vector<Extent>> accessible;
 
   std::size_t arena_bytes = 0;
   std::size_t peak_bytes = 0;  // The arena, and the most that the slots it fills hold at once.
   bool peak_is_exact = true;
   std::vector<PeakTensor> peak_tensors;  // The largest first.
 
-  std::size_t result_count() const { return steps.back().input_count; }
+  std::size_t result_count() const { return calls.back().input_count; }
   // What the plan itself takes, with the small constants that it folded.
   std::size_t bytes() const;
 };

@@ -1,3 +1,4 @@
+// What one run may use, and what may stop it.
 #pragma once
 
 #include <atomic>
@@ -5,13 +6,13 @@
 #include <cstddef>
 #include <optional>
 
-#include "kiln/reports.h"
 #include "kiln/session_options.h"
 #include "kiln/tensor.h"
 
 namespace kiln {
 
 class BufferPool;
+class Profiler;
 class ThreadPool;
 
 // What a run shares with the subgraphs that it calls.
@@ -25,10 +26,9 @@ struct RunState {
   const std::atomic<bool>* closing = nullptr;
   const Cancellation* cancellation = nullptr;
   std::optional<Clock::time_point> deadline{};
-  Profile* profile = nullptr;
-  Clock::time_point start{};  // Set only for a profile.
-  bool has_updated = false;   // Whether any frame has changed a session's variable in place.
-  int depth = 0;              // How many subgraphs deep the run is now.
+  Profiler* profiler = nullptr;
+  bool has_updated = false;  // Whether any frame has changed a session's variable in place.
+  int depth = 0;             // How many subgraphs deep the run is now.
 
   // Throws CancelledError or DeadlineExceededError if the run should stop. One that has updated a
   // variable goes on to its end, so that it does not leave half a training step.

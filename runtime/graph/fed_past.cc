@@ -8,7 +8,7 @@
 namespace kiln {
 namespace {
 
-bool is_or_holds_unrunnable(const Node& node) {
+bool is_or_owns_unrunnable(const Node& node) {
   if (!node.op->traits.has_regions || !is_on_demand(node)) return !node.runnable();
   std::vector<Edge> outputs;
   for (int i = 0; i < std::ssize(node.outputs); ++i) outputs.push_back({&node, i});
@@ -30,7 +30,7 @@ HashSet<const Node*> FedPast::find_passed() const {
     const Node* node = pending.back();
     pending.pop_back();
     if (!seen.insert(node).second) continue;
-    if (is_or_holds_unrunnable(*node)) passed.insert(node);
+    if (is_or_owns_unrunnable(*node)) passed.insert(node);
     for (const Edge& input : node->inputs) pending.push_back(input.node);
   }
   return passed;

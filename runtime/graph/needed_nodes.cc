@@ -17,13 +17,13 @@ bool is_loop(const Regions& regions) { return std::ranges::any_of(regions, &Regi
 // levels, and finds the captures and loop values that are needed without iterating.
 class NeedsWalk {
  public:
-  // With `only`, every other node of the request's region counts as fed.
-  NeedsWalk(const RunQuery& request, const Node* only) : request_(request), only_(only) {}
+  // With `only`, every other node of the query's region counts as fed.
+  NeedsWalk(RunQuery query, const Node* only) : query_(std::move(query)), only_(only) {}
 
   PrunedGraph run() {
-    graph_.fed = request_.fed;
-    for (const Edge& edge : request_.fetches) want(edge);
-    for (const Node* target : request_.targets) wait_for(target, target->region);
+    graph_.fed = std::move(query_.fed);
+    for (const Edge& edge : query_.fetches) need_tensor(edge);
+    for (const Node* target : query_.targets) wait_for(target, target->region);
     for (std::size_t next = 0; next < found_.size() || !demands_.empty();) {
       if (demands_.empty()) {
         visit(*found_[next++].second);
@@ -43,9 +43,10 @@ class NeedsWalk {
   }
 
   bool is_within(const Node& node) const {
-    return node.region == request_.region || entered_.contains(node.region);
+    return node.region == query_.region || entered_.contains(node.region);
   }
 
+  // Adds the node to the result, and to the nodes that are still to be visited.
   void need(const Node* node) {
     if (std::exchange(graph_.places[node], 0) != NodeIndex::kNone) return;
     if (!is_within(*node)) {
@@ -59,7 +60,7 @@ class NeedsWalk {
     if (graph_.follows_control(control, region) && !is_outside(control)) need(control);
   }
 
-  void want(const Edge& edge) {
+  void need_tensor(const Edge& edge) {
     if (graph_.fed.contains(edge) || is_outside(edge.node)) {
       graph_.used_feeds.insert(edge);
       return;
@@ -67,20 +68,22 @@ class NeedsWalk {
     // A nested op that writes a variable takes the variable itself, whichever alias its nodes name.
     if (const Node* variable = is_within(*edge.node) ? nullptr : variable_behind(edge);
         variable != nullptr && variable != edge.node) {
-      return want({variable, 0});
+      return need_tensor({variable, 0});
     }
     need(edge.node);
     if (is_on_demand(*edge.node)) demand(edge);
   }
 
+  // Notes that an output of an on-demand node is needed; supply() then finds what that takes.
   void demand(const Edge& output) {
     if (graph_.demanded.insert(output).second) demands_.push_back(output);
   }
 
-  void want_inputs(const Node& node) {
-    // Such a node fails its region when that runs. Its inputs must not fail the other branches.
-    if (!node.runnable() && node.region != request_.region) return;
-    for (const Edge& edge : node.inputs) want(edge);
+  void need_inputs(const Node& node) {
+    // An unrunnable node in a branch fails only if that branch is taken. Computing its inputs
+    // outside the branch could fail the run either way.
+    if (!node.runnable() && node.region != query_.region) return;
+    for (const Edge& edge : node.inputs) need_tensor(edge);
   }
 
   void visit(const Node& node) {
@@ -93,30 +96,31 @@ class NeedsWalk {
       graph_.skipped.insert(&node);
       return;
     }
-    if (node.op->traits.is_tape && visit_recall(node)) return;
-    want_inputs(node);
+    if (node.op->traits.is_tape && visit_tape(node)) return;
+    need_inputs(node);
     if (const auto value = loop_values_.find(&node); value != loop_values_.end()) {
       demand(value->second);
     }
   }
 
-  // For a node that is needed only for its effects, if it has no others than assertions.
+  // Whether the node's only effects are assertions that this run leaves out; see fed_past.h.
   bool is_fed_past(const Node& node) {
     return only_ == nullptr && node.region == nullptr && node.source != nullptr &&
            written_inputs(node).empty() && fed_past_.hides(node) && !is_target(node);
   }
 
   bool is_target(const Node& node) const {
-    return std::ranges::find(request_.targets, &node) != request_.targets.end();
+    return std::ranges::find(query_.targets, &node) != query_.targets.end();
   }
 
-  // A gradient's look into an on-demand node needs the tensor that it recalls, and no output.
-  bool visit_recall(const Node& node) {
-    const auto recalled = node.attrs.get_object<Tape>(Tape::kAttr);
-    const Node& owner = *recalled->owner;
+  // A tape of an on-demand node needs only the tensor that it records, and none of the node's
+  // outputs.
+  bool visit_tape(const Node& node) {
+    const auto tape = node.attrs.get_object<Tape>(Tape::kAttr);
+    const Node& owner = *tape->owner;
     if (!is_on_demand(owner) || !graph_.follows_control(&owner, node.region)) return false;
     start(owner);
-    want(recalled->edge);
+    need_tensor(tape->edge);
     return true;
   }
 
@@ -126,8 +130,8 @@ class NeedsWalk {
     if (!is_new) return entry->second;
     graph_.started.insert(&node);
     const Regions& regions = entry->second = regions_of(*node.op, node.attrs);
-    if (regions.empty() && !node.op->traits.forwards_inputs) want_inputs(node);
-    if (!regions.empty() && !is_loop(regions)) want(node.inputs[0]);
+    if (regions.empty() && !node.op->traits.forwards_inputs) need_inputs(node);
+    if (!regions.empty() && !is_loop(regions)) need_tensor(node.inputs[0]);
     for (const auto& region : regions) enter(node, *region);
     return regions;
   }
@@ -137,16 +141,16 @@ class NeedsWalk {
     for (int i = 0; i < std::ssize(region.params); ++i) {
       loop_values_[region.params[i].node] = {&owner, i};
     }
-    if (region.is_condition) want(region.results[0]);
+    if (region.is_condition) need_tensor(region.results[0]);
     for (const Node* effect : region.effects) wait_for(effect, &region);
   }
 
   void supply(const Edge& output) {
     const Node& node = *output.node;
     const Regions& regions = start(node);
-    if (node.op->traits.forwards_inputs || is_loop(regions)) want(node.inputs[output.index]);
+    if (node.op->traits.forwards_inputs || is_loop(regions)) need_tensor(node.inputs[output.index]);
     for (const auto& region : regions) {
-      if (!region->is_condition) want(region->results[output.index]);
+      if (!region->is_condition) need_tensor(region->results[output.index]);
     }
   }
 
@@ -156,13 +160,13 @@ class NeedsWalk {
     for (auto entry = found_.rbegin(); entry != found_.rend(); ++entry) {
       const Node* node = entry->second;
       std::vector<const Node*>& list =
-          node->region == request_.region ? graph_.nodes : graph_.inner_nodes;
+          node->region == query_.region ? graph_.nodes : graph_.inner_nodes;
       graph_.places[node] = static_cast<std::uint32_t>(list.size());
       list.push_back(node);
     }
   }
 
-  const RunQuery& request_;
+  RunQuery query_;
   const Node* only_;
   PrunedGraph graph_;
   FedPast fed_past_{graph_.fed};
@@ -201,7 +205,7 @@ bool PrunedGraph::has(const Edge& edge) const {
                                   : places.find(edge.node) != NodeIndex::kNone;
 }
 
-PrunedGraph find_needs(const RunQuery& request) { return NeedsWalk(request, nullptr).run(); }
+PrunedGraph find_needs(RunQuery query) { return NeedsWalk(std::move(query), nullptr).run(); }
 
 PrunedGraph find_needs_within(const Node& owner, const std::vector<Edge>& outputs) {
   return NeedsWalk({.fetches = outputs, .region = owner.region}, &owner).run();

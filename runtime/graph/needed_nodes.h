@@ -1,4 +1,8 @@
-// The walk from a run's fetches and targets to the nodes that they need.
+// The walk from a run's fetches and targets back to the nodes that they need. It stops at a feed:
+//
+//   x -> a -> b -> c       Fetching c with b fed needs only c. Fetching c and d needs x, a and d
+//   too.
+//         '-> d
 #pragma once
 
 #include <vector>
@@ -16,12 +20,12 @@ struct RunQuery {
   const Region* region = nullptr;
 };
 
-// The part of a graph that a request needs. See runtime/graph/on_demand.h for nodes that are needed
+// The part of a graph that a query needs. See runtime/graph/on_demand.h for nodes that are needed
 // in part.
 struct PrunedGraph {
-  std::vector<const Node*> nodes;  // Of the request's region, in the order they were built.
+  std::vector<const Node*> nodes;  // Of the query's region, in the order they were built.
   NodeIndex places;                // In `nodes`.
-  HashMap<Edge, int> fed;          // To the request's input.
+  HashMap<Edge, int> fed;          // As in the query.
   HashSet<Edge> used_feeds;
   std::vector<const Node*> inner_nodes;  // In the regions of on-demand nodes.
   HashSet<const Node*> started;          // The on-demand nodes that compute anything.
@@ -40,7 +44,7 @@ struct PrunedGraph {
 bool holds_effects(const Node& node);
 
 // Takes time in proportion to what it finds.
-PrunedGraph find_needs(const RunQuery& request);
+PrunedGraph find_needs(RunQuery query);
 
 // For some outputs of an on-demand branch or loop: the other outputs that they need (`demanded`),
 // and the inputs (`used_feeds`). It looks no further.

@@ -1,3 +1,14 @@
+// Structured control flow. A region is a branch, or a loop's condition or body. Its owner is the
+// If, Case or While node that has it as an attribute.
+//
+//   y = cond(p, [&] { return x * 2; }, [&] { return x; })
+//
+// makes one If node, with the inputs p and x, that owns two regions. The Mul is in the first, and x
+// is a capture of both: a tensor from outside that the region's nodes refer to directly. A region's
+// nodes are in the same store as all others, but only the owner gives their values to the outside.
+//
+// Every capture is among the owner's inputs, so a region is planned like any run: its parameters
+// and captures are the feeds, and its results the fetches.
 #pragma once
 
 #include <cstddef>
@@ -9,17 +20,11 @@
 
 namespace kiln {
 
-// A branch or a loop's body: the one structured form of control flow. Its nodes are in the same
-// store as all others, marked with the region. They may use tensors from outside, but only the op
-// that holds the region, as an attribute, gives their values to the outside.
-//
-// That op has every tensor that the region captures among its inputs, so a region is planned like
-// any run: parameters and captures are its feeds, and results its fetches.
 struct Region : AttrObject, std::enable_shared_from_this<Region> {
   static constexpr int kMaxDepth = 100;
 
-  // A tensor from outside, and the input of the op that brings it in. All aliases of a variable
-  // that the op writes come through one input.
+  // A tensor from outside, and the input of the owner that brings it in. All aliases of a variable
+  // that the owner writes come through one input.
   struct Capture {
     Edge edge;
     int input = 0;
@@ -30,7 +35,7 @@ struct Region : AttrObject, std::enable_shared_from_this<Region> {
   int depth = 1;
   int position = 0;  // Among its owner's regions.
   bool in_scratch = false;
-  bool is_condition = false;  // Of a loop. Its result is none of the op's outputs.
+  bool is_condition = false;  // Of a loop. Its result is none of the owner's outputs.
   // Its own, without those of regions inside it. A gradient may add more, under the store's lock.
   std::vector<const Node*> nodes;
   std::vector<Edge> params;
@@ -38,22 +43,26 @@ struct Region : AttrObject, std::enable_shared_from_this<Region> {
   std::vector<Edge> results;
   std::vector<const Node*> effects;  // These run though no result needs them.
 
-  // While the gradient of the region `forward` is being built here: what stands for its tensors.
+  // While the gradient of the region `forward` is being built here: gives, for a tensor of that
+  // region, the tensor here that has the value which it had in the forward pass.
   const Region* forward = nullptr;
-  std::function<Edge(Edge)> recall;
+  std::function<Edge(Edge)> forward_value;
 
+  std::string describe() const override { return "region"; }
   std::size_t bytes() const override {
     return sizeof(Region) + ((nodes.size() + effects.size()) * sizeof(void*)) +
            ((params.size() + results.size()) * sizeof(Edge)) + (captures.size() * sizeof(Capture));
   }
 };
 
-// The attribute "recalled" of a "_Tape" node, which is how a gradient looks into a region without
-// changing it. The node stands beside `owner`, with a control edge from it. Its output is a tensor
-// list with the value that `edge` had each time its region ran: none or one for a branch. Only a
-// run that needs the node makes `owner` keep these.
+// A tape lists the value that `edge`, a tensor inside a region, had each time the region ran: once
+// for each iteration of a loop, and at most once for a branch. The backward pass reads it.
+//
+// A gradient cannot change the owner, which is already in the graph. So the tape is a node of its
+// own, with Traits::is_tape, this attribute, and a control edge from the owner. Only in a run that
+// needs that node does the planner make the owner record the values, as a further output.
 struct Tape : AttrObject {
-  static constexpr const char* kAttr = "recalled";
+  static constexpr const char* kAttr = "tape";
 
   const Node* owner = nullptr;
   Edge edge;
@@ -61,9 +70,10 @@ struct Tape : AttrObject {
   std::size_t bytes() const override { return sizeof(Tape); }
 };
 
-// The attribute "recalls" that the planner gives such a owner. It has one more output for each.
+// The attribute by which the planner tells an owner what to record. It has one more output for
+// each.
 struct TapedEdges : AttrObject {
-  static constexpr const char* kAttr = "recalls";
+  static constexpr const char* kAttr = "taped_edges";
 
   std::vector<Edge> edges;
 
@@ -82,7 +92,7 @@ inline bool can_see(const Region* region, const Region* other) {
 // `edge`, or what stands for it if it is in a region whose gradient `region` is a part of.
 inline Edge as_seen_from(const Region* region, Edge edge) {
   for (; region != nullptr && edge.node->region != nullptr; region = region->parent) {
-    if (region->forward == edge.node->region) return region->recall(edge);
+    if (region->forward == edge.node->region) return region->forward_value(edge);
   }
   return edge;
 }

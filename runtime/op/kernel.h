@@ -1,6 +1,19 @@
-// The two halves of a kernel. Prepare checks, chooses and asks for scratch memory, once a plan. Run
-// computes and allocates nothing; several threads may run one kernel at once, so it is const.
+// An op's kernel, and the two contexts that it is written against.
+//
+// A kernel has two halves. The op's prepare function runs once for each plan, with every shape
+// known: it chooses a method, asks for memory, and returns a Kernel. The Kernel then runs in every
+// run, and only computes. It allocates nothing, and is const, as several threads may run it at
+// once.
+//
+//   Kernel prepare_negate(PrepareContext& context) {
+//     context.allow_in_place(0, 0);
+//     return [count = context.shape(0).num_elements()](RunContext& run) {
+//       for (std::int64_t i = 0; i < count; ++i) run.output<float>(0)[i] = -run.input<float>(0)[i];
+//     };
+//   }
 #pragma once
+
+#include <absl/container/inlined_vector.h>
 
 #include <atomic>
 #include <cstddef>
@@ -15,12 +28,7 @@
 
 namespace kiln {
 
-class Frame;
 class RunContext;
-struct Node;
-struct PlanEnvironment;
-struct KernelCall;
-struct Preparation;
 
 // The run half: any callable `void(RunContext&) const`. An empty kernel does nothing.
 class Kernel {
@@ -70,17 +78,31 @@ struct RandomStream {
   std::atomic<std::uint64_t> position = 0;  // A kernel reserves its blocks with fetch_add.
 };
 
+// All that an op's prepare function decided. The planner asks for it before it schedules, so the
+// scheduler knows which outputs take no memory of their own.
+struct Preparation {
+  struct View {
+    int output = 0;
+    int input = 0;
+    std::size_t offset = 0;
+  };
+  struct InPlace {
+    int output = 0;
+    int input = 0;
+    bool operator==(const InPlace& other) const = default;
+  };
+
+  Kernel kernel;
+  std::size_t scratch_bytes = 0;
+  bool sets_own_outputs = false;
+  absl::InlinedVector<View, 1> views;
+  absl::InlinedVector<InPlace, 2> in_place;
+};
+
 class PrepareContext : public SizedContext {
  public:
-  PrepareContext(const OpContext& context, std::span<const TensorInfo* const> outputs,
-                 const PlanEnvironment& environment, const Node* origin, Preparation& result)
-      : SizedContext(context, outputs),
-        environment_(environment),
-        origin_(origin),
-        result_(result) {}
-
   // The workers that RunContext::parallel_for() may use.
-  int threads() const;
+  int threads() const { return threads_; }
 
   ScratchBlock reserve_scratch(std::size_t bytes);
   // One block for each worker.
@@ -98,15 +120,21 @@ class PrepareContext : public SizedContext {
   void sets_own_outputs();
 
   // This node's stream in this session; the seeds count only the first time. Ops that are stateful.
-  std::shared_ptr<RandomStream> random_stream(std::int64_t seed, std::int64_t seed2) const;
+  virtual std::shared_ptr<RandomStream> random_stream(std::int64_t seed,
+                                                      std::int64_t seed2) const = 0;
 
-  // For kernels that plan and run a subgraph.
-  const PlanEnvironment& environment() const { return environment_; }
-  const Node* origin() const { return origin_; }
+ protected:
+  // Throws ResourceExhaustedError for an output that is past the limit by itself, since prepare may
+  // build tables in proportion to the sizes.
+  PrepareContext(const SizedContext& context, int threads, std::size_t memory_limit,
+                 Preparation& result);
+  ~PrepareContext() = default;
 
  private:
-  const PlanEnvironment& environment_;
-  const Node* origin_;
+  void check_size(std::size_t bytes, const TensorInfo* output) const;
+
+  int threads_;
+  std::size_t memory_limit_;
   Preparation& result_;
 };
 
@@ -116,6 +144,7 @@ struct Address {
   std::size_t offset = 0;
 };
 
+// The executor implements the virtual functions; see runtime/exec/frame_context.h.
 // A kernel runs even if its tensors are empty; their addresses are then not null, but not readable.
 class RunContext {
  public:
@@ -149,35 +178,43 @@ class RunContext {
   // with one worker overlap. Each worker starts on its own contiguous share, then helps the others.
   // A hand-off costs under a microsecond while the run is busy. The first exception is thrown again
   // here. Results must not depend on which worker runs a task.
-  void parallel_for(std::int64_t count, FunctionRef<void(std::int64_t, int)> body) const;
+  virtual void parallel_for(std::int64_t count,
+                            FunctionRef<void(std::int64_t, int)> body) const = 0;
   // Calls `body(begin, end, worker)` over [0, count): in one piece, on this thread, unless `count`
   // items of about `cycles_each` are worth sharing.
   void parallel_ranges(std::int64_t count, double cycles_each,
                        FunctionRef<void(std::int64_t, std::int64_t, int)> body) const;
 
   // For inputs of Param::Use::kTensor: the tensor, moved out of the run if nothing else needs it.
-  Tensor take_input(int index);
+  virtual Tensor take_input(int index) = 0;
   // After PrepareContext::sets_own_outputs().
-  void set_output(int index, Tensor value);
+  virtual void set_output(int index, Tensor value) = 0;
   // An uninitialized tensor from the session's pool.
-  Tensor allocate_tensor(DType dtype, const Shape& shape) const;
-  // For kernels that plan and run a subgraph.
-  Frame& frame() const { return *frame_; }
-  const KernelCall& step() const { return *step_; }
+  virtual Tensor allocate_tensor(DType dtype, const Shape& shape) const = 0;
+
+ protected:
+  RunContext(std::byte* const* bases, int threads) : bases_(bases), threads_(threads) {}
+  ~RunContext() = default;
+
+  // Points the context at the tensors of the next kernel.
+  void set_addresses(const Address* inputs, const Address* outputs, std::size_t scratch_offset) {
+    inputs_ = inputs;
+    outputs_ = outputs;
+    scratch_.offset = scratch_offset;
+  }
+  Address input_address(int index) const { return inputs_[index]; }
+  Address output_address(int index) const { return outputs_[index]; }
 
  private:
-  friend class Frame;
-
   template <class T>
   T* at(Address address) const {
     return reinterpret_cast<T*>(bases_[address.base] + address.offset);
   }
-  Address updated_address(int index) const;
-  void allocate(int index, const Shape& shape);
+  virtual Address updated_address(int index) const = 0;
+  virtual void allocate(int index, const Shape& shape) = 0;
 
-  Frame* frame_ = nullptr;
-  const KernelCall* step_ = nullptr;
-  std::byte* const* bases_ = nullptr;
+  std::byte* const* bases_;
+  int threads_;
   const Address* inputs_ = nullptr;
   const Address* outputs_ = nullptr;
   Address scratch_;

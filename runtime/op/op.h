@@ -19,9 +19,11 @@
 
 namespace kiln {
 
-class GradientContext;  // ops/autodiff/gradient_context.h
-class Rewriter;         // runtime/plan/rewriter.h
-struct Instr;
+// An op's functions are handed these by the layers above, which the definition only names.
+class GradientContext;   // ops/autodiff/gradient_context.h
+class Rewriter;          // runtime/plan/rewriter.h
+struct Instr;            // runtime/plan/ir.h
+struct PlanEnvironment;  // runtime/exec/environment.h
 
 // One input in an op's signature, or a list of them. From the signature the runtime checks the
 // number and dtypes of a node's inputs, gives numbers their dtype, and derives the attributes (T,
@@ -143,7 +145,8 @@ struct GradientRule {
 inline constexpr GradientRule kNoGradient(GradientRule::Kind::kNone);
 inline constexpr GradientRule kPassGradientThrough(GradientRule::Kind::kPassThrough);
 
-// The planner applies each of these to the whole program, inputs first, before the next.
+// The planner applies each of these to the whole program, in the passes simplify, fuse_products and
+// fuse_chains; `expand` runs as the instruction is added. See runtime/plan/rewriter.h.
 struct Rewrites {
   RewriteFn expand = nullptr;       // Always: for an op, or attributes, that prepare does not take.
   RewriteFn simplify = nullptr;     // The rest only with Optimizations::fuse.

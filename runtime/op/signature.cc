@@ -57,7 +57,7 @@ void check_inputs(const OpDef& op, std::span<const TensorInfo* const> inputs) {
 
 // The dtype that TensorFlow sees. An op that passes its input on passes a handle as a handle.
 DType declared_dtype(const OpDef& op, const TensorInfo& input) {
-  if (input.kind == TensorInfo::Kind::kList) return DType::kVariant;
+  if (input.is_list()) return DType::kVariant;
   const bool passes_handle =
       input.kind == TensorInfo::Kind::kResourceVariable && op.traits.forwards_inputs;
   return passes_handle ? DType::kResource : input.dtype;

@@ -1,3 +1,4 @@
+// What shape rules and the planner know of a tensor.
 #pragma once
 
 #include <cstdint>

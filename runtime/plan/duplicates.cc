@@ -3,21 +3,20 @@
 #include <algorithm>
 
 #include "runtime/op/key.h"
-#include "runtime/plan/program.h"
 
 namespace kiln {
 namespace {
 
 constexpr std::size_t kUsersSearched = 8;
 
-std::string key_of(const Attrs& attrs, bool is_users_op) {
+std::string key_of(const OpDef& op, const Attrs& attrs) {
   std::string key;
-  append_attrs_key(key, attrs, is_users_op);
+  append_attrs_key(key, op, attrs);
   return key;
 }
 
 std::string key_of(const Expression& expression) {
-  std::string key = key_of(expression.attrs, expression.is_users_op);
+  std::string key = key_of(expression.op, expression.attrs);
   append_key(key, expression.op.name);
   append_key(key, std::ssize(expression.inputs));
   for (const Value* value : expression.inputs) append_key(key, value->id);
@@ -34,14 +33,13 @@ bool is_intact(const Instr& instr) {
 bool computes(const Instr& instr, const Expression& expression) {
   return instr.op == &expression.op && instr.inputs == expression.inputs &&
          instr.after == expression.after && is_intact(instr) &&
-         key_of(*instr.attrs, expression.is_users_op) ==
-             key_of(expression.attrs, expression.is_users_op);
+         key_of(*instr.op, *instr.attrs) == key_of(expression.op, expression.attrs);
 }
 
 }  // namespace
 
-void append_attrs_key(std::string& key, const Attrs& attrs, bool is_users_op) {
-  if (!is_users_op) return attrs.append_key(key);
+void append_attrs_key(std::string& key, const OpDef& op, const Attrs& attrs) {
+  if (!op.traits.is_custom) return attrs.append_key(key);
   for (const Attr& attr : attrs) {
     append_key(key, attr.name);
     attr.value.append_key(key);

@@ -1,11 +1,12 @@
-// Finding an instruction that computes the same as one that is about to be added.
+// Common subexpression elimination: finding an instruction that computes the same as one that is
+// about to be added. If a graph has Relu(x) twice, both nodes get the value of the first.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "runtime/base/hash_table.h"
-#include "runtime/plan/rewriter.h"
+#include "runtime/plan/ir.h"
 
 namespace kiln {
 
@@ -14,12 +15,11 @@ struct Expression {
   const Attrs& attrs;
   const std::vector<Value*>& inputs;
   const std::vector<Value*>& after;
-  bool is_users_op = false;
 };
 
 // Appends bytes that are equal only for attributes that mean the same to the op. To Kiln's ops a
 // name that begins with "_" is an annotation, but a user's op may read any attribute.
-void append_attrs_key(std::string& key, const Attrs& attrs, bool is_users_op);
+void append_attrs_key(std::string& key, const OpDef& op, const Attrs& attrs);
 
 // An equal instruction uses the same inputs, and most values have only a few users to look at. A
 // table is needed only for the rest, and for deferred instructions, which hide their op.

@@ -1,13 +1,13 @@
 #include "runtime/plan/program.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/base/hash_table.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/op/key.h"
-#include "runtime/op/signature.h"
-#include "runtime/plan/passes/defer.h"
-#include "runtime/plan/passes/fold.h"
+#include "runtime/plan/invariance.h"
+#include "runtime/plan/provenance.h"
 
 namespace kiln {
 namespace {
@@ -15,37 +15,6 @@ namespace {
 const Attrs& no_attrs() {
   static const Attrs* const attrs = new Attrs();
   return *attrs;
-}
-
-// Only a computed value can be waited for.
-void normalize(std::vector<Value*>& after) {
-  std::erase_if(after, [](Value* value) { return value == nullptr || value->producer == nullptr; });
-  std::sort(after.begin(), after.end(), [](Value* a, Value* b) { return a->id < b->id; });
-  after.erase(std::unique(after.begin(), after.end()), after.end());
-}
-
-bool is_unused(const Instr& instr) {
-  return std::all_of(instr.outputs.begin(), instr.outputs.end(),
-                     [](const Value* value) { return value->uses == 0; });
-}
-
-// Once shapes are checked, only an integer (an index, a divisor) can make a pure op fail.
-bool is_harmless(const Instr& instr) {
-  const int count = static_cast<int>(instr.inputs.size());
-  for (int i = 0; i < count; ++i) {
-    if (!is_floating(instr.inputs[i]->dtype()) &&
-        param_of(*instr.op, i, count).use != Param::Use::kPlanTime)
-      return false;
-  }
-  return instr.op != &barrier_op() && !instr.op->traits.stateful && !instr.deferred &&
-         updated_inputs(*instr.op, *instr.attrs, count).empty();
-}
-
-// For a retired instruction at which a control edge still starts.
-void turn_into_barrier(Instr& instr) {
-  instr.op = &barrier_op();
-  instr.dead = instr.deferred = false;
-  for (Value* output : instr.outputs) output->info = {};
 }
 
 void use_inputs(Instr& instr) {
@@ -58,25 +27,27 @@ void use_inputs(Instr& instr) {
 
 }  // namespace
 
-const OpDef& barrier_op() {
-  static const OpDef* const op = new OpDef{.name = "_Barrier",
-                                           .inputs = {mixed_list("T")},
-                                           .traits = {.internal = true},
-                                           .prepare = [](PrepareContext&) { return Kernel(); }};
-  return *op;
+void normalize_waits(std::vector<Value*>& after) {
+  std::erase_if(after, [](Value* value) { return value == nullptr || value->producer == nullptr; });
+  std::sort(after.begin(), after.end(), [](Value* a, Value* b) { return a->id < b->id; });
+  after.erase(std::unique(after.begin(), after.end()), after.end());
 }
 
-const OpDef& alias_op() {
-  static const OpDef* const op = new OpDef{.name = "_Alias",
-                                           .inputs = {input("T")},
-                                           .traits = {.only_reshapes = true, .internal = true},
-                                           .infer = infer_like_first_input,
-                                           .prepare = prepare_view};
-  return *op;
+bool is_unused(const Instr& instr) {
+  return std::all_of(instr.outputs.begin(), instr.outputs.end(),
+                     [](const Value* value) { return value->uses == 0; });
 }
 
-Program::Program(const PlanEnvironment& environment)
-    : environment_(environment), end_(&append(barrier_op(), nullptr, {}, {}, nullptr, {})) {}
+void turn_into_barrier(Instr& instr) {
+  instr.op = &barrier_op();
+  instr.dead = instr.deferred = false;
+  for (Value* output : instr.outputs) output->info = {};
+}
+
+Program::Program(const PlanEnvironment& environment, Provenance* provenance)
+    : environment_(environment),
+      provenance_(provenance),
+      end_(&append(barrier_op(), nullptr, {}, {}, nullptr, {})) {}
 
 Value* Program::new_value(const TensorInfo& info) {
   Value& value = values_.emplace_back();
@@ -111,13 +82,12 @@ Value* Program::constant(const Tensor& tensor) {
   return value;
 }
 
-Value* Program::add_output(Instr& instr, const TensorInfo& info) {
+void Program::add_output(Instr& instr, const TensorInfo& info) {
   Value* value = new_value(info);
   value->info.value = nullptr;
   value->producer = &instr;
   value->index = static_cast<int>(instr.outputs.size());
   instr.outputs.push_back(value);
-  return value;
 }
 
 Instr& Program::append(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
@@ -139,82 +109,9 @@ Instr& Program::append(const OpDef& op, const Attrs* attrs, std::vector<Value*> 
 
 Value* Program::barrier(std::vector<Value*> after) {
   check_planning_stop();
-  normalize(after);
+  normalize_waits(after);
   if (after.size() <= 1) return after.empty() ? nullptr : after.front();
   return append(barrier_op(), nullptr, {}, std::move(after), nullptr, {}).outputs.front();
-}
-
-std::vector<Value*> Program::add(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
-                                 std::vector<Value*> after, const Node* origin) {
-  check_planning_stop();
-  try {
-    normalize(after);
-    return add_checked(op, attrs, std::move(inputs), std::move(after), origin);
-  } catch (Error& error) {
-    name_node_in(error, origin);
-    throw;
-  }
-}
-
-std::vector<Value*> Program::add_checked(const OpDef& op, const Attrs* attrs,
-                                         std::vector<Value*> inputs, std::vector<Value*> after,
-                                         const Node* origin) {
-  absl::InlinedVector<const TensorInfo*, 4> infos;
-  for (const Value* input : inputs) infos.push_back(&input->info);
-  const OpContext context(op, *attrs, {infos.data(), infos.size()});
-  std::vector<TensorInfo> outputs = infer_outputs(op, *attrs, {infos.data(), infos.size()});
-  if (op.refine != nullptr) {
-    outputs.clear();
-    InferContext refined(context, outputs);
-    op.refine(refined, environment_);
-  }
-  if (op.traits.returns_variable) outputs.erase(outputs.begin());
-  const std::vector<int> updated = updated_inputs(op, *attrs, context.input_count());
-  for (const int index : updated) {
-    outputs.push_back({.dtype = context.dtype(index), .shape = context.shape(index)});
-  }
-
-  const bool pure = !op.traits.stateful && updated.empty();
-  if (pure) {
-    if (auto results = fold(*this, context, inputs, outputs, origin)) return *std::move(results);
-  }
-  const bool deferred = must_defer(context);
-  const Expression expression{op, *attrs, inputs, after, op.traits.is_custom};
-  std::string key;
-  if (pure && environment_.optimizations.merge_duplicates) {
-    if (const Instr* equal = duplicates_.find(expression, deferred, key)) return equal->outputs;
-  }
-
-  Instr& instr = append(op, attrs, std::move(inputs), std::move(after), origin, outputs);
-  if (deferred) defer(*this, instr);
-  if (!pure) keep_alive(instr.outputs.front());
-  if (!key.empty()) duplicates_.remember(std::move(key), instr);
-  return deferred || dry_run ? instr.outputs : expand(instr);
-}
-
-std::vector<Value*> Program::expand(Instr& instr) {
-  const Rewrites& rewrites = instr.op->rewrites;
-  if (rewrites.expand != nullptr) rewrite(rewrites.expand, instr);
-  if (rewrites.simplify != nullptr && phase_ != Phase::kBuild && !instr.dead &&
-      environment_.optimizations.fuse) {
-    rewrite(rewrites.simplify, instr);
-  }
-  std::vector<Value*> results = instr.outputs;
-  for (Value*& value : results) {
-    while (value->replacement != nullptr) value = value->replacement;
-  }
-  return results;
-}
-
-void Program::rewrite(RewriteFn function, Instr& instr) {
-  check_planning_stop();
-  try {
-    Rewriter rewriter(*this, instr);
-    function(rewriter, instr);
-  } catch (Error& error) {
-    name_node_in(error, instr.origin);
-    throw;
-  }
 }
 
 void Program::add_result(Value* value) {
@@ -234,26 +131,6 @@ void Program::add_target(Value* value) {
   if (value != nullptr) targets_.push_back(value->producer);
 }
 
-void Program::drop_unread() {
-  const HashSet<const Instr*> targets(targets_.begin(), targets_.end());
-  bool changed = false;
-  for (auto next = order_.rbegin(); next != order_.rend(); ++next) {
-    Instr& instr = **next;
-    // A user's op may throw on anything.
-    if (!is_unused(instr) || !is_harmless(instr) || targets.contains(&instr) ||
-        instr.op->traits.is_custom) {
-      continue;
-    }
-    for (Value* input : std::exchange(instr.inputs, {})) {
-      --input->uses;
-      instr.after.push_back(input);
-    }
-    turn_into_barrier(instr);
-    changed = true;
-  }
-  if (changed) sort();
-}
-
 void Program::replace(Value* old, Value* replacement) {
   if (old == replacement) return;
   if (old->dtype() != replacement->dtype() ||
@@ -261,6 +138,7 @@ void Program::replace(Value* old, Value* replacement) {
     throw InternalError(cat("a rewrite put ", replacement->dtype(), " ", replacement->shape(),
                             " in place of ", old->dtype(), " ", old->shape()));
   }
+  ++replacements_;
   old->replacement = replacement;
   const bool was_used = old->uses > 0;
   const std::vector<Instr*> users = std::exchange(old->consumers, {});
@@ -276,45 +154,56 @@ void Program::replace(Value* old, Value* replacement) {
   old->uses = 0;
   Instr* producer = old->producer;
   if (producer == nullptr) return;
+  // An older instruction was there anyway, so it does not take over any work.
+  const Instr* successor = replacement->producer;
+  if (successor != nullptr && successor->id < producer->id) successor = nullptr;
   if (was_used) {
-    retire_unused(*producer, users);
+    retire_unused(*producer, users, successor);
   } else if (!producer->dead && std::all_of(producer->outputs.begin(), producer->outputs.end(),
                                             [](Value* value) { return value->replacement; })) {
-    // It was only just added, so what it took may yet find other uses.
-    producer->dead = true;
+    // It was only just added, and its inputs may yet find other uses, so only it is retired.
+    retire(*producer, successor);
     for (Value* input : std::exchange(producer->inputs, {})) --input->uses;
     for (const Value* output : producer->outputs) producer->after.push_back(output->replacement);
   }
 }
 
-// Retires `start` if nothing uses it, then whatever only it used. What they waited for, `heirs` now
-// wait for; what waited for them waits for what they were made from.
-void Program::retire_unused(Instr& start, const std::vector<Instr*>& heirs) {
+void Program::retire(Instr& instr, const Instr* successor) {
+  instr.dead = true;
+  if (provenance_ != nullptr && successor != nullptr) provenance_->pass_on(instr, *successor);
+}
+
+// Retires `start` if nothing uses it, then whatever only it used. `users` took its result; they
+// inherit the control edges that ended at a retired instruction.
+void Program::retire_unused(Instr& start, const std::vector<Instr*>& users,
+                            const Instr* successor) {
   std::vector<Instr*> pending = {&start};
   while (!pending.empty()) {
     Instr& instr = *pending.back();
     pending.pop_back();
     if (instr.dead || instr.op == &barrier_op() || !is_unused(instr)) continue;
-    // Fusion does the work elsewhere, but a simplification may be dropping an op that can fail.
+    // Whoever waits for an op expects its error. A fused kernel still does the op's work, and would
+    // still fail, but a simplification skips it, so then the op has to stay.
     if (instr.awaited &&
         (instr.op->traits.stateful || (phase_ != Phase::kFuse && &instr != &start))) {
       continue;
     }
     if (!instr.after.empty()) {
-      for (Instr* heir : heirs) {
-        if (heir != &instr)
-          heir->after.insert(heir->after.end(), instr.after.begin(), instr.after.end());
+      for (Instr* user : users) {
+        if (user == &instr) continue;
+        user->after.insert(user->after.end(), instr.after.begin(), instr.after.end());
       }
     }
     for (Value* input : std::exchange(instr.inputs, {})) {
       --input->uses;
       if (input->producer == nullptr) continue;
       pending.push_back(input->producer);
+      // If something waits for it, sort() makes it a barrier that waits for its former inputs.
       if (!instr.awaited) continue;
       input->producer->awaited = true;
       instr.after.push_back(input);
     }
-    instr.dead = true;
+    retire(instr, successor);
   }
 }
 

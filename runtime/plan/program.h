@@ -1,18 +1,26 @@
-// A run as the planner's passes see it: instructions on values, with no names and no variables.
+// A Program owns the instructions and values of one plan in the making (see ir.h), and keeps their
+// links right as the passes change it.
+//
+// Removing an instruction must not lose an ordering. Say that C waits for B, and B waits for A:
+//   A --control--> B(x) --control--> C
+// If a rewrite replaces B's result, then B's users wait for A, and C waits for x instead of B. So
+// control edges never stand in a rewrite's way.
 #pragma once
 
 #include <cstdint>
 #include <deque>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "runtime/base/hash_table.h"
 #include "runtime/exec/environment.h"
 #include "runtime/graph/node.h"
-#include "runtime/plan/duplicates.h"
-#include "runtime/plan/rewriter.h"
+#include "runtime/plan/ir.h"
 
 namespace kiln {
+
+class Provenance;
 
 // A value that each run is given.
 struct ProgramInput {
@@ -25,44 +33,38 @@ struct ProgramInput {
 
 class Program {
  public:
+  // Which rewrites are being applied. kBuild is for `expand`, which runs as instructions are added.
   enum class Phase : std::uint8_t { kBuild, kSimplify, kFuse };
 
-  explicit Program(const PlanEnvironment& environment);
+  explicit Program(const PlanEnvironment& environment, Provenance* provenance = nullptr);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
   const PlanEnvironment& environment() const { return environment_; }
+  // Null unless the plan is to be explained.
+  Provenance* provenance() const { return provenance_; }
 
   Value* add_input(TensorInfo info, const Node* origin, std::uint64_t identity);
-  // That of the input that the value is; else 0.
+  // ProgramInput::identity if the value is an input, else 0.
   std::uint64_t identity_of(const Value* value) const;
   Value* constant(const Tensor& tensor);
+  // Makes attributes live as long as the program.
   const Attrs* keep(Attrs attrs) { return &attrs_.emplace_back(std::move(attrs)); }
 
-  // Adds an op, unless folding it or an equal one gives its results, and expands it. The results
-  // are its outputs, then the new value of each input that it updates; an op with neither has a
-  // token. An error names `origin`.
-  std::vector<Value*> add(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
-                          std::vector<Value*> after, const Node* origin);
-  // Adds exactly this instruction.
+  // Adds exactly this instruction. Most callers want Builder::add(), which checks and folds it.
   Instr& append(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
                 std::vector<Value*> after, const Node* origin, std::span<const TensorInfo> outputs);
-  Value* add_output(Instr& instr, const TensorInfo& info);
   // A value that is ready once all of `after` are; null if none of them is computed.
   Value* barrier(std::vector<Value*> after);
 
   void add_result(Value* value);
   // Makes the value be computed, though no result needs it.
   void keep_alive(Value* value);
-
-  // The same, even if computing it has no effect.
+  // The same for a target of the run, which is computed even if that has no effect.
   void add_target(Value* value);
-  // Leaves out what is only waited for and could neither fail nor have an effect; its control edges
-  // then start at its inputs. TensorFlow's training graphs wait for gradients that nothing reads.
-  void drop_unread();
+  const std::vector<const Instr*>& targets() const { return targets_; }
 
-  // Calls the rewrite, and names the instruction's node in any error.
-  void rewrite(RewriteFn function, Instr& instr);
+  // See Rewriter::replace().
   void replace(Value* old, Value* replacement);
   void set_phase(Phase phase) { phase_ = phase; }
   Phase phase() const { return phase_; }
@@ -71,23 +73,23 @@ class Program {
   // The last one takes the results as its inputs.
   void sort();
   std::vector<Instr*>& order() { return order_; }
+  const std::vector<Instr*>& order() const { return order_; }
   const std::vector<ProgramInput>& inputs() const { return inputs_; }
   const Instr& end() const { return *end_; }
   // Bounds on Value::id and Instr::id.
   std::size_t value_count() const { return values_.size(); }
   std::size_t instr_count() const { return instrs_.size(); }
-
-  // Only infers shapes and folds: for a program that is never run.
-  bool dry_run = false;
+  // Rises with each value that is added or replaced.
+  std::size_t edit_count() const { return values_.size() + replacements_; }
 
  private:
   Value* new_value(const TensorInfo& info);
-  std::vector<Value*> add_checked(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
-                                  std::vector<Value*> after, const Node* origin);
-  std::vector<Value*> expand(Instr& instr);
-  void retire_unused(Instr& start, const std::vector<Instr*>& heirs);
+  void add_output(Instr& instr, const TensorInfo& info);
+  void retire_unused(Instr& start, const std::vector<Instr*>& users, const Instr* successor);
+  void retire(Instr& instr, const Instr* successor);
 
   const PlanEnvironment& environment_;
+  Provenance* const provenance_;
   std::deque<Value> values_;
   std::deque<Instr> instrs_;
   std::deque<Attrs> attrs_;
@@ -95,13 +97,16 @@ class Program {
   std::vector<Instr*> order_;
   std::vector<const Instr*> targets_;
   Instr* end_;
+  std::size_t replacements_ = 0;
   Phase phase_ = Phase::kBuild;
   HashMap<std::string, Value*> constants_;
-  Duplicates duplicates_;
 };
 
-// The planner's own ops, none of which computes anything.
-const OpDef& barrier_op();  // Waits for its control edges.
-const OpDef& alias_op();    // Its output is its input.
+// Keeps only the values that can be waited for, each once.
+void normalize_waits(std::vector<Value*>& after);
+// Whether none of the instruction's outputs is an input or a result.
+bool is_unused(const Instr& instr);
+// For an instruction that is no longer computed, but at which a control edge still starts.
+void turn_into_barrier(Instr& instr);
 
 }  // namespace kiln

@@ -1,3 +1,4 @@
+// What the planner is asked for.
 #pragma once
 
 #include <cstdint>
@@ -30,15 +31,6 @@ struct PlanRequest {
   std::vector<const Node*> targets{};
   const Region* region = nullptr;
   std::function<VariableState(const Node*)> variable_state{};  // Unused for a region.
-};
-
-// A variable that a plan uses. The plan holds only while the variable has this shape.
-struct VariableUse {
-  const Node* node = nullptr;
-  Shape shape;
-  int input = 0;                  // Its value before the run, among the plan's inputs.
-  int result = -1;                // Its value after, among the results, if the run writes it.
-  bool updated_in_place = false;  // Whether a kernel may write the buffer that comes in.
 };
 
 }  // namespace kiln

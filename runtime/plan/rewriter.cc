@@ -7,34 +7,12 @@
 #include "runtime/plan/program.h"
 
 namespace kiln {
-namespace {
-
-bool is_open_to_rewrites(const Instr& instr) {
-  return !instr.dead && !instr.deferred && instr.op != &barrier_op();
-}
-
-}  // namespace
-
-Instr* Value::made_by(std::string_view type) const {
-  return producer != nullptr && is_open_to_rewrites(*producer) && producer->is(type) ? producer
-                                                                                     : nullptr;
-}
 
 const Optimizations& Rewriter::optimizations() const {
   return program_.environment().optimizations;
 }
 
 int Rewriter::threads() const { return program_.environment().threads.size(); }
-
-std::vector<Value*> Rewriter::add_outputs(std::string_view type, const std::vector<Value*>& inputs,
-                                          Attrs attrs) {
-  const OpDef& op = program_.environment().ops.get(type);
-  attrs.add_missing(op.defaults);
-  // Later on, replace() hands the control edges to the users, so that packing can still be shared.
-  const bool building = program_.phase() == Program::Phase::kBuild;
-  return program_.add(op, program_.keep(std::move(attrs)), inputs,
-                      building ? current_.after : std::vector<Value*>(), current_.origin);
-}
 
 Value* Rewriter::add(std::string_view type, const std::vector<Value*>& inputs, Attrs attrs) {
   return add_outputs(type, inputs, std::move(attrs)).front();

@@ -46,18 +46,24 @@ std::ostringstream plain_stream(int decimals) {
   return out;
 }
 
+// Events on one track must nest, which those that sum many calls do not, so each has its own.
+std::size_t track_of(const KernelTime& kernel, const Profile& profile) {
+  return kernel.calls == 1 ? 0 : &kernel - profile.kernels.data();
+}
+
 void print_times(std::ostream& out, const Profile& profile, std::string_view title,
                  std::string (*group_of)(const KernelTime&)) {
   const FloatMode mode;
-  std::map<std::string, std::pair<double, int>> groups;
+  std::map<std::string, std::pair<double, std::int64_t>> groups;
   double total = 0;
   for (const KernelTime& kernel : profile.kernels) {
     auto& [time, count] = groups[group_of(kernel)];
     time += kernel.duration_us;
-    ++count;
+    count += kernel.calls;
     total += kernel.duration_us;
   }
-  std::vector<std::pair<std::string, std::pair<double, int>>> rows(groups.begin(), groups.end());
+  std::vector<std::pair<std::string, std::pair<double, std::int64_t>>> rows(groups.begin(),
+                                                                            groups.end());
   std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.second > b.second; });
   rows.resize(std::min(rows.size(), kRowsPrinted));
   out << "          us   share  kernels  " << title << '\n';
@@ -108,8 +114,9 @@ void Profile::write_chrome_trace(std::ostream& out) const {
   text << R"({"traceEvents": [)";
   for (const KernelTime& kernel : kernels) {
     text << (&kernel == kernels.data() ? "\n" : ",\n") << R"({"name": )" << json_string(kernel.op)
-         << R"(, "ph": "X", "pid": 0, "tid": 0, "ts": )" << kernel.start_us << R"(, "dur": )"
-         << kernel.duration_us << R"(, "args": {"node": )" << json_string(kernel.name)
+         << R"(, "ph": "X", "pid": 0, "tid": )" << track_of(kernel, *this) << R"(, "ts": )"
+         << kernel.start_us << R"(, "dur": )" << kernel.duration_us + kernel.inner_us
+         << R"(, "args": {"node": )" << json_string(kernel.name) << R"(, "calls": )" << kernel.calls
          << R"(, "line": )" << json_string(kernel.location.to_string()) << "}}";
   }
   out << text.str() << "\n]}\n";

@@ -7,6 +7,7 @@
 #include "runtime/base/stack.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/plan/passes/planner.h"
+#include "runtime/session/explain_plan.h"
 
 namespace kiln {
 namespace {
@@ -127,15 +128,9 @@ std::shared_ptr<CachedPlan> SessionCore::plan_for(const RunState& state,
   const PlanningFor planning_for(state);
   if (scratch != nullptr) refuse_during_change(*scratch);
   if (scratch != nullptr) scratch->add_user(weak_from_this());
-  PlanRequest request = signature.request(shapes);
-  request.variable_state = [&](const Node* variable) {
-    return PlanRequest::VariableState{
-        variables_.shape_of(variable).value_or(variable->outputs.front()->shape),
-        graph_->variable_record(variable).initializer};
-  };
   auto cached = std::make_shared<CachedPlan>();
   cached->key = std::move(key);
-  cached->plan = make_plan(request, environment_);
+  cached->plan = make_plan(request_for(signature, shapes), environment_);
   cached->scratch = scratch;
   cached->bytes = cached->plan.bytes() + cached->key.size();
   for (const VariableUse& use : cached->plan.variables) {
@@ -149,6 +144,29 @@ std::shared_ptr<CachedPlan> SessionCore::plan_for(const RunState& state,
     throw FailedPreconditionError("the run's Scratch has ended");
   }
   return cached;
+}
+
+PlanRequest SessionCore::request_for(const RunSignature& signature, std::span<const Shape> shapes) {
+  PlanRequest request = signature.request(shapes);
+  request.variable_state = [this](const Node* variable) {
+    return PlanRequest::VariableState{
+        variables_.shape_of(variable).value_or(variable->outputs.front()->shape),
+        graph_->variable_record(variable).initializer};
+  };
+  return request;
+}
+
+Explanation SessionCore::explain(const RunState& state, const RunSignature& signature,
+                                 std::span<const Shape> shapes, GraphStore* scratch,
+                                 const ExplainOptions& options) {
+  require_stack("explain a run");
+  const FloatMode mode;
+  const PlanningFor planning_for(state);
+  if (scratch != nullptr) refuse_during_change(*scratch);
+  Explanation explanation = explain_plan(request_for(signature, shapes), environment_, options);
+  explanation.nodes_in_graph =
+      graph_->node_count() + (scratch != nullptr ? scratch->node_count() : 0);
+  return explanation;
 }
 
 void SessionCore::watch_growth(GraphStore* scratch) {

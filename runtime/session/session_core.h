@@ -75,6 +75,9 @@ class SessionCore : public ScratchUser, public std::enable_shared_from_this<Sess
   std::shared_ptr<CachedPlan> plan_for(const RunState& state, const RunSignature& signature,
                                        std::span<const Shape> shapes, GraphStore* scratch,
                                        Planning planning);
+  Explanation explain(const RunState& state, const RunSignature& signature,
+                      std::span<const Shape> shapes, GraphStore* scratch,
+                      const ExplainOptions& options);
   void watch_growth(GraphStore* scratch);
   void track(const std::shared_ptr<PreparedRun>& run, GraphStore* scratch);
 
@@ -84,6 +87,7 @@ class SessionCore : public ScratchUser, public std::enable_shared_from_this<Sess
 
  private:
   std::size_t bytes_held() const { return variables_.bytes() + weights_.bytes(); }
+  PlanRequest request_for(const RunSignature& signature, std::span<const Shape> shapes);
   void forget_calls_of_parent() noexcept;
   void forget_plans_of(const GraphStore& scratch) noexcept;
   void for_each_prepared_run(FunctionRef<void(PreparedRun&)> action) noexcept;

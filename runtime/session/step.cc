@@ -1,8 +1,8 @@
 // Session::prepare() and the Step that it returns.
 #include <algorithm>
-#include <functional>
 
 #include "kiln/session.h"
+#include "runtime/exec/profiler.h"
 #include "runtime/session/session_core.h"
 
 namespace kiln {
@@ -26,14 +26,14 @@ class Step::Impl {
       shapes_[signature_.input_of(i)] =
           spec.feed_shapes.empty() ? signature_.feed_info(i).shape : spec.feed_shapes[i];
     }
-    if (std::all_of(shapes_.begin(), shapes_.end(), std::mem_fn(&Shape::is_fully_defined))) {
+    if (shapes_are_known()) {
       const std::lock_guard lock(run_->mutex);
       plan(call.state(), scratch.get(), SessionCore::Planning::kCached);
     }
   }
 
   const std::vector<Tensor>& call(std::span<const Tensor> feeds, const RunOptions& options,
-                                  Profile* profile) {
+                                  Profiler* profiler) {
     const std::shared_ptr<GraphStore> scratch = live_scratch();
     core_->watch_growth(scratch.get());
     SessionCore::Call call(*core_, options);
@@ -44,8 +44,8 @@ class Step::Impl {
     for (std::size_t i = 0; i < feeds.size(); ++i) run_->inputs[signature_.input_of(i)] = feeds[i];
     std::fill(run_->fetched.begin(), run_->fetched.end(), Tensor());
     call.state().pool = run_->pool.get();
-    call.state().profile = profile;
-    if (profile != nullptr) call.state().start = RunState::Clock::now();
+    call.state().profiler = profiler;
+    if (profiler != nullptr) profiler->start();
     while (!call.execute(*run_->plan, *run_->frame, run_->inputs, run_->results)) {
       plan(call.state(), scratch.get(), SessionCore::Planning::kAfresh);
     }
@@ -58,10 +58,7 @@ class Step::Impl {
     const std::shared_ptr<GraphStore> scratch = live_scratch();
     const SessionCore::Call call(*core_);
     const std::lock_guard lock(run_->mutex);
-    if (!run_->plan) {
-      throw FailedPreconditionError(
-          "the step has no plan yet: give StepSpec::feed_shapes, or call it once");
-    }
+    if (!run_->plan) throw_no_plan();
     const Plan& plan = run_->plan->plan;
     PeakMemory peak{plan.peak_bytes, plan.peak_is_exact, {}};
     for (const PeakTensor& tensor : plan.peak_tensors) {
@@ -73,7 +70,21 @@ class Step::Impl {
     return peak;
   }
 
+  Explanation explain(const ExplainOptions& options) const {
+    const std::shared_ptr<GraphStore> scratch = live_scratch();
+    SessionCore::Call call(*core_);
+    if (!shapes_are_known()) throw_no_plan();
+    return core_->explain(call.state(), signature_, shapes_, scratch.get(), options);
+  }
+
  private:
+  [[noreturn]] static void throw_no_plan() {
+    throw FailedPreconditionError(
+        "the step has no plan yet: give StepSpec::feed_shapes, or call it once");
+  }
+
+  bool shapes_are_known() const { return std::ranges::all_of(shapes_, &Shape::is_fully_defined); }
+
   std::shared_ptr<GraphStore> live_scratch() const {
     if (!has_scratch_) return nullptr;
     std::shared_ptr<GraphStore> scratch = scratch_.lock();
@@ -139,10 +150,12 @@ const std::vector<Tensor>& Step::operator()(std::initializer_list<Tensor> feeds,
 
 PeakMemory Step::peak_memory() const { return impl().peak_memory(); }
 
+Explanation Step::explain(const ExplainOptions& options) const { return impl().explain(options); }
+
 Profile Step::profile(std::span<const Tensor> feeds) {
-  Profile profile;
-  impl().call(feeds, {}, &profile);
-  return profile;
+  Profiler profiler;
+  impl().call(feeds, {}, &profiler);
+  return profiler.take_profile();
 }
 
 Profile Step::profile(std::initializer_list<Tensor> feeds) {

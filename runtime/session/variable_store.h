@@ -11,8 +11,8 @@
 
 #include "runtime/base/fork.h"
 #include "runtime/base/hash_table.h"
+#include "runtime/exec/plan.h"
 #include "runtime/exec/run_state.h"
-#include "runtime/plan/request.h"
 
 namespace kiln {
 

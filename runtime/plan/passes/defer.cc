@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "runtime/exec/callee.h"
+#include "runtime/exec/frame_context.h"
 #include "runtime/op/signature.h"
-#include "runtime/plan/passes/fold.h"
-#include "runtime/plan/passes/planner.h"
+#include "runtime/plan/invariance.h"
+#include "runtime/plan/passes/passes.h"
+#include "runtime/plan/preparation.h"
 
 namespace kiln {
 namespace {
@@ -13,27 +15,31 @@ namespace {
 struct Original : AttrObject {
   const OpDef* op = nullptr;
   Attrs attrs;
-  std::vector<CalleeInput> inputs;  // Without their infos: one may yet be folded.
+  std::vector<CalleeInput> inputs;  // Their infos are filled in at prepare, after all folding.
 
   std::size_t bytes() const override { return sizeof(Original) + attrs.bytes(); }
+  std::string describe() const override { return op->name; }
 };
 
 Plan plan_original(const PlanEnvironment& environment, const Original& original, const Node* origin,
                    std::span<const TensorInfo> infos) {
-  Program program(environment);
+  Compilation compilation(environment);
+  Program& program = compilation.program;
   std::vector<Value*> inputs;
   for (std::size_t i = 0; i < infos.size(); ++i) {
     const CalleeInput& input = original.inputs[i];
     inputs.push_back(program.add_input(infos[i], input.origin, input.identity));
   }
-  for (Value* result : program.add(*original.op, &original.attrs, std::move(inputs), {}, origin)) {
+  for (Value* result :
+       compilation.builder.add(*original.op, &original.attrs, std::move(inputs), {}, origin)) {
     if (result->producer != nullptr && result->producer->deferred &&
         result->producer->attrs->get_object<Original>("original")->op == original.op) {
       fail("the shape of an input is not known, though it has been computed");
     }
     if (result->dtype() != DType::kInvalid) program.add_result(result);
   }
-  return optimize_and_lower(program);
+  run_passes(compilation, Stage::kOptimize);
+  return std::move(compilation.plan);
 }
 
 Kernel prepare_deferred(PrepareContext& context) {
@@ -42,14 +48,16 @@ Kernel prepare_deferred(PrepareContext& context) {
   auto original = context.attrs().get_object<Original>("original");
   std::vector<CalleeInput> signature = original->inputs;
   for (int i = 0; i < context.input_count(); ++i) signature[i].info = context.input(i);
+  const PlannerContext& planner = PlannerContext::of(context);
   return
       [original = std::move(original), signature = std::move(signature),
-       &environment = context.environment(), origin = context.origin(), outputs](RunContext& run) {
-        Callee& callee = run.frame().state_of<Callee>(run.step());
+       &environment = planner.environment(), origin = planner.origin(), outputs](RunContext& run) {
+        FrameContext& frame = FrameContext::of(run);
+        Callee& callee = frame.kernel_state<Callee>();
         const std::span<Tensor> inputs = callee.arguments(signature.size());
         for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = run.take_input(i);
         const std::span<Tensor> results =
-            callee.call(run.frame().state(), signature, [&](std::span<const TensorInfo> infos) {
+            callee.call(frame.run_state(), signature, [&](std::span<const TensorInfo> infos) {
               return plan_original(environment, *original, origin, infos);
             });
         for (int i = 0; i < outputs; ++i) run.set_output(i, std::move(results[i]));
@@ -98,6 +106,10 @@ void defer(Program& program, Instr& instr) {
   mark_invariance(instr);
 }
 
+const OpDef& op_behind(const Instr& instr) {
+  return instr.deferred ? *instr.attrs->get_object<Original>("original")->op : *instr.op;
+}
+
 std::vector<int> variables_updated_by(const Instr& instr) {
   const int count = static_cast<int>(instr.inputs.size());
   const auto original = instr.deferred ? instr.attrs->get_object<Original>("original") : nullptr;
@@ -108,13 +120,10 @@ std::vector<int> variables_updated_by(const Instr& instr) {
 std::vector<int> inputs_changed_in_place(const Instr& instr) {
   const int count = static_cast<int>(instr.inputs.size());
   std::vector<int> changed = variables_updated_by(instr);
-  // An op that gives a list makes it out of one that it takes.
-  const auto is_list = [](const Value* value) {
-    return value->info.kind == TensorInfo::Kind::kList;
-  };
-  if (std::any_of(instr.outputs.begin(), instr.outputs.end(), is_list)) {
+  // An op that gives a list changes the one that it takes, if nothing else holds that.
+  if (std::ranges::any_of(instr.outputs, &TensorInfo::is_list, &Value::info)) {
     for (int i = 0; i < count; ++i) {
-      if (is_list(instr.inputs[i])) changed.push_back(i);
+      if (instr.inputs[i]->info.is_list()) changed.push_back(i);
     }
   }
   return changed;

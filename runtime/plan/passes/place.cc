@@ -1,121 +1,40 @@
-#include "runtime/plan/passes/place.h"
-
-#include <algorithm>
-#include <limits>
-#include <map>
-#include <queue>
-#include <set>
-#include <vector>
+// Gives each block of the arena its offset: the tensors' storages, and each kernel's scratch
+// memory, which is live for that kernel alone. The method is in runtime/plan/arena_layout.h.
+#include "runtime/plan/arena_layout.h"
+#include "runtime/plan/passes/passes.h"
+#include "runtime/plan/verifier.h"
+#include "runtime/tensor/buffer.h"
 
 namespace kiln {
-namespace {
 
-// The tighter method takes quadratic time, so only this many blocks get it.
-constexpr std::size_t kMostPlacedTightly = 2048;
+void passes::place(Compilation& compilation) {
+  const Program& program = compilation.program;
+  const std::vector<Storage>& storages = compilation.storage->storages();
+  const bool reuse = program.environment().optimizations.reuse_memory;
+  const auto end = static_cast<std::uint32_t>(program.order().size());
+  compilation.offsets.resize(storages.size());
+  compilation.scratch_offsets.resize(end);
 
-// Each block, largest first, takes the tightest gap among those that are live with it.
-std::size_t place_largest_first(std::span<Block* const> blocks) {
-  std::vector<const Block*> placed;  // By offset.
-  std::size_t size = 0;
-  for (Block* block : blocks) {
-    std::size_t end = 0;
-    std::size_t best_gap = std::numeric_limits<std::size_t>::max();
-    bool found = false;
-    for (const Block* other : placed) {
-      if (other->last < block->first || block->last < other->first) continue;
-      if (other->offset >= end + block->bytes && other->offset - end < best_gap) {
-        best_gap = other->offset - end;
-        block->offset = end;
-        found = true;
-      }
-      end = std::max(end, other->offset + other->bytes);
-    }
-    if (!found) block->offset = end;
-    size = std::max(size, block->offset + block->bytes);
-    const auto lower = [](const Block* a, const Block* b) { return a->offset < b->offset; };
-    placed.insert(std::upper_bound(placed.begin(), placed.end(), block, lower), block);
+  std::vector<Block> blocks;
+  std::vector<std::size_t*> offsets;
+  const auto add = [&](std::size_t bytes, std::uint32_t first, std::uint32_t last,
+                       std::size_t& offset) {
+    if (bytes == 0) return;
+    blocks.push_back({align_up(bytes), reuse ? first : 0, reuse ? last : end});
+    offsets.push_back(&offset);
+  };
+  for (std::size_t i = 0; i < storages.size(); ++i) {
+    const Storage& storage = storages[i];
+    if (storage.kind != Storage::Kind::kArena) continue;
+    add(storage.bytes, storage.first, storage.last, compilation.offsets[i]);
   }
-  return size;
-}
-
-// A best-fit allocator over offsets from `start` on.
-class FreeList {
- public:
-  explicit FreeList(std::size_t start) : end_(start) {}
-
-  std::size_t end() const { return end_; }
-
-  std::size_t take(std::size_t bytes) {
-    const auto fit = by_size_.lower_bound({bytes, 0});
-    if (fit != by_size_.end()) {
-      const auto [size, offset] = *fit;
-      remove(offset);
-      if (size > bytes) add(offset + bytes, size - bytes);
-      return offset;
-    }
-    std::size_t offset = end_;
-    if (!by_offset_.empty() && by_offset_.rbegin()->first + by_offset_.rbegin()->second == end_) {
-      offset = by_offset_.rbegin()->first;
-      remove(offset);
-    }
-    end_ = offset + bytes;
-    return offset;
+  for (std::uint32_t at = 0; at < end; ++at) {
+    add(compilation.preparations[program.order()[at]->id].scratch_bytes, at, at,
+        compilation.scratch_offsets[at]);
   }
-
-  void give_back(std::size_t offset, std::size_t bytes) {
-    if (by_offset_.contains(offset + bytes)) bytes += remove(offset + bytes);
-    if (auto before = by_offset_.lower_bound(offset);
-        before != by_offset_.begin() && (--before, before->first + before->second == offset)) {
-      offset = before->first;
-      bytes += remove(offset);
-    }
-    add(offset, bytes);
-  }
-
- private:
-  void add(std::size_t offset, std::size_t bytes) {
-    by_offset_[offset] = bytes;
-    by_size_.emplace(bytes, offset);
-  }
-  std::size_t remove(std::size_t offset) {
-    const std::size_t bytes = by_offset_.extract(offset).mapped();
-    by_size_.erase({bytes, offset});
-    return bytes;
-  }
-
-  std::size_t end_;
-  std::map<std::size_t, std::size_t> by_offset_;
-  std::set<std::pair<std::size_t, std::size_t>> by_size_;
-};
-
-std::size_t place_in_time_order(std::span<Block*> blocks, std::size_t start) {
-  std::stable_sort(blocks.begin(), blocks.end(),
-                   [](const Block* a, const Block* b) { return a->first < b->first; });
-  const auto ends_later = [](const Block* a, const Block* b) { return a->last > b->last; };
-  std::priority_queue<const Block*, std::vector<const Block*>, decltype(ends_later)> live;
-  FreeList free(start);
-  for (Block* block : blocks) {
-    for (; !live.empty() && live.top()->last < block->first; live.pop()) {
-      free.give_back(live.top()->offset, live.top()->bytes);
-    }
-    block->offset = free.take(block->bytes);
-    live.push(block);
-  }
-  return free.end();
-}
-
-}  // namespace
-
-std::size_t place(std::span<Block> blocks) {
-  std::vector<Block*> by_size;
-  for (Block& block : blocks) {
-    if (block.bytes > 0) by_size.push_back(&block);
-  }
-  std::stable_sort(by_size.begin(), by_size.end(),
-                   [](const Block* a, const Block* b) { return a->bytes > b->bytes; });
-  const std::size_t tight = std::min(by_size.size(), kMostPlacedTightly);
-  return place_in_time_order(std::span(by_size).subspan(tight),
-                             place_largest_first(std::span(by_size).first(tight)));
+  compilation.plan.arena_bytes = lay_out_arena(blocks);
+  if (plans_are_verified()) verify_layout(blocks, compilation.plan.arena_bytes);
+  for (std::size_t i = 0; i < blocks.size(); ++i) *offsets[i] = blocks[i].offset;
 }
 
 }  // namespace kiln

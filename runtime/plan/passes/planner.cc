@@ -1,56 +1,47 @@
 #include "runtime/plan/passes/planner.h"
 
-#include <algorithm>
-
-#include "runtime/plan/passes/fold.h"
-#include "runtime/plan/passes/lower.h"
-#include "runtime/plan/passes/schedule.h"
-#include "runtime/plan/passes/specialize.h"
+#include "runtime/plan/passes/passes.h"
+#include "runtime/plan/verifier.h"
 
 namespace kiln {
-namespace {
 
-enum class Direction : std::uint8_t { kInputsFirst, kResultsFirst };
-
-void apply_rewrites(Program& program, RewriteFn Rewrites::* hook, Program::Phase phase,
-                    Direction direction) {
-  if (!program.environment().optimizations.fuse) return;
-  program.set_phase(phase);
-  std::vector<Instr*> order = program.order();
-  if (direction == Direction::kResultsFirst) std::reverse(order.begin(), order.end());
-  const std::size_t values_before = program.value_count();
-  bool changed = false;
-  for (Instr* instr : order) {
-    const RewriteFn rewrite = instr->op->rewrites.*hook;
-    if (rewrite == nullptr || instr->dead) continue;
-    program.rewrite(rewrite, *instr);
-    changed = changed || instr->dead || instr->outputs.front()->replacement != nullptr;
+void run_passes(Compilation& compilation, Stage first) {
+  const Optimizations& optimizations = compilation.program.environment().optimizations;
+  Verifier verifier;
+  compilation.program.sort();
+  for (const Pass& pass : kPasses) {
+    if (pass.stage < first || (pass.option != nullptr && !(optimizations.*pass.option))) continue;
+    pass.run(compilation);
+    try {
+      if (plans_are_verified()) verifier.verify(compilation.program);
+    } catch (InternalError& error) {
+      error.add_context(cat("after the pass ", pass.name));
+      throw;
+    }
+    if (compilation.after_each_pass) compilation.after_each_pass(pass.name);
   }
-  if (changed || program.value_count() != values_before) program.sort();
 }
-
-}  // namespace
 
 Plan make_plan(const PlanRequest& request, const PlanEnvironment& environment) {
-  Program program(environment);
-  std::vector<VariableUse> variables = specialize(request, program);
-  Plan plan = optimize_and_lower(program);
-  plan.variables = std::move(variables);
-  return plan;
+  Compilation compilation(environment);
+  compilation.request = &request;
+  run_passes(compilation, Stage::kBuild);
+  return std::move(compilation.plan);
 }
 
-Plan optimize_and_lower(Program& program) {
-  using enum Program::Phase;
-  program.sort();
-  if (program.environment().optimizations.fuse) program.drop_unread();
-  apply_rewrites(program, &Rewrites::simplify, kSimplify, Direction::kInputsFirst);
-  apply_rewrites(program, &Rewrites::fuse, kFuse, Direction::kInputsFirst);
-  std::vector<Hoisted> hoisted = hoist_invariants(program);
-  if (!hoisted.empty()) program.sort();
-  // A chain grows from its last op, which finds the longest ones in linear time.
-  apply_rewrites(program, &Rewrites::fuse_chains, kFuse, Direction::kResultsFirst);
-  schedule(program);
-  return lower(program, std::move(hoisted));
+std::vector<TensorInfo> infer_fetches(const PlanRequest& request,
+                                      const PlanEnvironment& environment) {
+  Compilation compilation(environment);
+  compilation.request = &request;
+  compilation.builder.skip_expansion();
+  passes::prune(compilation);
+  passes::specialize(compilation);
+  std::vector<TensorInfo> infos;
+  infos.reserve(request.fetches.size());
+  for (std::size_t i = 0; i < request.fetches.size(); ++i) {
+    infos.push_back(compilation.program.end().inputs[i]->info);
+  }
+  return infos;
 }
 
 }  // namespace kiln

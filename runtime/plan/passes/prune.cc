@@ -1,9 +1,12 @@
-#include "runtime/plan/passes/prune.h"
-
+// Finds the nodes that the request needs (see runtime/graph/needed_nodes.h), and refuses the run if
+// any of them cannot run: UnimplementedError lists every op that Kiln lacks, and
+// InvalidArgumentError names an invalid node or a placeholder that is not fed.
 #include <algorithm>
 #include <map>
 
+#include "runtime/base/error_access.h"
 #include "runtime/graph/unrunnable.h"
+#include "runtime/plan/passes/passes.h"
 
 namespace kiln {
 namespace {
@@ -20,7 +23,11 @@ void refuse_unrunnable(const PrunedGraph& graph) {
       invalid = node;
     }
   }
-  if (invalid != nullptr) fail(why_unrunnable(*invalid).fault);
+  if (invalid != nullptr) {
+    InvalidArgumentError error(why_unrunnable(*invalid).fault);
+    ErrorAccess::names_node(error) = true;
+    throw InvalidArgumentError(error);
+  }
   if (by_op.empty()) return;
   std::string message = "The run needs ops that Kiln cannot run:";
   for (const auto& [op, users] : by_op) {
@@ -49,15 +56,15 @@ void refuse_unfed(const std::vector<const Node*>& nodes) {
 
 }  // namespace
 
-PrunedGraph prune(const PlanRequest& request) {
+void passes::prune(Compilation& compilation) {
+  const PlanRequest& request = *compilation.request;
   RunQuery query{.fetches = request.fetches, .targets = request.targets, .region = request.region};
   for (int i = 0; i < std::ssize(request.inputs); ++i) {
     for (const Edge& edge : request.inputs[i].edges) query.fed[edge] = i;
   }
-  PrunedGraph graph = find_needs(query);
-  refuse_unrunnable(graph);
-  refuse_unfed(graph.nodes);
-  return graph;
+  compilation.needed = find_needs(std::move(query));
+  refuse_unrunnable(compilation.needed);
+  refuse_unfed(compilation.needed.nodes);
 }
 
 }  // namespace kiln

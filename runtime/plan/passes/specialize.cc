@@ -1,5 +1,13 @@
-#include "runtime/plan/passes/specialize.h"
-
+// Builds the program from the needed nodes, on the shapes that are really fed, so that shape
+// arithmetic folds. Its inputs are the request's, then the variables. Its results are the fetches,
+// then the variables that it writes.
+//
+// This is also where variables become values. The writes to a variable make a chain of versions, in
+// the order they were built, and a reader gets the last version that it is ordered after:
+//
+//   a = v * 2                     %1 = Mul(%0, 2)            %0 is version 0 of v
+//   u = assign_add(v, 1)     =>   %2 = AssignAdd(%0, 1)      %2 is version 1
+//   b = v * 3, after u            %3 = Mul(%2, 3) after %2
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -7,9 +15,9 @@
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/region.h"
-#include "runtime/op/signature.h"
-#include "runtime/plan/passes/prune.h"
-#include "runtime/plan/passes/writes_seen.h"
+#include "runtime/plan/passes/passes.h"
+#include "runtime/plan/provenance.h"
+#include "runtime/plan/writes_seen.h"
 
 namespace kiln {
 namespace {
@@ -17,8 +25,10 @@ namespace {
 // What a tensor of the graph stands for.
 struct Binding {
   Value* value = nullptr;  // Null for an alias of a variable.
-  Value* guard = nullptr;  // A control edge that its users inherit, as no instruction carries it.
-  int variable = -1;
+  // What its users must wait for. A node that leaves no instruction, such as an Identity or one
+  // that was folded, passes its control edges on in this way.
+  Value* guard = nullptr;
+  int variable = -1;  // For an alias, the index of its variable.
 };
 
 int overwritten_input(const OpDef& op) {
@@ -46,12 +56,15 @@ const OpDef& check_shape_op() {
 
 class Specializer {
  public:
-  Specializer(const PlanRequest& request, Program& program)
-      : request_(request), program_(program), graph_(prune(request)) {}
+  explicit Specializer(Compilation& compilation)
+      : request_(*compilation.request),
+        program_(compilation.program),
+        builder_(compilation.builder),
+        graph_(compilation.needed) {}
 
   std::vector<VariableUse> run() {
     find_written_variables();
-    find_recalls();
+    find_tapes();
     for (const PlanRequest::Input& input : request_.inputs) bind_input(input);
     states_.reserve(graph_.nodes.size());
     for (const Node* node : graph_.nodes) add_node(*node);
@@ -77,7 +90,8 @@ class Specializer {
     VariableUse use;
     const Node* initializer = nullptr;
     std::vector<Binding> versions;  // Before the run, then after each write.
-    // Readers that were built after the initializer see it, so that another initializer can be one.
+    // In a run that initializes the variable, a reader that was built later sees the initial value
+    // even without a control edge. That lets one variable's initializer read another.
     int oldest_readable = 0;
   };
   struct NodeState {
@@ -93,20 +107,21 @@ class Specializer {
     for (const auto* nodes : {&graph_.nodes, &graph_.inner_nodes}) {
       for (const Node* node : *nodes) {
         if (node->op->traits.has_regions && is_on_demand(*node)) continue;
-        for (const int index : written_inputs(*node))
+        for (const int index : written_inputs(*node)) {
           written_.insert(variable_behind(node->inputs[index]));
+        }
       }
     }
   }
 
-  void find_recalls() {
+  void find_tapes() {
     for (const Node* node : graph_.nodes) {
       if (!node->op->traits.is_tape) continue;
-      const auto recalled = node->attrs.get_object<Tape>(Tape::kAttr);
-      std::shared_ptr<TapedEdges>& recalls = recalls_[recalled->owner];
-      if (!recalls) recalls = std::make_shared<TapedEdges>();
-      recall_index_[node] = recalled->owner->outputs.size() + recalls->edges.size();
-      recalls->edges.push_back(recalled->edge);
+      const auto tape = node->attrs.get_object<Tape>(Tape::kAttr);
+      std::shared_ptr<TapedEdges>& taped = taped_[tape->owner];
+      if (!taped) taped = std::make_shared<TapedEdges>();
+      tape_index_[node] = tape->owner->outputs.size() + taped->edges.size();
+      taped->edges.push_back(tape->edge);
     }
   }
 
@@ -116,7 +131,8 @@ class Specializer {
            !graph_.demanded.contains(Edge{&node, output});
   }
 
-  // The node's own, and for a branch or a loop, what this run wants of it.
+  // The node's attributes. A branch or a loop also learns which of its outputs, writes and tapes
+  // this run needs.
   const Attrs* attrs_for_run(const Node& node) {
     if (!node.op->traits.has_regions) return &node.attrs;
     std::vector<std::int64_t> needed;
@@ -129,23 +145,23 @@ class Specializer {
       if (written_.contains(variable_behind(node.inputs[index]))) updated.push_back(index);
     }
     const bool needs_all = needed.size() == node.outputs.size();
-    const auto recalls = recalls_.find(&node);
-    if (needs_all && updated.size() == declared.size() && recalls == recalls_.end()) {
+    const auto taped = taped_.find(&node);
+    if (needs_all && updated.size() == declared.size() && taped == taped_.end()) {
       return &node.attrs;
     }
     Attrs attrs = node.attrs;
     attrs.set(kUpdatedInputs, std::move(updated));
     if (!needs_all) attrs.set(kNeededOutputs, std::move(needed));
-    if (recalls != recalls_.end()) attrs.set(TapedEdges::kAttr, recalls->second);
+    if (taped != taped_.end()) attrs.set(TapedEdges::kAttr, taped->second);
     return program_.keep(std::move(attrs));
   }
 
-  void bind_recall(const Node& node) {
+  void bind_tape(const Node& node) {
     const Node* owner = node.attrs.get_object<Tape>(Tape::kAttr)->owner;
     if (graph_.places.find(owner) == NodeIndex::kNone) {
       fail("the gradient needs ", owner->describe(), " to run, but it is fed");
     }
-    bindings_.push_back(bindings_[state_of(owner).first + recall_index_.at(&node)]);
+    bindings_.push_back(bindings_[state_of(owner).first + tape_index_.at(&node)]);
   }
 
   Binding add_variable(const Node* node, const TensorInfo& info, std::uint64_t identity,
@@ -165,8 +181,9 @@ class Specializer {
   }
 
   Binding binding_of(Edge edge) const {
-    if (const auto fed = graph_.fed.find(edge); fed != graph_.fed.end())
+    if (const auto fed = graph_.fed.find(edge); fed != graph_.fed.end()) {
       return inputs_[fed->second];
+    }
     return bindings_[state_of(edge.node).first + edge.index];
   }
 
@@ -205,9 +222,10 @@ class Specializer {
     WritesSeen seen{};
   };
 
-  // A region sees a variable that it writes as the variable itself, whichever alias it names.
+  // A region that writes a variable takes the variable itself, even if its nodes name an alias.
+  // Feeding that alias would then be ignored, so it is refused.
   void refuse_fed_alias(const Node& owner, const Node& control) const {
-    if (request_.region != nullptr) return;  // What a region is given, nobody has fed.
+    if (request_.region != nullptr) return;  // A region's inputs are not a user's feeds.
     if (!owner.op->traits.has_regions || !graph_.fed.contains(Edge{&control, 0})) return;
     for (const int index : written_inputs(owner)) {
       if (variable_behind({&control, 0}) != owner.inputs[index].node) continue;
@@ -261,7 +279,7 @@ class Specializer {
                                        written_.contains(&node) ? 0 : node.serial, initializer));
       bindings_.back().guard = program_.barrier(pending.after);
     } else if (traits.is_tape) {
-      bind_recall(node);
+      bind_tape(node);
     } else if (traits.forwards_inputs && !traits.feedable) {
       forward(pending);
     } else if (const int index = overwritten_input(*node.op); index >= 0) {
@@ -290,11 +308,13 @@ class Specializer {
     }
   }
 
-  // The value before a write is the latest one, whatever the writer is ordered after.
+  // A write always starts from the latest version, so that no update is lost, even if the graph
+  // does not order it after the earlier writes.
   Variable& written_variable(Pending& pending, int index) {
     const Binding& input = pending.inputs[index];
-    if (input.variable < 0)
+    if (input.variable < 0) {
       fail("input ", index, " is fed, so it is no variable that can be written");
+    }
     pending.after.insert(pending.after.end(),
                          {input.guard, variables_[input.variable].versions.back().guard});
     return variables_[input.variable];
@@ -318,7 +338,7 @@ class Specializer {
     const std::array<const TensorInfo*, 2> infos = {&old->info, &value->info};
     const std::vector<TensorInfo> outputs = infer_outputs(*node.op, node.attrs, infos);
     if (!outputs.empty() && outputs.front().shape != value->shape()) {
-      value = program_
+      value = builder_
                   .add(check_shape_op(), program_.keep({{"shape", outputs.front().shape}}), {value},
                        {}, &node)
                   .front();
@@ -353,10 +373,13 @@ class Specializer {
     }
     Value* guard = program_.barrier(std::move(pending.after));
     const std::vector<Value*> results =
-        program_.add(*node.op, attrs, std::move(inputs), {guard}, &node);
+        builder_.add(*node.op, attrs, std::move(inputs), {guard}, &node);
 
-    if (node.op->traits.returns_variable)
+    if (Provenance* provenance = program_.provenance()) provenance->note_results(node, results);
+
+    if (node.op->traits.returns_variable) {
       bindings_.push_back({.variable = pending.inputs[0].variable});
+    }
     int output = 0;
     const auto skip_outputs = [&] {
       for (; leaves_out(node, output); ++output) bindings_.emplace_back();
@@ -377,10 +400,11 @@ class Specializer {
 
   const PlanRequest& request_;
   Program& program_;
-  const PrunedGraph graph_;
+  Builder& builder_;
+  const PrunedGraph& graph_;
   HashSet<const Node*> written_;
-  HashMap<const Node*, std::shared_ptr<TapedEdges>> recalls_;  // By owner.
-  HashMap<const Node*, std::size_t> recall_index_;             // Among the owner's results.
+  HashMap<const Node*, std::shared_ptr<TapedEdges>> taped_;  // By owner.
+  HashMap<const Node*, std::size_t> tape_index_;             // Among the owner's results.
   std::vector<Binding> inputs_;
   std::vector<Binding> bindings_;
   std::vector<NodeState> states_;  // In the order of the pruned graph.
@@ -389,8 +413,9 @@ class Specializer {
 
 }  // namespace
 
-std::vector<VariableUse> specialize(const PlanRequest& request, Program& program) {
-  return Specializer(request, program).run();
+void passes::specialize(Compilation& compilation) {
+  compilation.plan.variables = Specializer(compilation).run();
+  compilation.program.sort();
 }
 
 }  // namespace kiln

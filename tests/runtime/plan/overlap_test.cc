@@ -4,15 +4,10 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
-#include "runtime/exec/random_streams.h"
-#include "runtime/exec/thread_pool.h"
-#include "runtime/exec/weight_cache.h"
-#include "runtime/graph/handle_access.h"
-#include "runtime/plan/passes/planner.h"
-#include "runtime/plan/passes/preparation.h"
-#include "runtime/plan/passes/specialize.h"
-#include "runtime/session/run_signature.h"
+#include "runtime/plan/preparation.h"
+#include "tests/runtime/plan/planned.h"
 #include "tests/runtime/plan/random_graph.h"
 
 namespace kiln::test {
@@ -39,16 +34,16 @@ class Checker {
 
   // What is wrong, or nothing.
   std::string first_fault() {
-    auto step = plan_.steps.begin();
+    auto call = plan_.calls.begin();
     for (const Instr* instr : program_.order()) {
       const Preparation preparation = prepare(*instr, program_.environment());
       for (const Preparation::View& view : preparation.views) {
         viewed_[instr->outputs[view.output]] = owner_of(instr->inputs[view.input]);
       }
       if (!preparation.kernel && instr != &program_.end()) continue;
-      while (!step->kernel && step + 1 != plan_.steps.end()) ++step;
-      if (step->op != instr->op) return "the plan does not follow the program";
-      if (const char* fault = play(*instr, preparation, *step++)) {
+      while (!call->kernel && call + 1 != plan_.calls.end()) ++call;
+      if (call->op != instr->op) return "the plan does not follow the program";
+      if (const char* fault = play(*instr, preparation, *call++)) {
         return cat(instr->op->name, " ", fault);
       }
     }
@@ -61,8 +56,8 @@ class Checker {
     return found != viewed_.end() ? found->second : value;
   }
 
-  const char* play(const Instr& instr, const Preparation& preparation, const KernelCall& step) {
-    const Address* address = &plan_.addresses[step.first_address];
+  const char* play(const Instr& instr, const Preparation& preparation, const KernelCall& call) {
+    const Address* address = &plan_.addresses[call.first_address];
     std::vector<Bytes> reads;
     for (const Value* input : instr.inputs) {
       const Bytes& read = reads.emplace_back(Bytes{*address++, static_bytes(input->info)});
@@ -73,7 +68,7 @@ class Checker {
       if (!read.lies_in(intact->second)) return "reads a tensor where it was not written";
     }
     std::vector<std::pair<const Value*, Bytes>> writes = {
-        {nullptr, {{kArenaBase, step.scratch_offset}, preparation.scratch_bytes}}};
+        {nullptr, {{kArenaBase, call.scratch_offset}, preparation.scratch_bytes}}};
     for (const Value* output : instr.outputs) {
       const Bytes bytes{*address++, static_bytes(output->info)};
       if (!viewed_.contains(output)) writes.emplace_back(output, bytes);
@@ -113,44 +108,20 @@ class Checker {
   std::map<const Value*, Bytes> intact_;
 };
 
-// A random graph's plan, with the program that it came from.
-class Planned {
- public:
-  Planned(const RandomGraph& example, Optimizations optimizations)
-      : environment_{HandleAccess::store(example.graph)->ops(),
-                     optimizations,
-                     std::size_t{1} << 32,
-                     threads_,
-                     weights_,
-                     streams_} {
-    std::shared_ptr<GraphStore> scratch;
-    const RunSignature signature(HandleAccess::store(example.graph), {&example.input, 1},
-                                 example.fetches, example.targets, scratch);
-    const Shape shape = example.feed.shape();
-    PlanRequest request = signature.request({&shape, 1});
-    request.variable_state = [&](const Node*) { return PlanRequest::VariableState{shape}; };
-    specialize(request, program_);
-    plan_ = optimize_and_lower(program_);
-  }
+Planned plan_of(const RandomGraph& example, Optimizations optimizations) {
+  return {example.input, example.feed.shape(), example.fetches, example.targets, optimizations};
+}
 
-  Plan& plan() { return plan_; }
-  std::string first_fault() { return Checker(program_, plan_).first_fault(); }
-
- private:
-  ThreadPool threads_{2};
-  WeightCache weights_;
-  RandomStreams streams_;
-  PlanEnvironment environment_;
-  Program program_{environment_};
-  Plan plan_;
-};
+std::string first_fault(Compilation& compilation) {
+  return Checker(compilation.program, compilation.plan).first_fault();
+}
 
 TEST(Plans, NeverOverlapLiveTensors) {
   for (unsigned seed = 0; seed < 300; ++seed) {
     const RandomGraph example(seed);
     for (const Optimizations optimizations :
          {Optimizations(), Optimizations{.fuse = false}, Optimizations{.schedule = false}}) {
-      ASSERT_EQ(Planned(example, optimizations).first_fault(), "") << "seed " << seed;
+      ASSERT_EQ(first_fault(plan_of(example, optimizations).run()), "") << "seed " << seed;
     }
   }
 }
@@ -159,18 +130,48 @@ TEST(Plans, NeverOverlapLiveTensors) {
 TEST(Plans, OfLargeGraphsNeverOverlapLiveTensors) {
   for (const unsigned seed : {1U, 2U}) {
     const RandomGraph example(seed, DType::kFloat32, 5000);
-    Planned planned(example, {.fuse = false});
-    EXPECT_EQ(planned.first_fault(), "");
+    EXPECT_EQ(first_fault(plan_of(example, {.fuse = false}).run()), "");
+  }
+}
+
+// The most bytes that the final storages and the scratch memory take at once.
+std::size_t real_peak(const Compilation& compilation) {
+  const std::vector<Instr*>& order = compilation.program.order();
+  std::size_t peak = 0;
+  for (std::uint32_t at = 0; at < order.size(); ++at) {
+    std::size_t live = compilation.preparations[order[at]->id].scratch_bytes;
+    for (const Storage& storage : compilation.storage->storages()) {
+      using enum Storage::Kind;
+      const bool is_allocated =
+          storage.kind == kArena || storage.kind == kPooled || storage.kind == kMade;
+      if (is_allocated && storage.first <= at && at <= storage.last) live += storage.bytes;
+    }
+    peak = std::max(peak, live);
+  }
+  return peak;
+}
+
+TEST(Plans, TakeTheMemoryThatTheSchedulerExpects) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    const RandomGraph example(seed);
+    Planned planned = plan_of(example, {.fuse = seed % 2 == 0});
+    const Compilation& done = planned.run();
+    const StorageMap storage(done.program, done.preparations);
+    const Dependencies model(done.program, done.preparations, storage, {});
+    std::vector<std::uint32_t> order(model.size());
+    std::iota(order.begin(), order.end(), 0);
+    EXPECT_EQ(model.peak_of(order), real_peak(done)) << "seed " << seed;
   }
 }
 
 TEST(Plans, ThatDoOverlapAreCaught) {
   const RandomGraph example(1);
-  Planned planned(example, {});
-  for (Address& address : planned.plan().addresses) {
+  Planned planned = plan_of(example, {});
+  Compilation& compilation = planned.run();
+  for (Address& address : compilation.plan.addresses) {
     if (address.base == kArenaBase) address.offset /= 2;
   }
-  EXPECT_THAT(planned.first_fault(), testing::ContainsRegex("writes|overwritten"));
+  EXPECT_THAT(first_fault(compilation), testing::ContainsRegex("writes|overwritten"));
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include "kiln/gradients.h"
 #include "kiln/kiln.h"
-#include "runtime/plan/passes/place.h"
+#include "runtime/plan/arena_layout.h"
 #include "tests/support/expect_error.h"
 
 namespace kiln {
@@ -119,7 +119,7 @@ TEST(Place, LiveBlocksNeverOverlap) {
                static_cast<std::uint32_t>(first + (random() % 20))};
       total += block.bytes;
     }
-    const std::size_t size = place(blocks);
+    const std::size_t size = lay_out_arena(blocks);
     EXPECT_LT(size, total / 3);
     int faults = 0;
     for (const Block& a : blocks) {

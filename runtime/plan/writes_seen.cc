@@ -1,4 +1,4 @@
-#include "runtime/plan/passes/writes_seen.h"
+#include "runtime/plan/writes_seen.h"
 
 #include <algorithm>
 #include <array>

@@ -1,9 +1,9 @@
-#include "runtime/plan/passes/low_memory_order.h"
-
-#include "runtime/exec/planning_stop.h"
+#include "runtime/plan/low_memory_order.h"
 
 #include <algorithm>
 #include <numeric>
+
+#include "runtime/exec/planning_stop.h"
 
 namespace kiln {
 namespace {
@@ -12,26 +12,9 @@ namespace {
 constexpr std::size_t kBuffersConsidered = 12;
 constexpr std::size_t kMostEdgesSearched = 256;
 constexpr std::size_t kSmallestBufferConsidered = 1024;
-// Freeing a buffer is not worth leaving more than this many times its size behind. That would be
-// starting the branches that share it, all at once.
+// The work that frees a buffer may leave at most this many times its size live. More would mean
+// that it starts all the branches that read the buffer at once.
 constexpr double kMostLeftPerByte = 1.5;
-
-std::size_t peak_of(const Dependencies& graph, const std::vector<std::uint32_t>& order) {
-  std::vector<std::uint32_t> reads(graph.bytes.size());
-  std::size_t live = 0;
-  std::size_t peak = 0;
-  for (const std::uint32_t at : order) {
-    live += graph.allocated[at];
-    peak = std::max(peak, live);
-    for (const std::uint32_t buffer : graph.buffers_read[at]) {
-      if (++reads[buffer] == graph.readers[buffer].size()) live -= graph.bytes[buffer];
-    }
-    for (const std::uint32_t buffer : graph.buffers_made[at]) {
-      if (graph.readers[buffer].empty()) live -= graph.bytes[buffer];
-    }
-  }
-  return peak;
-}
 
 class Search {
  public:
@@ -66,6 +49,7 @@ class Search {
   }
 
  private:
+  // Runs the instruction, and then all that become ready and free as much as they allocate.
   void run_with_followers(std::uint32_t first) {
     stack_.assign(1, first);
     while (!stack_.empty()) {
@@ -77,7 +61,7 @@ class Search {
 
   void follow_if_free(std::uint32_t at) {
     if (at == end_ || needs_[at] > 0) return;
-    if (graph_.only_waits[at] || freed_[at] >= graph_.allocated[at]) stack_.push_back(at);
+    if (freed_[at] >= graph_.allocated[at]) stack_.push_back(at);
   }
 
   void run_one(std::uint32_t at) {
@@ -100,7 +84,7 @@ class Search {
     }
   }
 
-  // All that must still run before the buffer is free, or nothing if that is too much to tell.
+  // All that must still run before the buffer is free, or nothing if the search for it is too long.
   std::vector<std::uint32_t> work_to_release(std::uint32_t buffer) {
     ++visit_;
     std::vector<std::uint32_t> work;
@@ -121,8 +105,9 @@ class Search {
     return work;
   }
 
-  // What the work that was just found makes and does not itself use up. A reader that allocates
-  // nothing, such as a sum's term or an update, follows at once.
+  // The bytes that `work`, the latest result of work_to_release(), allocates and leaves live. A
+  // reader that allocates nothing, such as a sum's term or an update, will run at once, so it does
+  // not keep a buffer live.
   std::size_t bytes_left_by(const std::vector<std::uint32_t>& work) const {
     const auto comes_later = [&](std::uint32_t reader) {
       return visited_[reader] != visit_ && (reader == end_ || graph_.allocated[reader] > 0);
@@ -139,6 +124,7 @@ class Search {
     return bytes;
   }
 
+  // The work that frees one of the latest buffers and leaves the least behind; empty if none pays.
   std::vector<std::uint32_t> cheapest_release() {
     std::vector<std::uint32_t> best;
     double best_cost = kMostLeftPerByte;
@@ -178,7 +164,7 @@ std::vector<std::uint32_t> low_memory_order(const Dependencies& graph) {
   std::vector<std::uint32_t> present(graph.size());
   std::iota(present.begin(), present.end(), 0);
   std::vector<std::uint32_t> found = Search(graph).run();
-  return peak_of(graph, found) <= peak_of(graph, present) ? found : present;
+  return graph.peak_of(found) <= graph.peak_of(present) ? found : present;
 }
 
 }  // namespace kiln

@@ -1,3 +1,8 @@
+// For each variable, the last write that a node is ordered after; 0 for none. A node that waits for
+// one input that has seen {v: 2} and another that has seen {v: 1, w: 1} has seen {v: 2, w: 1}.
+//
+// It is an immutable trie that shares what it does not change, so thousands of nodes can each have
+// one that covers thousands of variables.
 #pragma once
 
 #include <memory>
@@ -5,9 +10,6 @@
 
 namespace kiln {
 
-// For each variable, the last write that a node is ordered after; 0 for none. It is an immutable
-// trie that shares what it does not change, so thousands of nodes can each have one that covers
-// thousands of variables.
 class WritesSeen {
  public:
   int version_of(int variable) const;

@@ -1,0 +1,46 @@
+// The RunContext that a Frame gives its kernels.
+#pragma once
+
+#include "runtime/exec/frame.h"
+
+namespace kiln {
+
+class FrameContext final : public RunContext {
+ public:
+  explicit FrameContext(Frame& frame);
+
+  // For the few kernels that run a subgraph, or work on tensor lists. Every RunContext is one.
+  static FrameContext& of(RunContext& run) { return static_cast<FrameContext&>(run); }
+  RunState& run_state() const { return *frame_.state_; }
+  // The call that is running; null before the first.
+  const KernelCall* call() const { return call_; }
+  // What this kernel keeps in this frame from run to run.
+  template <class State>
+  State& kernel_state() {
+    std::unique_ptr<KernelState>& state = frame_.state_of(*call_);
+    if (!state) state = std::make_unique<State>();
+    return static_cast<State&>(*state);
+  }
+
+  void move_to(const KernelCall& call) {
+    call_ = &call;
+    const Address* inputs = frame_.plan_.addresses.data() + call.first_address;
+    set_addresses(inputs, inputs + call.input_count, call.scratch_offset);
+  }
+  void perform(const SlotAction& action);
+
+  void parallel_for(std::int64_t count, FunctionRef<void(std::int64_t, int)> body) const override;
+  Tensor take_input(int index) override;
+  void set_output(int index, Tensor value) override;
+  Tensor allocate_tensor(DType dtype, const Shape& shape) const override;
+
+ private:
+  Address updated_address(int index) const override;
+  void allocate(int index, const Shape& shape) override;
+  const TensorInfo& output_info(int index) const;
+
+  Frame& frame_;
+  const KernelCall* call_ = nullptr;
+};
+
+}  // namespace kiln

@@ -1,0 +1,73 @@
+// The planner's intermediate representation (IR): instructions that compute values.
+//
+// It is in static single assignment form. Each Value is computed once, by one Instr, and has the
+// shape that it will have in the run. There are no variables: a write makes a new value. A token is
+// a value without a dtype, which only a control edge can refer to. printer.h shows an example.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/op/op.h"
+
+namespace kiln {
+
+struct Instr;
+struct Node;
+
+struct Value {
+  TensorInfo info;
+  Instr* producer = nullptr;  // Null for a constant, a feed or a variable's value before the run.
+  int index = 0;              // Among the producer's outputs.
+  int uses = 0;               // How often it is an input or a result. Control edges do not count.
+  // Whether it depends only on constants and on variables that the run does not write. Such a value
+  // can be computed once and kept; see invariance.h.
+  bool invariant = false;
+  bool from_constants = false;       // Invariant, and no variable has a part in it.
+  std::uint8_t expression_size = 0;  // For an invariant, how many instructions compute it.
+  std::uint32_t id = 0;
+  Value* replacement = nullptr;   // Set once a rewrite has replaced it.
+  std::vector<Instr*> consumers;  // May list some that are gone; use Rewriter::consumers().
+
+  DType dtype() const { return info.dtype; }
+  const Shape& shape() const { return info.shape; }
+  // The value, if it is known now. Large results of constants are folded later, and are invariant.
+  const Tensor* constant() const { return info.value.get(); }
+  // The producer if it is a `type` that rewrites may look into, else null.
+  Instr* made_by(std::string_view type) const;
+};
+
+struct Instr {
+  const OpDef* op = nullptr;
+  const Attrs* attrs = nullptr;
+  std::vector<Value*> inputs;
+  std::vector<Value*> outputs;
+  std::vector<Value*> after;     // Control edges: these are computed first.
+  const Node* origin = nullptr;  // For errors and profiles.
+  std::uint32_t id = 0;
+  bool deferred = false;  // Its input shapes are known only during the run, so it is planned then.
+  bool awaited = false;   // Whether a control edge starts here.
+  bool dead = false;      // No longer part of the program.
+
+  bool is(std::string_view type) const { return op->name == type; }
+};
+
+// The planner's own ops, neither of which computes anything.
+const OpDef& barrier_op();  // Waits for its control edges.
+const OpDef& alias_op();    // Its output is its input.
+
+// Whether a rewrite may look at the instruction's op and inputs.
+bool is_open_to_rewrites(const Instr& instr);
+
+// What an instruction of the op gives: its outputs, without an alias of a variable, and then the
+// new value of each input that it updates. With an `environment`, a branch or a loop looks inside.
+std::vector<TensorInfo> infer_results(const OpDef& op, const Attrs& attrs,
+                                      std::span<const TensorInfo* const> inputs,
+                                      const PlanEnvironment* environment = nullptr);
+
+// The inputs that the instruction changes in place. Their new values are its last outputs.
+std::vector<int> updated_inputs(const Instr& instr);
+
+}  // namespace kiln

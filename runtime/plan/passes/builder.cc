@@ -1,0 +1,121 @@
+#include "runtime/plan/passes/builder.h"
+
+#include <algorithm>
+
+#include "runtime/exec/planning_stop.h"
+#include "runtime/plan/passes/defer.h"
+#include "runtime/plan/passes/fold.h"
+#include "runtime/plan/provenance.h"
+
+namespace kiln {
+namespace {
+
+class InstrRewriter final : public Rewriter {
+ public:
+  InstrRewriter(Builder& builder, Program& program, const Instr& current)
+      : Rewriter(program), builder_(builder), program_(program), current_(current) {}
+
+  std::vector<Value*> add_outputs(std::string_view type, const std::vector<Value*>& inputs,
+                                  Attrs attrs) override {
+    const OpDef& op = program_.environment().ops.get(type);
+    attrs.add_missing(op.defaults);
+    // In later phases, replace() moves the control edges to the users instead. An instruction with
+    // control edges could be neither merged nor hoisted, so weights would be packed in every run.
+    const bool building = program_.phase() == Program::Phase::kBuild;
+    return builder_.add(op, program_.keep(std::move(attrs)), inputs,
+                        building ? current_.after : std::vector<Value*>(), current_.origin);
+  }
+
+ private:
+  Builder& builder_;
+  Program& program_;
+  const Instr& current_;
+};
+
+}  // namespace
+
+std::vector<Value*> Builder::add(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
+                                 std::vector<Value*> after, const Node* origin) {
+  check_planning_stop();
+  try {
+    normalize_waits(after);
+    return add_checked(op, attrs, std::move(inputs), std::move(after), origin);
+  } catch (Error& error) {
+    name_node_in(error, origin);
+    throw;
+  }
+}
+
+std::vector<Value*> Builder::add_checked(const OpDef& op, const Attrs* attrs,
+                                         std::vector<Value*> inputs, std::vector<Value*> after,
+                                         const Node* origin) {
+  const PlanEnvironment& environment = program_.environment();
+  absl::InlinedVector<const TensorInfo*, 4> infos;
+  for (const Value* input : inputs) infos.push_back(&input->info);
+  const OpContext context(op, *attrs, {infos.data(), infos.size()});
+  const std::vector<TensorInfo> outputs =
+      infer_results(op, *attrs, {infos.data(), infos.size()}, &environment);
+
+  const bool pure =
+      !op.traits.stateful && updated_inputs(op, *attrs, context.input_count()).empty();
+  if (pure) {
+    if (auto results = fold(program_, context, inputs, outputs, origin)) return *std::move(results);
+  }
+  const bool deferred = must_defer(context);
+  std::string key;
+  if (pure && environment.optimizations.merge_duplicates) {
+    if (const Instr* equal = duplicates_.find({op, *attrs, inputs, after}, deferred, key)) {
+      if (program_.provenance() != nullptr && program_.phase() == Program::Phase::kBuild) {
+        program_.provenance()->merged.insert(origin);
+      }
+      return equal->outputs;
+    }
+  }
+
+  Instr& instr = program_.append(op, attrs, std::move(inputs), std::move(after), origin, outputs);
+  if (deferred) defer(program_, instr);
+  if (!pure) program_.keep_alive(instr.outputs.front());
+  if (!key.empty()) duplicates_.remember(std::move(key), instr);
+  return deferred || !expands_ ? instr.outputs : expand(instr);
+}
+
+std::vector<Value*> Builder::expand(Instr& instr) {
+  const Rewrites& rewrites = instr.op->rewrites;
+  if (rewrites.expand != nullptr) rewrite(rewrites.expand, instr);
+  // What is added while the program is built will meet the pass simplify; what comes later won't.
+  if (rewrites.simplify != nullptr && program_.phase() != Program::Phase::kBuild && !instr.dead &&
+      program_.environment().optimizations.fuse) {
+    rewrite(rewrites.simplify, instr);
+  }
+  std::vector<Value*> results = instr.outputs;
+  for (Value*& value : results) {
+    while (value->replacement != nullptr) value = value->replacement;
+  }
+  return results;
+}
+
+void Builder::rewrite(RewriteFn function, Instr& instr) {
+  check_planning_stop();
+  try {
+    InstrRewriter rewriter(*this, program_, instr);
+    function(rewriter, instr);
+  } catch (Error& error) {
+    name_node_in(error, instr.origin);
+    throw;
+  }
+}
+
+void Builder::rewrite_all(Program::Phase phase, Direction direction,
+                          FunctionRef<RewriteFn(const Instr&)> choose) {
+  program_.set_phase(phase);
+  std::vector<Instr*> order = program_.order();
+  if (direction == Direction::kResultsFirst) std::ranges::reverse(order);
+  const std::size_t edits_before = program_.edit_count();
+  for (Instr* instr : order) {
+    if (instr->dead) continue;
+    if (const RewriteFn function = choose(*instr)) rewrite(function, *instr);
+  }
+  if (program_.edit_count() != edits_before) program_.sort();
+}
+
+}  // namespace kiln

@@ -1,0 +1,52 @@
+// Adds instructions to a program, and keeps it small on the way. This is not a pass: specialize and
+// every rewrite add through it, so what they add gets the same treatment at once.
+//
+// For each new op it tries these in turn:
+//   fold.h        Add(1, 2) becomes the constant 3, and no instruction is added.
+//   duplicates.h  A second Relu(%4) gives the first one's result.
+//   defer.h       An op whose input shapes depend on data is wrapped, to be planned during the run.
+//   Rewrites::expand   An op that has no kernel of its own is replaced with ops that have.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/base/function_ref.h"
+#include "runtime/plan/duplicates.h"
+#include "runtime/plan/program.h"
+#include "runtime/plan/rewriter.h"
+
+namespace kiln {
+
+class Builder {
+ public:
+  enum class Direction : std::uint8_t { kInputsFirst, kResultsFirst };
+
+  explicit Builder(Program& program) : program_(program) {}
+
+  // Returns the values that stand for the op's results; see infer_results(). An op without any has
+  // a token. `after` are its control edges. An error names `origin`.
+  std::vector<Value*> add(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
+                          std::vector<Value*> after, const Node* origin);
+
+  // Calls `function` for one instruction, and names its node in any error.
+  void rewrite(RewriteFn function, Instr& instr);
+  // The body of a pass that rewrites: for each instruction, calls the rewrite that `choose` gives
+  // for it, if any. Then it sorts the program. What the rewrites add is not visited.
+  void rewrite_all(Program::Phase phase, Direction direction,
+                   FunctionRef<RewriteFn(const Instr&)> choose);
+
+  // For a program that is only asked for its shapes.
+  void skip_expansion() { expands_ = false; }
+
+ private:
+  std::vector<Value*> add_checked(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
+                                  std::vector<Value*> after, const Node* origin);
+  std::vector<Value*> expand(Instr& instr);
+
+  Program& program_;
+  Duplicates duplicates_;
+  bool expands_ = true;
+};
+
+}  // namespace kiln

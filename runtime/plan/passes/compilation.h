@@ -1,0 +1,49 @@
+// All that the passes hand one to the next while a plan is made.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "runtime/exec/plan.h"
+#include "runtime/graph/needed_nodes.h"
+#include "runtime/plan/dependencies.h"
+#include "runtime/plan/passes/builder.h"
+#include "runtime/plan/request.h"
+#include "runtime/plan/storage.h"
+
+namespace kiln {
+
+// A value that the session keeps between runs, and the program's inputs that it is made from.
+struct Hoisted {
+  Value* value = nullptr;
+  const Instr* producer = nullptr;  // It is no longer in the program.
+  std::shared_ptr<KeptValue> kept;
+  std::vector<int> sources;
+};
+
+struct Compilation {
+  explicit Compilation(const PlanEnvironment& environment, Provenance* provenance = nullptr)
+      : program(environment, provenance) {}
+
+  const PlanRequest* request = nullptr;  // Null if the program is built by hand.
+  Program program;
+  Builder builder{program};
+  std::function<void(std::string_view pass)> after_each_pass;  // Optional.
+
+  // Each of these is filled by the pass that is named beside it.
+  PrunedGraph needed;                           // prune
+  std::vector<Hoisted> hoisted;                 // hoist_invariants
+  std::vector<WideSum> sums;                    // split_sums
+  std::vector<Preparation> preparations;        // prepare_kernels; by Instr::id
+  std::optional<StorageMap> storage;            // assign_storage
+  std::vector<std::size_t> offsets;             // place; in the arena, by storage
+  std::vector<std::size_t> scratch_offsets;     // place; by position in the order
+  std::vector<std::uint32_t> kernel_positions;  // lower; of the instructions that have a kernel
+  Plan plan;                                    // specialize, place, measure_peak and lower
+};
+
+}  // namespace kiln

@@ -1,0 +1,135 @@
+// Takes large folded constants and packed weights out of the program, to be computed once.
+//
+//   %1 = variable w                      %4 = kept
+//   %4 = _PackMatrix(%1)            =>   %5 = _FusedMatMul(%0, %4)
+//   %5 = _FusedMatMul(%0, %4)
+//
+// Each becomes a small plan of its own, a KeptValue, which the session runs again only after one of
+// its variables is written. Plans share it, since it is looked up by what it computes. Only the
+// last value of a chain is kept: of pack(w * scale), not the product.
+#include <algorithm>
+#include <string>
+
+#include "runtime/base/hash_table.h"
+#include "runtime/exec/planning_stop.h"
+#include "runtime/exec/weight_cache.h"
+#include "runtime/op/key.h"
+#include "runtime/plan/invariance.h"
+#include "runtime/plan/passes/passes.h"
+
+namespace kiln {
+namespace {
+
+// A program that computes one invariant, and a key that is equal only for an equal program.
+class Recipe {
+ public:
+  Recipe(const Program& whole, const HashMap<Value*, int>& input_index, Value* value)
+      : compilation_(whole.environment()) {
+    for (const Instr* instr : expression_of(*value->producer)) {
+      std::vector<Value*> inputs;
+      for (Value* input : instr->inputs) {
+        inputs.push_back(copy_of(whole, input_index, input));
+        append_key(key_, inputs.back()->id);
+      }
+      std::vector<TensorInfo> infos;
+      for (const Value* output : instr->outputs) infos.push_back(output->info);
+      append_key(key_, instr->op->name);
+      append_attrs_key(key_, *instr->op, *instr->attrs);
+      const Instr& copy =
+          program_.append(*instr->op, instr->attrs, std::move(inputs), {}, nullptr, infos);
+      for (Value* output : instr->outputs) copies_[output] = copy.outputs[output->index];
+    }
+    append_key(key_, value->index);
+    program_.add_result(copies_[value]);
+  }
+
+  const std::string& key() const { return key_; }
+  const std::vector<int>& sources() const { return sources_; }
+  Plan plan() {
+    run_passes(compilation_, Stage::kLower);
+    return std::move(compilation_.plan);
+  }
+
+ private:
+  Value* copy_of(const Program& whole, const HashMap<Value*, int>& input_index, Value* value) {
+    Value*& copy = copies_[value];
+    if (copy != nullptr) return copy;
+    if (const Tensor* constant = value->constant()) {
+      key_ += 'c';
+      append_key(key_, *constant);
+      return copy = program_.constant(*constant);
+    }
+    sources_.push_back(input_index.at(value));
+    key_ += 'i';
+    append_key(key_, static_cast<std::int64_t>(whole.inputs()[sources_.back()].identity));
+    append_key(key_, value->shape());
+    return copy = program_.add_input(value->info, nullptr, 0);
+  }
+
+  Compilation compilation_;
+  Program& program_ = compilation_.program;
+  std::string key_;
+  std::vector<int> sources_;
+  HashMap<Value*, Value*> copies_;
+};
+
+Hoisted hoist(const Program& program, const HashMap<Value*, int>& input_index, Value* value) {
+  check_planning_stop();
+  Recipe recipe(program, input_index, value);
+  try {
+    const PlanEnvironment& environment = program.environment();
+    return {value, value->producer,
+            environment.weights.find_or_make(recipe.key(), [&] { return recipe.plan(); }),
+            recipe.sources()};
+  } catch (Error& error) {
+    name_node_in(error, value->producer->origin);
+    throw;
+  }
+}
+
+}  // namespace
+
+void passes::hoist_invariants(Compilation& compilation) {
+  Program& program = compilation.program;
+  HashMap<Value*, int> input_index;
+  for (const ProgramInput& input : program.inputs()) {
+    input_index.emplace(input.value, input_index.size());
+  }
+  // Backwards from the results, stopping at what can be kept. Arithmetic on variables alone is not
+  // kept unless it ends in packing: a run always computes what it was asked for.
+  std::vector<bool> stays(program.instr_count());
+  std::vector<bool> taken(program.value_count());
+  std::vector<Hoisted>& hoisted = compilation.hoisted;
+  stays[program.end().id] = true;
+  for (auto instr = program.order().rbegin(); instr != program.order().rend(); ++instr) {
+    if (!stays[(*instr)->id]) continue;
+    for (const auto* values : {&(*instr)->inputs, &(*instr)->after}) {
+      for (Value* value : *values) {
+        if (value->producer == nullptr || taken[value->id]) continue;
+        taken[value->id] = true;
+        if (value->from_constants ||
+            (value->invariant && value->producer->op->traits.packs_weights)) {
+          hoisted.push_back(hoist(program, input_index, value));
+        } else {
+          stays[value->producer->id] = true;
+        }
+      }
+    }
+  }
+  for (const Hoisted& item : hoisted) {
+    Value& value = *item.value;
+    if (item.sources.empty()) {
+      try {
+        value.info = TensorInfo::of_constant(item.kept->constant(program.environment()));
+      } catch (Error& error) {
+        name_node_in(error, value.producer->origin);
+        throw;
+      }
+    }
+    value.producer = nullptr;
+    value.expression_size = 0;
+  }
+  if (!hoisted.empty()) program.sort();
+}
+
+}  // namespace kiln

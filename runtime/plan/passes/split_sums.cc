@@ -1,0 +1,52 @@
+// Splits a wide AddN into its terms, so that the scheduler can add each as soon as it exists.
+// Otherwise all the terms of a gradient that many branches share would be live at once.
+//
+//   %4 = AddN(%1, %2, %3)   =>   %5 = _Term(%1)
+//                                %6 = _Term(%2)
+//                                %7 = _Term(%3)
+//                                %4 = _Barrier() after %5, %6, %7
+//
+// The terms do not wait for one another. Once they have an order, join_sums chains them.
+#include <utility>
+
+#include "runtime/op/key.h"
+#include "runtime/plan/passes/passes.h"
+
+namespace kiln {
+namespace {
+
+// A smaller sum costs more in kernel calls than it saves in memory.
+constexpr std::size_t kSmallestSumSplit = kSmallTensorBytes / 4;
+
+// It gives only a token, so it allocates nothing, and the scheduler runs it as early as it can.
+const OpDef& term_op() {
+  static const OpDef* const op = new OpDef{.name = "_Term",
+                                           .inputs = {input("T")},
+                                           .traits = {.internal = true},
+                                           .prepare = [](PrepareContext&) { return Kernel(); }};
+  return *op;
+}
+
+bool is_wide_sum(const Instr& instr) {
+  return instr.op->traits.accumulates && instr.inputs.size() > 2 &&
+         static_bytes(instr.outputs.front()->info) >= kSmallestSumSplit;
+}
+
+}  // namespace
+
+void passes::split_sums(Compilation& compilation) {
+  Program& program = compilation.program;
+  for (Instr* whole : program.order()) {
+    if (!is_wide_sum(*whole)) continue;
+    WideSum sum{.whole = whole, .op = std::exchange(whole->op, &barrier_op())};
+    for (Value* input : std::exchange(whole->inputs, {})) {
+      Instr& term = program.append(term_op(), whole->attrs, {input}, {}, whole->origin, {});
+      whole->after.push_back(term.outputs.front());
+      sum.terms.push_back(&term);
+    }
+    compilation.sums.push_back(std::move(sum));
+  }
+  if (!compilation.sums.empty()) program.sort();
+}
+
+}  // namespace kiln

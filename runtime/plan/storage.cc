@@ -1,0 +1,115 @@
+#include "runtime/plan/storage.h"
+
+#include <algorithm>
+
+#include "runtime/op/signature.h"
+
+namespace kiln {
+
+bool is_taken_as_tensor(const Instr& instr, int input) {
+  const Param::Use use = param_of(*instr.op, input, static_cast<int>(instr.inputs.size())).use;
+  return use == Param::Use::kTensor || use == Param::Use::kUpdated;
+}
+
+StorageMap::StorageMap(const Program& program, const std::vector<Preparation>& preparations)
+    : program_(program), preparations_(preparations), places_(program.value_count()) {
+  storages_.reserve(program.order().size());
+  for (std::uint32_t at = 0; at < program.order().size(); ++at) assign(*program.order()[at], at);
+}
+
+void StorageMap::overwrite_dead_inputs() {
+  for (std::uint32_t at = 0; at < program_.order().size(); ++at) {
+    const Instr& instr = *program_.order()[at];
+    for (const Preparation::InPlace pair : preparations_[instr.id].in_place) {
+      const std::uint32_t into = storage_of(instr.inputs[pair.input]);
+      if (storages_[into].last != at || !can_overwrite(instr, pair)) continue;
+      Storage& output = storages_[storage_of(instr.outputs[pair.output])];
+      // At least at + 1, even if nothing reads the output, so that no other output takes this
+      // input.
+      storages_[into].last = std::max(output.last, at + 1);
+      storages_[into].escapes = output.escapes;
+      output.kind = Storage::Kind::kMerged;
+      output.into = into;
+      output.overwrites = instr.inputs[pair.input];
+    }
+  }
+}
+
+void StorageMap::move_escaping_to_pool() {
+  for (Storage& storage : storages_) {
+    if (storage.kind == Storage::Kind::kArena && storage.escapes) {
+      storage.kind = Storage::Kind::kPooled;
+    }
+  }
+}
+
+std::uint32_t StorageMap::storage_of(const Value* value) const {
+  const std::uint32_t index = places_[value->id].storage;
+  return storages_[index].kind == Storage::Kind::kMerged ? storages_[index].into : index;
+}
+
+bool StorageMap::fills_storage(const Value* value) const {
+  return offset_of(value) == 0 && static_bytes(value->info) == storages_[storage_of(value)].bytes;
+}
+
+void StorageMap::add_storage(const Value* value, Storage::Kind kind, std::uint32_t at) {
+  places_[value->id] = {static_cast<std::uint32_t>(storages_.size()), 0};
+  storages_.push_back(
+      {.kind = kind, .first = at, .last = at, .bytes = static_bytes(value->info), .value = value});
+}
+
+void StorageMap::assign(const Instr& instr, std::uint32_t at) {
+  const Preparation& preparation = preparations_[instr.id];
+  const bool is_end = &instr == &program_.end();
+  for (int i = 0; i < std::ssize(instr.inputs); ++i) {
+    const Value* input = instr.inputs[i];
+    if (!has(input)) {
+      add_storage(input, input->constant() ? Storage::Kind::kConstant : Storage::Kind::kGiven, 0);
+    }
+    Storage& storage = storages_[storage_of(input)];
+    storage.last = at;
+    if ((is_end || is_taken_as_tensor(instr, i)) && fills_storage(input)) storage.escapes = true;
+  }
+  for (const Preparation::View& view : preparation.views) {
+    const Place& whole = places_[instr.inputs[view.input]->id];
+    places_[instr.outputs[view.output]->id] = {whole.storage, whole.offset + view.offset};
+  }
+  const std::size_t first_updated = instr.outputs.size() - updated_inputs(instr).size();
+  for (std::size_t i = 0; i < instr.outputs.size(); ++i) {
+    const Value* output = instr.outputs[i];
+    if (has(output)) continue;
+    const bool is_token = output->dtype() == DType::kInvalid;
+    Storage::Kind kind = Storage::Kind::kArena;
+    if (i >= first_updated) {
+      kind = Storage::Kind::kUpdated;
+    } else if (!is_token && (preparation.sets_own_outputs || !has_static_shape(output->info))) {
+      kind = Storage::Kind::kMade;
+    }
+    add_storage(output, kind, at);
+  }
+}
+
+bool StorageMap::can_overwrite(const Instr& instr, Preparation::InPlace pair) const {
+  const Value* input = instr.inputs[pair.input];
+  const Value* output = instr.outputs[pair.output];
+  const Storage& old = storages_[storage_of(input)];
+  const Storage& fresh = first_storage_of(output);
+  if (old.kind != Storage::Kind::kArena || old.escapes || !fills_storage(input) ||
+      fresh.kind != Storage::Kind::kArena || fresh.value != output || fresh.bytes != old.bytes ||
+      size_of(input->dtype()) != size_of(output->dtype())) {
+    return false;
+  }
+  // The same memory may come in through several inputs, and the kernel must allow it for each.
+  for (int i = 0; i < std::ssize(instr.inputs); ++i) {
+    if (storage_of(instr.inputs[i]) != storage_of(input)) continue;
+    const auto& allowed = preparations_[instr.id].in_place;
+    if (!fills_storage(instr.inputs[i]) ||
+        std::find(allowed.begin(), allowed.end(), Preparation::InPlace{pair.output, i}) ==
+            allowed.end()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace kiln
