@@ -150,7 +150,7 @@ std::shared_ptr<Region> RegionBuilder::finish(std::vector<Edge> results,
   region_->results = std::move(results);
   region_->effects = std::move(effects);
   region_->forward = nullptr;
-  region_->recall = nullptr;
+  region_->forward_value = nullptr;
   scope_.reset();
   return region_;
 }

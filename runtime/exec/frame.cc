@@ -5,6 +5,7 @@
 #include "runtime/base/float_mode.h"
 #include "runtime/base/fork.h"
 #include "runtime/base/poison.h"
+#include "runtime/exec/environment.h"
 #include "runtime/exec/frame_context.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/exec/profiler.h"
