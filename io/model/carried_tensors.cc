@@ -23,13 +23,13 @@ RawEntries CarriedTensors::read(CheckpointReader& reader) const {
 
 void CarriedTensors::keep(const RawEntries& entries) {
   RawEntries merged = entries;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   merged.insert(kept_.begin(), kept_.end());
   kept_.swap(merged);
 }
 
 CarriedTensors::Contents CarriedTensors::contents() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Contents contents{.entries = kept_, .missing = {}};
   for (const std::string& wanted : keys_) {
     const auto kept = kept_.lower_bound(wanted);

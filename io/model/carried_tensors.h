@@ -3,12 +3,12 @@
 // keeps their bytes, and a save writes them again.
 #pragma once
 
-#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "io/checkpoint/reader.h"
+#include "runtime/base/fork.h"
 
 namespace kiln::io {
 
@@ -30,8 +30,8 @@ class CarriedTensors {
 
  private:
   const std::set<std::string> keys_;
-  mutable std::mutex mutex_;
-  RawEntries kept_;  // Guarded by `mutex_`.
+  mutable TableMutex mutex_;
+  RawEntries kept_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Whether TensorFlow made the key from a path through an object graph.

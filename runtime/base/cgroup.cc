@@ -1,3 +1,6 @@
+// /proc/self/cgroup names the process's group, and /proc/self/mountinfo says where the groups are
+// mounted. For the group /jobs/7 under /sys/fs/cgroup, the memory limit is the lowest memory.max
+// in /sys/fs/cgroup, /sys/fs/cgroup/jobs and /sys/fs/cgroup/jobs/7.
 #include "runtime/base/cgroup.h"
 
 #include <absl/strings/escaping.h>
@@ -67,7 +70,8 @@ Words group_folders(const std::string& root, const std::string& controller) {
   return folders;
 }
 
-// The number at a place in the file. A missing file, "max" and -1 all mean no limit.
+// The file's first number, or a later one if `place` is above 0. A missing file, "max" and -1 all
+// mean no limit.
 Limit number_in(const std::string& file, int place = 0) {
   std::ifstream in(file);
   in.imbue(std::locale::classic());

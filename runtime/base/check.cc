@@ -1,16 +1,16 @@
 #include "runtime/base/check.h"
 
-#include "runtime/base/float_mode.h"
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdio>
 
+#include "runtime/base/float_mode.h"
+
 namespace kiln {
 namespace {
 
-std::string format_real(const char* format, double number) {
+std::string print_real(const char* format, double number) {
   const FloatMode mode;
   std::array<char, 32> text{};
   const int length = std::snprintf(text.data(), text.size(), format, number);
@@ -28,7 +28,8 @@ std::size_t printable_length(std::string_view text) {
     if ((next & 0xc0) != 0x80) return 0;
     code = code << 6 | (next & 0x3f);
   }
-  // For two, three and four bytes. The codes below 0xa0 are a terminal's too.
+  // The lowest code that may take two, three and four bytes. Two could hold 0x80 to 0x9f too, but
+  // those are control characters.
   constexpr std::array<char32_t, 3> kLowest = {0xa0, 0x800, 0x10000};
   const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
   return code >= kLowest[length - 2] && code <= 0x10ffff && !is_surrogate ? length : 0;
@@ -36,31 +37,26 @@ std::size_t printable_length(std::string_view text) {
 
 }  // namespace
 
-void Piece::append_to(std::string& text) const {
-  switch (kind_) {
-    case Kind::kText:
-      text += std::string_view(static_cast<const char*>(data_), size_);
-      break;
-    case Kind::kInteger:
-      text += std::to_string(integer_);
-      break;
-    case Kind::kReal:
-      text += format_real("%g", real_);
-      break;
-    case Kind::kDType:
-      text += to_string(static_cast<DType>(integer_));
-      break;
-    case Kind::kShape:
-      text += static_cast<const Shape*>(data_)->to_string();
-      break;
-    case Kind::kList:
-      text += '[';
-      for (std::size_t i = 0; i < size_; ++i) {
-        text += (i > 0 ? ", " : "") + std::to_string(static_cast<const std::int64_t*>(data_)[i]);
-      }
-      text += ']';
-      break;
+void Piece::append_text(const Piece& piece, std::string& text) {
+  text += std::string_view(static_cast<const char*>(piece.data_), piece.size_);
+}
+
+void Piece::append_integer(const Piece& piece, std::string& text) {
+  text += std::to_string(piece.integer_);
+}
+
+void Piece::append_real(const Piece& piece, std::string& text) {
+  text += print_real("%g", piece.real_);
+}
+
+void Piece::append_list(const Piece& piece, std::string& text) {
+  const auto* numbers = static_cast<const std::int64_t*>(piece.data_);
+  text += '[';
+  for (std::size_t i = 0; i < piece.size_; ++i) {
+    if (i > 0) text += ", ";
+    text += std::to_string(numbers[i]);
   }
+  text += ']';
 }
 
 std::string join_pieces(std::initializer_list<Piece> pieces) {
@@ -80,7 +76,7 @@ std::string format_bytes(std::size_t bytes) {
   double size = static_cast<double>(bytes) / 1024;
   std::size_t unit = 0;
   for (; size >= 1024; size /= 1024) ++unit;
-  return format_real("%.1f", size) + kUnits[unit];
+  return print_real("%.1f", size) + kUnits[unit];
 }
 
 std::string printable(std::string_view text) {

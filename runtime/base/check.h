@@ -20,21 +20,31 @@ class Piece {
  public:
   Piece(const char* text) : Piece(std::string_view(text)) {}
   Piece(const std::string& text) : Piece(std::string_view(text)) {}
-  Piece(std::string_view text) : kind_(Kind::kText), data_(text.data()), size_(text.size()) {}
+  Piece(std::string_view text) : append_(append_text), data_(text.data()), size_(text.size()) {}
   template <std::integral T>
-  Piece(T number) : kind_(Kind::kInteger), integer_(static_cast<std::int64_t>(number)) {}
-  Piece(double number) : kind_(Kind::kReal), real_(number) {}
-  Piece(DType dtype) : kind_(Kind::kDType), integer_(static_cast<std::int64_t>(dtype)) {}
-  Piece(const Shape& shape) : kind_(Kind::kShape), data_(&shape) {}
+  Piece(T number) : append_(append_integer), integer_(static_cast<std::int64_t>(number)) {}
+  Piece(double number) : append_(append_real), real_(number) {}
+  Piece(DType dtype) : append_(append_dtype), integer_(static_cast<std::int64_t>(dtype)) {}
+  Piece(const Shape& shape) : append_(append_shape), data_(&shape) {}
   explicit Piece(std::span<const std::int64_t> list)
-      : kind_(Kind::kList), data_(list.data()), size_(list.size()) {}
+      : append_(append_list), data_(list.data()), size_(list.size()) {}
 
-  void append_to(std::string& text) const;
+  void append_to(std::string& text) const { append_(*this, text); }
 
  private:
-  enum class Kind : std::uint8_t { kText, kInteger, kReal, kDType, kShape, kList };
+  static void append_text(const Piece& piece, std::string& text);
+  static void append_integer(const Piece& piece, std::string& text);
+  static void append_real(const Piece& piece, std::string& text);
+  static void append_list(const Piece& piece, std::string& text);
+  // These two are inline, so that only code that prints a dtype or a shape links runtime/tensor.
+  static void append_dtype(const Piece& piece, std::string& text) {
+    text += to_string(static_cast<DType>(piece.integer_));
+  }
+  static void append_shape(const Piece& piece, std::string& text) {
+    text += static_cast<const Shape*>(piece.data_)->to_string();
+  }
 
-  Kind kind_;
+  void (*append_)(const Piece&, std::string&);
   const void* data_ = nullptr;
   std::size_t size_ = 0;
   std::int64_t integer_ = 0;

@@ -1,3 +1,4 @@
+// The message of a kiln::Error.
 #include "kiln/error.h"
 
 #include <utility>

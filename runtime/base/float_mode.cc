@@ -38,8 +38,9 @@ FloatMode::FloatMode(Denormals denormals) noexcept : control_(_mm_getcsr()) {
 
 FloatMode::~FloatMode() {
   _mm_setcsr(static_cast<unsigned>(control_));
-  if (second_register_ != kX87Default)
+  if (second_register_ != kX87Default) {
     set_x87_control(static_cast<std::uint16_t>(second_register_));
+  }
 }
 
 #elif defined(__aarch64__)

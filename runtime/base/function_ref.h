@@ -1,3 +1,4 @@
+// A callback parameter that does not own its callable.
 #pragma once
 
 #include <type_traits>

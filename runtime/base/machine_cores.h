@@ -1,3 +1,4 @@
+// How many cores Kiln may use.
 #pragma once
 
 namespace kiln {

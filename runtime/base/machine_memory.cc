@@ -35,9 +35,9 @@ std::size_t address_space_limit() {
 }  // namespace
 
 std::size_t machine_memory() {
-  static const std::size_t bytes =
+  static const std::size_t kBytes =
       std::min({physical_memory(), cgroup_limit(), address_space_limit()});
-  return bytes;
+  return kBytes;
 }
 
 }  // namespace kiln

@@ -1,3 +1,4 @@
+// How much memory Kiln may use.
 #pragma once
 
 #include <cstddef>

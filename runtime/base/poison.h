@@ -2,18 +2,19 @@
 // these do nothing.
 #pragma once
 
-#include <absl/base/config.h>
-
 #include <cstddef>
 
-#ifdef ABSL_HAVE_ADDRESS_SANITIZER
+#include "runtime/base/sanitizers.h"
+
+#if KILN_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
 #endif
 
 namespace kiln {
 
-#ifdef ABSL_HAVE_ADDRESS_SANITIZER
-inline constexpr bool kPoisonsMemory = true;
+inline constexpr bool kPoisonsMemory = KILN_ADDRESS_SANITIZER;
+
+#if KILN_ADDRESS_SANITIZER
 inline void poison(const void* start, std::size_t bytes) {
   __asan_poison_memory_region(start, bytes);
 }
@@ -21,7 +22,6 @@ inline void unpoison(const void* start, std::size_t bytes) {
   __asan_unpoison_memory_region(start, bytes);
 }
 #else
-inline constexpr bool kPoisonsMemory = false;
 inline void poison(const void* /*start*/, std::size_t /*bytes*/) {}
 inline void unpoison(const void* /*start*/, std::size_t /*bytes*/) {}
 #endif

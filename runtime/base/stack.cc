@@ -1,21 +1,18 @@
 #include "runtime/base/stack.h"
 
-#include <absl/base/config.h>
 #include <pthread.h>
 
 #include <cstdint>
 #include <limits>
 
 #include "runtime/base/check.h"
+#include "runtime/base/sanitizers.h"
 
 namespace kiln {
 namespace {
 
-#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
-constexpr std::size_t kStackReserve = std::size_t{96} << 10;  // Their frames are far larger.
-#else
-constexpr std::size_t kStackReserve = std::size_t{32} << 10;
-#endif
+// A sanitizer makes stack frames far larger.
+constexpr std::size_t kStackReserve = std::size_t{kIsSanitized ? 96 : 32} << 10;
 
 struct StackExtent {
   std::uintptr_t lowest = 0;

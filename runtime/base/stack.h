@@ -13,7 +13,7 @@ std::size_t spare_stack();
 
 // Throws ResourceExhaustedError. `work` completes "too small to ...".
 [[noreturn]] void throw_stack_too_small(std::string_view work);
-// The same if nothing is spare.
+// Calls throw_stack_too_small() if spare_stack() is 0.
 void require_stack(std::string_view work);
 
 }  // namespace kiln

@@ -4,12 +4,12 @@
 #include <cstring>
 
 #include "runtime/base/float_mode.h"
+#include "runtime/base/fork.h"
 #include "runtime/base/poison.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/exec/thread_pool.h"
 #include "runtime/exec/weight_cache.h"
 #include "runtime/plan/program.h"
-#include "runtime/session/variable_store.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/tensor_access.h"
 

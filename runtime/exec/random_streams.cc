@@ -7,7 +7,7 @@ namespace kiln {
 
 std::shared_ptr<RandomStream> RandomStreams::of(const Node* node, std::int64_t seed,
                                                 std::int64_t seed2) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto found = streams_.find(node->serial); found != streams_.end()) {
     return found->second.stream;
   }
@@ -25,22 +25,22 @@ std::shared_ptr<RandomStream> RandomStreams::of(const Node* node, std::int64_t s
 }
 
 std::vector<SavedStream> RandomStreams::save() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<SavedStream> saved;
   for (const auto& [serial, entry] : streams_) {
     const RandomStream& stream = *entry.stream;
-    if (!entry.in_scratch)
-      saved.push_back({entry.name, stream.seed, stream.seed2, stream.position});
+    if (entry.in_scratch) continue;
+    saved.push_back({entry.name, stream.seed, stream.seed2, stream.position});
   }
   std::sort(saved.begin(), saved.end(), [](auto& a, auto& b) { return a.node < b.node; });
   return saved;
 }
 
 void RandomStreams::forget(const GraphStore& scratch) noexcept try {
-  // A graph's lock comes before a table's; see ForkHook::Rank.
+  // scratch.node() locks the graphs, and the lock order in mutex.h puts those before mutex_.
   const auto graph_lock = scratch.root().lock();
   const auto scratch_lock = scratch.lock();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(streams_, [&](const auto& entry) {
     return entry.second.in_scratch && scratch.node(entry.second.id, entry.first) != nullptr;
   });
@@ -49,7 +49,7 @@ void RandomStreams::forget(const GraphStore& scratch) noexcept try {
 }
 
 void RandomStreams::clear() noexcept {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   streams_.clear();
 }
 

@@ -1,3 +1,4 @@
+// Sharing the work of one kernel among threads.
 #pragma once
 
 #include <atomic>
@@ -9,10 +10,13 @@ namespace kiln {
 
 // A session's threads, which come from one oneTBB task_arena.
 //
-// Spawning a TBB task costs more than many kernels take. So a task here is a helper that stays for
-// a moment after its job, watching for the next, and the caller works too and never waits for a
-// helper to arrive. If two runs want the helpers at once, the second works alone. So does
-// every caller if no thread can be had, or if TBB has failed or has been through a fork.
+// One call of parallel_for() is a job, and each of its indices is a task. The calling thread leads
+// the job: it works too, and never waits for another thread to arrive. The others are helpers.
+// Spawning a TBB task costs more than many kernels take, so a helper is one TBB task that serves
+// many jobs: after each it stays for a moment, watching for the next.
+//
+// If two runs want the helpers at once, the second works alone. So does every caller if no thread
+// can be had, or if TBB has failed or has been through a fork.
 class ThreadPool {
  public:
   // 0 means one for each of machine_cores(). No thread starts before it is needed.
@@ -30,12 +34,13 @@ class ThreadPool {
   class Team;
   class Arena;
 
-  // For the leader. Whether helpers can be asked for.
+  // Whether helpers can be asked for. Only the leader of a job calls it.
   bool has_arena();
 
   int size_;
-  std::atomic<bool> led_ = false;  // Whether a caller is using the helpers.
-  Arena* arena_ = nullptr;         // Borrowed for the first job.
+  std::atomic<bool> has_leader_ = false;
+  // Only the leader uses these two.
+  Arena* arena_ = nullptr;  // Acquired for the first job, and kept until the pool is destroyed.
   std::uint64_t jobs_without_arena_ = 0;
 };
 

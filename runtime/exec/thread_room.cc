@@ -4,8 +4,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <mutex>
 #include <vector>
+
+#include "runtime/base/mutex.h"
 
 namespace kiln {
 namespace {
@@ -18,12 +19,13 @@ struct TrialThread {
   void* heap = nullptr;
 };
 
+// The gate stays locked until every trial has started, so that they all exist at once.
 void* pass_gate(void* gate) {
-  const std::lock_guard lock(*static_cast<std::mutex*>(gate));
+  const MutexLock lock(*static_cast<Mutex*>(gate));
   return nullptr;
 }
 
-bool start_trial(TrialThread& trial, std::size_t stack_bytes, std::mutex& gate) {
+bool start_trial(TrialThread& trial, std::size_t stack_bytes, Mutex& gate) {
   trial.heap = mmap(nullptr, kThreadHeapBytes, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (trial.heap == MAP_FAILED) return false;
@@ -42,10 +44,10 @@ int room_for_threads(int wanted, std::size_t stack_bytes) {
   if (wanted <= 0) return 0;
   // One more than is wanted, since a thread counts against the limits for a moment after its join.
   std::vector<TrialThread> trials(wanted + 1);
-  std::mutex gate;
+  Mutex gate;
   int started = 0;
   {
-    const std::lock_guard closed(gate);
+    const MutexLock closed(gate);
     while (started <= wanted && start_trial(trials[started], stack_bytes, gate)) ++started;
   }
   for (int i = 0; i < started; ++i) {

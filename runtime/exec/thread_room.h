@@ -1,3 +1,4 @@
+// Finding out whether the system would let the process start more threads.
 #pragma once
 
 #include <cstddef>

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -18,8 +17,9 @@ namespace kiln {
 
 class WeightCache;
 
-// A value that is computed once, and again only after one of its sources is written. It lives as
-// long as a plan holds it. Safe from any thread.
+// A value that is computed once, and again only after one of its sources is written: for example, a
+// variable's weights in the layout that a MatMul kernel reads. Its recipe is the small plan that
+// computes it. It lives as long as a plan holds it. Safe from any thread.
 class KeptValue {
  public:
   KeptValue(WeightCache& cache, std::string key, Plan recipe);
@@ -27,38 +27,46 @@ class KeptValue {
   KeptValue& operator=(const KeptValue&) = delete;
   ~KeptValue();
 
-  // For a recipe without inputs.
-  Tensor constant(const PlanEnvironment& environment);
-  // For the present versions of `inputs[sources[i]]`.
-  Tensor from(RunState& state, std::span<const Tensor> inputs, const std::vector<int>& sources);
+  // The value of a recipe that has no inputs.
+  Tensor constant(const PlanEnvironment& environment) ABSL_LOCKS_EXCLUDED(mutex_);
+  // The value of a recipe whose input i is `inputs[sources[i]]`. It is computed again if one of
+  // those has been written since the last call.
+  Tensor from(RunState& state, std::span<const Tensor> inputs, const std::vector<int>& sources)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  // Another run may be computing the value, so this waits as long as `check_stop` does not throw.
-  std::unique_lock<std::mutex> take_turn(FunctionRef<void()> check_stop);
-  void set(Tensor value) noexcept;
+  // Another run may hold the mutex for long, computing the value. So this polls, and gives up if
+  // `check_stop` throws.
+  void lock_unless_stopped(FunctionRef<void()> check_stop) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex_);
+  void set(Tensor value) noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   WeightCache& cache_;
   const std::string key_;
   const Plan recipe_;
-  std::optional<Frame> frame_;
-  std::vector<Tensor> arguments_;
-  std::vector<std::uint64_t> versions_;
-  Tensor value_;
-  CacheMutex mutex_{[this] { abandon(frame_, arguments_, value_); }};
+  std::optional<Frame> frame_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Tensor> arguments_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::uint64_t> versions_ ABSL_GUARDED_BY(mutex_);  // Of the sources of `value_`.
+  Tensor value_ ABSL_GUARDED_BY(mutex_);
+  CacheMutex mutex_{frame_, arguments_, value_};
 };
 
 // Must outlive the values that it makes. Safe from any thread.
 class WeightCache {
  public:
-  std::shared_ptr<KeptValue> find_or_make(const std::string& key, FunctionRef<Plan()> make_recipe);
+  // Plans that give the same key share one value. `make_recipe` is called only for a new key.
+  std::shared_ptr<KeptValue> find_or_make(const std::string& key, FunctionRef<Plan()> make_recipe)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   std::size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
 
  private:
   friend class KeptValue;
 
-  HashMap<std::string, std::weak_ptr<KeptValue>> values_;
+  std::shared_ptr<KeptValue> find(const std::string& key) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  HashMap<std::string, std::weak_ptr<KeptValue>> values_ ABSL_GUARDED_BY(mutex_);
   std::atomic<std::size_t> bytes_ = 0;
-  CacheMutex mutex_{[this] { abandon(values_); }};
+  CacheMutex mutex_{values_};
 };
 
 }  // namespace kiln

@@ -16,18 +16,18 @@
 namespace kiln {
 namespace {
 
-// What an entry costs beyond itself, on average.
-constexpr std::size_t kDequeShare = 16;
-constexpr std::size_t kTableShare = 40;
+// The average overhead in bytes of one entry of a std::deque, and of a hash table.
+constexpr std::size_t kDequeOverhead = 16;
+constexpr std::size_t kTableOverhead = 40;
 
 [[noreturn]] void throw_finalized(Location where, const std::string& what, Location finalized_at) {
-  const char* cure =
+  const char* advice =
       what.starts_with("add ")
           ? "Build the expression once, before finalize(), and run its Output in the loop."
           : "Do that once, before finalize(), and keep the graph for every run.";
   throw GraphFinalizedError(cat("Graph is finalized and cannot be modified.\n  ", where.to_string(),
                                 " tried to ", printable(what), "\n  ", finalized_at.to_string(),
-                                " finalized the graph\n  ", cure));
+                                " finalized the graph\n  ", advice));
 }
 
 void check_visible(const Node& user, const Node& used) {
@@ -90,6 +90,7 @@ Change::Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<st
   const ScopeState scope = store_->scopes().current();
   location_ = scope.location.value_or(where);
   if (location_.file == nullptr) location_ = {};
+  // Inside a change to a scratch, nodes that are built from the graph's go into that scratch too.
   if (scope.changing && scope.changing != store_) {
     if (!store_->is_scratch()) {
       store_ = scope.changing;
@@ -101,52 +102,51 @@ Change::Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<st
   }
   if (store_->is_scratch()) root_lock_ = store_->root().lock();
   lock_ = store_->lock();
-  if (store_->finalized()) throw_finalized(location_, what(), store_->finalized_at_);
+  if (store_->finalized()) throw_finalized(location_, what(), contents().finalized_at);
   if (store_->ended()) {
     throw FailedPreconditionError(cat(location_.to_string(), " uses a Scratch that has ended"));
   }
-  first_node_ = store_->nodes_.size();
-  first_undo_ = store_->undo_.size();
-  first_info_ = store_->infos_->size();
-  bytes_before_ = store_->bytes_;
+  first_node_ = contents().nodes.size();
+  first_undo_ = contents().undo.size();
+  first_info_ = contents().infos->size();
+  bytes_before_ = contents().bytes;
   scope_id_ = store_->scopes().push({.changing = store_, .location = location_});
   outermost_ = !store_->changing_on_this_thread();
-  store_->changer_ = std::this_thread::get_id();
+  store_->changing_thread_ = std::this_thread::get_id();
 }
 
 Change::~Change() {
   if (std::uncaught_exceptions() > exceptions_) roll_back();
   store_->scopes().pop(scope_id_);
   if (outermost_) {
-    store_->undo_.clear();
-    store_->undo_.shrink_to_fit();
-    store_->changer_ = std::thread::id();
+    contents().undo.clear();
+    contents().undo.shrink_to_fit();
+    store_->changing_thread_ = std::thread::id();
   }
 }
 
 void Change::roll_back() noexcept {
-  GraphStore& store = *store_;
-  for (; store.undo_.size() > first_undo_; store.undo_.pop_back()) {
-    store.undo_.back()();
+  for (; contents().undo.size() > first_undo_; contents().undo.pop_back()) {
+    contents().undo.back()();
   }
-  for (; store.nodes_.size() > first_node_; store.nodes_.pop_back()) {
-    store.names_->erase(&store.nodes_.back());
+  for (; contents().nodes.size() > first_node_; contents().nodes.pop_back()) {
+    contents().names->erase(&contents().nodes.back());
   }
-  store.infos_->truncate(first_info_);
-  store.bytes_ = bytes_before_;
+  contents().infos->truncate(first_info_);
+  contents().bytes = bytes_before_;
 }
 
-// Called before the step that it undoes, so it must also be right if that step fails.
-void Change::on_rollback(std::function<void()> undo) { store_->undo_.push_back(std::move(undo)); }
+// Call this before the write that `undo` reverses. `undo` must also be right if that write fails.
+void Change::on_rollback(std::function<void()> undo) { contents().undo.push_back(std::move(undo)); }
 
 std::string Change::free_name(std::string name, bool for_scope) {
-  NameTable& names = *store_->names_;
+  NameTable& names = *contents().names;
   const auto taken = [&](const std::string& candidate) {
     return store_->find(candidate) != nullptr || (for_scope && names.scopes.contains(candidate));
   };
   if (!taken(name)) return name;
   const auto [entry, is_new] = names.last_suffix.try_emplace(name, 0);
-  if (is_new) store_->bytes_ += sizeof(*entry) + kTableShare + heap_bytes(entry->first);
+  if (is_new) contents().bytes += sizeof(*entry) + kTableOverhead + heap_bytes(entry->first);
   on_rollback(
       [&names, name, last = entry->second] { names.last_suffix.find(name)->second = last; });
   while (true) {
@@ -157,9 +157,9 @@ std::string Change::free_name(std::string name, bool for_scope) {
 
 std::string Change::claim_scope_name(std::string_view name) {
   std::string scope = free_name(std::string(name), true);
-  on_rollback([&names = *store_->names_, scope] { names.scopes.erase(scope); });
-  store_->bytes_ += sizeof(std::string) + kTableShare + heap_bytes(scope);
-  store_->names_->scopes.insert(scope);
+  on_rollback([&names = *contents().names, scope] { names.scopes.erase(scope); });
+  contents().bytes += sizeof(std::string) + kTableOverhead + heap_bytes(scope);
+  contents().names->scopes.insert(scope);
   return scope;
 }
 
@@ -182,7 +182,7 @@ const Node* Change::add_node(NodeSpec spec) {
   node.name = free_name(std::move(node.name), false);
   node.attrs.add_missing(spec.op->defaults);
   if (!spec.source.empty()) {
-    auto& source = store_->sources_[std::string(spec.source)];
+    auto& source = contents().sources[std::string(spec.source)];
     if (!source) source = std::make_unique<const std::string>(spec.source);
     node.source = source.get();
   }
@@ -190,8 +190,9 @@ const Node* Change::add_node(NodeSpec spec) {
   const std::vector<TensorInfo> outputs = check_node(node, std::move(spec.outputs));
   store_node(std::move(node), outputs);
   check_limits();
-  const Node* added = &store_->nodes_.back();
-  // A gradient in a scratch adds nodes to the graph's regions, which must not list them.
+  const Node* added = &contents().nodes.back();
+  // A gradient that is built in a scratch may add nodes to a region of the graph. The region
+  // outlives the scratch, so it must not list them.
   if (Region* region = scope.region; region != nullptr && region->in_scratch == added->in_scratch) {
     on_rollback([region, keep = region->shared_from_this(), count = region->nodes.size()] {
       region->nodes.resize(count);
@@ -202,13 +203,14 @@ const Node* Change::add_node(NodeSpec spec) {
 }
 
 void Change::store_node(Node node, const std::vector<TensorInfo>& outputs) {
+  // A node holds up to two inputs and two outputs in itself, and more on the heap.
   const auto spilled = [](const auto& inlined) {
     return inlined.size() > 2 ? heap_bytes(inlined.capacity() * sizeof(inlined[0])) : 0;
   };
-  node.bytes = sizeof(Node) + kDequeShare + kTableShare + heap_bytes(node.name) +
+  node.bytes = sizeof(Node) + kDequeOverhead + kTableOverhead + heap_bytes(node.name) +
                node.attrs.bytes() + heap_bytes(node.controls.capacity() * sizeof(void*));
   for (const TensorInfo& info : outputs) {
-    node.outputs.push_back(store_->infos_->intern(info, node.bytes));
+    node.outputs.push_back(contents().infos->intern(info, node.bytes));
     if (info.value) node.bytes += count_constant(*info.value);
   }
   node.bytes += spilled(node.inputs) + spilled(node.outputs);
@@ -217,30 +219,30 @@ void Change::store_node(Node node, const std::vector<TensorInfo>& outputs) {
       node.bytes += count_constant(attr.value.as_tensor());
     }
   }
-  node.id = static_cast<std::uint32_t>(store_->nodes_.size());
+  node.id = static_cast<std::uint32_t>(contents().nodes.size());
   node.serial = store_->next_serial();
-  store_->bytes_ += node.bytes;
-  store_->names_->insert(&store_->nodes_.emplace_back(std::move(node)));
+  contents().bytes += node.bytes;
+  contents().names->insert(&contents().nodes.emplace_back(std::move(node)));
 }
 
 std::size_t Change::count_constant(const Tensor& tensor) {
   const Buffer* buffer = TensorAccess::buffer(tensor);
-  auto& counted = store_->constant_buffers_;
+  auto& counted = contents().constant_buffers;
   if (buffer == nullptr || counted.contains(buffer)) return 0;
   on_rollback([&counted, buffer] { counted.erase(buffer); });
   counted.insert(buffer);
-  return buffer->footprint() + kTableShare;
+  return buffer->footprint() + kTableOverhead;
 }
 
 void Change::check_limits() const {
-  const std::size_t nodes = store_->nodes_.size();
-  const GraphBudget& budget = store_->budget_;
+  const std::size_t nodes = contents().nodes.size();
+  const GraphBudget& budget = contents().budget;
   std::string limit;
   if (nodes > kMostNodes) {
     limit = "the limit of 10 million nodes";
   } else if (budget.nodes != 0 && nodes > budget.nodes) {
     limit = cat("its budget of ", budget.nodes, " nodes");
-  } else if (budget.bytes != 0 && store_->bytes_ > budget.bytes) {
+  } else if (budget.bytes != 0 && contents().bytes > budget.bytes) {
     limit = cat("its budget of ", format_bytes(budget.bytes));
   } else {
     return;
@@ -250,8 +252,8 @@ void Change::check_limits() const {
 }
 
 bool Change::added(const Node* node) const {
-  return node->id >= first_node_ && node->id < store_->nodes_.size() &&
-         &store_->nodes_[node->id] == node;
+  return node->id >= first_node_ && node->id < contents().nodes.size() &&
+         &contents().nodes[node->id] == node;
 }
 
 void Change::rename(const Node* node, std::string_view name) {
@@ -259,13 +261,13 @@ void Change::rename(const Node* node, std::string_view name) {
     throw InternalError(cat("cannot rename ", node->describe(), " to '", name, "'"));
   }
   std::string new_name(name);
-  store_->names_->erase(node);
-  store_->nodes_[node->id].name = std::move(new_name);
-  store_->names_->insert(node);
+  contents().names->erase(node);
+  contents().nodes[node->id].name = std::move(new_name);
+  contents().names->insert(node);
 }
 
 const OpDef* Change::unsupported_op(std::string_view type, const Unrunnable& why) {
-  auto& op = store_->unsupported_ops_[cat(type, "\n", why.reason, "\n", why.fault)];
+  auto& op = contents().unsupported_ops[cat(type, "\n", why.reason, "\n", why.fault)];
   if (!op) {
     op = std::make_unique<const OpDef>(OpDef{.name = std::string(type), .data = why});
   }
@@ -280,22 +282,22 @@ void Change::refuse_in_scratch(std::string_view what) const {
 
 void Change::add_to_collection(std::string_view name, Edge item) {
   refuse_in_scratch("change a collection");
-  auto& collections = store_->collections_;
+  auto& collections = contents().collections;
   std::vector<Edge>& items = collections[std::string(name)];
   on_rollback([&collections, key = std::string(name), count = items.size()] {
     collections.find(key)->second.resize(count);
   });
   items.push_back(item);
-  store_->bytes_ += 3 * sizeof(Edge) / 2;
+  contents().bytes += 3 * sizeof(Edge) / 2;  // With the vector's spare capacity, on average.
 }
 
 void Change::record_variable(const VariableRecord& record) {
   refuse_in_scratch("make a variable");
-  auto& variables = store_->variables_;
+  auto& variables = contents().variables;
   const auto found = variables.find(record.node);
   if (found == variables.end()) {
     on_rollback([&variables, node = record.node] { variables.erase(node); });
-    store_->bytes_ += sizeof(record) + kTableShare;
+    contents().bytes += sizeof(record) + kTableOverhead;
   } else {
     on_rollback([&variables, old = found->second] { variables.find(old.node)->second = old; });
   }
@@ -304,8 +306,8 @@ void Change::record_variable(const VariableRecord& record) {
 
 void Change::set_random_seed(std::int64_t seed) {
   refuse_in_scratch("set the random seed");
-  on_rollback([&store = *store_, old = store_->random_seed_] { store.random_seed_ = old; });
-  store_->random_seed_ = seed;
+  on_rollback([&kept = contents().random_seed, old = contents().random_seed] { kept = old; });
+  contents().random_seed = seed;
 }
 
 const OpDef& Change::register_op(OpDef op) {
@@ -314,12 +316,12 @@ const OpDef& Change::register_op(OpDef op) {
 }
 
 void Change::set_attachment(std::string_view key, std::shared_ptr<const AttrObject> value) {
-  auto& attachments = store_->attachments_;
+  auto& attachments = contents().attachments;
   auto& slot = attachments[std::string(key)];
   on_rollback(
       [&attachments, key = std::string(key), old = slot] { attachments.find(key)->second = old; });
-  store_->bytes_ += value ? value->bytes() : 0;
-  store_->bytes_ -= slot ? slot->bytes() : 0;
+  contents().bytes += value ? value->bytes() : 0;
+  contents().bytes -= slot ? slot->bytes() : 0;
   slot = std::move(value);
 }
 

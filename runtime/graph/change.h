@@ -1,9 +1,16 @@
 // The one gate through which a graph changes.
+//
+//   Change change(graph, where, "add a layer");  // Throws if the graph is finalized.
+//   const Node* product = change.add_node({.op = matmul, .inputs = {x, w}});
+//   change.add_node({.op = add, .inputs = {{product, 0}, b}});
+//
+// If the second node is refused, the exception leaves the Change's scope, and the first node is
+// removed again. Nodes are only appended, so that takes a truncation; every other write records how
+// to undo itself.
 #pragma once
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -47,7 +54,7 @@ class Change {
 
   GraphStore& store() const { return *store_; }
   Location location() const { return location_; }
-  const GraphBudget& budget() const { return store_->budget_; }
+  const GraphBudget& budget() const { return contents().budget; }
 
   // Checks the node and infers its outputs. An error names the node.
   const Node* add_node(NodeSpec spec);
@@ -72,22 +79,29 @@ class Change {
   std::string claim_scope_name(std::string_view name);
 
  private:
+  // `lock_` holds the store's mutex for as long as this lives, which Clang's analysis cannot follow
+  // from one method to the next.
+  GraphStore::Contents& contents() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    return store_->contents_;
+  }
   void roll_back() noexcept;
   void on_rollback(std::function<void()> undo);
   void refuse_in_scratch(std::string_view what) const;
   void check_limits() const;
   std::string free_name(std::string name, bool for_scope);
+  // The bytes that the tensor adds to the graph: 0 if another node has the same buffer.
   std::size_t count_constant(const Tensor& tensor);
   void store_node(Node node, const std::vector<TensorInfo>& outputs);
 
   const FloatMode float_mode_;  // Builders and shape rules compute too.
   std::shared_ptr<GraphStore> store_;
-  std::unique_lock<std::recursive_mutex> root_lock_;  // For a scratch: always taken first.
-  std::unique_lock<std::recursive_mutex> lock_;
+  GraphLock root_lock_;  // A change to a scratch locks its graph too.
+  GraphLock lock_;
   Location location_;
   std::uint64_t scope_id_ = 0;
   bool outermost_ = false;
-  int exceptions_ = 0;
+  int exceptions_ = 0;  // How many were in flight when the change opened.
+  // The store's sizes when the change opened, which roll_back() returns to.
   std::size_t first_node_ = 0;
   std::size_t first_undo_ = 0;
   std::size_t first_info_ = 0;

@@ -1,3 +1,4 @@
+// The public methods of Graph and Scratch, which are handles to a GraphStore.
 #include "kiln/graph.h"
 
 #include <algorithm>

@@ -24,14 +24,15 @@ struct GraphStore::Shared {
   ScopeStacks scopes;
   std::atomic<std::uint64_t> last_serial = 0;
   TableMutex handler_mutex;
-  WarningHandler handler = print_warning;
+  WarningHandler handler ABSL_GUARDED_BY(handler_mutex) = print_warning;
 };
 
 GraphStore::GraphStore(std::shared_ptr<GraphStore> parent, const OpRegistry* builtin_ops)
     : parent_(std::move(parent)),
-      shared_(parent_ ? nullptr : std::make_unique<Shared>(builtin_ops)),
-      names_(std::make_unique<NameTable>()),
-      infos_(std::make_unique<InfoTable>()) {}
+      shared_(parent_ ? nullptr : std::make_unique<Shared>(builtin_ops)) {
+  contents_.names = std::make_unique<NameTable>();
+  contents_.infos = std::make_unique<InfoTable>();
+}
 
 GraphStore::~GraphStore() = default;
 
@@ -45,14 +46,15 @@ std::shared_ptr<GraphStore> GraphStore::make_scratch(const std::shared_ptr<Graph
   return std::shared_ptr<GraphStore>(new GraphStore(graph, nullptr));
 }
 
-std::unique_lock<std::recursive_mutex> GraphStore::lock() const {
-  // Nothing changes a finalized graph, so its readers need not take turns.
+// To its callers the contents count as locked even if the graph is finalized and the mutex was not
+// taken. Clang's analysis can follow neither that, nor a lock that is returned.
+GraphLock GraphStore::lock() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (finalized()) return {};
   if (mutex_.was_interrupted()) {
     throw FailedPreconditionError(
         "the graph cannot be used here: the process forked while another thread was changing it");
   }
-  return std::unique_lock<std::recursive_mutex>(mutex_);
+  return GraphLock(mutex_);
 }
 
 void GraphStore::finalize(Location where) {
@@ -62,33 +64,35 @@ void GraphStore::finalize(Location where) {
     throw FailedPreconditionError(
         cat(where.to_string(), " cannot finalize the graph while it is building a part of it"));
   }
-  finalized_at_ = where;
-  growth_watch_.reset();
+  contents_.finalized_at = where;
+  contents_.growth_watch.reset();
   finalized_.store(true, std::memory_order_release);
 }
 
 std::size_t GraphStore::node_count() const {
   const auto guard = lock();
-  return nodes_.size();
+  return contents_.nodes.size();
 }
 
 std::vector<const Node*> GraphStore::nodes(std::size_t first) const {
   const auto guard = lock();
   std::vector<const Node*> nodes;
-  nodes.reserve(nodes_.size() - std::min(first, nodes_.size()));
-  for (std::size_t id = first; id < nodes_.size(); ++id) nodes.push_back(&nodes_[id]);
+  nodes.reserve(contents_.nodes.size() - std::min(first, contents_.nodes.size()));
+  for (std::size_t id = first; id < contents_.nodes.size(); ++id)
+    nodes.push_back(&contents_.nodes[id]);
   return nodes;
 }
 
 std::size_t GraphStore::bytes() const {
   const auto guard = lock();
-  return bytes_;
+  return contents_.bytes;
 }
 
 const Node* GraphStore::node(std::uint32_t id, std::uint64_t serial) const {
   {
     const auto guard = lock();
-    if (id < nodes_.size() && nodes_[id].serial == serial) return &nodes_[id];
+    if (id < contents_.nodes.size() && contents_.nodes[id].serial == serial)
+      return &contents_.nodes[id];
   }
   return parent_ ? parent_->node(id, serial) : nullptr;
 }
@@ -96,7 +100,7 @@ const Node* GraphStore::node(std::uint32_t id, std::uint64_t serial) const {
 const Node* GraphStore::find(std::string_view name) const {
   {
     const auto guard = lock();
-    if (const Node* node = names_->find(name)) return node;
+    if (const Node* node = contents_.names->find(name)) return node;
   }
   return parent_ ? parent_->find(name) : nullptr;
 }
@@ -108,14 +112,14 @@ std::uint64_t GraphStore::next_serial() const { return ++shared().last_serial; }
 
 std::vector<Edge> GraphStore::collection(std::string_view name) const {
   const auto guard = root().lock();
-  const auto found = root().collections_.find(std::string(name));
-  return found != root().collections_.end() ? found->second : std::vector<Edge>();
+  const auto found = root().contents_.collections.find(std::string(name));
+  return found != root().contents_.collections.end() ? found->second : std::vector<Edge>();
 }
 
 std::vector<std::string> GraphStore::collection_names() const {
   const auto guard = root().lock();
   std::vector<std::string> names;
-  for (const auto& [name, items] : root().collections_) {
+  for (const auto& [name, items] : root().contents_.collections) {
     if (!items.empty()) names.push_back(name);
   }
   std::sort(names.begin(), names.end());
@@ -124,38 +128,42 @@ std::vector<std::string> GraphStore::collection_names() const {
 
 VariableRecord GraphStore::variable_record(const Node* variable) const {
   const auto guard = root().lock();
-  const auto found = root().variables_.find(variable);
-  return found != root().variables_.end() ? found->second : VariableRecord{.node = variable};
+  const auto found = root().contents_.variables.find(variable);
+  return found != root().contents_.variables.end() ? found->second
+                                                   : VariableRecord{.node = variable};
 }
 
 std::optional<std::int64_t> GraphStore::random_seed() const {
   const auto guard = root().lock();
-  return root().random_seed_;
+  return root().contents_.random_seed;
 }
 
 std::shared_ptr<const AttrObject> GraphStore::attachment(std::string_view key) const {
   {
     const auto guard = lock();
-    const auto found = attachments_.find(std::string(key));
-    if (found != attachments_.end() && found->second) return found->second;
+    const auto found = contents_.attachments.find(std::string(key));
+    if (found != contents_.attachments.end() && found->second) return found->second;
   }
   return parent_ ? parent_->attachment(key) : nullptr;
 }
 
 void GraphStore::set_budget(GraphBudget budget) {
-  const std::lock_guard guard(mutex_);
-  budget_ = budget;
+  const GraphLock guard(mutex_);
+  contents_.budget = budget;
 }
 
 void GraphStore::set_warning_handler(WarningHandler handler) {
-  const std::lock_guard guard(shared().handler_mutex);
+  const MutexLock guard(shared().handler_mutex);
   shared().handler.swap(handler);
 }
 
 void GraphStore::warn(const std::string& message) const {
-  std::unique_lock guard(shared().handler_mutex);
-  const WarningHandler handler = shared().handler;
-  guard.unlock();
+  // The handler is the user's code, so a copy of it is called without the lock.
+  WarningHandler handler;
+  {
+    const MutexLock guard(shared().handler_mutex);
+    handler = shared().handler;
+  }
   if (handler) handler(message);
 }
 
@@ -164,26 +172,29 @@ void GraphStore::watch_growth() {
   {
     const auto guard = lock();
     if (finalized()) return;
-    if (!growth_watch_) growth_watch_ = std::make_unique<GrowthWatch>(nodes_.size());
-    warnings = growth_watch_->note_run(nodes(growth_watch_->nodes_seen()), is_scratch());
+    if (!contents_.growth_watch)
+      contents_.growth_watch = std::make_unique<GrowthWatch>(contents_.nodes.size());
+    warnings =
+        contents_.growth_watch->note_run(nodes(contents_.growth_watch->nodes_seen()), is_scratch());
   }
   for (const std::string& warning : warnings) warn(warning);
 }
 
 void GraphStore::add_user(const std::weak_ptr<ScratchUser>& user) {
-  const std::lock_guard guard(mutex_);
-  std::erase_if(users_, [&](const std::weak_ptr<ScratchUser>& other) {
+  const GraphLock guard(mutex_);
+  // Drops the users that are gone, and this one if it is listed already.
+  std::erase_if(contents_.users, [&](const std::weak_ptr<ScratchUser>& other) {
     return other.expired() || !(other.owner_before(user) || user.owner_before(other));
   });
-  users_.push_back(user);
+  contents_.users.push_back(user);
 }
 
 void GraphStore::end() noexcept {
   std::vector<std::weak_ptr<ScratchUser>> users;
   {
-    const std::lock_guard guard(mutex_);
+    const GraphLock guard(mutex_);
     ended_.store(true, std::memory_order_release);
-    users.swap(users_);
+    users.swap(contents_.users);
   }
   for (const auto& weak : users) {
     if (const auto user = weak.lock()) user->forget_scratch(*this);

@@ -3,8 +3,8 @@
 
 #include <atomic>
 #include <deque>
+#include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -50,23 +50,26 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
   ~GraphStore();
 
   bool is_scratch() const { return parent_ != nullptr; }
-  // The graph under a scratch; else this.
+  // The graph that a scratch was made from; for a graph, itself.
   GraphStore& root() { return parent_ ? *parent_ : *this; }
   const GraphStore& root() const { return parent_ ? *parent_ : *this; }
 
   // Keeps other threads from changing the store, so that several reads agree. It may be nested.
-  std::unique_lock<std::recursive_mutex> lock() const;
+  // A finalized graph never changes, so for one this locks nothing.
+  GraphLock lock() const ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex_);
 
   void finalize(Location where);
   bool finalized() const { return finalized_.load(std::memory_order_acquire); }
   // Whether the calling thread is in the middle of a change here.
-  bool changing_on_this_thread() const { return changer_.load() == std::this_thread::get_id(); }
+  bool changing_on_this_thread() const {
+    return changing_thread_.load() == std::this_thread::get_id();
+  }
 
   // This store's own nodes, each after its inputs.
   std::size_t node_count() const;
   std::vector<const Node*> nodes(std::size_t first = 0) const;
   std::size_t bytes() const;
-  // Null if the node was rolled back.
+  // The node that a handle refers to, or null if it was rolled back.
   const Node* node(std::uint32_t id, std::uint64_t serial) const;
   const Node* find(std::string_view name) const;
 
@@ -89,7 +92,8 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
 
   ScopeStacks& scopes() const;
 
-  // For scratches. After end(), handles throw; runs in progress keep the nodes alive.
+  // For scratches. end() calls forget_scratch() on each user. After it, handles throw, but runs in
+  // progress keep the nodes alive.
   void add_user(const std::weak_ptr<ScratchUser>& user);
   void end() noexcept;
   bool ended() const { return ended_.load(std::memory_order_acquire); }
@@ -97,6 +101,25 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
  private:
   friend class Change;
   struct Shared;  // What a graph has once for itself and its scratches.
+
+  struct Contents {
+    Location finalized_at;
+    GraphBudget budget;
+    std::size_t bytes = 0;
+    std::deque<Node> nodes;
+    std::unique_ptr<NameTable> names;
+    std::unique_ptr<InfoTable> infos;
+    std::unique_ptr<GrowthWatch> growth_watch;
+    HashSet<const void*> constant_buffers;  // So that a shared one is counted once.
+    HashMap<std::string, std::vector<Edge>> collections;
+    HashMap<const Node*, VariableRecord> variables;
+    HashMap<std::string, std::shared_ptr<const AttrObject>> attachments;
+    HashMap<std::string, std::unique_ptr<const OpDef>> unsupported_ops;
+    HashMap<std::string, std::unique_ptr<const std::string>> sources;  // For Node::source.
+    std::optional<std::int64_t> random_seed;
+    std::vector<std::function<void()>> undo;  // Of the change in progress.
+    std::vector<std::weak_ptr<ScratchUser>> users;
+  };
 
   GraphStore(std::shared_ptr<GraphStore> parent, const OpRegistry* builtin_ops);
   Shared& shared() const { return *root().shared_; }
@@ -107,26 +130,10 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
   const std::unique_ptr<Shared> shared_;
 
   mutable GraphMutex mutex_;
+  Contents contents_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> finalized_ = false;
   std::atomic<bool> ended_ = false;
-  std::atomic<std::thread::id> changer_;
-  Location finalized_at_;
-  GraphBudget budget_;
-  std::size_t bytes_ = 0;
-
-  std::deque<Node> nodes_;
-  std::unique_ptr<NameTable> names_;
-  std::unique_ptr<InfoTable> infos_;
-  std::unique_ptr<GrowthWatch> growth_watch_;
-  HashSet<const void*> constant_buffers_;  // So that a shared one is counted once.
-  HashMap<std::string, std::vector<Edge>> collections_;
-  HashMap<const Node*, VariableRecord> variables_;
-  HashMap<std::string, std::shared_ptr<const AttrObject>> attachments_;
-  HashMap<std::string, std::unique_ptr<const OpDef>> unsupported_ops_;
-  HashMap<std::string, std::unique_ptr<const std::string>> sources_;
-  std::optional<std::int64_t> random_seed_;
-  std::vector<std::function<void()>> undo_;  // Of the change in progress.
-  std::vector<std::weak_ptr<ScratchUser>> users_;
+  std::atomic<std::thread::id> changing_thread_;
 };
 
 }  // namespace kiln

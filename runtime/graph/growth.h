@@ -12,12 +12,15 @@
 
 namespace kiln {
 
+// Totals the nodes by the line that built them, with the most bytes first.
 GrowthReport report_on(const std::vector<const Node*>& nodes);
 std::string to_string(const GrowthReport& report);
 
 // Tells a leak from a model that is built in stages: only a leak adds nodes from the same line
-// between many different runs. It belongs to the graph, so a new session for each run does not hide
-// one.
+// between many different runs. `session.run(x + 1)` in a loop does so before each run, and is
+// reported at the eighth time. A line that adds a thousand nodes before one run counts once.
+//
+// The watch belongs to the graph, so making a new session for each run does not hide a leak.
 class GrowthWatch {
  public:
   static constexpr std::size_t kGrowthsBeforeWarning = 8;

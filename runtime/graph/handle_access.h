@@ -1,4 +1,5 @@
-// Between the public handles and the nodes behind them.
+// Converts between the public handles (Graph, Operation, Output) and the stores and nodes behind
+// them.
 #pragma once
 
 #include <memory>
@@ -10,8 +11,10 @@ namespace kiln {
 
 // A handle's target, with what keeps it alive.
 struct Resolved {
-  std::shared_ptr<GraphStore> store;  // A scratch for scratch(x), though x is in its graph.
-  Edge edge;                          // Edge::kWholeNode for an Operation.
+  // The store that the handle belongs to. For scratch(x) that is the scratch, though the node is in
+  // the graph.
+  std::shared_ptr<GraphStore> store;
+  Edge edge;  // Edge::kWholeNode for an Operation.
 };
 
 struct HandleAccess {

@@ -22,11 +22,12 @@ bool InfoTable::Equal::operator()(const TensorInfo* a, const TensorInfo* b) cons
 
 const TensorInfo* InfoTable::intern(const TensorInfo& info, std::size_t& bytes) {
   if (const auto found = index_.find(&info); found != index_.end()) return *found;
-  constexpr std::size_t kIndexShare = 56;
-  bytes += sizeof(TensorInfo) + kIndexShare;
+  constexpr std::size_t kIndexOverhead = 56;
+  bytes += sizeof(TensorInfo) + kIndexOverhead;
   if (info.value) bytes += heap_bytes(sizeof(Tensor) + 16);
-  if (info.partial_ints)
+  if (info.partial_ints) {
     bytes += 64 + (info.partial_ints->size() * sizeof(PartialInts::value_type));
+  }
   return *index_.insert(&infos_.emplace_back(info)).first;
 }
 

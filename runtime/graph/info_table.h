@@ -1,3 +1,4 @@
+// Interning what is known of each output before a run: its dtype, shape and perhaps value.
 #pragma once
 
 #include <cstddef>
@@ -11,9 +12,10 @@ namespace kiln {
 // The TensorInfos of one store's nodes. Most nodes share theirs, which keeps a node small.
 class InfoTable {
  public:
-  // Adds to `bytes` what the table grew by.
+  // The table's copy of `info`, which is made if it is new. Adds to `bytes` what the table grew by.
   const TensorInfo* intern(const TensorInfo& info, std::size_t& bytes);
   std::size_t size() const { return infos_.size(); }
+  // Drops the newest entries until `size` are left.
   void truncate(std::size_t size) noexcept;
 
  private:

@@ -1,3 +1,4 @@
+// Printing a Location.
 #include "kiln/location.h"
 
 #include <ostream>

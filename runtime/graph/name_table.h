@@ -1,3 +1,4 @@
+// Node names: finding a node by its name, checking a new one, and suggesting a near one.
 #pragma once
 
 #include <string>
@@ -9,14 +10,14 @@
 
 namespace kiln {
 
-// The names in one store. It holds only pointers to the nodes, which keeps a node small.
+// The names in one store. The table holds pointers to the nodes, and no copy of their names.
 class NameTable {
  public:
   const Node* find(std::string_view name) const;
   void insert(const Node* node) { nodes_.insert(node); }
   void erase(const Node* node);
 
-  HashSet<std::string> scopes;
+  HashSet<std::string> scopes;  // The names that name scopes have taken.
   // For a name that was asked for twice, the last suffix given, so the next is found at once.
   HashMap<std::string, std::size_t> last_suffix;
 
@@ -40,7 +41,8 @@ class NameTable {
 // Throws InvalidArgumentError for a name that TensorFlow would refuse.
 void check_name(std::string_view name);
 
-// " Did you mean 'a' or 'b'?", or nothing if no node's name is near.
+// " Did you mean 'a' or 'b'?", with `suffix` after each name, or nothing if no node's name is near.
+// For "logit", both "logits" and "import/logit" are near.
 std::string suggest_names(std::string_view name, const std::vector<const Node*>& nodes,
                           std::string_view suffix);
 

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
@@ -51,10 +50,10 @@ class ScopeStacks {
   };
 
   // Returns the id for pop(), or for a ScopeGuard.
-  std::uint64_t push(Entry entry);
-  void pop(std::uint64_t id) noexcept;
-  // The calling thread's.
-  ScopeState current() const;
+  std::uint64_t push(Entry entry) ABSL_LOCKS_EXCLUDED(mutex_);
+  void pop(std::uint64_t id) noexcept ABSL_LOCKS_EXCLUDED(mutex_);
+  // The combined effect of the scopes that the calling thread has open.
+  ScopeState current() const ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   struct Open {
@@ -64,8 +63,8 @@ class ScopeStacks {
   };
 
   mutable TableMutex mutex_;
-  std::uint64_t last_id_ = 0;
-  std::vector<Open> open_;
+  std::uint64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<Open> open_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Applies `entry` on this thread until the guard is destroyed.

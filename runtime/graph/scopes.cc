@@ -1,3 +1,4 @@
+// The public scopes, and the stacks that they are entries of.
 #include "kiln/scopes.h"
 
 #include <algorithm>
@@ -19,7 +20,7 @@ std::string prefix_for(const Graph& graph, std::string_view name) {
   std::string whole = absolute ? std::string(name) : scope.name_prefix + std::string(name);
   check_name(whole);
   if (absolute) return whole;
-  // A finalized graph records nothing, so scopes in a run loop cannot grow it.
+  // A finalized graph does not record the name, so opening scopes in a run loop cannot grow it.
   const auto& store = scope.changing ? scope.changing : HandleAccess::store(graph);
   const auto root_guard = store->root().lock();
   const auto guard = store->lock();
@@ -54,20 +55,20 @@ std::string name_scope_for(const Graph& graph, std::string_view name) {
 }  // namespace
 
 std::uint64_t ScopeStacks::push(Entry entry) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   open_.push_back({++last_id_, std::this_thread::get_id(), std::move(entry)});
   return last_id_;
 }
 
 void ScopeStacks::pop(std::uint64_t id) noexcept {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found =
       std::find_if(open_.rbegin(), open_.rend(), [id](const Open& open) { return open.id == id; });
   if (found != open_.rend()) open_.erase(std::next(found).base());
 }
 
 ScopeState ScopeStacks::current() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ScopeState state;
   for (const Open& open : open_) {
     if (open.thread != std::this_thread::get_id()) continue;

@@ -1,11 +1,10 @@
 #include "runtime/op/op.h"
 
 #include <algorithm>
-#include <mutex>
-#include <shared_mutex>
 
 #include "runtime/base/fork.h"
 #include "runtime/base/hash_table.h"
+#include "runtime/base/shared_mutex.h"
 
 namespace kiln {
 
@@ -22,11 +21,12 @@ double cost_of(const SizedContext& context) {
 
 struct OpRegistry::Impl {
   const OpRegistry* fallback = nullptr;
-  mutable std::shared_mutex mutex;
-  HashMap<std::string_view, std::unique_ptr<const OpDef>> ops;
-  // A reader that a fork leaves behind would keep add() waiting. A writer is inside a Change.
+  mutable SharedMutex mutex;
+  HashMap<std::string_view, std::unique_ptr<const OpDef>> ops ABSL_GUARDED_BY(mutex);
+  // A thread that was reading at a fork would keep the child's add() waiting for ever, so the child
+  // resets the mutex. No thread was writing: add() runs inside a Change, which a fork waits for.
   ForkHook fork_hook{ForkHook::Rank::kCache, [this](ForkHook::Moment moment) {
-                       if (moment == ForkHook::Moment::kInChild) abandon(mutex);
+                       if (moment == ForkHook::Moment::kInChild) leak_and_reset(mutex);
                      }};
 };
 
@@ -39,7 +39,7 @@ OpRegistry::~OpRegistry() = default;
 const OpDef& OpRegistry::add(OpDef op) {
   auto owned = std::make_unique<const OpDef>(std::move(op));
   const std::string_view name = owned->name;
-  const std::unique_lock lock(impl_->mutex);
+  const WriterLock lock(impl_->mutex);
   if (impl_->ops.contains(name) || (impl_->fallback && impl_->fallback->find(name) != nullptr)) {
     throw AlreadyExistsError(cat("there is already an op named '", name, "'"));
   }
@@ -48,7 +48,7 @@ const OpDef& OpRegistry::add(OpDef op) {
 
 const OpDef* OpRegistry::find(std::string_view name) const {
   if (const OpDef* op = impl_->fallback ? impl_->fallback->find(name) : nullptr) return op;
-  const std::shared_lock lock(impl_->mutex);
+  const ReaderLock lock(impl_->mutex);
   const auto found = impl_->ops.find(name);
   return found != impl_->ops.end() ? found->second.get() : nullptr;
 }
@@ -60,7 +60,7 @@ const OpDef& OpRegistry::get(std::string_view name) const {
 }
 
 std::vector<const OpDef*> OpRegistry::all() const {
-  const std::shared_lock lock(impl_->mutex);
+  const ReaderLock lock(impl_->mutex);
   std::vector<const OpDef*> ops;
   ops.reserve(impl_->ops.size());
   for (const auto& [name, op] : impl_->ops) ops.push_back(op.get());

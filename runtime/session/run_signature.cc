@@ -12,11 +12,11 @@ bool comes_before(const Edge& a, const Edge& b) {
   return std::pair(a.node->serial, a.index) < std::pair(b.node->serial, b.index);
 }
 
-void check_holds_numbers(const Edge& edge, std::string_view verb) {
+void check_can_feed_or_fetch(const Edge& edge, std::string_view verb) {
   const TensorInfo& info = edge.info();
   require(edge.node->region == nullptr, "cannot ", verb, " ", edge.node->describe(),
           ": it is in a branch or a loop's body");
-  if (info.kind == TensorInfo::Kind::kList) {
+  if (info.is_list()) {
     fail("cannot ", verb, " ", edge.node->describe(), ": it is a tensor list; stack it first");
   }
 }
@@ -34,16 +34,19 @@ RunSignature::RunSignature(const std::shared_ptr<GraphStore>& graph, std::span<c
   std::shared_ptr<GraphStore> store = graph;
   const auto resolve = [&](const auto& handle) {
     const Resolved resolved = HandleAccess::resolve(handle);
-    // A node of the graph that came through scratch(x) needs nothing of that scratch.
+    // The handle scratch(x) belongs to a scratch, but its node is the graph's. Only a node that is
+    // itself in a scratch ties the run to that scratch.
     const auto joined = join_stores(resolved.edge.node->in_scratch ? store : graph, resolved);
     if (resolved.edge.node->in_scratch) store = joined;
     return resolved.edge;
   };
   std::vector<Edge> given;
   given.reserve(feeds.size());
-  for (const Output& feed : feeds) check_holds_numbers(given.emplace_back(resolve(feed)), "feed");
-  for (const Output& fetch : fetches)
-    check_holds_numbers(fetches_.emplace_back(resolve(fetch)), "fetch");
+  for (const Output& feed : feeds)
+    check_can_feed_or_fetch(given.emplace_back(resolve(feed)), "feed");
+  for (const Output& fetch : fetches) {
+    check_can_feed_or_fetch(fetches_.emplace_back(resolve(fetch)), "fetch");
+  }
   for (const Operation& target : targets) targets_.push_back(resolve(target).node);
   if (store != graph) scratch = store;
 

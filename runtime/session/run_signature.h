@@ -1,3 +1,4 @@
+// What a run asks for, in the form that the plan cache and the planner need.
 #pragma once
 
 #include <memory>
@@ -11,7 +12,8 @@
 
 namespace kiln {
 
-// The feeds, fetches and targets of a run, checked against the graph and put in one order.
+// The feeds, fetches and targets of a run, checked against the graph. The feeds and targets are
+// sorted, so that runs which list them in different orders share a plan.
 class RunSignature {
  public:
   // Throws for a handle of another graph, and for a tensor that is fed twice or cannot be fed or
@@ -30,7 +32,7 @@ class RunSignature {
   void check_feed(std::size_t index, const Tensor& value) const;
   void check_feed_shape(std::size_t index, const Shape& shape) const;
 
-  // `shapes` are in the plan's order.
+  // The plan cache's key, and the planner's input. `shapes` are the feeds', in the plan's order.
   std::string key(std::span<const Shape> shapes) const;
   PlanRequest request(std::span<const Shape> shapes) const;
 

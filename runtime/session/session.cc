@@ -1,3 +1,4 @@
+// Session's public methods. SessionCore holds the state, and step.cc has Session::prepare().
 #include "kiln/session.h"
 
 #include "runtime/graph/handle_access.h"
@@ -9,30 +10,7 @@ namespace {
 
 using Planning = SessionCore::Planning;
 
-// Lends a frame from those that the plan keeps for reuse.
-class FrameLease {
- public:
-  explicit FrameLease(CachedPlan& plan) : plan_(plan) {
-    const std::lock_guard lock(plan.mutex);
-    if (plan.idle_frames.empty()) {
-      frame_ = std::make_unique<Frame>(plan.plan);
-    } else {
-      frame_ = std::move(plan.idle_frames.back());
-      plan.idle_frames.pop_back();
-    }
-  }
-
-  Frame& frame() const { return *frame_; }
-  void give_back() {
-    const std::lock_guard lock(plan_.mutex);
-    plan_.idle_frames.push_back(std::move(frame_));
-  }
-
- private:
-  CachedPlan& plan_;
-  std::unique_ptr<Frame> frame_;
-};
-
+// Finds or makes a plan and runs it. It plans again if a variable has changed its shape meanwhile.
 std::vector<Tensor> run_on(SessionCore& core, std::span<const Output> fetches, const Feeds& feeds,
                            std::span<const Operation> targets, const RunOptions& options,
                            Planning first_try) {
@@ -54,9 +32,9 @@ std::vector<Tensor> run_on(SessionCore& core, std::span<const Output> fetches, c
     std::vector<Tensor> inputs(plan->plan.inputs.size());
     for (std::size_t i = 0; i < feeds.size(); ++i) inputs[signature.input_of(i)] = feeds[i].value;
     std::vector<Tensor> results(plan->plan.result_count());
-    FrameLease lease(*plan);
-    if (call.execute(*plan, lease.frame(), inputs, results)) {
-      lease.give_back();
+    std::unique_ptr<Frame> frame = plan->take_frame();
+    if (call.execute(*plan, *frame, inputs, results)) {
+      plan->keep_frame(std::move(frame));
       results.resize(fetches.size());
       return results;
     }
@@ -72,19 +50,16 @@ const Node* node_of(const SessionCore& core, const Variable& variable) {
   return node;
 }
 
-// An assignment without validate_shape may have given it a `present` shape that was not declared.
+// A value fits if it has the variable's declared shape or its `present` one. The two differ after
+// an assignment without validate_shape.
 void check_fits(const Node& variable, const std::optional<Shape>& present, const Tensor& value) {
   const TensorInfo& info = *variable.outputs.front();
   if (value.dtype() == info.dtype &&
-      (info.shape.is_compatible_with(value.shape()) || present == value.shape()))
+      (info.shape.is_compatible_with(value.shape()) || present == value.shape())) {
     return;
+  }
   fail(variable.describe(), " is ", info.dtype, " ", info.shape, ", so it cannot be set to ",
        value.has_value() ? cat(value.dtype(), " ", value.shape()) : "an empty Tensor");
-}
-
-const Tensor& initialized(const Node& variable, const Tensor& value) {
-  if (!value.has_value()) throw_uninitialized(&variable);
-  return value;
 }
 
 }  // namespace
@@ -164,7 +139,9 @@ bool Session::is_initialized(const Variable& variable) const {
 Tensor Session::read(const Variable& variable) const {
   SessionCore::Call call(core());
   const Node* node = node_of(core(), variable);
-  return initialized(*node, core().variables().read(node, call.state()));
+  Tensor value = core().variables().read(node, call.state());
+  if (!value.has_value()) throw_uninitialized(node);
+  return value;
 }
 
 void Session::write(const Variable& variable, const Tensor& value) {
@@ -182,16 +159,15 @@ void Session::close() noexcept {
 SavedState SessionAccess::snapshot(const Session& session, const std::vector<Variable>& variables) {
   SessionCore& core = session.core();
   SessionCore::Call call(core);
-  std::vector<std::pair<const Node*, const VariableStore::Cell*>> cells;
-  for (const Variable& variable : variables) {
-    const Node* node = node_of(core, variable);
-    cells.emplace_back(node, core.variables().cell_of(node));
-  }
+  std::vector<const Node*> nodes;
+  nodes.reserve(variables.size());
+  for (const Variable& variable : variables) nodes.push_back(node_of(core, variable));
   SavedState state;
-  core.variables().between_writes(call.state(), [&] {
-    for (const auto& [node, cell] : cells) state.values.push_back(initialized(*node, cell->value));
-    state.streams = core.streams().save();
-  });
+  state.values = core.variables().read_all(nodes, call.state(),
+                                           [&] { state.streams = core.streams().save(); });
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    if (!state.values[i].has_value()) throw_uninitialized(nodes[i]);
+  }
   return state;
 }
 
@@ -214,8 +190,7 @@ void SessionAccess::restore(Session& session, const std::vector<Variable>& varia
                                            static_cast<std::int64_t>(saved.seed2)),
                          &saved);
   }
-  core.variables().between_writes(call.state(), [&] {
-    for (std::size_t i = 0; i < cells.size(); ++i) core.variables().set(*cells[i], state.values[i]);
+  core.variables().write_all(cells, state.values, call.state(), [&] {
     for (const auto& [stream, saved] : streams) {
       stream->seed = saved->seed;
       stream->seed2 = saved->seed2;

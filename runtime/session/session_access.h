@@ -1,20 +1,12 @@
 // A session's state as a whole, for checkpoints.
 #pragma once
 
-#include <cstdint>
-#include <string>
 #include <vector>
 
 #include "kiln/session.h"
+#include "runtime/exec/random_streams.h"
 
 namespace kiln {
-
-struct SavedStream {
-  std::string node;  // The random op's name.
-  std::uint64_t seed = 0;
-  std::uint64_t seed2 = 0;
-  std::uint64_t position = 0;
-};
 
 struct SavedState {
   std::vector<Tensor> values;        // One for each variable that was named; shared, not copied.

@@ -11,8 +11,8 @@
 namespace kiln {
 namespace {
 
-constexpr std::int64_t kLongestTimeoutMs = std::int64_t{1}
-                                           << 40;  // Longer ones overflow the clock.
+// A longer timeout would overflow the clock.
+constexpr std::int64_t kLongestTimeoutMs = std::int64_t{1} << 40;
 
 // The nodes of an open change may yet be rolled back, and the session would be left pointing at
 // them.
@@ -25,7 +25,7 @@ void refuse_during_change(const GraphStore& store) {
 }  // namespace
 
 void PreparedRun::release() noexcept {
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   frame.reset();
   plan.reset();
   pool->clear();
@@ -50,10 +50,10 @@ SessionCore::Call::Call(SessionCore& core, const RunOptions& options)
     state_.deadline = RunState::Clock::now() +
                       std::chrono::milliseconds(std::min(options.timeout_in_ms, kLongestTimeoutMs));
   }
-  const std::lock_guard lock(core.mutex_);
+  const MutexLock lock(core.mutex_);
   if (core.closing_) throw FailedPreconditionError("Attempted to use a closed Session.");
   if (core.idle_workspaces_.empty()) {
-    core.idle_workspaces_.reserve(core.calls_ + 1);  // So that giving it back cannot fail.
+    core.idle_workspaces_.reserve(core.calls_ + 1);  // So that ~Call() need not allocate.
     workspace_ = std::make_unique<Workspace>();
   } else {
     workspace_ = std::move(core.idle_workspaces_.back());
@@ -64,7 +64,7 @@ SessionCore::Call::Call(SessionCore& core, const RunOptions& options)
 }
 
 SessionCore::Call::~Call() {
-  const std::lock_guard lock(core_.mutex_);
+  const MutexLock lock(core_.mutex_);
   core_.idle_workspaces_.push_back(std::move(workspace_));
   if (--core_.calls_ == 0 && core_.closing_) core_.calls_ended_.notify_all();
 }
@@ -83,9 +83,10 @@ bool SessionCore::Call::execute(const CachedPlan& plan, Frame& frame, std::span<
   // copies of the variables, so that stopping it does not leave half a training step.
   const bool may_stop_midway =
       plan.plan.has_region_after_update && (state_.deadline || state_.cancellation != nullptr);
-  VariableStore::Lease lease(core_.variables_, plan.plan.variables, plan.cells, inputs, state_,
-                             !may_stop_midway);
-  if (!lease.valid()) return false;
+  VariableStore::Transaction transaction(core_.variables_, plan.plan.variables, plan.cells, inputs,
+                                         state_,
+                                         /*may_update_in_place=*/!may_stop_midway);
+  if (!transaction.valid()) return false;
   state_.memory_held = core_.bytes_held() + arena_bytes;
   state_.pool->begin_run();
   try {
@@ -96,7 +97,7 @@ bool SessionCore::Call::execute(const CachedPlan& plan, Frame& frame, std::span<
     std::fill(results.begin(), results.end(), Tensor());
     throw;
   }
-  lease.commit(results);
+  transaction.commit(results);
   return true;
 }
 
@@ -125,8 +126,10 @@ std::shared_ptr<CachedPlan> SessionCore::plan_for(const RunState& state,
   require_stack("plan a run");
   const FloatMode mode;
   const PlanningFor planning_for(state);
-  if (scratch != nullptr) refuse_during_change(*scratch);
-  if (scratch != nullptr) scratch->add_user(weak_from_this());
+  if (scratch != nullptr) {
+    refuse_during_change(*scratch);
+    scratch->add_user(weak_from_this());
+  }
   PlanRequest request = signature.request(shapes);
   request.variable_state = [&](const Node* variable) {
     return PlanRequest::VariableState{
@@ -143,7 +146,7 @@ std::shared_ptr<CachedPlan> SessionCore::plan_for(const RunState& state,
   }
   check_memory(cached->plan, bytes_held(), environment_.memory_limit);
   if (planning != Planning::kOnce) plans_.insert(cached);
-  // Another thread may have ended it meanwhile.
+  // If another thread ended the scratch during planning, forget_scratch() has missed this plan.
   if (scratch != nullptr && scratch->ended()) {
     forget_plans_of(*scratch);
     throw FailedPreconditionError("the run's Scratch has ended");
@@ -160,13 +163,13 @@ void SessionCore::watch_growth(GraphStore* scratch) {
 void SessionCore::track(const std::shared_ptr<PreparedRun>& run, GraphStore* scratch) {
   run->scratch = scratch;
   if (scratch != nullptr) scratch->add_user(weak_from_this());
-  const std::lock_guard lock(prepared_mutex_);
+  const MutexLock lock(prepared_mutex_);
   std::erase_if(prepared_runs_, [](const auto& other) { return other.expired(); });
   prepared_runs_.push_back(run);
 }
 
 void SessionCore::for_each_prepared_run(FunctionRef<void(PreparedRun&)> action) noexcept {
-  const std::lock_guard lock(prepared_mutex_);
+  const MutexLock lock(prepared_mutex_);
   for (const auto& weak : prepared_runs_) {
     if (const auto run = weak.lock()) action(*run);
   }
@@ -179,16 +182,16 @@ SessionMemory SessionCore::memory() {
                        .plans = plans_.bytes(),
                        .plan_count = plans_.count()};
   for_each_prepared_run([&](PreparedRun& run) { memory.arenas += run.pool->idle_bytes(); });
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& workspace : idle_workspaces_) memory.arenas += workspace->pool->idle_bytes();
   return memory;
 }
 
 void SessionCore::close() noexcept {
   {
-    std::unique_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     closing_ = true;
-    calls_ended_.wait(lock, [this] { return calls_ == 0; });
+    while (calls_ != 0) calls_ended_.wait(mutex_);
     for (const auto& workspace : idle_workspaces_) workspace->pool->clear();
     idle_workspaces_.clear();
     arena_bytes_ = 0;
@@ -199,14 +202,11 @@ void SessionCore::close() noexcept {
   streams_.clear();
 }
 
-// The threads that made those calls do not exist in the child, so close() must not wait for them.
+// The threads that were in a call at the fork do not exist in the child, so close() must not wait
+// for them.
 void SessionCore::forget_calls_of_parent() noexcept {
-  if (mutex_.try_lock()) {
-    mutex_.unlock();
-  } else {
-    abandon(mutex_, idle_workspaces_);
-  }
-  abandon(calls_ended_, calls_);
+  if (reset_if_locked(mutex_)) leak_and_reset(idle_workspaces_);
+  leak_and_reset(calls_ended_, calls_);
 }
 
 void SessionCore::forget_scratch(const GraphStore& scratch) noexcept {

@@ -2,9 +2,7 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -18,18 +16,21 @@
 
 namespace kiln {
 
-// What a Step holds between calls. The session can reach it, to free it when it or a scratch ends.
+// What a Step holds between calls. The session lists these, to free their plans when it closes or
+// their scratch ends.
 struct PreparedRun {
-  const GraphStore* scratch = nullptr;
-  std::shared_ptr<CachedPlan> plan;
-  std::unique_ptr<Frame> frame;
+  const GraphStore* scratch = nullptr;  // Set before the session lists the run.
+  std::shared_ptr<CachedPlan> plan ABSL_GUARDED_BY(mutex);
+  std::unique_ptr<Frame> frame ABSL_GUARDED_BY(mutex);
   const std::shared_ptr<BufferPool> pool = std::make_shared<BufferPool>();
+  // Only the thread that is calling the Step uses these three.
   std::vector<Tensor> inputs;
   std::vector<Tensor> results;
   std::vector<Tensor> fetched;
-  CacheMutex mutex{[this] { abandon(plan, frame, inputs, results, fetched); }};
+  CacheMutex mutex{plan, frame, inputs, results, fetched};
 
-  void release() noexcept;
+  // Waits for a call in progress, then frees the plan, the frame and the idle buffers.
+  void release() noexcept ABSL_LOCKS_EXCLUDED(mutex);
 };
 
 class SessionCore : public ScratchUser, public std::enable_shared_from_this<SessionCore> {
@@ -59,9 +60,9 @@ class SessionCore : public ScratchUser, public std::enable_shared_from_this<Sess
   };
 
   enum class Planning : std::uint8_t {
-    kCached,
-    kAfresh,  // The cached plan no longer holds.
-    kOnce,    // Not worth caching.
+    kCached,  // Use the cached plan if there is one.
+    kAfresh,  // Replace the cached plan, which no longer holds.
+    kOnce,    // Plan without the cache, for a run that will not be repeated.
   };
 
   SessionCore(std::shared_ptr<GraphStore> graph, const SessionOptions& options);
@@ -75,18 +76,23 @@ class SessionCore : public ScratchUser, public std::enable_shared_from_this<Sess
   std::shared_ptr<CachedPlan> plan_for(const RunState& state, const RunSignature& signature,
                                        std::span<const Shape> shapes, GraphStore* scratch,
                                        Planning planning);
+  // Warns if the graph or the scratch keeps growing, unless the options allow that.
   void watch_growth(GraphStore* scratch);
-  void track(const std::shared_ptr<PreparedRun>& run, GraphStore* scratch);
+  // Lists the run, so that close() and the end of `scratch` release it.
+  void track(const std::shared_ptr<PreparedRun>& run, GraphStore* scratch)
+      ABSL_LOCKS_EXCLUDED(prepared_mutex_);
 
-  SessionMemory memory();
-  void close() noexcept;
+  SessionMemory memory() ABSL_LOCKS_EXCLUDED(mutex_, prepared_mutex_);
+  void close() noexcept ABSL_LOCKS_EXCLUDED(mutex_, prepared_mutex_);
   void forget_scratch(const GraphStore& scratch) noexcept override;
 
  private:
   std::size_t bytes_held() const { return variables_.bytes() + weights_.bytes(); }
-  void forget_calls_of_parent() noexcept;
+  // Runs in a new child, which has one thread, and so uses guarded members without the mutex.
+  void forget_calls_of_parent() noexcept ABSL_NO_THREAD_SAFETY_ANALYSIS;
   void forget_plans_of(const GraphStore& scratch) noexcept;
-  void for_each_prepared_run(FunctionRef<void(PreparedRun&)> action) noexcept;
+  void for_each_prepared_run(FunctionRef<void(PreparedRun&)> action) noexcept
+      ABSL_LOCKS_EXCLUDED(prepared_mutex_);
 
   const std::shared_ptr<GraphStore> graph_;
   const OnGrowth on_growth_;
@@ -97,14 +103,14 @@ class SessionCore : public ScratchUser, public std::enable_shared_from_this<Sess
   const PlanEnvironment environment_;
   PlanCache plans_;
 
-  std::mutex mutex_;
-  std::condition_variable calls_ended_;
-  std::atomic<bool> closing_ = false;
-  int calls_ = 0;
-  std::vector<std::unique_ptr<Call::Workspace>> idle_workspaces_;
+  Mutex mutex_;
+  ConditionVariable calls_ended_;
+  std::atomic<bool> closing_ = false;  // Set under mutex_; running kernels poll it.
+  int calls_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<std::unique_ptr<Call::Workspace>> idle_workspaces_ ABSL_GUARDED_BY(mutex_);
   std::atomic<std::size_t> arena_bytes_ = 0;
-  std::vector<std::weak_ptr<PreparedRun>> prepared_runs_;
-  CacheMutex prepared_mutex_{[this] { abandon(prepared_runs_); }};
+  std::vector<std::weak_ptr<PreparedRun>> prepared_runs_ ABSL_GUARDED_BY(prepared_mutex_);
+  CacheMutex prepared_mutex_{prepared_runs_};
   ForkHook fork_hook_{ForkHook::Rank::kCache, [this](ForkHook::Moment moment) {
                         if (moment == ForkHook::Moment::kInChild) forget_calls_of_parent();
                       }};

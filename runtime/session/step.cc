@@ -27,7 +27,7 @@ class Step::Impl {
           spec.feed_shapes.empty() ? signature_.feed_info(i).shape : spec.feed_shapes[i];
     }
     if (std::all_of(shapes_.begin(), shapes_.end(), std::mem_fn(&Shape::is_fully_defined))) {
-      const std::lock_guard lock(run_->mutex);
+      const MutexLock lock(run_->mutex);
       plan(call.state(), scratch.get(), SessionCore::Planning::kCached);
     }
   }
@@ -37,7 +37,7 @@ class Step::Impl {
     const std::shared_ptr<GraphStore> scratch = live_scratch();
     core_->watch_growth(scratch.get());
     SessionCore::Call call(*core_, options);
-    const std::lock_guard lock(run_->mutex);
+    const MutexLock lock(run_->mutex);
     take_shapes(feeds);
     if (!run_->plan) plan(call.state(), scratch.get(), SessionCore::Planning::kCached);
     // The feeds may be the last call's results, so they are taken before those are let go.
@@ -57,7 +57,7 @@ class Step::Impl {
   PeakMemory peak_memory() const {
     const std::shared_ptr<GraphStore> scratch = live_scratch();
     const SessionCore::Call call(*core_);
-    const std::lock_guard lock(run_->mutex);
+    const MutexLock lock(run_->mutex);
     if (!run_->plan) {
       throw FailedPreconditionError(
           "the step has no plan yet: give StepSpec::feed_shapes, or call it once");
@@ -82,7 +82,7 @@ class Step::Impl {
   }
 
   // Checks the feeds, and drops the plan if it was for other shapes.
-  void take_shapes(std::span<const Tensor> feeds) {
+  void take_shapes(std::span<const Tensor> feeds) ABSL_EXCLUSIVE_LOCKS_REQUIRED(run_->mutex) {
     require(feeds.size() == signature_.feed_count(), "the step takes ", signature_.feed_count(),
             " feeds, but got ", feeds.size());
     for (std::size_t i = 0; i < feeds.size(); ++i) {
@@ -95,7 +95,8 @@ class Step::Impl {
     }
   }
 
-  void plan(const RunState& state, GraphStore* scratch, SessionCore::Planning planning) {
+  void plan(const RunState& state, GraphStore* scratch, SessionCore::Planning planning)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(run_->mutex) {
     auto plan = core_->plan_for(state, signature_, shapes_, scratch, planning);
     run_->inputs.resize(plan->plan.inputs.size());
     run_->results.resize(plan->plan.result_count());

@@ -1,6 +1,8 @@
 #include "runtime/session/variable_store.h"
 
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/tensor_access.h"
@@ -11,75 +13,73 @@ namespace {
 // A cancellation wakes nobody, so a waiting run looks for one this often.
 constexpr auto kPollingInterval = std::chrono::milliseconds(5);
 
-// Written only in a new child, which has one thread.
-constinit bool variables_were_lost = false;
-
 bool is_as_assumed(const VariableUse& use, const Tensor& value) {
   return !value.has_value() || value.shape() == use.shape;
 }
 
 }  // namespace
 
-VariableStore::Lease::Lease(VariableStore& store, std::span<const VariableUse> uses,
-                            std::span<Cell* const> cells, std::span<Tensor> inputs,
-                            const RunState& state, bool borrows)
+VariableStore::Transaction::Transaction(VariableStore& store, std::span<const VariableUse> uses,
+                                        std::span<Cell* const> cells, std::span<Tensor> inputs,
+                                        const RunState& state, bool may_update_in_place)
     : store_(store), uses_(uses), cells_(cells) {
-  if (uses.empty()) return;
-  Lock lock(store.mutex_);
-  if (std::any_of(uses.begin(), uses.end(),
+  if (!uses.empty()) begin(inputs, state, may_update_in_place);
+}
+
+void VariableStore::Transaction::begin(std::span<Tensor> inputs, const RunState& state,
+                                       bool may_update_in_place) {
+  const MutexLock lock(store_.mutex_);
+  if (std::any_of(uses_.begin(), uses_.end(),
                   [](const VariableUse& use) { return use.result >= 0; })) {
-    store.take_turn(lock, state, this);
+    store_.take_turn(this, state);
     has_turn_ = true;
   } else {
-    store.wait_until_returned(lock, state, cells);
+    store_.wait_for_updates(cells_, state);
   }
-  for (std::size_t i = 0; i < uses.size(); ++i)
-    valid_ = valid_ && is_as_assumed(uses[i], cells[i]->value);
-  for (std::size_t i = 0; i < uses.size() && valid_; ++i) {
-    Cell& cell = *cells[i];
-    Buffer* buffer = TensorAccess::buffer(cell.value);
-    // A reader that is still waiting from the last turn must not be kept out again.
-    if (borrows && uses[i].updated_in_place && buffer != nullptr && buffer->is_unique() &&
-        store.waiting_readers_ == 0) {
-      cell.lent = true;
-      store.borrower_ = std::this_thread::get_id();
-      buffer->lend_to(uses[i].node);
+  for (std::size_t i = 0; i < uses_.size(); ++i) {
+    valid_ = valid_ && is_as_assumed(uses_[i], cells_[i]->value_);
+  }
+  if (!valid_) return;
+  // A reader that is still waiting for the last update would be kept out again by this one.
+  const bool in_place = may_update_in_place && store_.waiting_readers_ == 0;
+  for (std::size_t i = 0; i < uses_.size(); ++i) {
+    Cell& cell = *cells_[i];
+    Buffer* buffer = TensorAccess::buffer(cell.value_);
+    if (in_place && uses_[i].updated_in_place && buffer != nullptr && buffer->is_unique()) {
+      cell.being_updated_ = true;
+      store_.updating_thread_ = std::this_thread::get_id();
+      buffer->lend_to(uses_[i].node);
     }
-    inputs[uses[i].input] = cell.value;
+    inputs[uses_[i].input] = cell.value_;
   }
 }
 
-VariableStore::Lease::~Lease() { end({}); }
-
-void VariableStore::Lease::commit(std::span<Tensor> results) noexcept { end(results); }
-
-void VariableStore::Lease::end(std::span<Tensor> results) noexcept {
+void VariableStore::Transaction::end(std::span<Tensor> results) noexcept {
   if (!std::exchange(has_turn_, false)) return;
-  const Lock lock(store_.mutex_);
+  const MutexLock lock(store_.mutex_);
   for (std::size_t i = 0; i < uses_.size(); ++i) {
     Cell& cell = *cells_[i];
-    if (std::exchange(cell.lent, false)) TensorAccess::buffer(cell.value)->lend_to(nullptr);
-    if (uses_[i].result >= 0 && !results.empty())
+    if (std::exchange(cell.being_updated_, false)) {
+      TensorAccess::buffer(cell.value_)->lend_to(nullptr);
+    }
+    if (uses_[i].result >= 0 && !results.empty()) {
       store_.set(cell, std::move(results[uses_[i].result]));
+    }
   }
-  store_.borrower_ = {};
+  store_.updating_thread_ = {};
   store_.end_turn(this);
 }
 
-void VariableStore::wait(Lock& lock, const RunState& state, FunctionRef<bool()> until) {
-  while (!until()) {
-    state.check_stop();
-    changed_.wait_for(lock, kPollingInterval);
-  }
+void VariableStore::wait_for_change(const RunState& state) {
+  state.check_stop();
+  changed_.wait_until(mutex_, std::chrono::steady_clock::now() + kPollingInterval);
 }
 
-void VariableStore::wait_until_returned(Lock& lock, const RunState& state,
-                                        std::span<Cell* const> cells) {
+void VariableStore::wait_for_updates(std::span<Cell* const> cells, const RunState& state) {
+  const auto being_updated = [](const Cell* cell) { return cell->being_updated_; };
   ++waiting_readers_;
   try {
-    wait(lock, state, [&] {
-      return std::none_of(cells.begin(), cells.end(), [](const Cell* cell) { return cell->lent; });
-    });
+    while (std::any_of(cells.begin(), cells.end(), being_updated)) wait_for_change(state);
   } catch (...) {
     --waiting_readers_;
     throw;
@@ -87,81 +87,103 @@ void VariableStore::wait_until_returned(Lock& lock, const RunState& state,
   --waiting_readers_;
 }
 
-void VariableStore::take_turn(Lock& lock, const RunState& state, const void* ticket) {
-  writers_.push_back(ticket);
+void VariableStore::take_turn(const void* writer, const RunState& state) {
+  writers_.push_back(writer);
   try {
-    wait(lock, state, [&] { return writers_.front() == ticket; });
+    while (writers_.front() != writer) wait_for_change(state);
   } catch (...) {
-    end_turn(ticket);
+    end_turn(writer);
     throw;
   }
 }
 
-void VariableStore::end_turn(const void* ticket) noexcept {
-  std::erase(writers_, ticket);
+void VariableStore::end_turn(const void* writer) noexcept {
+  std::erase(writers_, writer);
   changed_.notify_all();
+}
+
+void VariableStore::wait_for_writers(const RunState& state) {
+  take_turn(&state, state);
+  end_turn(&state);
 }
 
 void VariableStore::at_fork(ForkHook::Moment moment) noexcept {
   if (moment == ForkHook::Moment::kBefore) {
-    // The child needs whole values, so the fork waits for them as a reader does.
-    Lock lock(mutex_);
-    ++waiting_readers_;
-    changed_.wait_until(lock, std::chrono::steady_clock::now() + kForkPatience, [this] {
-      return borrower_ == std::thread::id() || borrower_ == std::this_thread::get_id();
-    });
-    --waiting_readers_;
-    lock.release();
+    mutex_.lock();
+    wait_before_fork();
     return;
   }
-  if (moment == ForkHook::Moment::kInChild) {
-    abandon(changed_, waiting_readers_, borrower_);
-    writers_.clear();
-    for (auto& [variable, cell] : cells_) {
-      if (!cell.lent) continue;
-      bytes_ -= cell.value.byte_size();
-      abandon(cell);
-      variables_were_lost = true;
-    }
-  }
+  if (moment == ForkHook::Moment::kInChild) forget_runs_of_parent();
   mutex_.unlock();
 }
 
-bool fork_has_lost_variables() { return variables_were_lost; }
+// The child needs whole values, so the fork waits for another thread's update as a reader does.
+void VariableStore::wait_before_fork() noexcept {
+  const auto deadline = std::chrono::steady_clock::now() + kForkPatience;
+  ++waiting_readers_;
+  while (updating_thread_ != std::thread::id() && updating_thread_ != std::this_thread::get_id()) {
+    if (!changed_.wait_until(mutex_, deadline)) break;
+  }
+  --waiting_readers_;
+}
+
+// A variable that was still being updated holds half of each value, so it becomes uninitialized.
+void VariableStore::forget_runs_of_parent() noexcept {
+  leak_and_reset(changed_, waiting_readers_, updating_thread_);
+  writers_.clear();
+  for (auto& [variable, cell] : cells_) {
+    if (!cell.being_updated_) continue;
+    bytes_ -= cell.value_.byte_size();
+    leak_and_reset(cell);
+    note_variables_lost_in_fork();
+  }
+}
 
 VariableStore::Cell* VariableStore::cell_of(const Node* variable) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return &cells_[variable];
 }
 
 std::optional<Shape> VariableStore::shape_of(const Node* variable) {
-  const Lock lock(mutex_);
-  const Tensor& value = cells_[variable].value;
+  const MutexLock lock(mutex_);
+  const Tensor& value = cells_[variable].value_;
   return value.has_value() ? std::optional(value.shape()) : std::nullopt;
 }
 
 Tensor VariableStore::read(const Node* variable, const RunState& state) {
-  Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Cell* cell = &cells_[variable];
-  wait_until_returned(lock, state, {&cell, 1});
-  return cell->value;
+  wait_for_updates({&cell, 1}, state);
+  return cell->value_;
 }
 
-void VariableStore::between_writes(const RunState& state, FunctionRef<void()> action) {
-  Lock lock(mutex_);
-  take_turn(lock, state, &lock);
-  end_turn(&lock);  // The lock itself keeps the next writer out.
-  action();
+std::vector<Tensor> VariableStore::read_all(std::span<const Node* const> variables,
+                                            const RunState& state, FunctionRef<void()> also) {
+  std::vector<Tensor> values;
+  values.reserve(variables.size());
+  const MutexLock lock(mutex_);
+  wait_for_writers(state);
+  for (const Node* variable : variables) values.push_back(cells_[variable].value_);
+  also();
+  return values;
+}
+
+void VariableStore::write_all(std::span<Cell* const> cells, std::span<const Tensor> values,
+                              const RunState& state, FunctionRef<void()> also) {
+  const MutexLock lock(mutex_);
+  wait_for_writers(state);
+  for (std::size_t i = 0; i < cells.size(); ++i) set(*cells[i], values[i]);
+  also();
 }
 
 void VariableStore::set(Cell& cell, Tensor value) noexcept {
   bytes_ += value.byte_size();
-  bytes_ -= cell.value.byte_size();
-  cell.value = std::move(value);
+  bytes_ -= cell.value_.byte_size();
+  cell.value_ = std::move(value);
 }
 
 void VariableStore::clear() noexcept {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto& [variable, cell] : cells_) set(cell, {});
 }
 

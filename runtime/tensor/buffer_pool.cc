@@ -8,16 +8,17 @@
 namespace kiln {
 namespace {
 
-// Eight sizes to each doubling, so at most an eighth is wasted.
+// Rounds up to one of eight sizes in each doubling, so at most an eighth is wasted. Between 1,024
+// and 2,048 bytes the unit is 128, and 1,100 becomes 1,152.
 std::size_t capacity_for(std::size_t bytes) {
-  const std::size_t step = std::max(kAlignment, std::bit_floor(bytes) / 8);
-  return std::max(step, (bytes + step - 1) / step * step);
+  const std::size_t unit = std::max(kAlignment, std::bit_floor(bytes) / 8);
+  return std::max(unit, (bytes + unit - 1) / unit * unit);
 }
 
 }  // namespace
 
 void BufferPool::begin_run() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (SizeClass& size_class : classes_) {
     size_class.taken_before = std::exchange(size_class.taken, 0);
     trim(size_class, size_class.taken_before);
@@ -42,7 +43,7 @@ std::vector<BufferPool::SizeClass>::iterator BufferPool::position_of(std::size_t
 }
 
 BufferRef BufferPool::take_exactly(std::size_t capacity) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   auto size_class = position_of(capacity);
   if (size_class == classes_.end() || size_class->capacity != capacity) {
     size_class = classes_.insert(size_class, {.capacity = capacity});
@@ -64,7 +65,7 @@ BufferRef BufferPool::take_exactly(std::size_t capacity) {
 }
 
 bool BufferPool::take_back(Buffer* buffer) noexcept {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   used_ -= buffer->capacity();
   const auto size_class = position_of(buffer->capacity());
   if (size_class == classes_.end() || size_class->capacity != buffer->capacity() ||
@@ -84,20 +85,20 @@ void BufferPool::trim(SizeClass& size_class, std::size_t count) noexcept {
 }
 
 void BufferPool::clear() noexcept {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (SizeClass& size_class : classes_) trim(size_class, 0);
   classes_.clear();
 }
 
 std::size_t BufferPool::idle_bytes() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::size_t bytes = 0;
   for (const SizeClass& size_class : classes_) bytes += size_class.idle_count * size_class.capacity;
   return bytes;
 }
 
 std::size_t BufferPool::bytes_used_by_run() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return used_ - std::min(used_, used_before_run_);
 }
 

@@ -1,8 +1,8 @@
+// Reusing buffers from one run to the next.
 #pragma once
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "runtime/base/fork.h"
@@ -21,37 +21,42 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   BufferPool& operator=(const BufferPool&) = delete;
   ~BufferPool() { clear(); }
 
-  void begin_run();
-  BufferRef take(std::size_t bytes);
-  // A buffer for a tensor list. These are kept apart, each with its list's capacity.
-  BufferRef take_for_list();
+  // Frees the idle buffers that the last run had no use for.
+  void begin_run() ABSL_LOCKS_EXCLUDED(mutex_);
+  BufferRef take(std::size_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+  // A buffer for a tensor list. These form the size class 0, and each keeps the storage that its
+  // list has grown.
+  BufferRef take_for_list() ABSL_LOCKS_EXCLUDED(mutex_);
   // Frees what is idle, and whatever comes back before the next run.
-  void clear() noexcept;
+  void clear() noexcept ABSL_LOCKS_EXCLUDED(mutex_);
 
-  std::size_t idle_bytes() const;
+  std::size_t idle_bytes() const ABSL_LOCKS_EXCLUDED(mutex_);
   // How much more is in use than when the run began.
-  std::size_t bytes_used_by_run() const;
+  std::size_t bytes_used_by_run() const ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   friend class BufferRef;
 
   struct SizeClass {
     std::size_t capacity = 0;
-    Buffer* idle = nullptr;
+    Buffer* idle = nullptr;  // The head of a list through Buffer::next_idle_.
     std::size_t idle_count = 0;
     std::size_t taken = 0;         // In this run.
     std::size_t taken_before = 0;  // In the one before.
   };
 
-  BufferRef take_exactly(std::size_t capacity);
-  std::vector<SizeClass>::iterator position_of(std::size_t capacity);
-  bool take_back(Buffer* buffer) noexcept;
+  BufferRef take_exactly(std::size_t capacity) ABSL_LOCKS_EXCLUDED(mutex_);
+  std::vector<SizeClass>::iterator position_of(std::size_t capacity)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns false if the pool has enough of that size; the caller then frees the buffer.
+  bool take_back(Buffer* buffer) noexcept ABSL_LOCKS_EXCLUDED(mutex_);
+  // Frees idle buffers until at most `count` are left.
   static void trim(SizeClass& size_class, std::size_t count) noexcept;
 
-  std::vector<SizeClass> classes_;  // By capacity.
-  std::size_t used_ = 0;
-  std::size_t used_before_run_ = 0;
-  mutable CacheMutex mutex_{[this] { abandon(classes_); }};
+  std::vector<SizeClass> classes_ ABSL_GUARDED_BY(mutex_);  // Sorted by capacity.
+  std::size_t used_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::size_t used_before_run_ ABSL_GUARDED_BY(mutex_) = 0;
+  mutable CacheMutex mutex_{classes_};
 };
 
 }  // namespace kiln

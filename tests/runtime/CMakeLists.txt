@@ -1,22 +1,17 @@
-kiln_add_test(runtime_test
-  SOURCES
-    tensor/cgroup_test.cc
-    tensor/tensor_test.cc
-    graph/graph_test.cc
-    graph/growth_test.cc
-    plan/planner_test.cc
-    session/session_test.cc
-    session/state_test.cc
-    session/stop_test.cc
-  LIBRARIES kiln_test_allocations)
+# runtime_test holds every *_test.cc here but those that the two programs below take.
+set(pool_tests exec/thread_pool_faults.cc exec/thread_pool_test.cc)
+set(property_tests
+  plan/overlap_test.cc plan/poison_test.cc plan/random_graph.cc plan/random_graph_test.cc)
+file(GLOB_RECURSE other_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
+list(REMOVE_ITEM other_tests ${pool_tests} ${property_tests})
+kiln_add_test(runtime_test SOURCES ${other_tests} LIBRARIES kiln_test_allocations)
 
 # The pool's own sources are compiled into its test, so that a ThreadSanitizer build takes seconds.
 set(pool_sources
   base/cgroup.cc base/check.cc base/error.cc base/float_mode.cc base/fork.cc base/machine_cores.cc
-  exec/thread_pool.cc exec/thread_room.cc tensor/dtype.cc tensor/shape.cc tensor/shape_math.cc)
+  exec/thread_pool.cc exec/thread_room.cc)
 list(TRANSFORM pool_sources PREPEND ${PROJECT_SOURCE_DIR}/runtime/)
-add_executable(thread_pool_test
-  session/thread_pool_faults.cc session/thread_pool_test.cc ${pool_sources})
+add_executable(thread_pool_test ${pool_tests} ${pool_sources})
 kiln_configure_target(thread_pool_test)
 target_compile_options(thread_pool_test PRIVATE -O1)
 target_include_directories(thread_pool_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
@@ -28,8 +23,7 @@ target_link_options(thread_pool_test PRIVATE "LINKER:--wrap=_Znwm,--wrap=_ZnwmSt
   "LINKER:--wrap=_ZN3tbb6detail2r18allocateERPNS0_2d117small_object_poolEm")
 add_test(NAME thread_pool_test COMMAND thread_pool_test)
 
-kiln_add_test_program(property_test
-  SOURCES plan/overlap_test.cc plan/poison_test.cc plan/random_graph.cc plan/random_graph_test.cc)
+kiln_add_test_program(property_test SOURCES ${property_tests})
 add_test(NAME plans COMMAND property_test --gtest_filter=-RandomGraphs.*)
 get_property(isas GLOBAL PROPERTY KILN_ISAS)
 foreach(isa IN LISTS isas)

@@ -6,13 +6,7 @@
 #include <cstdlib>
 #include <new>
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define KILN_SANITIZED
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define KILN_SANITIZED
-#endif
-#endif
+#include "runtime/base/sanitizers.h"
 
 namespace {
 
@@ -28,7 +22,7 @@ void record(std::size_t bytes) {
 
 // The names and signatures below belong to the C library and the sanitizers.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-*,cert-dcl*,misc-use-internal-linkage)
-#if defined(KILN_SANITIZED)
+#if KILN_SANITIZED
 
 // A sanitizer owns the allocator, and reports each allocation here.
 extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, std::size_t size) {

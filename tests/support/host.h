@@ -2,7 +2,6 @@
 // the child of a fork.
 #pragma once
 
-#include <absl/base/config.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -15,13 +14,9 @@
 #include <stdexcept>
 #include <string>
 
-namespace kiln::test {
+#include "runtime/base/sanitizers.h"
 
-#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
-inline constexpr bool kSanitized = true;
-#else
-inline constexpr bool kSanitized = false;
-#endif
+namespace kiln::test {
 
 // Calls `action` on a new thread with a stack of `kib` KiB, and throws what it throws. Sanitizers
 // make frames larger, so under one the stack is too.
@@ -36,16 +31,15 @@ inline void on_stack_of(std::size_t kib, const std::function<void()>& action) {
   };
   // The stack is mapped here, since glibc would reuse a larger one that it has kept. No frame can
   // step over a guard this large.
-  const std::size_t bytes = (kSanitized ? (4 * kib) - 32 : kib) << 10;
+  const std::size_t bytes = (kIsSanitized ? (4 * kib) - 32 : kib) << 10;
   const std::size_t guard = std::size_t{1} << 20;
   auto* memory = static_cast<char*>(
       mmap(nullptr, guard + bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   mprotect(memory + guard, bytes, PROT_READ | PROT_WRITE);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-#ifndef ABSL_HAVE_THREAD_SANITIZER  // It keeps nearly a megabyte of its own on each stack.
-  pthread_attr_setstack(&attributes, memory + guard, bytes);
-#endif
+  // ThreadSanitizer keeps nearly a megabyte of its own on each stack.
+  if (!kHasThreadSanitizer) pthread_attr_setstack(&attributes, memory + guard, bytes);
   const auto start = [](void* function) -> void* {
     (*static_cast<std::function<void()>*>(function))();
     return nullptr;

@@ -103,7 +103,7 @@ TEST_F(Forks, DuringAChangeThatDoesNotEndLoseThatGraph) {
 }
 
 TEST_F(Forks, WhileThreadsPlanRunTrainAndBuild) {
-  if (kSanitized) GTEST_SKIP() << "a sanitizer's allocator may be locked in the child";
+  if (kIsSanitized) GTEST_SKIP() << "a sanitizer's allocator may be locked in the child";
   const Targets train = {ops::assign_add(a, increment).op(), ops::assign_add(b, increment).op()};
   const auto in_scratch = [&] {
     const Scratch scratch(graph);

@@ -6,7 +6,7 @@
 #include "io/files/compression.h"
 #include "kiln/io.h"
 #include "kiln/kiln.h"
-#include "runtime/base/poison.h"
+#include "runtime/base/sanitizers.h"
 #include "tests/io/files.h"
 #include "tests/io/graph_text.h"
 #include "tests/support/expect_error.h"
@@ -14,11 +14,7 @@
 namespace kiln::test {
 namespace {
 
-#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
-constexpr bool kCapped = false;  // A sanitizer reserves terabytes of addresses.
-#else
-constexpr bool kCapped = true;
-#endif
+constexpr bool kCapped = !kIsSanitized;  // A sanitizer reserves terabytes of addresses.
 
 class Limits : public FolderTest {
  protected:

@@ -16,9 +16,9 @@ using ops::LoopValues;
 
 class SmallStacks : public FolderTest {
  protected:
-#ifdef ABSL_HAVE_THREAD_SANITIZER
-  void SetUp() override { GTEST_SKIP() << "ThreadSanitizer allows no small stack"; }
-#endif
+  void SetUp() override {
+    if (kHasThreadSanitizer) GTEST_SKIP() << "ThreadSanitizer allows no small stack";
+  }
 
   // `body(h)`, inside loops that each run once.
   Output nest(const Output& h, int depth, const std::function<Output(const Output&)>& body) {

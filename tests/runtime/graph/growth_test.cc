@@ -1,9 +1,9 @@
-#include <absl/base/config.h>
 #include <malloc.h>
 
 #include <thread>
 
 #include "kiln/kiln.h"
+#include "runtime/base/sanitizers.h"
 #include "tests/support/expect_error.h"
 
 namespace kiln {
@@ -42,8 +42,7 @@ TEST_F(GrowthTest, ReportListsLinesByBytes) {
   EXPECT_ERROR(InvalidArgumentError, Graph().growth_since(mark), "another graph");
 }
 
-#if defined(__GLIBC__) && !defined(ABSL_HAVE_ADDRESS_SANITIZER) && \
-    !defined(ABSL_HAVE_THREAD_SANITIZER)
+#if defined(__GLIBC__) && !KILN_SANITIZED
 TEST_F(GrowthTest, BytesAgreeWithTheHeap) {
   const auto heap = [] { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd); };
   const std::vector<std::function<void()>> patterns = {

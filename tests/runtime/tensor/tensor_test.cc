@@ -95,12 +95,5 @@ TEST(BufferPool, KeepsNoMoreThanARunTook) {
   EXPECT_EQ(pool->idle_bytes(), 0);
 }
 
-TEST(Printable, KeepsTextAndEscapesTheRest) {
-  EXPECT_EQ(printable("a/größe/層/🔥"), "a/größe/層/🔥");
-  EXPECT_EQ(printable("\x1b\n\x7f"), R"(\x1b\x0a\x7f)");
-  EXPECT_EQ(printable("\x9b\xc2\x9b"), R"(\x9b\xc2\x9b)");  // A terminal's command, in two forms.
-  EXPECT_EQ(printable("\xc0\xaf\xed\xa0\x80\xe5\xb1"), R"(\xc0\xaf\xed\xa0\x80\xe5\xb1)");
-}
-
 }  // namespace
 }  // namespace kiln

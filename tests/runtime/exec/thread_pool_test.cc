@@ -20,7 +20,7 @@
 
 #include "runtime/base/machine_cores.h"
 #include "runtime/exec/thread_room.h"
-#include "tests/runtime/session/thread_pool_faults.h"
+#include "tests/runtime/exec/thread_pool_faults.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/host.h"
 
@@ -191,7 +191,7 @@ TEST(ThreadPool, WorksAndEndsInTheChildOfAFork) {
 }
 
 TEST(ThreadPool, LeavesNothingBehindThoughNoWorkerEverComes) {
-  if (kSanitized) GTEST_SKIP() << "a sanitizer holds freed memory back";
+  if (kIsSanitized) GTEST_SKIP() << "a sanitizer holds freed memory back";
   const BusyWorkers busy;
   const ProcessBytes before;
   std::atomic<int> tasks = 0;
@@ -264,7 +264,7 @@ TEST(ThreadPool, CountsTheThreadsThatFit) {
 
 // Here TBB's own allocator and its workers' stacks really run out.
 TEST(ThreadPool, WorksUnderAnyLimitOnTheAddressSpace) {
-  if (kSanitized) GTEST_SKIP() << "a sanitizer reserves terabytes of addresses";
+  if (kIsSanitized) GTEST_SKIP() << "a sanitizer reserves terabytes of addresses";
   for (std::int64_t mebibytes = 0; mebibytes < 400; mebibytes += 1 + (mebibytes / 12)) {
     SCOPED_TRACE(mebibytes);
     expect_in_new_process([&] {

@@ -1,4 +1,4 @@
-#include "tests/runtime/session/thread_pool_faults.h"
+#include "tests/runtime/exec/thread_pool_faults.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
