@@ -9,6 +9,7 @@ option(KILN_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(KILN_BUILD_FUZZERS "Instrument the libraries and build the fuzzers; needs Clang" OFF)
 option(KILN_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_UNITY_BUILD "Compile each folder as one file, which shortens a clean build" ON)
+option(KILN_PRECOMPILE_TESTS "Precompile the headers that the tests share; ccache then skips them" OFF)
 option(KILN_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -23,22 +24,33 @@ find_package(TBB CONFIG REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-# runtime/ and ops/ add their sources to this one library.
-add_library(kiln)
-add_library(kiln::kiln ALIAS kiln)
+# Only what the public headers declare is visible outside a shared library.
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# runtime/ and ops/ add their sources to this one library. It and kiln_io are always static: a
+# shared build links them into one libkiln.so.
+add_library(kiln STATIC)
 kiln_configure_library(kiln)
 target_link_libraries(kiln PRIVATE kiln_internal TBB::tbb Threads::Threads)
 add_subdirectory(runtime)
 add_subdirectory(ops)
 kiln_compile_by_folder(kiln)
-
 if(KILN_BUILD_IO)
   add_subdirectory(io)
+endif()
+
+unset(CMAKE_CXX_VISIBILITY_PRESET)
+unset(CMAKE_VISIBILITY_INLINES_HIDDEN)
+
+include(tools/cmake/public_targets.cmake)
+if(KILN_BUILD_IO)
   add_subdirectory(tools)
 endif()
 
 if(KILN_BUILD_TESTS)
   enable_testing()
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${PROJECT_SOURCE_DIR}/tests/environment.cmake)
   add_subdirectory(tests)
 endif()
 if(KILN_BUILD_EXAMPLES)

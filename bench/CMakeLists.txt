@@ -11,7 +11,11 @@ kiln_configure_benchmark(kiln_bench_models)
 target_include_directories(kiln_bench_models PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(kiln_bench_models PUBLIC kiln::kiln)
 
-foreach(name IN ITEMS kernels overhead)
+set(core_benchmarks overhead)
+if(NOT BUILD_SHARED_LIBS)
+  list(APPEND core_benchmarks kernels)  # It calls internals, which a shared library hides.
+endif()
+foreach(name IN LISTS core_benchmarks)
   add_executable(${name} ${name}.cc)
   kiln_configure_benchmark(${name})
   target_link_libraries(${name} PRIVATE kiln_bench_models benchmark::benchmark)

@@ -25,15 +25,14 @@ foreach(name graph model)
 endforeach()
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O1")
 
-add_library(kiln_io ${generated})
+add_library(kiln_io STATIC ${generated})
 foreach(folder arrays checkpoint control files graph image model)
   add_subdirectory(${folder})
 endforeach()
-add_library(kiln::io ALIAS kiln_io)
 kiln_configure_library(kiln_io)
 kiln_compile_by_folder(kiln_io)
 target_include_directories(kiln_io SYSTEM PRIVATE
   ${generated_dir} ${KILN_LEVELDB_INCLUDE_DIR} ${KILN_EXIF_INCLUDE_DIR})
 set_target_properties(kiln_io PROPERTIES KILN_GENERATED_DIR ${generated_dir})
-target_link_libraries(kiln_io PUBLIC kiln::kiln PRIVATE
+target_link_libraries(kiln_io PUBLIC kiln PRIVATE
   kiln_internal protobuf::libprotobuf ZLIB::ZLIB PNG::PNG JPEG::JPEG kiln::leveldb kiln::exif)

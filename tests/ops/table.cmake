@@ -3,14 +3,12 @@
 # Compiles part of the table's programs.
 function(kiln_add_table_objects name)
   add_library(${name} OBJECT ${ARGN})
-  kiln_configure_target(${name})
   target_link_libraries(${name} PRIVATE kiln::kiln kiln::io kiln_internal GTest::gmock)
 endfunction()
 
 function(kiln_add_table_program name)
   add_executable(${name} ${ARGN})
-  kiln_configure_target(${name})
-  target_compile_options(${name} PRIVATE -O0)
+  kiln_configure_test(${name})
   target_link_libraries(${name} PRIVATE
     op_table kiln_test_allocations kiln::io kiln::kiln kiln_internal GTest::gmock)
 endfunction()
@@ -18,6 +16,7 @@ endfunction()
 kiln_add_table_objects(op_table
   table/built_case.cc table/checks.cc table/export.cc table/fixtures.cc table/gradient_check.cc
   table/host_check.cc table/main.cc table/numbers.cc table/op_case.cc)
+kiln_configure_target(op_table)
 target_compile_options(op_table PRIVATE -O1)
 
 file(GLOB case_files CONFIGURE_DEPENDS */*_cases.cc)
@@ -25,7 +24,7 @@ set(all_cases)
 foreach(file IN LISTS case_files)
   get_filename_component(name ${file} NAME_WE)
   kiln_add_table_objects(${name}_objects ${file})
-  target_compile_options(${name}_objects PRIVATE -O0)
+  kiln_configure_test(${name}_objects)
   list(APPEND all_cases $<TARGET_OBJECTS:${name}_objects>)
   # For work on one file. Nothing builds it unasked.
   kiln_add_table_program(${name} EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${name}_objects>)
@@ -51,5 +50,6 @@ get_property(isas GLOBAL PROPERTY KILN_ISAS)
 foreach(isa IN LISTS isas)
   kiln_add_table_test(op_cases_${isa} "*_values.*:*_gradients.*:*_host.*")
   # op_test exits with 77 on a machine that lacks the instruction set.
-  set_tests_properties(op_cases_${isa} PROPERTIES ENVIRONMENT KILN_ISA=${isa} SKIP_RETURN_CODE 77)
+  set_tests_properties(op_cases_${isa} PROPERTIES ENVIRONMENT KILN_ISA=${isa} SKIP_RETURN_CODE 77
+                       COST 50)
 endforeach()

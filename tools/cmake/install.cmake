@@ -2,11 +2,15 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
-get_target_property(KILN_LIBRARY_TYPE kiln TYPE)
+get_target_property(KILN_LIBRARY_TYPE ${KILN_CORE_TARGET} TYPE)
 
-# A static library names what it links, so the package needs a name for that list too.
-set_target_properties(kiln_internal PROPERTIES EXPORT_NAME private_dependencies)
-install(TARGETS kiln kiln_internal EXPORT kiln-targets)
+set_target_properties(${KILN_CORE_TARGET} PROPERTIES EXPORT_NAME kiln)
+install(TARGETS ${KILN_CORE_TARGET} EXPORT kiln-targets)
+if(NOT BUILD_SHARED_LIBS)
+  # A static library names what it links, so the package needs a name for that list too.
+  set_target_properties(kiln_internal PROPERTIES EXPORT_NAME private_dependencies)
+  install(TARGETS kiln_internal EXPORT kiln-targets)
+endif()
 install(EXPORT kiln-targets NAMESPACE kiln:: DESTINATION ${package_dir})
 install(DIRECTORY include/kiln TYPE INCLUDE)
 
@@ -14,12 +18,11 @@ install(DIRECTORY include/kiln TYPE INCLUDE)
 if(TARGET kiln_io)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set(origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
-  set_target_properties(kiln_io PROPERTIES EXPORT_NAME io)
+  set_target_properties(${KILN_IO_TARGET} PROPERTIES EXPORT_NAME io)
   if(KILN_LIBRARY_TYPE STREQUAL "SHARED_LIBRARY")
-    set_property(TARGET kiln_io APPEND PROPERTY INSTALL_RPATH ${origin})
     set_property(TARGET kiln_cli APPEND PROPERTY INSTALL_RPATH ${origin}/${bin_to_lib})
   endif()
-  install(TARGETS kiln_io EXPORT kiln-io-targets)
+  install(TARGETS ${KILN_IO_TARGET} EXPORT kiln-io-targets)
   install(EXPORT kiln-io-targets NAMESPACE kiln:: DESTINATION ${package_dir})
   install(FILES ${CMAKE_CURRENT_LIST_DIR}/find_leveldb.cmake ${CMAKE_CURRENT_LIST_DIR}/find_exif.cmake
           DESTINATION ${package_dir})
@@ -27,7 +30,7 @@ if(TARGET kiln_io)
 endif()
 
 # What is installed still finds dependencies that lie outside the system's folders.
-foreach(target IN ITEMS kiln kiln_io kiln_cli)
+foreach(target IN ITEMS kiln_shared kiln_cli)
   if(TARGET ${target} AND NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
     set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
   endif()

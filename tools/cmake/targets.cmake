@@ -13,6 +13,8 @@ function(kiln_configure_target target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
                          $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+  # Checks the annotations on mutexes; see runtime/base/mutex.h.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19)
     # It reports a deprecated call inside libstdc++ 12's own std::stable_sort.
     target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
@@ -27,9 +29,7 @@ function(kiln_configure_library target)
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>
                          $<$<BOOL:${KILN_BUILD_FUZZERS}>:-fsanitize=fuzzer-no-link>)
-  # With no export macro, static and shared builds compile alike, and ccache serves both.
-  set_target_properties(${target} PROPERTIES DEFINE_SYMBOL ""
-    POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
 endfunction()
 
 # Adds every source in the folders, so that a new file needs no line anywhere.
