@@ -1,19 +1,26 @@
 // Ops that move blocks of pixels into the channels or the batch, and back.
+//
+// With blocks of 2 x 2, SpaceToDepth makes an image [1, 4, 6, 3] into [1, 2, 3, 12], and
+// SpaceToBatch makes it into [4, 2, 3, 3], with one image for each position within a block. All of
+// these ops are strided copies.
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "kiln/ops/array.h"
 #include "ops/array/copy_list.h"
+#include "ops/array/dims.h"
+#include "ops/array/margin.h"
+#include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
-#include "ops/common/window.h"
+#include "ops/common/data_format.h"
 
 namespace kiln {
 namespace {
 
-// TensorFlow's limit too. Each such dimension may triple the number of copies.
+// The most dimensions whose block size is above 1, as in TensorFlow. Each may triple the number of
+// copies; see cut_at_blocks().
 constexpr int kMaxBlockedDims = 4;
 
 std::int64_t block_size_attr(const Attrs& attrs) {
@@ -62,11 +69,12 @@ Kernel prepare_depth(PrepareContext& context) {
       .kernel();
 }
 
-// The inputs of the four batch ops: the older two have one size for both sides of the block.
+// The block sizes of a batch op. The ND ops take them as an input. SpaceToBatch and BatchToSpace
+// have one attribute, for both the height and the width.
 struct BatchBlocks {
   std::vector<std::int64_t> sizes;  // kAny where unknown.
   int margins_input;
-  bool has_count = true;
+  bool has_count = true;  // Whether the number of blocked dimensions is known.
 
   explicit BatchBlocks(const OpContext& context) : margins_input(context.input_count() - 1) {
     const Shape margins = with_rank(context.shape(margins_input), 2, "the paddings or crops");
@@ -219,27 +227,33 @@ Attrs depth_attrs(std::int64_t block_size, const ops::SpaceToDepthOptions& optio
 }  // namespace
 
 void register_block_ops(OpRegistry& registry) {
-  const auto add = [&](const char* name, const std::vector<Param>& inputs, const Attrs& defaults,
-                       InferFn infer, PrepareFn prepare) {
+  const auto add = [&](const char* name, const std::vector<Param>& inputs,
+                       const std::vector<const char*>& attrs, const Attrs& defaults, InferFn infer,
+                       PrepareFn prepare) {
     registry.add({.name = name,
                   .inputs = inputs,
+                  .attrs = attrs,
                   .defaults = defaults,
                   .infer = infer,
                   .prepare = prepare,
                   .gradient = inverse_gradient});
   };
   const Attrs nhwc = {{"data_format", "NHWC"}};
-  const Param tensor = input("T");
+  const Param tensor = input("T", kByteCopyable);
   const Param block_shape = plan_ints("Tblock_shape");
   const Param paddings = plan_ints("Tpaddings");
-  add("SpaceToDepth", {tensor}, nhwc, infer_depth<true>, prepare_depth<true>);
-  add("DepthToSpace", {tensor}, nhwc, infer_depth<false>, prepare_depth<false>);
-  add("SpaceToBatchND", {tensor, block_shape, paddings}, {}, infer_batch<true>,
+  add("SpaceToDepth", {tensor}, {"block_size", "data_format"}, nhwc, infer_depth<true>,
+      prepare_depth<true>);
+  add("DepthToSpace", {tensor}, {"block_size", "data_format"}, nhwc, infer_depth<false>,
+      prepare_depth<false>);
+  add("SpaceToBatchND", {tensor, block_shape, paddings}, {}, {}, infer_batch<true>,
       prepare_batch<true>);
-  add("BatchToSpaceND", {tensor, block_shape, plan_ints("Tcrops")}, {}, infer_batch<false>,
+  add("BatchToSpaceND", {tensor, block_shape, plan_ints("Tcrops")}, {}, {}, infer_batch<false>,
       prepare_batch<false>);
-  add("SpaceToBatch", {tensor, paddings}, {}, infer_batch<true>, prepare_batch<true>);
-  add("BatchToSpace", {tensor, plan_ints("Tidx")}, {}, infer_batch<false>, prepare_batch<false>);
+  add("SpaceToBatch", {tensor, paddings}, {"block_size"}, {}, infer_batch<true>,
+      prepare_batch<true>);
+  add("BatchToSpace", {tensor, plan_ints("Tidx")}, {"block_size"}, {}, infer_batch<false>,
+      prepare_batch<false>);
 }
 
 namespace ops {

@@ -4,21 +4,24 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/state.h"
 #include "ops/array/copy_list.h"
+#include "ops/array/dims.h"
+#include "ops/array/operands.h"
+#include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
 
 namespace kiln {
 namespace {
 
-// Which inputs are what: Concat has its axis first, ConcatV2 last, and Pack none.
-struct Joined {
+// The tensors to join are the inputs [begin, end). The axis is the first input of Concat, and the
+// last of ConcatV2.
+struct ConcatInputs {
   int begin;
   int end;
   int axis;
 };
 
-Joined concat_inputs(std::string_view type, int count) {
+ConcatInputs concat_inputs(std::string_view type, int count) {
   if (type == "Concat") return {.begin = 1, .end = count, .axis = 0};
   return {.begin = 0, .end = count - 1, .axis = count - 1};
 }
@@ -34,7 +37,7 @@ std::optional<PartialInts> joined_ints(const OpContext& context, int begin, int 
   return joined;
 }
 
-Shape common_rank(const OpContext& context, const Joined& inputs) {
+Shape common_rank(const OpContext& context, const ConcatInputs& inputs) {
   Shape first = Shape::unknown();
   for (int i = inputs.begin; i < inputs.end; ++i) {
     const Shape& shape = context.shape(i);
@@ -47,7 +50,7 @@ Shape common_rank(const OpContext& context, const Joined& inputs) {
 }
 
 void infer_concat(InferContext& context) {
-  const Joined inputs = concat_inputs(context.op().name, context.input_count());
+  const ConcatInputs inputs = concat_inputs(context.op().name, context.input_count());
   const DType dtype = context.dtype(inputs.begin);
   Shape shape = common_rank(context, inputs);
   const std::optional<std::int64_t> given_axis = context.int_scalar(inputs.axis);
@@ -89,12 +92,13 @@ Kernel prepare_join(PrepareContext& context, int begin, int end, std::int64_t gi
 }
 
 Kernel prepare_concat(PrepareContext& context) {
-  const Joined inputs = concat_inputs(context.op().name, context.input_count());
+  const ConcatInputs inputs = concat_inputs(context.op().name, context.input_count());
   return prepare_join(context, inputs.begin, inputs.end, planned_int(context, inputs.axis));
 }
 
 // The size of each input along the axis.
-Operand joined_sizes(const GradientContext& context, const Joined& inputs, const Operand& axis) {
+Operand joined_sizes(const GradientContext& context, const ConcatInputs& inputs,
+                     const Operand& axis) {
   const auto known_axis = constant_ints(axis);
   std::vector<std::int64_t> known;
   OperandList sizes = {};
@@ -113,7 +117,7 @@ Operand joined_sizes(const GradientContext& context, const Joined& inputs, const
 }
 
 void concat_gradient(GradientContext& context) {
-  const Joined inputs = concat_inputs(context.op().type(), context.input_count());
+  const ConcatInputs inputs = concat_inputs(context.op().type(), context.input_count());
   const Operand axis = as_dtype(as_scalar(context.input(inputs.axis)), DType::kInt32);
   const std::vector<Output> pieces =
       ops::split(context.grad(), joined_sizes(context, inputs, axis), {.axis = axis});
@@ -151,17 +155,18 @@ void pack_gradient(GradientContext& context) {
 
 void register_concat_ops(OpRegistry& registry) {
   registry.add({.name = "ConcatV2",
-                .inputs = {input_list("T", "N"), plan_ints("Tidx")},
+                .inputs = {input_list("T", "N", kByteCopyable), plan_ints("Tidx")},
                 .infer = infer_concat,
                 .prepare = prepare_concat,
                 .gradient = concat_gradient});
   registry.add({.name = "Concat",
-                .inputs = {kPlanInt32, input_list("T", "N")},
+                .inputs = {kPlanInt32, input_list("T", "N", kByteCopyable)},
                 .infer = infer_concat,
                 .prepare = prepare_concat,
                 .gradient = concat_gradient});
   registry.add({.name = "Pack",
-                .inputs = {input_list("T", "N")},
+                .inputs = {input_list("T", "N", kByteCopyable)},
+                .attrs = {"axis"},
                 .defaults = {{"axis", 0}},
                 .infer = infer_pack,
                 .prepare = prepare_pack,

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-struct CopyList::Step {
+struct CopyList::Entry {
   int input;
   int output;
   StridedCopy copy;
@@ -23,9 +23,9 @@ CopyList::~CopyList() = default;
 
 CopyList& CopyList::copy(int input, const Grid& from, const Grid& to, int output) {
   if (to.empty()) return *this;
-  steps_.push_back({.input = input,
-                    .output = output,
-                    .copy = StridedCopy(context_.output_dtype(output), from, to)});
+  entries_.push_back({.input = input,
+                      .output = output,
+                      .copy = StridedCopy(context_.output_dtype(output), from, to)});
   return *this;
 }
 
@@ -37,25 +37,25 @@ CopyList& CopyList::fill(int input, const Grid& to) {
   return copy(input, to.first_everywhere(), to);
 }
 
-bool CopyList::make_view(const Step& step) {
-  const std::optional<std::size_t> offset = step.copy.contiguous_source();
+bool CopyList::make_view(const Entry& entry) {
+  const std::optional<std::size_t> offset = entry.copy.contiguous_source();
   const std::size_t whole =
-      byte_size(context_.output_dtype(step.output), context_.output_shape(step.output));
-  if (step.input < 0 || !offset || std::cmp_not_equal(step.copy.bytes(), whole)) return false;
-  context_.view_of(step.output, step.input, *offset);
+      byte_size(context_.output_dtype(entry.output), context_.output_shape(entry.output));
+  if (entry.input < 0 || !offset || std::cmp_not_equal(entry.copy.bytes(), whole)) return false;
+  context_.view_of(entry.output, entry.input, *offset);
   return true;
 }
 
 Kernel CopyList::kernel() {
   std::vector<int> writes(context_.output_count());
-  for (const Step& step : steps_) ++writes[step.output];
-  std::vector<Step> steps;
-  for (Step& step : steps_) {
-    if (writes[step.output] > 1 || !make_view(step)) steps.push_back(std::move(step));
+  for (const Entry& entry : entries_) ++writes[entry.output];
+  std::vector<Entry> entries;
+  for (Entry& entry : entries_) {
+    if (writes[entry.output] > 1 || !make_view(entry)) entries.push_back(std::move(entry));
   }
-  if (steps.empty()) return {};
-  return [steps = std::move(steps)](RunContext& run) {
-    for (const Step& step : steps) step.copy(run, step.source(run), run.output(step.output));
+  if (entries.empty()) return {};
+  return [entries = std::move(entries)](RunContext& run) {
+    for (const Entry& entry : entries) entry.copy(run, entry.source(run), run.output(entry.output));
   };
 }
 

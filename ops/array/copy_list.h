@@ -1,4 +1,11 @@
-// The kernel of an op that only moves elements, to places that the plan knows.
+// The kernel of an op that only moves elements, to positions that are known at plan time. This pads
+// a vector of 3 elements with 2 zeros in front:
+//
+//   const Grid output(context.output_shape(0));
+//   return CopyList(context)
+//       .fill(CopyList::kZero, Grid(output).narrow(0, 0, 2))
+//       .copy(0, Grid(context.shape(0)), Grid(output).narrow(0, 2, 3))
+//       .kernel();
 #pragma once
 
 #include <vector>
@@ -22,7 +29,7 @@ class CopyList {
   ~CopyList();
 
   CopyList& copy(int input, const Grid& from, const Grid& to, int output = 0);
-  // Makes a whole output of the grid.
+  // Copies a grid of an input to the whole of an output, in the grid's order.
   CopyList& extract(int input, const Grid& from, int output = 0);
   // Sets a grid of output 0 to a scalar input.
   CopyList& fill(int input, const Grid& to);
@@ -31,11 +38,11 @@ class CopyList {
   Kernel kernel();
 
  private:
-  struct Step;
-  bool make_view(const Step& step);
+  struct Entry;
+  bool make_view(const Entry& entry);
 
   PrepareContext& context_;
-  std::vector<Step> steps_;
+  std::vector<Entry> entries_;
 };
 
 }  // namespace kiln

@@ -1,15 +1,25 @@
 // MatrixBandPart, Diag and DiagPart, and the three versions each of MatrixDiag, MatrixDiagPart and
 // MatrixSetDiag. V2 adds bands of diagonals, and V3 their alignment.
+//
+// Diagonal 0 is the main one, and those above it have positive numbers. A band is stored as one row
+// for each diagonal, and the alignment says at which end the shorter ones are padded:
+//
+//   1 2 3                                  . 2 6
+//   4 5 6   with k = [-1, 1], RIGHT_LEFT:  1 5 9
+//   7 8 9                                  4 8 .
 #include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "kiln/ops/array.h"
 #include "ops/array/copy_list.h"
+#include "ops/array/dims.h"
+#include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/attr_choice.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
+#include "ops/common/index_view.h"
 
 namespace kiln {
 namespace {
@@ -312,7 +322,7 @@ Attrs align_attr(ops::DiagonalAlignment align) {
 }
 
 Operand padding_or_zero(const Operand& padding, const Operand& tensor) {
-  return padding.has_value() ? padding : zero_of(dtype_of(tensor));
+  return padding.has_value() ? padding : Tensor(dtype_of(tensor), Shape());
 }
 
 void register_versions(OpRegistry& registry, OpDef op, const std::vector<Param>& later_inputs) {
@@ -322,6 +332,7 @@ void register_versions(OpRegistry& registry, OpDef op, const std::vector<Param>&
   op.inputs.insert(op.inputs.end(), later_inputs.begin(), later_inputs.end());
   registry.add(op);
   op.name = name + "V3";
+  op.attrs = {"align"};
   op.defaults = align_attr(ops::DiagonalAlignment::kRightLeft);
   registry.add(op);
 }
@@ -329,7 +340,7 @@ void register_versions(OpRegistry& registry, OpDef op, const std::vector<Param>&
 }  // namespace
 
 void register_diagonal_ops(OpRegistry& registry) {
-  const Param tensor = input("T");
+  const Param tensor = input("T", kByteCopyable);
   const Param count = input("Tindex", kIndices);
   registry.add({.name = "MatrixBandPart",
                 .inputs = {tensor, count, count},
@@ -345,6 +356,7 @@ void register_diagonal_ops(OpRegistry& registry) {
                 .inputs = {tensor},
                 .infer = infer_diag_part,
                 .prepare = prepare_diag_part,
+                .cost = cost_per_output_element<1>,
                 .gradient = [](GradientContext& c) { c.set(0, ops::diag(c.grad())); }});
   register_versions(registry,
                     {.name = "MatrixDiag",
@@ -358,6 +370,7 @@ void register_diagonal_ops(OpRegistry& registry) {
                      .inputs = {tensor},
                      .infer = infer_matrix_diag_part,
                      .prepare = prepare_matrix_diag_part,
+                     .cost = cost_per_output_element<1>,
                      .gradient = matrix_diag_part_gradient},
                     {kPlanInt32, tensor});
   register_versions(registry,

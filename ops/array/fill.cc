@@ -5,14 +5,20 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
 #include "ops/array/copy_list.h"
+#include "ops/array/dims.h"
+#include "ops/array/operands.h"
+#include "ops/array/shape_rules.h"
 #include "ops/array/strided_copy.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
 namespace {
+
+// The scalars 0 and 1, or false and true.
+Tensor zero_of(DType dtype) { return {dtype, Shape()}; }
+Tensor one_of(DType dtype) { return Tensor::scalar(true).converted(dtype); }
 
 void infer_fill(InferContext& context) {
   require(context.shape(0).rank() <= 1, "the shape must be a vector, but has shape ",
@@ -43,7 +49,7 @@ Kernel prepare_like(PrepareContext& context) {
   };
 }
 
-// The input need not be computed, or kept, just for its shape.
+// Replaces the op with a Fill, so that the input is not computed, or kept, just for its shape.
 template <Tensor (*kValueOf)(DType)>
 void simplify_like(Rewriter& rewriter, Instr& instr) {
   Value* output = instr.outputs[0];
@@ -106,7 +112,7 @@ DType one_hot_dtype(const ops::OneHotOptions& options) {
   if (options.dtype != DType::kInvalid) return options.dtype;
   DType dtype = DType::kInvalid;
   for (const Operand* value : {&options.on_value, &options.off_value}) {
-    if (value->has_value()) dtype = wider_dtype(dtype, dtype_of(*value));
+    if (value->has_value()) dtype = promote(dtype, dtype_of(*value));
   }
   return dtype == DType::kInvalid ? DType::kFloat32 : dtype;
 }
@@ -135,22 +141,25 @@ Output eye_in(const Composite& composite, const Operand& num_rows, const ops::Ey
 
 void register_fill_ops(OpRegistry& registry) {
   registry.add({.name = "Fill",
-                .inputs = {plan_ints("index_type"), input("T")},
+                .inputs = {plan_ints("index_type"), input("T", kByteCopyable)},
                 .infer = infer_fill,
                 .prepare = prepare_fill,
                 .gradient = fill_gradient});
-  const auto add_like = [&](const char* name, PrepareFn prepare, RewriteFn simplify) {
+  const auto add_like = [&](const char* name, DTypeSet dtypes, PrepareFn prepare,
+                            RewriteFn simplify) {
     registry.add({.name = name,
-                  .inputs = {input("T")},
+                  .inputs = {input("T", dtypes)},
                   .infer = infer_like_first_input,
                   .prepare = prepare,
                   .gradient = kNoGradient,
                   .rewrites = {.simplify = simplify}});
   };
-  add_like("ZerosLike", prepare_like<zero_of>, simplify_like<zero_of>);
-  add_like("OnesLike", prepare_like<one_of>, simplify_like<one_of>);
+  add_like("ZerosLike", kByteCopyable, prepare_like<zero_of>, simplify_like<zero_of>);
+  add_like("OnesLike", kNumbersAndBool, prepare_like<one_of>, simplify_like<one_of>);
   registry.add({.name = "OneHot",
-                .inputs = {input("TI", kIntegers), kPlanInt32, input("T"), input("T")},
+                .inputs = {input("TI", kIntegers), kPlanInt32, input("T", kByteCopyable),
+                           input("T", kByteCopyable)},
+                .attrs = {"axis"},
                 .defaults = {{"axis", -1}},
                 .infer = infer_one_hot,
                 .prepare = prepare_one_hot,

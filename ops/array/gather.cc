@@ -1,14 +1,21 @@
 // GatherV2 with its relatives Gather and ResourceGather, and GatherNd.
+//
+// Each becomes a copy of rows; see Lookup. Gathering indices of shape [5] along axis 1 of a tensor
+// [2, 7, 3] picks 5 rows of 3 elements from each of 2 tables of 7 rows, which gives [2, 5, 3].
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
+#include "ops/array/dims.h"
+#include "ops/array/operands.h"
+#include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/rows.h"
 
 namespace kiln {
@@ -96,7 +103,7 @@ std::optional<GatherAxes> gather_axes(const OpContext& context) {
   return GatherAxes{.batch_dims = static_cast<int>(batch_dims), .axis = axis};
 }
 
-// The result's elements, if it picks known places of a shape.
+// The result's elements, if it picks known elements of a shape.
 std::optional<PartialInts> gathered_ints(const OpContext& context) {
   const std::optional<PartialInts> source = shape_ints(context, 0);
   const std::optional<PartialInts> indices = shape_ints(context, 1);
@@ -170,8 +177,8 @@ SparseRows picked_rows_gradient(GradientContext& context) {
           .dense_shape = dense_shape};
 }
 
-// Numbers the rows of all tables (see Lookup) in one run, and sums the gradient by those numbers.
-// The arithmetic on shapes is done at plan time.
+// Numbers the rows of all tables (see Lookup) consecutively, and sums the gradient by those
+// numbers. The arithmetic on shapes is done at plan time.
 Output dense_gather_gradient(GradientContext& context) {
   constexpr DType kWide = DType::kInt64;
   const Output& params = context.input(0);
@@ -234,28 +241,44 @@ void gather_nd_gradient(GradientContext& context) {
 
 void register_gather_ops(OpRegistry& registry) {
   const Param indices = input("Tindices", kIndices);
-  const auto add_gather = [&](const char* name, const std::vector<Param>& inputs,
-                              const Attrs& defaults) {
-    registry.add({.name = name,
-                  .inputs = inputs,
-                  .defaults = defaults,
-                  .infer = infer_gather,
-                  .prepare = prepare_gather,
-                  .gradient = gather_gradient});
+  const auto gather_def = [&](const char* name, const char* type_attr) {
+    return OpDef{.name = name,
+                 .inputs = {input(type_attr, kByteCopyable), indices},
+                 .infer = infer_gather,
+                 .prepare = prepare_gather,
+                 .cost = cost_per_output_element<1>,
+                 .gradient = gather_gradient};
   };
-  add_gather("GatherV2", {input("Tparams"), indices, plan_ints("Taxis")}, {{"batch_dims", 0}});
-  add_gather("Gather", {input("Tparams"), indices}, {{"validate_indices", true}});
-  add_gather("ResourceGather", {input("dtype"), indices},
-             {{"batch_dims", 0}, {"validate_indices", true}});
-  const auto add_gather_nd = [&](const char* name, const char* type_attr) {
+  OpDef with_axis = gather_def("GatherV2", "Tparams");
+  with_axis.inputs.push_back(plan_ints("Taxis"));
+  with_axis.attrs = {"batch_dims"};
+  with_axis.defaults = {{"batch_dims", 0}};
+  registry.add(std::move(with_axis));
+
+  // TensorFlow checks the indices whatever validate_indices says, and so does Kiln.
+  OpDef plain = gather_def("Gather", "Tparams");
+  plain.ignored_attrs = {"validate_indices"};
+  plain.defaults = {{"validate_indices", true}};
+  registry.add(std::move(plain));
+
+  OpDef resource = gather_def("ResourceGather", "dtype");
+  resource.attrs = {"batch_dims"};
+  resource.ignored_attrs = {"validate_indices"};
+  resource.defaults = {{"batch_dims", 0}, {"validate_indices", true}};
+  registry.add(std::move(resource));
+
+  const auto add_gather_nd = [&](const char* name, const char* type_attr,
+                                 const std::vector<const char*>& attrs) {
     registry.add({.name = name,
-                  .inputs = {input(type_attr), indices},
+                  .inputs = {input(type_attr, kByteCopyable), indices},
+                  .attrs = attrs,
                   .infer = infer_gather_nd,
                   .prepare = prepare_gather_nd,
+                  .cost = cost_per_output_element<1>,
                   .gradient = gather_nd_gradient});
   };
-  add_gather_nd("GatherNd", "Tparams");
-  add_gather_nd("ResourceGatherNd", "dtype");
+  add_gather_nd("GatherNd", "Tparams", {"bad_indices_policy"});
+  add_gather_nd("ResourceGatherNd", "dtype", {});
 }
 
 namespace ops {

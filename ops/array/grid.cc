@@ -15,7 +15,7 @@ bool Grid::empty() const {
 
 Grid& Grid::narrow(int axis, std::int64_t begin, std::int64_t count, std::int64_t step) {
   if (count > 0) offset_ += begin * stride(axis);
-  // A step that is never taken may be large enough to overflow.
+  // With at most one index the step is unused, and may be so large that the product overflows.
   axes_[axis] = {.size = count, .stride = count > 1 ? stride(axis) * step : stride(axis)};
   return *this;
 }
@@ -58,7 +58,7 @@ Grid Grid::first_everywhere() const {
 
 void Grid::make_dense() {
   offset_ = 0;
-  // The other sizes of an empty tensor may multiply to anything, so its strides are 0.
+  // An empty tensor gets strides of 0, because the product of its other sizes may overflow.
   std::int64_t stride = empty() ? 0 : 1;
   for (int axis = rank_ - 1; axis >= 0; --axis) {
     axes_[axis].stride = stride;

@@ -1,4 +1,8 @@
 // Some of a tensor's elements, in some order: what a strided copy reads or writes.
+//
+// A matrix [3, 4] is the grid with offset 0, sizes (3, 4) and strides (4, 1). narrow(1, 1, 2) keeps
+// columns 1 and 2: offset 1, sizes (3, 2). Swapping the axes with permute() then transposes them:
+// sizes (2, 3), strides (1, 4).
 #pragma once
 
 #include <array>

@@ -1,4 +1,8 @@
 // Pad, PadV2, MirrorPad and MirrorPadGrad.
+//
+// With two elements of padding in front, [1 2 3] becomes [0 0 1 2 3] under Pad. Under MirrorPad it
+// becomes [3 2 1 2 3] for REFLECT, and [2 1 1 2 3] for SYMMETRIC. MirrorPadGrad adds each mirrored
+// element back onto its source.
 #include <algorithm>
 
 #include "kiln/operators.h"
@@ -6,11 +10,15 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
 #include "ops/array/copy_list.h"
+#include "ops/array/dims.h"
+#include "ops/array/margin.h"
+#include "ops/array/operands.h"
+#include "ops/array/row_loops.h"
+#include "ops/array/shape_rules.h"
+#include "ops/array/simplify.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/attr_choice.h"
 #include "ops/common/builder.h"
-#include "ops/common/rows.h"
 
 namespace kiln {
 namespace {
@@ -187,20 +195,24 @@ void mirror_gradient(GradientContext& context) {
 }  // namespace
 
 void register_pad_ops(OpRegistry& registry) {
-  const auto add = [&](const char* name, const std::vector<Param>& inputs, InferFn infer,
-                       PrepareFn prepare, GradientRule gradient) {
+  const auto add = [&](const char* name, const std::vector<Param>& inputs,
+                       const std::vector<const char*>& attrs, InferFn infer, PrepareFn prepare,
+                       GradientRule gradient) {
     registry.add({.name = name,
                   .inputs = inputs,
+                  .attrs = attrs,
                   .infer = infer,
                   .prepare = prepare,
                   .gradient = gradient,
                   .rewrites = {.simplify = drop_if_shape_is_kept}});
   };
   const Param paddings = plan_ints("Tpaddings");
-  add("Pad", {input("T"), paddings}, infer_pad, prepare_pad, pad_gradient);
-  add("PadV2", {input("T"), paddings, input("T")}, infer_pad, prepare_pad, pad_gradient);
-  add("MirrorPad", {input("T"), paddings}, infer_mirror_pad, prepare_mirror_pad, mirror_gradient);
-  add("MirrorPadGrad", {input("T", kNumbers), paddings}, infer_mirror_pad_grad,
+  add("Pad", {input("T", kByteCopyable), paddings}, {}, infer_pad, prepare_pad, pad_gradient);
+  add("PadV2", {input("T", kByteCopyable), paddings, input("T", kByteCopyable)}, {}, infer_pad,
+      prepare_pad, pad_gradient);
+  add("MirrorPad", {input("T", kByteCopyable), paddings}, {"mode"}, infer_mirror_pad,
+      prepare_mirror_pad, mirror_gradient);
+  add("MirrorPadGrad", {input("T", kNumbers), paddings}, {"mode"}, infer_mirror_pad_grad,
       prepare_mirror_pad_grad, mirror_gradient);
 }
 

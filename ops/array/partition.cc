@@ -1,11 +1,16 @@
-// Dealing rows out and putting them together again: DynamicPartition and DynamicStitch.
+// DynamicPartition splits a tensor's rows into groups, and DynamicStitch merges groups of rows.
+//
+// The partitions [1 0 1] split [a b c] into [b] and [a c]. Stitching those with the indices [1] and
+// [0 2] gives [a b c] again.
 #include <algorithm>
 #include <cstring>
 #include <span>
 
 #include "kiln/ops/array.h"
+#include "ops/array/dims.h"
+#include "ops/array/operands.h"
+#include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
 
 namespace kiln {
@@ -55,7 +60,7 @@ Kernel prepare_partition(PrepareContext& context) {
   };
 }
 
-// Deals the rows' numbers out the same way, and stitches the gradients together by those.
+// Partitions the rows' numbers the same way, and stitches the gradients together by those.
 void partition_gradient(GradientContext& context) {
   const Output& partitions = context.input(1);
   const Output numbers = reshape_like(ops::range(ops::size(partitions)), partitions);
@@ -130,17 +135,18 @@ void stitch_gradient(GradientContext& context) {
 
 void register_partition_ops(OpRegistry& registry) {
   registry.add({.name = "DynamicPartition",
-                .inputs = {input("T"), input(DType::kInt32)},
+                .inputs = {input("T", kByteCopyable), input(DType::kInt32)},
+                .attrs = {"num_partitions"},
                 .infer = infer_partition,
                 .prepare = prepare_partition,
                 .gradient = partition_gradient});
   for (const char* name : {"DynamicStitch", "ParallelDynamicStitch"}) {
-    registry.add(
-        {.name = name,
-         .inputs = {input_list(nullptr, "N", DTypeSet::of({DType::kInt32})), input_list("T", "N")},
-         .infer = infer_stitch,
-         .prepare = prepare_stitch,
-         .gradient = stitch_gradient});
+    registry.add({.name = name,
+                  .inputs = {input_list(nullptr, "N", DTypeSet::of({DType::kInt32})),
+                             input_list("T", "N", kByteCopyable)},
+                  .infer = infer_stitch,
+                  .prepare = prepare_stitch,
+                  .gradient = stitch_gradient});
   }
 }
 

@@ -4,7 +4,8 @@
 
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
-#include "ops/common/array_support.h"
+#include "ops/array/operands.h"
+#include "ops/array/shape_rules.h"
 #include "ops/common/builder.h"
 
 namespace kiln {
@@ -111,7 +112,7 @@ Output range_in(const Composite& composite, const OperandList& bounds,
                 const ops::RangeOptions& options) {
   DType dtype = options.dtype;
   if (dtype == DType::kInvalid) {
-    for (const Operand& bound : bounds) dtype = wider_dtype(dtype, dtype_of(bound));
+    for (const Operand& bound : bounds) dtype = promote(dtype, dtype_of(bound));
   }
   OperandList inputs = {};
   for (const Operand& bound : bounds) {
@@ -127,7 +128,7 @@ OperandList range_bounds(const Operand& start, const Operand& limit, const Opera
 
 Output linspace_in(const Composite& composite, const Operand& start, const Operand& stop,
                    const Operand& num, const ops::OpOptions& options) {
-  const DType dtype = wider_dtype(DType::kFloat32, wider_dtype(dtype_of(start), dtype_of(stop)));
+  const DType dtype = promote(DType::kFloat32, promote(dtype_of(start), dtype_of(stop)));
   const Output first = composite.tensor(start, dtype);
   return add_tensor("LinSpace", {first, stop, num}, {}, options.name);
 }

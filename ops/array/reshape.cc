@@ -2,9 +2,12 @@
 #include <algorithm>
 
 #include "kiln/ops/array/shapes.h"
+#include "ops/array/dims.h"
+#include "ops/array/operands.h"
+#include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -23,8 +26,8 @@ std::int64_t positive_product(const Shape& shape) {
 
 bool has_zero(const Shape& shape) { return std::ranges::find(shape, 0) != shape.end(); }
 
-// Works out the one size of `target` that is open. Beside a 0 any size would do, and TensorFlow
-// then takes the one that fits the sizes other than 0.
+// Works out the size that `target` gives as -1. If `target` also has a 0, any size would fit, and
+// TensorFlow takes the one that makes the products of the nonzero sizes equal.
 std::int64_t remaining_size(const Shape& input, const Shape& target) {
   if (has_zero(input) && !has_zero(target)) return 0;
   return positive_product(input) / positive_product(target);
@@ -44,8 +47,8 @@ void infer_reshape(InferContext& context) {
     target.set(axis, *size);
   }
 
-  // A size that comes during the run stays open even if only one would fit: given a settled shape,
-  // the planner might drop the node, and with it the check.
+  // A size that is computed during the run stays unknown here, even if only one value would fit. If
+  // the shape were fully known, the planner might drop the node, and a wrong size go unreported.
   const Shape& input = context.shape(0);
   if (input.is_fully_defined() && target.has_rank() &&
       std::ranges::count(target, kAny) == wildcards) {
@@ -104,7 +107,7 @@ void infer_identity_n(InferContext& context) {
   for (int i = 0; i < context.input_count(); ++i) context.add_output(context.input(i));
 }
 
-// Every view becomes one Reshape of what is not a view, or nothing.
+// Collapses a chain of these ops into one Reshape, or into nothing if the chain keeps the shape.
 void simplify_view(Rewriter& rewriter, Instr& instr) {
   Value* output = instr.outputs[0];
   if (!output->shape().is_fully_defined() || !instr.inputs[0]->shape().is_fully_defined()) return;
@@ -138,32 +141,35 @@ void refuse_gradient(GradientContext& context) {
 }  // namespace
 
 void register_reshape_ops(OpRegistry& registry) {
-  const auto add = [&](const char* name, const std::vector<Param>& inputs, const Attrs& defaults,
-                       InferFn infer, GradientRule gradient) {
+  const auto add = [&](const char* name, const std::vector<Param>& inputs,
+                       const std::vector<const char*>& attrs, const Attrs& defaults, InferFn infer,
+                       GradientRule gradient) {
     registry.add({.name = name,
                   .inputs = inputs,
+                  .attrs = attrs,
                   .defaults = defaults,
                   .traits = {.only_reshapes = true},
                   .infer = infer,
                   .prepare = prepare_view,
+                  .cost = cost_of_view,
                   .gradient = gradient,
                   .rewrites = {.simplify = simplify_view}});
   };
-  add("Reshape", {input("T"), plan_ints("Tshape")}, {}, infer_reshape, reshape_gradient);
-  add("ExpandDims", {input("T"), plan_ints("Tdim")}, {}, infer_expand_dims, reshape_gradient);
-  add("Squeeze", {input("T")}, {{"squeeze_dims", std::vector<std::int64_t>()}}, infer_squeeze,
-      reshape_gradient);
-  add("EnsureShape", {input("T")}, {}, infer_ensure_shape, identity_gradient);
-  // Unlike Identity, these three read a variable and are no alias of it.
-  add("Snapshot", {input("T")}, {}, infer_unchanged, identity_gradient);
-  add("StopGradient", {input("T")}, {}, infer_unchanged, kNoGradient);
-  add("PreventGradient", {input("T")}, {{"message", ""}}, infer_unchanged, refuse_gradient);
-  // Any dtype will do: an imported call passes on strings, say, beside results that can be
-  // computed.
-  Param anything = mixed_list("T").or_tensor_list();
-  anything.dtypes = {~0U};
+  const Param tensor = input("T", kByteCopyable);
+  add("Reshape", {tensor, plan_ints("Tshape")}, {}, {}, infer_reshape, reshape_gradient);
+  add("ExpandDims", {tensor, plan_ints("Tdim")}, {}, {}, infer_expand_dims, reshape_gradient);
+  add("Squeeze", {tensor}, {"squeeze_dims"}, {{"squeeze_dims", std::vector<std::int64_t>()}},
+      infer_squeeze, reshape_gradient);
+  add("EnsureShape", {tensor}, {"shape"}, {}, infer_ensure_shape, identity_gradient);
+  // These three give a variable's value, whereas Identity gives an alias of the variable.
+  add("Snapshot", {tensor}, {}, {}, infer_unchanged, identity_gradient);
+  add("StopGradient", {tensor}, {}, {}, infer_unchanged, kNoGradient);
+  add("PreventGradient", {tensor}, {"message"}, {{"message", ""}}, infer_unchanged,
+      refuse_gradient);
+  // IdentityN has no kernel, and takes even dtypes that no tensor holds: an imported call may
+  // return strings beside the results that Kiln can compute.
   registry.add({.name = "IdentityN",
-                .inputs = {anything},
+                .inputs = {mixed_list("T", kAnyDType).or_tensor_list()},
                 .traits = {.forwards_inputs = true},
                 .infer = infer_identity_n,
                 .gradient = identity_gradient});

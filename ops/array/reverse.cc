@@ -1,10 +1,12 @@
 // ReverseV2, its older spelling Reverse, and ReverseSequence.
 #include "kiln/ops/array.h"
 #include "ops/array/copy_list.h"
+#include "ops/array/operands.h"
+#include "ops/array/shape_rules.h"
 #include "ops/array/strided_copy.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
+#include "ops/common/index_view.h"
 
 namespace kiln {
 namespace {
@@ -99,17 +101,18 @@ void reverse_gradient(GradientContext& context) {
 
 void register_reverse_ops(OpRegistry& registry) {
   registry.add({.name = "ReverseV2",
-                .inputs = {input("T"), plan_ints("Tidx")},
+                .inputs = {input("T", kByteCopyable), plan_ints("Tidx")},
                 .infer = infer_reverse,
                 .prepare = prepare_reverse,
                 .gradient = reverse_gradient});
   registry.add({.name = "Reverse",
-                .inputs = {input("T"), input(DType::kBool).at_plan_time()},
+                .inputs = {input("T", kByteCopyable), input(DType::kBool).at_plan_time()},
                 .infer = infer_reverse,
                 .prepare = prepare_reverse,
                 .gradient = reverse_gradient});
   registry.add({.name = "ReverseSequence",
-                .inputs = {input("T"), input("Tlen", kIndices)},
+                .inputs = {input("T", kByteCopyable), input("Tlen", kIndices)},
+                .attrs = {"batch_dim", "seq_dim"},
                 .defaults = {{"batch_dim", 0}},
                 .infer = infer_reverse_sequence,
                 .prepare = prepare_reverse_sequence,

@@ -1,11 +1,12 @@
 // ScatterNd and the TensorScatter ops, which make a new tensor. Those that write a variable are
-// with the other variable updates.
+// in ops/state/scatter.cc.
 #include <cstring>
 
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
+#include "ops/array/row_loops.h"
+#include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
 #include "ops/common/rows.h"
 
@@ -24,7 +25,8 @@ void add_scattered_output(InferContext& context, const Shape& shape, int indices
   context.add_output(context.dtype(indices + 1), shape);
 }
 
-// The updates are applied in order, on one thread, so that repeated indices give one result.
+// The updates are applied in order, on one thread, so that the result is the same every time even
+// if indices repeat.
 Kernel prepare_scatter(PrepareContext& context, int indices, RowFn apply) {
   const DType dtype = context.output_dtype(0);
   const Shape& shape = context.output_shape(0);
@@ -98,19 +100,21 @@ void tensor_scatter_gradient(GradientContext& context) {
 void register_scatter_nd_ops(OpRegistry& registry) {
   const Param indices = input("Tindices", kIndices);
   registry.add({.name = "ScatterNd",
-                .inputs = {indices, input("T"), indices.at_plan_time()},
+                .inputs = {indices, input("T", kNumbersAndBool), indices.at_plan_time()},
+                .attrs = {"bad_indices_policy"},
                 .infer = infer_scatter_nd,
                 .prepare = prepare_scatter_nd,
                 .gradient = scatter_nd_gradient});
   const auto add = [&](const char* name, DTypeSet dtypes, PrepareFn prepare) {
     registry.add({.name = name,
                   .inputs = {input("T", dtypes), indices, input("T", dtypes)},
+                  .attrs = {"bad_indices_policy"},
                   .infer = infer_tensor_scatter,
                   .prepare = prepare,
                   .gradient = tensor_scatter_gradient});
   };
-  add("TensorScatterUpdate", kAllDTypes, prepare_tensor_scatter<row_copier>);
-  add("TensorScatterAdd", kAllDTypes, prepare_tensor_scatter<row_adder>);
+  add("TensorScatterUpdate", kByteCopyable, prepare_tensor_scatter<row_copier>);
+  add("TensorScatterAdd", kNumbersAndBool, prepare_tensor_scatter<row_adder>);
   add("TensorScatterSub", kNumbers, prepare_tensor_scatter<row_subtracter>);
 }
 

@@ -1,5 +1,8 @@
 // Ops that find elements by their values, so that their results' sizes depend on data: Where,
 // Unique and ListDiff, and the masks that are built on them.
+//
+// For x = [7 3 7 0], Where gives the coordinates [[0] [1] [2]], Unique gives the values [7 3 0] and
+// the indices [0 1 0 2], and ListDiff with y = [7] gives the values [3 0] and the indices [1 3].
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -11,8 +14,10 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
-#include "ops/common/array_support.h"
+#include "ops/array/operands.h"
+#include "ops/array/shape_rules.h"
 #include "ops/common/builder.h"
+#include "ops/common/index_view.h"
 
 namespace kiln {
 namespace {
@@ -23,7 +28,7 @@ void infer_where(InferContext& context) {
 }
 
 Kernel prepare_where(PrepareContext& context) {
-  return dispatch<kAllDTypes>(context.dtype(0), [&]<class T>() -> Kernel {
+  return dispatch<kNumbersAndBool>(context.dtype(0), [&]<class T>() -> Kernel {
     return [shape = context.shape(0), count = context.shape(0).num_elements()](RunContext& run) {
       const T* values = run.input<T>(0);
       const int rank = shape.rank();
@@ -40,11 +45,11 @@ Kernel prepare_where(PrepareContext& context) {
   });
 }
 
-// A hash table, in a kernel's scratch memory, from values to where they first are in a vector.
+// A hash table, in a kernel's scratch memory, from each value in a vector to its first index.
 template <class T>
-class FirstPlaces {
+class FirstIndexTable {
  public:
-  static constexpr std::int64_t kNowhere = -1;
+  static constexpr std::int64_t kEmpty = -1;
 
   // At most half of the slots are ever used.
   static std::size_t slots_for(std::int64_t count) {
@@ -55,19 +60,20 @@ class FirstPlaces {
         byte_size(DType::kInt64, {static_cast<std::int64_t>(slots_for(count))}));
   }
 
-  FirstPlaces(const T* values, std::int64_t count, std::int64_t* slots)
+  FirstIndexTable(const T* values, std::int64_t count, std::int64_t* slots)
       : values_(values), slots_(slots), mask_(slots_for(count) - 1) {
-    std::fill_n(slots_, mask_ + 1, kNowhere);
+    std::fill_n(slots_, mask_ + 1, kEmpty);
   }
 
-  // Where the value at `place` was first added.
-  std::int64_t add(std::int64_t place) {
-    if (is_nan(values_[place])) return place;
-    std::int64_t& slot = slot_of(values_[place]);
-    if (slot == kNowhere) slot = place;
+  // Adds the value at `index`, and returns the first index that was added with that value. A NaN
+  // equals no other.
+  std::int64_t add(std::int64_t index) {
+    if (is_nan(values_[index])) return index;
+    std::int64_t& slot = slot_of(values_[index]);
+    if (slot == kEmpty) slot = index;
     return slot;
   }
-  bool contains(T value) { return slot_of(value) != kNowhere; }
+  bool contains(T value) { return slot_of(value) != kEmpty; }
 
  private:
   static bool is_nan(T value) {
@@ -77,11 +83,12 @@ class FirstPlaces {
 
   std::int64_t& slot_of(T value) {
     std::uint64_t hash = 0;
+    static_assert(sizeof(T) <= sizeof(hash));
     if (value != T{0}) std::memcpy(&hash, &value, sizeof(T));  // So that -0.0 is 0.0.
     constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
     hash = (hash ^ (hash >> 32U)) * kGoldenRatio;
     std::size_t slot = (hash ^ (hash >> 32U)) & mask_;
-    while (slots_[slot] != kNowhere && values_[slots_[slot]] != value) slot = (slot + 1) & mask_;
+    while (slots_[slot] != kEmpty && values_[slots_[slot]] != value) slot = (slot + 1) & mask_;
     return slots_[slot];
   }
 
@@ -91,7 +98,7 @@ class FirstPlaces {
 };
 
 // The dtype of the indices into input 0, a vector.
-DType place_dtype(const OpContext& context) {
+DType out_idx_dtype(const OpContext& context) {
   const DType dtype = index_dtype_attr(context, "out_idx");
   const std::int64_t length = vector_length(context, 0, "x");
   require(dtype == DType::kInt64 || length <= std::numeric_limits<std::int32_t>::max(),
@@ -100,33 +107,32 @@ DType place_dtype(const OpContext& context) {
 }
 
 void infer_unique(InferContext& context) {
-  const DType dtype = place_dtype(context);
+  const DType dtype = out_idx_dtype(context);
   context.add_output(context.dtype(0), {kAny});
   context.add_output(dtype, {context.shape(0)[0]});
   if (context.op().name == "UniqueWithCounts") context.add_output(dtype, {kAny});
 }
 
 void count_appearances(RunContext& run, DType dtype, std::int64_t count, std::int64_t distinct) {
-  std::byte* counts = run.allocate_output(2, {distinct});
-  std::memset(counts, 0, distinct * size_of(dtype));
+  std::byte* output = run.allocate_output(2, {distinct});
+  std::memset(output, 0, distinct * size_of(dtype));
+  const MutableIndexView counts(dtype, output);
   const IndexView numbers(dtype, run.output(1));
-  for (std::int64_t i = 0; i < count; ++i) {
-    write_index(dtype, counts, numbers[i], IndexView(dtype, counts)[numbers[i]] + 1);
-  }
+  for (std::int64_t i = 0; i < count; ++i) counts.set(numbers[i], counts[numbers[i]] + 1);
 }
 
 Kernel prepare_unique(PrepareContext& context) {
   const std::int64_t count = context.shape(0)[0];
-  return dispatch<kAllDTypes>(context.dtype(0), [&]<class T>() -> Kernel {
+  return dispatch<kNumbersAndBool>(context.dtype(0), [&]<class T>() -> Kernel {
     return [count, dtype = context.output_dtype(1), counts = context.output_count() == 3,
-            table = FirstPlaces<T>::reserve(context, count)](RunContext& run) {
+            table = FirstIndexTable<T>::reserve(context, count)](RunContext& run) {
       const T* values = run.input<T>(0);
-      FirstPlaces<T> places(values, count, run.scratch<std::int64_t>(table));
-      const IndexView numbers(dtype, run.output(1));
+      FirstIndexTable<T> seen(values, count, run.scratch<std::int64_t>(table));
+      const MutableIndexView numbers(dtype, run.output(1));
       std::int64_t distinct = 0;
       for (std::int64_t i = 0; i < count; ++i) {
-        const std::int64_t first = places.add(i);
-        write_index(dtype, run.output(1), i, first == i ? distinct++ : numbers[first]);
+        const std::int64_t first = seen.add(i);
+        numbers.set(i, first == i ? distinct++ : numbers[first]);
       }
       T* result = run.allocate_output<T>(0, {distinct});
       for (std::int64_t i = count - 1; i >= 0; --i) result[numbers[i]] = values[i];
@@ -136,7 +142,7 @@ Kernel prepare_unique(PrepareContext& context) {
 }
 
 void infer_list_diff(InferContext& context) {
-  const DType dtype = place_dtype(context);
+  const DType dtype = out_idx_dtype(context);
   vector_length(context, 1, "y");
   context.add_output(context.dtype(0), {kAny});
   context.add_output(dtype, {kAny});
@@ -144,20 +150,20 @@ void infer_list_diff(InferContext& context) {
 
 Kernel prepare_list_diff(PrepareContext& context) {
   const std::int64_t removed = context.shape(1)[0];
-  return dispatch<kAllDTypes>(context.dtype(0), [&]<class T>() -> Kernel {
+  return dispatch<kNumbersAndBool>(context.dtype(0), [&]<class T>() -> Kernel {
     return [removed, count = context.shape(0)[0], dtype = context.output_dtype(1),
-            table = FirstPlaces<T>::reserve(context, removed)](RunContext& run) {
-      FirstPlaces<T> unwanted(run.input<T>(1), removed, run.scratch<std::int64_t>(table));
+            table = FirstIndexTable<T>::reserve(context, removed)](RunContext& run) {
+      FirstIndexTable<T> unwanted(run.input<T>(1), removed, run.scratch<std::int64_t>(table));
       for (std::int64_t i = 0; i < removed; ++i) unwanted.add(i);
       const T* values = run.input<T>(0);
       std::int64_t kept = 0;
       for (std::int64_t i = 0; i < count; ++i) kept += unwanted.contains(values[i]) ? 0 : 1;
       T* result = run.allocate_output<T>(0, {kept});
-      std::byte* places = run.allocate_output(1, {kept});
+      const MutableIndexView indices(dtype, run.allocate_output(1, {kept}));
       for (std::int64_t i = 0, next = 0; i < count; ++i) {
         if (unwanted.contains(values[i])) continue;
         result[next] = values[i];
-        write_index(dtype, places, next++, i);
+        indices.set(next++, i);
       }
     };
   });
@@ -180,20 +186,24 @@ int masked_axis(const Shape& shape, const Output& flags, std::int64_t given) {
 }  // namespace
 
 void register_search_ops(OpRegistry& registry) {
-  const auto add = [&](const char* name, const std::vector<Param>& inputs, const Attrs& defaults,
-                       InferFn infer, PrepareFn prepare) {
+  const auto add = [&](const char* name, const std::vector<Param>& inputs,
+                       const std::vector<const char*>& attrs, const Attrs& defaults, InferFn infer,
+                       PrepareFn prepare) {
     registry.add({.name = name,
                   .inputs = inputs,
+                  .attrs = attrs,
                   .defaults = defaults,
                   .infer = infer,
                   .prepare = prepare,
                   .gradient = kNoGradient});
   };
   const Attrs out_idx = {{"out_idx", DType::kInt32}};
-  add("Where", {input("T")}, {}, infer_where, prepare_where);
-  add("Unique", {input("T")}, out_idx, infer_unique, prepare_unique);
-  add("UniqueWithCounts", {input("T")}, out_idx, infer_unique, prepare_unique);
-  add("ListDiff", {input("T"), input("T")}, out_idx, infer_list_diff, prepare_list_diff);
+  add("Where", {input("T", kNumbersAndBool)}, {}, {}, infer_where, prepare_where);
+  add("Unique", {input("T", kNumbersAndBool)}, {"out_idx"}, out_idx, infer_unique, prepare_unique);
+  add("UniqueWithCounts", {input("T", kNumbersAndBool)}, {"out_idx"}, out_idx, infer_unique,
+      prepare_unique);
+  add("ListDiff", {input("T", kNumbersAndBool), input("T", kNumbersAndBool)}, {"out_idx"}, out_idx,
+      infer_list_diff, prepare_list_diff);
 }
 
 namespace ops {

@@ -108,7 +108,7 @@ Selection select_block(const Shape& input, const IndexList& begin, const IndexLi
     const std::int64_t limit = input[axis];
     const Index first = begin.items[axis];
     const Index asked = size.items[axis];
-    // Whatever is unknown gets the value that is most sure to fit.
+    // For the check, an unknown start or length counts as 0, which always fits.
     const std::int64_t start = first.value_or(0);
     const std::int64_t length = asked.value_or(0);
     require(start >= 0 && length >= -1 &&

@@ -1,5 +1,8 @@
 // What Slice and StridedSlice take from a tensor. Nothing here allocates, so that a kernel can work
 // it out from indices that are computed during the run.
+//
+// For x of shape [5, 6], x[3, ::-2] has the cuts {begin 3, count 1} and {begin 5, count 3, step
+// -2}, and the shape [3].
 #pragma once
 
 #include <array>
@@ -13,7 +16,7 @@ namespace kiln {
 
 // A vector of indices, sizes or strides, of which some may be unknown.
 struct IndexList {
-  // A mask has one bit for each.
+  // The masks of StridedSlice are int32, with one bit for each item.
   static constexpr int kCapacity = 31;
 
   int size = 0;

@@ -4,7 +4,8 @@
 
 #include <limits>
 
-#include "ops/common/array_support.h"
+#include "ops/array/dims.h"
+#include "ops/array/shape_rules.h"
 #include "ops/common/builder.h"
 
 namespace kiln {
@@ -29,8 +30,9 @@ void add_shape_output(InferContext& context, const Shape& shape, DType dtype) {
 
 void infer_shapes(InferContext& context) {
   const DType dtype = index_dtype_attr(context, "out_type");
-  for (int i = 0; i < context.input_count(); ++i)
+  for (int i = 0; i < context.input_count(); ++i) {
     add_shape_output(context, context.shape(i), dtype);
+  }
 }
 
 void infer_size(InferContext& context) {
@@ -86,23 +88,25 @@ void infer_concat_offset(InferContext& context) {
 }  // namespace
 
 void register_shape_ops(OpRegistry& registry) {
-  const auto add = [&](const char* name, const std::vector<Param>& inputs, const Attrs& defaults,
+  const auto add = [&](const char* name, const std::vector<Param>& inputs,
+                       const std::vector<const char*>& attrs, const Attrs& defaults,
                        InferFn infer) {
     registry.add({.name = name,
                   .inputs = inputs,
+                  .attrs = attrs,
                   .defaults = defaults,
                   .infer = infer,
                   .gradient = kNoGradient});
   };
   const Attrs out_type = {{"out_type", DType::kInt32}};
-  add("Shape", {input("T")}, out_type, infer_shapes);
-  add("VariableShape", {input(nullptr)}, out_type, infer_shapes);
-  add("ShapeN", {input_list("T", "N")}, out_type, infer_shapes);
-  add("Size", {input("T")}, out_type, infer_size);
-  add("Rank", {input("T")}, {}, infer_rank);
-  add("BroadcastArgs", {plan_ints("T"), plan_ints("T")}, {}, infer_broadcast_args);
+  add("Shape", {input("T", kByteCopyable)}, {"out_type"}, out_type, infer_shapes);
+  add("VariableShape", {input(nullptr, kByteCopyable)}, {"out_type"}, out_type, infer_shapes);
+  add("ShapeN", {input_list("T", "N", kByteCopyable)}, {"out_type"}, out_type, infer_shapes);
+  add("Size", {input("T", kByteCopyable)}, {"out_type"}, out_type, infer_size);
+  add("Rank", {input("T", kByteCopyable)}, {}, {}, infer_rank);
+  add("BroadcastArgs", {plan_ints("T"), plan_ints("T")}, {}, {}, infer_broadcast_args);
   // No type attribute, since TensorFlow 1.14 has none here.
-  add("ConcatOffset", {kPlanInt32, input_list(nullptr, "N", kIndices).at_plan_time()}, {},
+  add("ConcatOffset", {kPlanInt32, input_list(nullptr, "N", kIndices).at_plan_time()}, {}, {},
       infer_concat_offset);
 }
 

@@ -5,12 +5,18 @@
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
 #include "ops/array/copy_list.h"
+#include "ops/array/dims.h"
+#include "ops/array/operands.h"
 #include "ops/array/selection.h"
+#include "ops/array/shape_rules.h"
+#include "ops/array/simplify.h"
 #include "ops/array/strided_copy.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
+#include "ops/common/index_view.h"
 #include "runtime/plan/rewriter.h"
+#include "runtime/tensor/tensor_ints.h"
 
 namespace kiln {
 namespace {
@@ -78,8 +84,9 @@ std::optional<PartialInts> sliced_ints(const OpContext& context, const Selection
   if (!source || !selection.is_known || context.shape(0).rank() != 1) return std::nullopt;
   const Cut& cut = selection.cuts[0];
   PartialInts part;
-  for (std::int64_t i = 0; i < cut.count; ++i)
+  for (std::int64_t i = 0; i < cut.count; ++i) {
     part.push_back((*source)[cut.begin + (i * cut.step)]);
+  }
   return part;
 }
 
@@ -106,13 +113,12 @@ Kernel prepare_slice(PrepareContext& context) {
 void simplify_strided_slice(Rewriter& rewriter, Instr& instr) {
   const Tensor* strides = instr.inputs[3]->constant();
   if (strides == nullptr) return;
-  for (std::int64_t i = 0; i < strides->num_elements(); ++i) {
-    if (IndexView(strides->dtype(), strides->data())[i] < 0) return;
-  }
+  if (std::ranges::any_of(to_ints(*strides), [](std::int64_t stride) { return stride < 0; }))
+    return;
   drop_if_shape_is_kept(rewriter, instr);
 }
 
-// Not a Pad, which would be planned again whenever `begin` changes.
+// TensorFlow's gradient is a Pad. Here that would be planned again whenever `begin` changes.
 void slice_gradient(GradientContext& context) {
   const Output& begin = context.input(1);
   const Output end = begin + shape_as(context.output(), begin.dtype());
@@ -186,21 +192,27 @@ Attrs mask_attrs(const ops::StridedSliceOptions& options) {
 
 void register_slice_ops(OpRegistry& registry) {
   const Param index = input("Index", kIndices);
+  const std::vector<const char*> masks = {"begin_mask", "end_mask", "ellipsis_mask",
+                                          "new_axis_mask", "shrink_axis_mask"};
   registry.add({.name = "Slice",
-                .inputs = {input("T"), index, index},
+                .inputs = {input("T", kByteCopyable), index, index},
                 .infer = infer_slice,
                 .prepare = prepare_slice,
+                .cost = cost_per_output_element<1>,
                 .gradient = slice_gradient,
                 .rewrites = {.simplify = drop_if_shape_is_kept}});
   registry.add({.name = "StridedSlice",
-                .inputs = {input("T"), index, index, index},
+                .inputs = {input("T", kByteCopyable), index, index, index},
+                .attrs = masks,
                 .defaults = mask_attrs({}),
                 .infer = infer_slice,
                 .prepare = prepare_slice,
+                .cost = cost_per_output_element<1>,
                 .gradient = strided_slice_gradient,
                 .rewrites = {.simplify = simplify_strided_slice}});
   registry.add({.name = "StridedSliceGrad",
-                .inputs = {index.at_plan_time(), index, index, index, input("T")},
+                .inputs = {index.at_plan_time(), index, index, index, input("T", kByteCopyable)},
+                .attrs = masks,
                 .defaults = mask_attrs({}),
                 .infer = infer_strided_slice_grad,
                 .prepare = prepare_strided_slice_grad,

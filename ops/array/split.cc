@@ -1,14 +1,15 @@
 // Cutting a tensor into pieces along an axis: Split, SplitV and Unpack.
 #include "kiln/ops/array.h"
 #include "ops/array/copy_list.h"
+#include "ops/array/dims.h"
+#include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
 
 namespace kiln {
 namespace {
 
-// Each output takes as much of the axis as its own size needs.
+// Copies consecutive ranges of the axis to the outputs, whose shapes give the ranges' lengths.
 Kernel prepare_pieces(PrepareContext& context, int input, std::int64_t given_axis) {
   const Shape& shape = context.shape(input);
   if (shape.num_elements() == 0) return {};
@@ -146,17 +147,20 @@ std::int64_t split_count(const Operand& num_or_size_splits) {
 
 void register_split_ops(OpRegistry& registry) {
   registry.add({.name = "Split",
-                .inputs = {kPlanInt32, input("T")},
+                .inputs = {kPlanInt32, input("T", kByteCopyable)},
+                .attrs = {"num_split"},
                 .infer = infer_split,
                 .prepare = prepare_split<1, 0>,
                 .gradient = split_gradient<1, 0>});
   registry.add({.name = "SplitV",
-                .inputs = {input("T"), plan_ints("Tlen"), kPlanInt32},
+                .inputs = {input("T", kByteCopyable), plan_ints("Tlen"), kPlanInt32},
+                .attrs = {"num_split"},
                 .infer = infer_split_v,
                 .prepare = prepare_split<0, 2>,
                 .gradient = split_gradient<0, 2>});
   registry.add({.name = "Unpack",
-                .inputs = {input("T")},
+                .inputs = {input("T", kByteCopyable)},
+                .attrs = {"axis", "num"},
                 .defaults = {{"axis", 0}},
                 .infer = infer_unpack,
                 .prepare = prepare_unpack,

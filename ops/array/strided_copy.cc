@@ -17,7 +17,7 @@ using Plane = StridedCopy::Plane;
 using PlaneFn = StridedCopy::PlaneFn;
 using Axes = absl::InlinedVector<Axis, Grid::kMaxAxes>;
 
-// A longer run is worth a call to memcpy.
+// The bytes of the longest unit. A longer contiguous run is worth a call to memcpy.
 constexpr std::int64_t kMaxUnit = 64;
 // A tile's source and target fit in the first-level cache together.
 constexpr std::int64_t kTileBytes = 16 << 10;
@@ -25,6 +25,14 @@ constexpr std::int64_t kTileBytes = 16 << 10;
 constexpr std::int64_t kStreamingTileBytes = 128 << 10;
 constexpr std::int64_t kTransposedTileSide = 64;
 constexpr std::int64_t kShortLoop = 8;
+
+static_assert(std::cmp_less_equal(kMaxElementSize, kMaxUnit),
+              "unit_copier() needs a loop for larger elements");
+
+std::int64_t copied_size(DType dtype) {
+  require_dtype(dtype, kByteCopyable);
+  return static_cast<std::int64_t>(size_of(dtype));
+}
 
 // Moves each unit as one word or, if it is longer, as two that may overlap.
 template <std::int64_t kWord, bool kTwoWords>
@@ -58,10 +66,10 @@ void copy_rows(const Plane& plane, const std::byte* from, std::byte* to) {
 template <class Word>
 void fill_rows(const Plane& plane, const std::byte* from, std::byte* to) {
   constexpr std::int64_t kWord = sizeof(Word);
-  constexpr std::int64_t kStep = 32;
+  constexpr std::int64_t kChunk = 32;
   const Axis rows = plane.rows;
   const std::int64_t bytes = plane.columns.size * kWord;
-  if (bytes < kStep) {
+  if (bytes < kChunk) {
     copy_units<kWord, false>(plane, from, to);
     return;
   }
@@ -73,12 +81,12 @@ void fill_rows(const Plane& plane, const std::byte* from, std::byte* to) {
       std::memset(row, static_cast<int>(word), bytes);
       continue;
     }
-    std::array<Word, kStep / kWord> pattern;
+    std::array<Word, kChunk / kWord> pattern;
     pattern.fill(word);
-    for (std::int64_t done = 0; done + kStep < bytes; done += kStep) {
-      std::memcpy(row + done, pattern.data(), kStep);
+    for (std::int64_t done = 0; done + kChunk < bytes; done += kChunk) {
+      std::memcpy(row + done, pattern.data(), kChunk);
     }
-    std::memcpy(row + bytes - kStep, pattern.data(), kStep);
+    std::memcpy(row + bytes - kChunk, pattern.data(), kChunk);
   }
 }
 
@@ -148,8 +156,9 @@ Axis take(Axes& axes, Axes::iterator position) {
   return axis;
 }
 
-// The rows that suit the columns: along the source if the columns are not, and not so few that a
-// plane is all overhead.
+// Chooses the axis for the plane's rows. If the columns are not contiguous in the source, it
+// prefers an axis that is. If the plane would then be too small to repay a call, it takes the
+// longest axis.
 Axes::iterator best_rows(Axes& axes, const Axis& columns, std::int64_t unit) {
   auto* rows = axes.end() - 1;
   if (std::abs(columns.from) > unit) {
@@ -175,9 +184,11 @@ Plane take_plane(Axes& axes, std::int64_t element_size) {
 
 }  // namespace
 
-StridedCopy::StridedCopy(DType dtype, const Grid& from, const Grid& to) {
+StridedCopy::StridedCopy(DType dtype, const Grid& from, const Grid& to)
+    : StridedCopy(copied_size(dtype), from, to) {}
+
+StridedCopy::StridedCopy(std::int64_t element_size, const Grid& from, const Grid& to) {
   if (to.empty()) return;
-  const auto element_size = static_cast<std::int64_t>(size_of(dtype));
   from_offset_ = from.offset() * element_size;
   to_offset_ = to.offset() * element_size;
   Axes axes = merged_axes(from, to, element_size);
@@ -225,22 +236,23 @@ void StridedCopy::operator()(const RunContext& run, const std::byte* from, std::
 
 void StridedCopy::copy_tiles(std::int64_t begin, std::int64_t end, const std::byte* from,
                              std::byte* to) const {
-  // An odometer over the outer axes and the tiles of a plane, the fastest wheel first.
-  std::array<Axis, Grid::kMaxAxes + 2> wheels;
+  // Nested loops over the plane's tiles and the outer axes, the innermost first. `index` holds
+  // their counters, which start at tile `begin`.
+  std::array<Axis, Grid::kMaxAxes + 2> loops;
   std::array<std::int64_t, Grid::kMaxAxes + 2> index;
   const auto in_tiles = [](const Axis& axis, std::int64_t tile) {
     return Axis{.size = divide_up(axis.size, tile), .from = axis.from * tile, .to = axis.to * tile};
   };
-  wheels[0] = in_tiles(plane_.columns, tile_columns_);
-  wheels[1] = in_tiles(plane_.rows, tile_rows_);
-  std::ranges::reverse_copy(outer_, wheels.begin() + 2);
+  loops[0] = in_tiles(plane_.columns, tile_columns_);
+  loops[1] = in_tiles(plane_.rows, tile_rows_);
+  std::ranges::reverse_copy(outer_, loops.begin() + 2);
   const std::size_t count = outer_.size() + 2;
   std::int64_t rest = begin;
   for (std::size_t i = 0; i < count; ++i) {
-    index[i] = rest % wheels[i].size;
-    rest /= wheels[i].size;
-    from += index[i] * wheels[i].from;
-    to += index[i] * wheels[i].to;
+    index[i] = rest % loops[i].size;
+    rest /= loops[i].size;
+    from += index[i] * loops[i].from;
+    to += index[i] * loops[i].to;
   }
 
   Plane tile = plane_;
@@ -249,11 +261,11 @@ void StridedCopy::copy_tiles(std::int64_t begin, std::int64_t end, const std::by
     tile.rows.size = std::min(tile_rows_, plane_.rows.size - (index[1] * tile_rows_));
     copy_plane_(tile, from, to);
     for (std::size_t i = 0; i < count; ++i) {
-      const std::int64_t step = index[i] + 1 < wheels[i].size ? 1 : -index[i];
-      index[i] += step;
-      from += step * wheels[i].from;
-      to += step * wheels[i].to;
-      if (step == 1) break;
+      const std::int64_t change = index[i] + 1 < loops[i].size ? 1 : -index[i];
+      index[i] += change;
+      from += change * loops[i].from;
+      to += change * loops[i].to;
+      if (change == 1) break;
     }
   }
 }

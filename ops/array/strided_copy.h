@@ -1,4 +1,12 @@
-// The one routine that moves elements for transposing, slicing, joining, padding and repeating.
+// The one routine that moves elements for transposing, slicing, joining, padding and repeating. It
+// works for elements of any size up to kMaxElementSize.
+//
+// A copy is prepared in three stages. Take float32 images [2, 100, 100, 8] that go to NCHW:
+//   1. Neighbouring axes that are contiguous in both grids are merged. Here the height and the
+//      width become one axis of 10,000.
+//   2. Two axes become the rows and columns of a plane, here 8 x 10,000. Its strides decide the
+//      loop, here a transposition. The other axes, here the batch, repeat the plane.
+//   3. The plane is cut into tiles that fit in the cache. Large copies share tiles among threads.
 #pragma once
 
 #include "absl/container/inlined_vector.h"
@@ -9,13 +17,12 @@
 
 #include "ops/array/grid.h"
 #include "runtime/op/kernel.h"
+#include "runtime/tensor/dtype_set.h"
 
 namespace kiln {
 
-// Copies one grid to another of the same sizes, which it does not overlap. Axes that run on from
-// one another are merged, two of the rest make planes that are copied in tiles, and large copies
-// share their tiles among the threads. Making one allocates only if more than six axes are left, so
-// a kernel may do that as it runs.
+// Copies one grid to another of the same sizes, which it does not overlap. Making one allocates
+// only if more than six axes are left after merging, so a kernel may do that as it runs.
 class StridedCopy {
  public:
   // Strides are in bytes.
@@ -32,7 +39,9 @@ class StridedCopy {
   };
   using PlaneFn = void (*)(const Plane& plane, const std::byte* from, std::byte* to);
 
+  // Throws InvalidArgumentError unless the dtype is in kByteCopyable.
   StridedCopy(DType dtype, const Grid& from, const Grid& to);
+  StridedCopy(std::int64_t element_size, const Grid& from, const Grid& to);
 
   // The addresses are those of the whole tensors.
   void operator()(const RunContext& run, const std::byte* from, std::byte* to) const;
@@ -60,7 +69,7 @@ class StridedCopy {
 void fill_grid(const RunContext& run, DType dtype, const std::byte* value, const Grid& grid,
                std::byte* to);
 
-// Zero, or false, in every dtype.
-alignas(8) inline constexpr std::byte kZeroElement[8] = {};
+// Zero, or false, in every dtype of kByteCopyable.
+alignas(8) inline constexpr std::byte kZeroElement[kMaxElementSize] = {};
 
 }  // namespace kiln

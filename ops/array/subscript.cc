@@ -1,24 +1,25 @@
-// x[...], which becomes one StridedSlice.
-#include <algorithm>
+// x[...], which becomes one StridedSlice. x[{2, Slice(1, kOpen)}] has the begin [2, 1], with bit 0
+// of shrink_axis_mask set for the index, and bit 1 of end_mask for the open end.
 #include <utility>
 
 #include "kiln/ops/array.h"
 #include "kiln/ops/state.h"
+#include "ops/array/operands.h"
 #include "ops/array/selection.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 namespace {
 
-// Whether the scalar needs int64.
-bool is_wide(const Operand& index) {
+// int32 or int64: the narrower if the scalar is a constant that fits it.
+DType dtype_for_index(const Operand& index) {
   const DType dtype = dtype_of(index);
   require(kIndices.contains(dtype) && shape_of(index).rank() <= 0,
           "an index must be an int32 or int64 scalar, but is ", dtype, " of shape ",
           shape_of(index), "; for a list of indices use gather, and for a mask, boolean_mask");
   const auto known = constant_ints(index);
-  return known ? !std::in_range<std::int32_t>(known->at(0)) : dtype == DType::kInt64;
+  return known && std::in_range<std::int32_t>(known->at(0)) ? DType::kInt32 : dtype;
 }
 
 // The scalars as a vector: one constant if all are known.
@@ -73,7 +74,8 @@ Output Output::operator[](const Subscript& subscript) const {
   check_call("operator[]", subscript.location_, [&] {
     require(subscript.parts_.size() <= IndexList::kCapacity, "a subscript can have at most ",
             IndexList::kCapacity, " parts");
-    if (std::count_if(inputs.begin() + 1, inputs.end(), is_wide) > 0) dtype = DType::kInt64;
+    for (std::size_t i = 1; i < inputs.size(); ++i)
+      dtype = promote(dtype, dtype_for_index(inputs[i]));
   });
   ops::StridedSliceOptions options{.name = "strided_slice"};
   std::int64_t bit = 1;

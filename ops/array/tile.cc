@@ -2,8 +2,11 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/reductions.h"
 #include "ops/array/copy_list.h"
+#include "ops/array/dims.h"
+#include "ops/array/operands.h"
+#include "ops/array/shape_rules.h"
+#include "ops/array/simplify.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
 #include "ops/common/unbroadcast.h"
 
@@ -80,13 +83,13 @@ void broadcast_to_gradient(GradientContext& context) {
 
 void register_tile_ops(OpRegistry& registry) {
   registry.add({.name = "Tile",
-                .inputs = {input("T"), plan_ints("Tmultiples")},
+                .inputs = {input("T", kByteCopyable), plan_ints("Tmultiples")},
                 .infer = infer_tile,
                 .prepare = prepare_tile,
                 .gradient = tile_gradient,
                 .rewrites = {.simplify = drop_if_shape_is_kept}});
   registry.add({.name = "BroadcastTo",
-                .inputs = {input("T"), plan_ints("Tidx")},
+                .inputs = {input("T", kByteCopyable), plan_ints("Tidx")},
                 .infer = infer_broadcast_to,
                 .prepare = prepare_broadcast_to,
                 .gradient = broadcast_to_gradient,

@@ -5,10 +5,13 @@
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
 #include "ops/array/copy_list.h"
+#include "ops/array/dims.h"
+#include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
-#include "ops/common/array_support.h"
 #include "ops/common/builder.h"
+#include "ops/common/index_view.h"
 #include "runtime/plan/rewriter.h"
+#include "runtime/tensor/tensor_ints.h"
 
 namespace kiln {
 namespace {
@@ -50,8 +53,7 @@ Kernel prepare_transpose(PrepareContext& context) {
 std::vector<std::int64_t> known_permutation(const Instr* instr) {
   const Tensor* order = instr == nullptr ? nullptr : instr->inputs[1]->constant();
   if (order == nullptr) return {};
-  const auto axes = order->converted(DType::kInt64).values<std::int64_t>();
-  return checked_permutation({axes.begin(), axes.end()});
+  return checked_permutation(to_ints(*order));
 }
 
 void simplify_transpose(Rewriter& rewriter, Instr& instr) {
@@ -93,12 +95,12 @@ void infer_invert_permutation(InferContext& context) {
 Kernel prepare_invert_permutation(PrepareContext& context) {
   return [dtype = context.dtype(0), count = context.shape(0)[0]](RunContext& run) {
     const IndexView order(dtype, run.input(0));
-    const IndexView inverse(dtype, run.output(0));
-    for (std::int64_t i = 0; i < count; ++i) write_index(dtype, run.output(0), i, -1);
+    const MutableIndexView inverse(dtype, run.output(0));
+    for (std::int64_t i = 0; i < count; ++i) inverse.set(i, -1);
     for (std::int64_t i = 0; i < count; ++i) {
       require(order[i] >= 0 && order[i] < count, order[i], " is not in [0, ", count, ")");
       require(inverse[order[i]] == -1, order[i], " is duplicated in the input");
-      write_index(dtype, run.output(0), order[i], i);
+      inverse.set(order[i], i);
     }
   };
 }
@@ -132,7 +134,7 @@ Operand last_two_swapped(const Operand& tensor) {
 
 void register_transpose_ops(OpRegistry& registry) {
   registry.add({.name = "Transpose",
-                .inputs = {input("T"), plan_ints("Tperm")},
+                .inputs = {input("T", kByteCopyable), plan_ints("Tperm")},
                 .infer = infer_transpose,
                 .prepare = prepare_transpose,
                 .gradient = transpose_gradient,

@@ -1,14 +1,16 @@
 #include "ops/autodiff/accumulate.h"
 
-#include <algorithm>
-
 #include "ops/common/builder.h"
 #include "ops/common/unbroadcast.h"
+#include "runtime/graph/handle_access.h"
+#include "runtime/tensor/dtype_traits.h"
 
 namespace kiln {
 namespace {
 
-bool is_list(const Output& tensor) { return tensor.dtype() == DType::kVariant; }
+const TensorInfo& info_of(const Output& tensor) {
+  return HandleAccess::resolve(tensor).edge.info();
+}
 
 Output filled_like(const Output& tensor, double value) {
   return add_tensor("Fill",
@@ -22,14 +24,14 @@ Output concat_rows(OperandList parts) {
 
 SparseRows join(const std::vector<SparseRows>& parts) {
   if (parts.size() == 1) return parts[0];
-  const bool wide = std::ranges::any_of(
-      parts, [](const SparseRows& part) { return part.indices.dtype() == DType::kInt64; });
+  DType dtype = DType::kInvalid;
+  for (const SparseRows& part : parts) dtype = promote(dtype, part.indices.dtype());
   std::vector<Output> values;
   std::vector<Output> indices;
   for (const SparseRows& part : parts) {
     values.push_back(part.values);
-    indices.push_back(wide && part.indices.dtype() != DType::kInt64
-                          ? add_tensor("Cast", {part.indices}, {{"DstT", DType::kInt64}})
+    indices.push_back(part.indices.dtype() != dtype
+                          ? add_tensor("Cast", {part.indices}, {{"DstT", dtype}})
                           : part.indices);
   }
   return {concat_rows(values), concat_rows(indices), parts[0].dense_shape};
@@ -45,7 +47,8 @@ Output scatter(const SparseRows& rows, const Output& tensor) {
 }  // namespace
 
 Output zero_gradient(const Output& tensor) {
-  return is_list(tensor) ? add_tensor("_ListZerosLike", {tensor}) : filled_like(tensor, 0);
+  return info_of(tensor).is_list() ? add_tensor("_ListZerosLike", {tensor})
+                                   : filled_like(tensor, 0);
 }
 
 Output unit_gradient(const Output& tensor) { return filled_like(tensor, 1); }
@@ -64,7 +67,8 @@ Gradient sum_gradients(const std::vector<Gradient>& parts, const Output& tensor)
   }
   if (dense.empty()) return {{}, sparse.empty() ? SparseRows() : join(sparse)};
   if (!sparse.empty()) dense.push_back(scatter(join(sparse), tensor));
-  return {dense.size() == 1 ? dense[0] : add_tensor(is_list(tensor) ? "_ListAddN" : "AddN", dense),
+  return {dense.size() == 1 ? dense[0]
+                            : add_tensor(info_of(tensor).is_list() ? "_ListAddN" : "AddN", dense),
           {}};
 }
 

@@ -67,9 +67,10 @@ class Backprop {
 
   std::vector<Gradient> run() {
     const std::vector<const Node*> path = find_path();
-    seed();
-    // Against the order of building, so that each branch's gradient is built in one piece.
-    for (auto node = path.rbegin(); node != path.rend(); ++node) step_back(**node);
+    add_initial_gradients();
+    // Newest first, so that a node comes after all its consumers, and the gradient nodes for one
+    // branch of the graph are added together.
+    for (auto node = path.rbegin(); node != path.rend(); ++node) differentiate(**node);
     std::vector<Gradient> results;
     for (const Output& x : spec_.xs) results.push_back(total(edge_of(x)));
     return results;
@@ -89,12 +90,13 @@ class Backprop {
     return path;
   }
 
+  // Whether the edge is an x, or a gradient can flow from it to one.
   bool wanted(Edge edge) const {
     return carries_gradient(edge) &&
            (xs_.contains(edge) || (on_path_.contains(edge.node) && !stops_.contains(edge)));
   }
 
-  void seed() {
+  void add_initial_gradients() {
     require(spec_.grad_ys.empty() || spec_.grad_ys.size() == spec_.ys.size(), "there are ",
             spec_.ys.size(), " ys but ", spec_.grad_ys.size(), " grad_ys");
     for (std::size_t i = 0; i < spec_.ys.size(); ++i) {
@@ -105,7 +107,7 @@ class Backprop {
     }
   }
 
-  // Call it only once every consumer of the edge has given its part.
+  // The sum of the edge's parts. Call it only once every consumer of the edge has given its part.
   Gradient total(Edge edge) {
     const auto found = parts_.find(edge);
     if (found == parts_.end()) return {};
@@ -113,7 +115,7 @@ class Backprop {
     return found->second[0];
   }
 
-  void step_back(const Node& node) {
+  void differentiate(const Node& node) {
     const ScopeGuard names = open_scope(graph_, {.name_prefix = prefix_ + node.name + "_grad/"});
     std::vector<Gradient> incoming;
     for (int i = 0; i < static_cast<int>(node.outputs.size()); ++i) {
@@ -122,7 +124,7 @@ class Backprop {
     if (std::ranges::none_of(incoming, exists)) return;
     const GradientRule rule = gradient_of(node, store_->ops());
     if (rule.kind == GradientRule::Kind::kPassThrough) {
-      if (wanted(node.inputs[0])) hand_over(incoming[0], node.inputs[0]);
+      if (wanted(node.inputs[0])) add_part(incoming[0], node.inputs[0]);
     } else {
       call_gradient_function(node, rule.function, incoming);
     }
@@ -144,7 +146,7 @@ class Backprop {
     try {
       function(context);
       for (std::size_t i = 0; i < needed.size(); ++i) {
-        if (needed[i]) hand_over(context.input_gradients()[i], node.inputs[i]);
+        if (needed[i]) add_part(context.input_gradients()[i], node.inputs[i]);
       }
     } catch (Error& error) {
       error.add_context("the gradient of " + node.describe());
@@ -152,13 +154,12 @@ class Backprop {
     }
   }
 
-  void hand_over(Gradient gradient, Edge input) {
+  void add_part(Gradient gradient, Edge input) {
     if (gradient.dense) {
       const TensorInfo& info = input.info();
       check_fits(gradient.dense, info, cat("the gradient for '", input.name(), "'"));
       // The next gradient function may count on the rank that its op's output has.
-      if (info.kind != TensorInfo::Kind::kList && info.shape.has_rank() &&
-          !gradient.dense.shape().has_rank()) {
+      if (!info.is_list() && info.shape.has_rank() && !gradient.dense.shape().has_rank()) {
         gradient.dense = add_tensor("EnsureShape", {gradient.dense}, {{"shape", info.shape}});
       }
     }
@@ -178,8 +179,9 @@ class Backprop {
 // What keeps a gradient from flowing back through `edge` to its node's inputs; or nothing.
 std::string obstacle(Edge edge, const EdgeSet& stops, const OpRegistry& ops) {
   if (stops.contains(edge)) return cat("'", edge.name(), "' is among the stop_gradients");
-  if (gradient_of(*edge.node, ops).kind == GradientRule::Kind::kNone)
+  if (gradient_of(*edge.node, ops).kind == GradientRule::Kind::kNone) {
     return edge.node->describe() + " has no gradient";
+  }
   if (carries_gradient(edge)) return {};
   return cat(edge.node->describe(), " gives ", edge.info().dtype, ", which has no gradient");
 }

@@ -1,4 +1,12 @@
-// The walk behind gradients(), for optimizers and for ops that differentiate a subgraph.
+// Reverse-mode differentiation, for gradients(), optimizers and ops that differentiate a subgraph.
+//
+// It finds the nodes on a path from an x to a y, and visits them newest first. At each, it sums the
+// gradients that the consumers gave the node's outputs, and calls the op's gradient function.
+// For y = a * x + x:
+//   1. y starts with a gradient of ones, g.
+//   2. The addition gives g to the product, and g to x.
+//   3. The product gives g * a to x. It builds nothing for a, which does not depend on an x.
+//   4. The gradient of x is the sum of its two parts, g + g * a.
 #pragma once
 
 #include <string>
@@ -12,7 +20,7 @@ struct BackpropSpec {
   std::vector<Output> ys{};
   std::vector<Output> grad_ys{};  // As in GradientOptions.
   std::vector<Output> xs{};
-  std::vector<Output> stops{};  // The walk does not look behind these.
+  std::vector<Output> stops{};  // No gradient flows from these to the inputs of their nodes.
 };
 
 // Adds to `graph` the gradient for each of the xs, which is empty where none flows. Call it inside

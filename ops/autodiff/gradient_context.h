@@ -1,5 +1,5 @@
-// What an op's gradient function sees. It builds the gradient from public ops, inside one change to
-// the graph, so it passes no names or locations.
+// What an op's gradient function sees. The function builds the gradient from public ops. It runs
+// inside a Composite, so it need not give those ops names or locations.
 #pragma once
 
 #include <vector>

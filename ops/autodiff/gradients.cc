@@ -1,3 +1,4 @@
+// The public gradients(): checks its arguments, calls backpropagate(), and makes the results dense.
 #include "kiln/gradients.h"
 
 #include "ops/autodiff/backprop.h"

@@ -17,8 +17,9 @@ void build_own_gradient(GradientContext& context) {
   context.attrs().get_object<OwnGradient>(OwnGradient::kAttr)->build(context);
 }
 
-// Most gradients count on the shapes and attributes of their own op. These do not.
-bool lends_gradient(const OpDef& op, const Node& node) {
+// Whether the gradient of `op` can be used for a node of another op, as gradient_override_map asks.
+// Most gradient functions rely on their own op's shapes and attributes, and cannot.
+bool gradient_applies_to(const OpDef& op, const Node& node) {
   if (op.gradient.kind == GradientRule::Kind::kNone) return true;
   if (op.inputs.size() != node.inputs.size() || node.outputs.size() != 1) return false;
   if (op.gradient.kind == GradientRule::Kind::kPassThrough || op.traits.is_custom) return true;
@@ -33,7 +34,7 @@ GradientRule gradient_of(const Node& node, const OpRegistry& ops) {
   const std::string& name = gradient_name(node);
   if (name == node.op->name) return node.op->gradient;
   const OpDef* other = ops.find(name);
-  return other != nullptr && lends_gradient(*other, node) ? other->gradient : GradientRule();
+  return other != nullptr && gradient_applies_to(*other, node) ? other->gradient : GradientRule();
 }
 
 void throw_no_gradient(const Node& node) {

@@ -6,10 +6,11 @@
 namespace kiln {
 
 // The name of the gradient, as TensorFlow's gradient_override_map and custom_gradient record it. It
-// is either another op's name, or stands for code that only some files hold.
+// is either another op's name, or that of a custom gradient function, which only some files
+// contain.
 inline constexpr const char* kGradientOpType = "_gradient_op_type";
 
-// That code, as an attribute of the node.
+// A custom gradient function from a file, as an attribute of the node.
 struct OwnGradient : AttrObject {
   static constexpr const char* kAttr = "_kiln_own_gradient";
 

@@ -7,6 +7,7 @@
 #include "ops/common/operand_access.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/op/signature.h"
+#include "runtime/tensor/tensor_ints.h"
 
 namespace kiln {
 namespace {
@@ -43,7 +44,8 @@ std::shared_ptr<GraphStore> store_for(std::shared_ptr<GraphStore> store, std::st
   });
 }
 
-// Plain numbers take the dtype of the inputs that must have the same.
+// The dtype for the plain numbers at input `index`. Among the inputs that share its type attribute,
+// the first tensor decides; if all are plain numbers, their dtypes are promoted.
 DType dtype_for_numbers(const OpDef& op, const OperandList& inputs, int index) {
   const int count = static_cast<int>(inputs.size());
   const Param& param = param_of(op, index, count);
@@ -53,8 +55,7 @@ DType dtype_for_numbers(const OpDef& op, const OperandList& inputs, int index) {
     const char* type_attr = param_of(op, i, count).type_attr;
     if (type_attr == nullptr || std::strcmp(type_attr, param.type_attr) != 0) continue;
     if (const auto fixed = OperandAccess::fixed_dtype(inputs[i])) return *fixed;
-    const DType other = OperandAccess::default_dtype(inputs[i], param.dtypes);
-    if (is_floating(other) || (other == DType::kInt64 && !is_floating(dtype))) dtype = other;
+    dtype = promote(dtype, OperandAccess::default_dtype(inputs[i], param.dtypes));
   }
   return dtype;
 }
@@ -104,7 +105,7 @@ Shape shape_of(const Operand& operand) { return OperandAccess::shape(operand); }
 
 DType dtype_of(const Operand& operand) {
   const auto fixed = OperandAccess::fixed_dtype(operand);
-  return fixed ? *fixed : OperandAccess::default_dtype(operand, kAllDTypes);
+  return fixed ? *fixed : OperandAccess::default_dtype(operand, kNumbersAndBool);
 }
 
 std::optional<Tensor> constant_value(const Operand& operand) {
@@ -113,9 +114,15 @@ std::optional<Tensor> constant_value(const Operand& operand) {
 
 std::optional<std::vector<std::int64_t>> constant_ints(const Operand& operand) {
   const auto tensor = OperandAccess::value(operand, DType::kInt64);
-  if (!tensor) return std::nullopt;
-  const Values<std::int64_t> values = tensor->converted(DType::kInt64).values<std::int64_t>();
-  return std::vector<std::int64_t>(values.begin(), values.end());
+  return tensor ? std::optional(to_ints(*tensor)) : std::nullopt;
+}
+
+bool is_resource_variable(const Output& tensor) {
+  return HandleAccess::resolve(tensor).edge.info().kind == TensorInfo::Kind::kResourceVariable;
+}
+
+void check_call(std::string_view what, Location where, FunctionRef<void()> check) {
+  at_call(what, where, check);
 }
 
 Attrs attrs_of(const Operation& operation) {

@@ -1,19 +1,22 @@
-// What the public builders in kiln::ops are made of.
+// Adding nodes to a graph: the tools with which the public builders in kiln::ops are written.
 #pragma once
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "kiln/graph.h"
 #include "kiln/operand.h"
+#include "runtime/base/function_ref.h"
 #include "runtime/op/attrs.h"
 
 namespace kiln {
 
 // Adds one node, and constants for its numbers, to the graph of its inputs: all or nothing. The
-// node is named `name`, or else `type`. Inside a Composite, `where` gives way to the composite's.
+// node is named `name`, or else `type`. Inside a Composite, the node records the composite's
+// location, not `where`.
 Operation add_op(std::string_view type, const OperandList& inputs, Attrs attrs,
                  std::string_view name, Location where);
 // For an op whose inputs may all be numbers.
@@ -32,12 +35,24 @@ DType dtype_of(const Operand& operand);  // For numbers, the dtype that they tak
 std::optional<Tensor> constant_value(const Operand& operand);
 std::optional<std::vector<std::int64_t>> constant_ints(const Operand& operand);
 
+// Whether it is a VarHandleOp, as only imported graphs have, and so takes the Resource ops.
+bool is_resource_variable(const Output& tensor);
+
+// For a builder whose default name in TensorFlow is not its op's.
+inline std::string name_or(const std::string& name, const char* fallback) {
+  return name.empty() ? fallback : name;
+}
+
+// Runs a builder's own checks, and names `what` and the user's line in any error.
+void check_call(std::string_view what, Location where, FunctionRef<void()> check);
+
 // A node's attributes, with its op's defaults.
 Attrs attrs_of(const Operation& operation);
 
-// Makes everything that this thread adds while it lives one change: refused at once if the graph is
-// finalized, credited to the user's line, in the inputs' Scratch if they have one, and undone if an
-// exception leaves the scope.
+// For a builder that adds several nodes. While a Composite lives, all that this thread adds is one
+// change to the graph. The change is refused at once if the graph is finalized, its nodes record
+// the user's line, they go into the inputs' Scratch if they have one, and they are removed again if
+// an exception leaves the scope.
 //
 //   Composite composite("l2_normalize", {x}, options.name, where);
 //   const Output input = composite.tensor(x);

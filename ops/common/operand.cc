@@ -1,8 +1,9 @@
+// The members of Operand and OperandList, and OperandAccess.
 #include "kiln/operand.h"
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
+#include <utility>
 
 #include "ops/common/operand_access.h"
 #include "runtime/graph/handle_access.h"
@@ -12,13 +13,7 @@ namespace {
 
 constexpr std::size_t kMostItemsDescribed = 4;
 
-// Bools give way to integers, and integers to floats.
-DType wider(DType a, DType b) {
-  if (is_floating(a) || is_floating(b)) return DType::kFloat32;
-  if (a == DType::kBool || b == DType::kBool) return a == DType::kBool ? b : a;
-  return a == DType::kInt64 ? a : b;
-}
-
+// As in TensorFlow, floats become float32, and integers int32 if they fit.
 DType natural_dtype(const Tensor& numbers) {
   if (is_floating(numbers.dtype())) return DType::kFloat32;
   if (numbers.dtype() != DType::kInt64) return numbers.dtype();
@@ -101,13 +96,14 @@ std::optional<DType> OperandAccess::fixed_dtype(const Operand& operand) {
 }
 
 DType OperandAccess::default_dtype(const Operand& operand, DTypeSet allowed) {
-  DType dtype = operand.value_.has_value() ? natural_dtype(operand.value_)
-                : operand.items_.empty()   ? DType::kInt32
-                                           : DType::kBool;
-  for (const Operand& item : operand.items_) dtype = wider(dtype, default_dtype(item, kAllDTypes));
-  for (const DType choice : {dtype, DType::kInt32, DType::kInt64, DType::kFloat32, DType::kFloat64,
-                             DType::kUInt8, DType::kBool}) {
-    if (allowed.contains(choice)) return choice;
+  DType dtype = operand.value_.has_value() ? natural_dtype(operand.value_) : DType::kInvalid;
+  for (const Operand& item : operand.items_) {
+    dtype = promote(dtype, default_dtype(item, kNumbersAndBool));
+  }
+  if (dtype == DType::kInvalid) dtype = DType::kInt32;  // `{}` is an empty list of axes or sizes.
+  if (allowed.contains(dtype)) return dtype;
+  for (const DTypeSet preferred : {kIndices, kFloats, kNumbersAndBool}) {
+    if (const DTypeSet choices = allowed & preferred; choices.size() > 0) return choices.first();
   }
   return dtype;
 }

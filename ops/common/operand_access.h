@@ -1,4 +1,5 @@
-// From the inputs that a user writes to tensors of a graph.
+// Turning the inputs that a user writes (tensors, plain numbers and braced lists of both) into
+// tensors of a graph.
 #pragma once
 
 #include <memory>
@@ -14,7 +15,8 @@ namespace kiln {
 
 // An operand nests only as deep as the braces in the user's source, so these may recurse.
 struct OperandAccess {
-  // `store`, joined with those of the tensors in the operand. Null if there is none yet.
+  // The store that a node belongs in if it has this operand and other inputs from `store`; see
+  // join_stores(). Null if `store` is null and the operand has no tensor of a graph.
   static std::shared_ptr<GraphStore> join(std::shared_ptr<GraphStore> store,
                                           const Operand& operand);
   // The dtype that the operand has whatever the op; none for plain numbers.

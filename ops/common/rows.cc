@@ -1,67 +1,18 @@
 #include "ops/common/rows.h"
 
-#include <cstring>
-#include <type_traits>
 #include <vector>
 
-#include "ops/common/array_support.h"
 #include "ops/common/attr_choice.h"
+#include "ops/common/index_view.h"
+#include "runtime/tensor/dispatch.h"
+#include "runtime/tensor/shape_math.h"
 
 namespace kiln {
 namespace {
 
 constexpr std::string_view kBadIndicesPolicy = "bad_indices_policy";
 
-template <std::size_t kSize>
-void copy_row(const std::byte* from, std::byte* to, std::int64_t count) {
-  if (count == 1) {
-    std::memcpy(to, from, kSize);
-  } else {
-    std::memcpy(to, from, count * kSize);
-  }
-}
-
-template <class T, bool kSubtract>
-T combine(T a, T b) {
-  if constexpr (std::is_same_v<T, bool>) {
-    return a || b;
-  } else if constexpr (std::is_integral_v<T>) {
-    const auto x = static_cast<std::make_unsigned_t<T>>(a);
-    return static_cast<T>(kSubtract ? x - b : x + b);
-  } else {
-    return kSubtract ? a - b : a + b;
-  }
-}
-
-template <class T, bool kSubtract>
-void accumulate_row(const std::byte* __restrict from, std::byte* __restrict to,
-                    std::int64_t count) {
-  // A loop of fixed length is vectorized at -O2.
-  constexpr std::int64_t kBlock = 32 / sizeof(T);
-  const auto* terms = reinterpret_cast<const T*>(from);
-  auto* sums = reinterpret_cast<T*>(to);
-  std::int64_t i = 0;
-  for (; i + kBlock <= count; i += kBlock) {
-    for (std::int64_t j = 0; j < kBlock; ++j) {
-      sums[i + j] = combine<T, kSubtract>(sums[i + j], terms[i + j]);
-    }
-  }
-  for (; i < count; ++i) sums[i] = combine<T, kSubtract>(sums[i], terms[i]);
-}
-
 }  // namespace
-
-RowFn row_copier(DType dtype) {
-  return dispatch<kAllDTypes>(dtype, []<class T>() -> RowFn { return copy_row<sizeof(T)>; });
-}
-
-RowFn row_adder(DType dtype) {
-  return dispatch<kAllDTypes>(dtype, []<class T>() -> RowFn { return accumulate_row<T, false>; });
-}
-
-RowFn row_subtracter(DType dtype) {
-  return dispatch<kNumbers>(dtype, []<class T>() -> RowFn { return accumulate_row<T, true>; });
-}
 
 bool ignores_bad_indices(const Attrs& attrs) {
   return attrs.has(kBadIndicesPolicy) &&
@@ -85,7 +36,7 @@ template <class Index>
 void RowFinder::find(const Index* indices, std::int64_t* rows) const {
   const Index* next = indices;
   for (std::int64_t position = 0; position < count_; ++position) {
-    // Unsigned, because the sizes before an empty dimension may multiply to anything.
+    // Unsigned, so that the overflow which an index out of range may cause is harmless.
     std::uint64_t row = 0;
     bool in_range = true;
     for (const std::int64_t size : dims_) {
@@ -100,11 +51,7 @@ void RowFinder::find(const Index* indices, std::int64_t* rows) const {
 
 const std::int64_t* RowFinder::operator()(const RunContext& run) const {
   auto* rows = run.scratch<std::int64_t>(rows_);
-  if (dtype_ == DType::kInt32) {
-    find(run.input<std::int32_t>(input_), rows);
-  } else {
-    find(run.input<std::int64_t>(input_), rows);
-  }
+  dispatch<kIndices>(dtype_, [&]<class Index>() { find(run.input<Index>(input_), rows); });
   return rows;
 }
 
@@ -133,7 +80,7 @@ NdIndexing::NdIndexing(const Shape& tensor, const Shape& indices)
   require(depth <= tensor.rank(), "the indices, of shape ", indices, ", name ", depth,
           " dimensions, but the tensor has shape ", tensor);
   indexed = sub_shape(tensor, 0, static_cast<int>(depth));
-  row = trailing_dims(tensor, static_cast<int>(depth));
+  row = sub_shape(tensor, static_cast<int>(depth), tensor.rank());
 }
 
 }  // namespace kiln

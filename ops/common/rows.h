@@ -1,20 +1,15 @@
-// For ops that treat a tensor as rows, and pick or place those by indices.
+// From indices to row numbers, for the ops that gather and scatter.
+//
+// The indices choose along a tensor's leading dimensions, and a row is all that lies under one
+// choice. With indices of shape [n, 2] into a tensor of shape [3, 4, 5], there are 12 rows of 5
+// elements, and the index (2, 1) names row 2 * 4 + 1 = 9.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "runtime/op/kernel.h"
 
 namespace kiln {
-
-// Combines `count` elements at `from` into those at `to`. The two do not overlap.
-using RowFn = void (*)(const std::byte* from, std::byte* to, std::int64_t count);
-
-RowFn row_copier(DType dtype);
-// Integers wrap around, and bools are or-ed.
-RowFn row_adder(DType dtype);
-RowFn row_subtracter(DType dtype);
 
 // Whether the op's bad_indices_policy says to skip an index that is out of range, rather than fail.
 // Throws UnimplementedError for a policy that Kiln does not know.
@@ -28,7 +23,7 @@ class RowFinder {
   // The row number for an index that is out of range, if the op ignores those.
   static constexpr std::int64_t kNoRow = -1;
 
-  // The input, whose positions have the shape `positions`, holds at each one an index for every
+  // The input is an array of shape `positions`, each of whose entries has one coordinate for every
   // dimension of `dims`. Rows are numbered through `dims` in row-major order.
   RowFinder(PrepareContext& context, int input, const Shape& positions, const Shape& dims);
 
@@ -51,7 +46,8 @@ class RowFinder {
   bool ignores_bad_indices_;
 };
 
-// What the last dimension of GatherNd's or ScatterNd's indices makes of a tensor's shape.
+// How GatherNd's or ScatterNd's indices divide a tensor's shape. The size of their last dimension
+// is the number of the tensor's dimensions that they choose along.
 struct NdIndexing {
   Shape positions;  // Of the indices, without their last dimension.
   Shape indexed;    // The dimensions that the indices choose along.

@@ -1,4 +1,6 @@
-// For the gradients of ops that broadcast. Call these inside a gradient function or a Composite.
+// Undoing a broadcast in a gradient. If an input of shape [3, 1] was broadcast to [2, 3, 4], its
+// gradient is the result's, summed over axes 0 and 2 and reshaped to [3, 1].
+// Call these inside a gradient function or a Composite.
 #pragma once
 
 #include "kiln/handles.h"

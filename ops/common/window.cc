@@ -1,22 +1,23 @@
 #include "ops/common/window.h"
 
 #include <algorithm>
-#include <cstddef>
 #include <limits>
 #include <string>
 
 #include "ops/common/attr_choice.h"
 #include "runtime/plan/rewriter.h"
+#include "runtime/tensor/tensor_ints.h"
 
 namespace kiln {
 namespace {
 
-// TensorFlow keeps these in 32 bits too. With that, a window's extent cannot overflow.
-constexpr std::int64_t kMaxStep = std::numeric_limits<std::int32_t>::max();
+// The limit on sizes, strides, dilations and paddings, which TensorFlow keeps in 32 bits too. Under
+// it, a window's extent cannot overflow.
+constexpr std::int64_t kMaxWindowValue = std::numeric_limits<std::int32_t>::max();
 
-void require_step(std::int64_t value, std::string_view what) {
-  require(value >= 1 && value <= kMaxStep, what, " must be between 1 and ", kMaxStep, ", but is ",
-          value);
+void require_positive_int32(std::int64_t value, std::string_view what) {
+  require(value >= 1 && value <= kMaxWindowValue, what, " must be between 1 and ", kMaxWindowValue,
+          ", but is ", value);
 }
 
 // The height and width of a list that must leave the batch and the channels alone.
@@ -64,17 +65,17 @@ void pad_to_same(WindowAxis& axis, std::int64_t extent) {
 }  // namespace
 
 WindowAxis slide(WindowAxis axis, Padding padding) {
-  require_step(axis.stride, "a stride");
-  require_step(axis.dilation, "a dilation");
-  if (axis.size != kAny) require_step(axis.size, "the window's size");
+  require_positive_int32(axis.stride, "a stride");
+  require_positive_int32(axis.dilation, "a dilation");
+  if (axis.size != kAny) require_positive_int32(axis.size, "the window's size");
   const std::int64_t extent = axis.size == kAny ? kAny : ((axis.size - 1) * axis.dilation) + 1;
   if (padding == Padding::kSame) {
     pad_to_same(axis, extent);
     return axis;
   }
   for (const std::int64_t pad : {axis.pad_before, axis.pad_after}) {
-    require(pad >= 0 && pad <= kMaxStep, "a padding must be between 0 and ", kMaxStep, ", but is ",
-            pad);
+    require(pad >= 0 && pad <= kMaxWindowValue, "a padding must be between 0 and ", kMaxWindowValue,
+            ", but is ", pad);
   }
   axis.output = kAny;
   if (axis.input == kAny || extent == kAny) return axis;
@@ -109,33 +110,6 @@ Window window_of(const Attrs& attrs, const Shape& image, Size2D size) {
                            padding)};
 }
 
-DataFormat data_format_of(const Attrs& attrs) {
-  if (!attrs.has("data_format")) return DataFormat::kNHWC;
-  const std::string& name = choice_attr(attrs, "data_format", {"NHWC", "NCHW"});
-  return name == "NHWC" ? DataFormat::kNHWC : DataFormat::kNCHW;
-}
-
-Shape to_nhwc(const Shape& shape, DataFormat format, std::string_view what) {
-  const Shape image = with_rank(shape, 4, what);
-  return format == DataFormat::kNHWC ? image : Shape{image[0], image[2], image[3], image[1]};
-}
-
-Shape from_nhwc(const Shape& shape, DataFormat format) {
-  return format == DataFormat::kNHWC ? shape : Shape{shape[0], shape[3], shape[1], shape[2]};
-}
-
-std::vector<std::int64_t> to_nhwc(const std::vector<std::int64_t>& values, DataFormat format,
-                                  std::string_view what) {
-  require(values.size() == 4 || values.size() == 8, what, " must cover 4 dimensions, but is ",
-          values);
-  std::vector<std::int64_t> result = values;
-  if (format == DataFormat::kNCHW) {
-    const auto each = static_cast<std::ptrdiff_t>(values.size() / 4);
-    std::rotate(result.begin() + each, result.begin() + (2 * each), result.end());
-  }
-  return result;
-}
-
 Attrs window_attrs(Size2D strides, Padding padding, DataFormat format,
                    const std::optional<ExplicitPadding>& paddings) {
   Attrs attrs{{"strides", window_list(strides, format)}, {"data_format", data_format_name(format)}};
@@ -157,10 +131,6 @@ std::vector<std::int64_t> window_list(Size2D size, DataFormat format) {
   return {1, 1, size.height, size.width};
 }
 
-const char* data_format_name(DataFormat format) {
-  return format == DataFormat::kNHWC ? "NHWC" : "NCHW";
-}
-
 bool expand_nchw(Rewriter& rewriter, Instr& instr, const FormatInputs& inputs) {
   if (data_format_of(*instr.attrs) == DataFormat::kNHWC) return false;
   Attrs attrs = *instr.attrs;
@@ -177,9 +147,7 @@ bool expand_nchw(Rewriter& rewriter, Instr& instr, const FormatInputs& inputs) {
   for (const int index : inputs.lists) {
     const Tensor* list = operands[index]->constant();
     require(list != nullptr, "input ", index, " must be known when the op is planned");
-    const Values<std::int64_t> sizes = list->converted(DType::kInt64).values<std::int64_t>();
-    operands[index] =
-        rewriter.ints(to_nhwc({sizes.begin(), sizes.end()}, DataFormat::kNCHW, "a list of sizes"));
+    operands[index] = rewriter.ints(to_nhwc(to_ints(*list), DataFormat::kNCHW, "a list of sizes"));
   }
   std::vector<Value*> results = rewriter.add_outputs(instr.op->name, operands, attrs);
   if (inputs.image_output) {

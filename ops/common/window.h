@@ -1,18 +1,20 @@
 // The geometry of a sliding window, and the attributes that describe one. Convolutions and pooling
 // share it. Sizes may be kAny; what cannot fit throws InvalidArgumentError.
+//
+// A window of size 3 and stride 2 over 6 inputs gives 2 outputs under VALID. Under SAME it gives 3,
+// with no padding before and one element after.
 #pragma once
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "kiln/ops/window.h"
+#include "ops/common/data_format.h"
 #include "runtime/op/attrs.h"
 
 namespace kiln {
 
-using ops::DataFormat;
 using ops::ExplicitPadding;
 using ops::Padding;
 using ops::Size2D;
@@ -46,22 +48,11 @@ WindowAxis slide(WindowAxis axis, Padding padding);
 // "dilations", "explicit_paddings" and "data_format" if they are there.
 Window window_of(const Attrs& attrs, const Shape& image, Size2D size);
 
-// The attribute "data_format"; NHWC without one.
-DataFormat data_format_of(const Attrs& attrs);
-
-// `shape`, of rank 4 or unknown rank, in NHWC order. `what` names it: "the input".
-Shape to_nhwc(const Shape& shape, DataFormat format, std::string_view what);
-Shape from_nhwc(const Shape& shape, DataFormat format);
-// One or two values for each of the four dimensions, in NHWC order. `what` names the list.
-std::vector<std::int64_t> to_nhwc(const std::vector<std::int64_t>& values, DataFormat format,
-                                  std::string_view what);
-
 // For builders: "strides", "padding" and "data_format", and "explicit_paddings" if there are any.
 Attrs window_attrs(Size2D strides, Padding padding, DataFormat format,
                    const std::optional<ExplicitPadding>& paddings = {});
 // {1, height, width, 1} in the format's order, for "ksize" or "dilations".
 std::vector<std::int64_t> window_list(Size2D size, DataFormat format);
-const char* data_format_name(DataFormat format);
 
 // Which inputs of an op follow its data format.
 struct FormatInputs {

@@ -15,14 +15,14 @@
 namespace kiln {
 namespace {
 
-constexpr int kMostAllocatedOutputs = 64;  // The bits of a mask.
+constexpr int kMostAllocatedOutputs = 64;  // The bits of Prepared::to_allocate.
 
 // What the kernel knows once its shapes are fixed.
 struct Prepared {
   std::shared_ptr<const CustomOp> op;
   ShapeContext shapes;
   std::vector<TensorSpec> outputs{};
-  std::uint64_t to_allocate = 0;  // The outputs whose shapes depend on data.
+  std::uint64_t to_allocate = 0;  // Bit i is set if output i's shape depends on data.
   ScratchBlock workspace{};
   std::size_t workspace_bytes = 0;
 };
@@ -158,7 +158,8 @@ ShapeContext shapes_of(const OpContext& context) {
 
 void infer_custom(InferContext& context) {
   for (const TensorSpec& output : definition_of(context.op())->shape_rule(shapes_of(context))) {
-    require(is_supported(output.dtype), "the shape rule gives an output the dtype ", output.dtype);
+    require(kByteCopyable.contains(output.dtype), "the shape rule gives an output the dtype ",
+            output.dtype);
     context.add_output(output.dtype, output.shape);
   }
 }
@@ -203,15 +204,16 @@ void check_definition(const CustomOp& op) {
           "' has a gradient, but says that it is not differentiable");
 }
 
-// The result points into `given`.
+// The result points into `given`. A kernel that lists no dtypes is not given those that tensors
+// merely store.
 Param param_for(const CustomInput& given) {
   DTypeSet dtypes;
   for (const DType dtype : given.dtypes) {
-    if (!is_supported(dtype)) throw_unsupported_dtype(dtype, kAllDTypes);
+    require_dtype(dtype, kByteCopyable);
     dtypes = dtypes | DTypeSet::of({dtype});
   }
   return input(given.type_attribute.empty() ? nullptr : given.type_attribute.c_str(),
-               given.dtypes.empty() ? kAllDTypes : dtypes);
+               given.dtypes.empty() ? kNumbersAndBool : dtypes);
 }
 
 }  // namespace
@@ -235,7 +237,7 @@ void register_op(const Graph& graph, const CustomOp& op, Location where) {
 Operation ops::custom(const Graph& graph, std::string_view type, const OperandList& inputs,
                       const CustomOptions& options, Location where) {
   const OpDef* op = HandleAccess::store(graph)->ops().find(type);
-  if (op == nullptr || op->infer != infer_custom) {
+  if (op == nullptr || !op->traits.is_custom) {
     throw NotFoundError(cat(where.to_string(), ": register_op() added no op '", printable(type),
                             "' to this graph"));
   }

@@ -1,16 +1,23 @@
 // ResizeBilinear, alone and fused with an ArgMax over the channels. Its gradient is in resample.cc.
+//
+// Each output row is a blend of two input rows that were first resized across. Enlarging 2 rows to
+// 4 gives the rows a, (a + b) / 2, b and b, where a and b are the resized input rows.
 #include <utility>
 
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
 #include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
+#include "runtime/tensor/tensor_ints.h"
 
 namespace kiln {
 namespace {
 
-// The kernel counts channels in float32.
+// For each element: an interpolation across and one down, of three operations each.
+constexpr int kBilinearOperations = 6;
+// The fused kernel keeps the index of the largest channel in a float32, which is exact up to here.
 constexpr std::int64_t kMaxFusedChannels = std::int64_t{1} << 24;
 
 // A resize goes across, then down. Each worker keeps the last two rows that it resized across, so
@@ -44,10 +51,10 @@ class Bilinear {
     const auto height = static_cast<std::int64_t>(rows_.size());
     const auto do_rows = [&](std::int64_t begin, std::int64_t end, int worker) {
       // The two rows are equal or neighbours, so their parity gives each a slot.
-      std::int64_t held[2] = {-1, -1};
+      std::int64_t row_in_slot[2] = {-1, -1};
       const auto across = [&](std::int64_t input_row) {
         float* result = slot(run, worker, input_row % 2);
-        if (std::exchange(held[input_row % 2], input_row) != input_row) {
+        if (std::exchange(row_in_slot[input_row % 2], input_row) != input_row) {
           resize_across(run, worker, input_row, result);
         }
         return result;
@@ -105,6 +112,10 @@ void infer_argmax(InferContext& context) {
                      sub_shape(resized_shape(context), 0, 3));
 }
 
+double resize_argmax_cost(const SizedContext& context) {
+  return (kBilinearOperations + 1) * known_elements(resized_shape(context));
+}
+
 Kernel prepare_argmax(PrepareContext& context) {
   return dispatch<kIndices>(context.output_dtype(0), [&]<class Index>() -> Kernel {
     return [resize = Bilinear(context, /*planar=*/true)](RunContext& run) {
@@ -121,14 +132,14 @@ Kernel prepare_argmax(PrepareContext& context) {
   });
 }
 
-// A segmentation net ends this way, and the enlarged scores would be its largest tensor.
+// A segmentation net ends with a resize and an ArgMax. Fusing them avoids storing the enlarged
+// scores, which would be the net's largest tensor.
 void fuse_argmax(Rewriter& rewriter, Instr& instr) {
   const Value* resized = instr.outputs[0];
   const Instr* argmax = rewriter.sole_consumer(resized);
   if (argmax == nullptr || !argmax->is("ArgMax")) return;
   const Tensor* axis = argmax->inputs[1]->constant();
-  if (axis == nullptr ||
-      normalize_axis(axis->converted(DType::kInt64).item<std::int64_t>(), 4) != 3) {
+  if (axis == nullptr || normalize_axis(to_ints(*axis).at(0), 4) != 3) {
     return;
   }
   const Shape& shape = resized->shape();
@@ -144,9 +155,11 @@ void fuse_argmax(Rewriter& rewriter, Instr& instr) {
 void register_bilinear_ops(OpRegistry& registry) {
   registry.add({.name = "ResizeBilinear",
                 .inputs = resize_inputs(),
+                .attrs = resize_attr_names(),
                 .defaults = resize_attrs({}),
                 .infer = infer_float_resize,
                 .prepare = prepare_bilinear,
+                .cost = cost_per_output_element<kBilinearOperations>,
                 .gradient = float_resize_gradient,
                 .rewrites = {.expand = expand_images_in_float32, .fuse = fuse_argmax}});
   registry.add({.name = "_ResizeBilinearArgMax",
@@ -154,6 +167,7 @@ void register_bilinear_ops(OpRegistry& registry) {
                 .traits = {.internal = true},
                 .infer = infer_argmax,
                 .prepare = prepare_argmax,
+                .cost = resize_argmax_cost,
                 .gradient = kNoGradient});
 }
 

@@ -1,9 +1,13 @@
 // CropAndResize, and its gradients with respect to the image and the boxes.
+//
+// A box is [top, left, bottom, right], where 0 is the image's first pixel and 1 its last. In an
+// image 9 pixels high, a crop of 3 rows from 0.25 to 0.5 samples the rows 2, 3 and 4.
 #include <algorithm>
 #include <cmath>
 
 #include "ops/common/attr_choice.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/image/crop_gradients.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
@@ -14,6 +18,9 @@ namespace kiln {
 namespace {
 
 using kernels::Between;
+
+// For each element of a crop: three interpolations, of three operations each.
+constexpr int kSampleOperations = 9;
 
 bool samples_nearest(const Attrs& attrs) {
   return choice_attr(attrs, "method", {"bilinear", "nearest"}) == "nearest";
@@ -151,7 +158,7 @@ void infer_image_grad(InferContext& context) {
   const Shape images = with_rank(context.shape_from(3), 4, "the image");
   crops_shape(context, images, context.shape(0), 1);
   const DType dtype = context.attrs().get_dtype("T");
-  if (!kFloats.contains(dtype)) throw_unsupported_dtype(dtype, kFloats);
+  require_dtype(dtype, kFloats);
   context.add_output(dtype, images);
 }
 
@@ -191,7 +198,7 @@ Kernel prepare_crop(PrepareContext& context) {
   };
 }
 
-// Boxes overlap, so the work is shared by images.
+// Boxes may overlap, so each thread takes whole images, and no two write the same pixel.
 template <class T>
 Kernel image_grad_kernel(PrepareContext& context) {
   const Crops crops(context.attrs(), context.output_shape(0), context.shape(0), 1);
@@ -264,6 +271,12 @@ Kernel prepare_boxes_grad(PrepareContext& context) {
   };
 }
 
+// Input 0 of both gradients has the crops' shape.
+double crop_grad_cost(const SizedContext& context) {
+  return (kSampleOperations * known_elements(context.shape(0))) +
+         known_elements(context.output_shape(0));
+}
+
 void expand_boxes_grad(Rewriter& rewriter, Instr& instr) { expand_in_float32(rewriter, instr, 1); }
 
 }  // namespace
@@ -274,22 +287,28 @@ void register_crop_ops(OpRegistry& registry) {
   const Param ints = input(DType::kInt32);
   registry.add({.name = "CropAndResize",
                 .inputs = {image, floats, ints, ints.at_plan_time()},
+                .attrs = {"method", "extrapolation_value"},
                 .defaults = {{"method", "bilinear"}, {"extrapolation_value", 0.0}},
                 .infer = infer_crop,
                 .prepare = prepare_crop,
+                .cost = cost_per_output_element<kSampleOperations>,
                 .gradient = crop_gradient,
                 .rewrites = {.expand = expand_images_in_float32}});
   registry.add({.name = "CropAndResizeGradImage",
                 .inputs = {floats, floats, ints, ints.at_plan_time()},
+                .attrs = {"method", "T"},
                 .defaults = {{"method", "bilinear"}},
                 .infer = infer_image_grad,
                 .prepare = prepare_image_grad,
+                .cost = crop_grad_cost,
                 .gradient = crop_image_grad_gradient});
   registry.add({.name = "CropAndResizeGradBoxes",
                 .inputs = {floats, image, floats, ints},
+                .attrs = {"method"},
                 .defaults = {{"method", "bilinear"}},
                 .infer = infer_boxes_grad,
                 .prepare = prepare_boxes_grad,
+                .cost = crop_grad_cost,
                 .gradient = crop_boxes_grad_gradient,
                 .rewrites = {.expand = expand_boxes_grad}});
 }

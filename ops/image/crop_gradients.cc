@@ -14,7 +14,7 @@ namespace {
 
 // One axis of the crops as matrices [box, crop pixel, image pixel].
 struct AxisMatrices {
-  Output reach;    // [2, crop pixel]: how a pixel's position follows the box's two edges.
+  Output by_edge;  // [2, crop pixel]: the derivative of a pixel's position by each box edge.
   Output weights;  // Interpolates.
   Output slopes;   // The derivative of `weights` with respect to the position.
   Output motion;   // The change in `weights` as the box moves along the incoming gradient.
@@ -26,9 +26,9 @@ AxisMatrices axis_matrices(GradientContext& context, int axis) {
   const Output side = shape_tensor(context.input(1))[axis + 1];
   const Output last = ops::cast(side - 1, DType::kFloat32);
   const Output progress = ops::where(pixels > 1, ops::linspace(0.0F, 1.0F, pixels), 0.5F);
-  const Output reach = ops::stack({1 - progress, progress}) * last;
+  const Output by_edge = ops::stack({1 - progress, progress}) * last;
   const auto per_pixel = [&](const Output& boxes) {
-    return ops::matmul(boxes[{kAll, Slice(axis, kOpen, 2)}], reach);
+    return ops::matmul(boxes[{kAll, Slice(axis, kOpen, 2)}], by_edge);
   };
   const Output at = per_pixel(context.input(2));
   const auto pick = [&](const Output& pixel) {
@@ -37,7 +37,7 @@ AxisMatrices axis_matrices(GradientContext& context, int axis) {
   };
   const Output lower = pick(ops::floor(at));
   const Output slopes = pick(ops::ceil(at)) - lower;
-  return {.reach = reach,
+  return {.by_edge = by_edge,
           .weights = lower + slopes * ops::expand_dims(at - ops::floor(at), -1),
           .slopes = slopes,
           .motion = slopes * ops::expand_dims(per_pixel(context.grad()), -1)};
@@ -75,8 +75,9 @@ void crop_image_grad_gradient(GradientContext& context) {
   }
 }
 
-// The op's product with the incoming gradient is that of input 0 with the change in the crops, as
-// the boxes move along that gradient. TensorFlow has no such gradient.
+// With g the incoming gradient, dot(output, g) equals dot(input 0, d), where d is the derivative of
+// the crops as the boxes move along g. This writes d as products of matrices, and differentiates
+// that. TensorFlow has no such gradient.
 void crop_boxes_grad_gradient(GradientContext& context) {
   const AxisMatrices rows = axis_matrices(context, 0);
   const AxisMatrices columns = axis_matrices(context, 1);
@@ -100,8 +101,8 @@ void crop_boxes_grad_gradient(GradientContext& context) {
   if (!context.needs(2)) return;
   const Output down = ops::reduce_sum(crops * crop(rows.slopes, columns.motion), {2, 3});
   const Output across = ops::reduce_sum(crops * crop(rows.motion, columns.slopes), {1, 3});
-  const Output edges = ops::stack({ops::einsum("bi,ei->be", {down, rows.reach}),
-                                   ops::einsum("bj,ej->be", {across, columns.reach})},
+  const Output edges = ops::stack({ops::einsum("bi,ei->be", {down, rows.by_edge}),
+                                   ops::einsum("bj,ej->be", {across, columns.by_edge})},
                                   {.axis = 2});
   context.set(2, ops::reshape(edges, {-1, 4}));
 }

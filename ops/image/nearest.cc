@@ -3,6 +3,7 @@
 
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
 #include "runtime/op/op.h"
@@ -74,9 +75,11 @@ void nearest_gradient(GradientContext& context) {
 void register_nearest_ops(OpRegistry& registry) {
   registry.add({.name = "ResizeNearestNeighbor",
                 .inputs = resize_inputs(),
+                .attrs = resize_attr_names(),
                 .defaults = resize_attrs({}),
                 .infer = infer_nearest,
                 .prepare = prepare_nearest,
+                .cost = cost_per_output_element<1>,
                 .gradient = nearest_gradient});
 }
 

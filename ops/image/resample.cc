@@ -1,9 +1,13 @@
 // The resizes that are weighted sums down, then across: ResizeBicubic and ResizeArea, and, with the
 // weights transposed, the gradients of the bilinear, nearest and bicubic resizes.
+//
+// Halving a side of 4 pixels by area has the weights [[.5 .5 0 0] [0 0 .5 .5]]. Each term of such a
+// sum is called a tap.
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
@@ -66,6 +70,35 @@ Kernel prepare_backward(PrepareContext& context) {
   return prepare_resample(context, kWeights, /*backward=*/true);
 }
 
+// A multiply-add for each tap, given the taps of all output rows and of all output columns.
+double resample_cost(const SizedContext& context, std::int64_t row_taps, std::int64_t column_taps) {
+  const Shape& from = context.shape(0);
+  const Shape& to = context.output_shape(0);
+  const double down = static_cast<double>(row_taps) * static_cast<double>(from[2]);
+  const double across = static_cast<double>(column_taps) * static_cast<double>(to[1]);
+  return 2 * known_elements({to[0], to[3]}) * (down + across);
+}
+
+// `kTaps` is the number of taps of one pixel of the resized image.
+template <int kTaps>
+double forward_cost(const SizedContext& context) {
+  const Shape& resized = context.output_shape(0);
+  return resample_cost(context, kTaps * resized[1], kTaps * resized[2]);
+}
+
+template <int kTaps>
+double backward_cost(const SizedContext& context) {
+  const Shape& resized = context.shape(0);
+  return resample_cost(context, kTaps * resized[1], kTaps * resized[2]);
+}
+
+// Each input pixel is one tap, and each border between output pixels may split one in two.
+double area_cost(const SizedContext& context) {
+  const Shape& from = context.shape(0);
+  const Shape& to = context.output_shape(0);
+  return resample_cost(context, from[1] + to[1], from[2] + to[2]);
+}
+
 void infer_grad(InferContext& context) {
   const Shape gradient = with_rank(context.shape(0), 4, "the gradient");
   const Shape images = merge_shapes(context.shape(1), {gradient[0], kAny, kAny, gradient[3]},
@@ -104,12 +137,14 @@ void area_gradient(GradientContext& context) {
   context.set(0, ops::cast(ops::transpose(gradient, {0, 2, 3, 1}), images.dtype()));
 }
 
-OpDef grad_def(const char* name, PrepareFn prepare) {
+OpDef grad_def(const char* name, PrepareFn prepare, CostFn cost) {
   return {.name = name,
           .inputs = {input(DType::kFloat32), input("T", kFloats)},
+          .attrs = resize_attr_names(),
           .defaults = resize_attrs({}),
           .infer = infer_grad,
           .prepare = prepare,
+          .cost = cost,
           .gradient = grad_gradient,
           .rewrites = {.expand = expand_grad}};
 }
@@ -119,25 +154,31 @@ OpDef grad_def(const char* name, PrepareFn prepare) {
 void register_resample_ops(OpRegistry& registry) {
   registry.add({.name = "ResizeBicubic",
                 .inputs = resize_inputs(),
+                .attrs = resize_attr_names(),
                 .defaults = resize_attrs({}),
                 .infer = infer_float_resize,
                 .prepare = prepare_forward<cubic_weights>,
+                .cost = forward_cost<4>,
                 .gradient = float_resize_gradient,
                 .rewrites = {.expand = expand_images_in_float32}});
   registry.add({.name = "ResizeArea",
                 .inputs = resize_inputs(),
+                .attrs = {"align_corners"},
                 .defaults = {{"align_corners", false}},
                 .infer = infer_float_resize,
                 .prepare = prepare_forward<area_weights>,
+                .cost = area_cost,
                 .gradient = area_gradient,
                 .rewrites = {.expand = expand_images_in_float32}});
-  registry.add(grad_def("ResizeBilinearGrad", prepare_backward<linear_weights>));
-  registry.add(grad_def("ResizeBicubicGrad", prepare_backward<cubic_weights>));
+  registry.add(grad_def("ResizeBilinearGrad", prepare_backward<linear_weights>, backward_cost<2>));
+  registry.add(grad_def("ResizeBicubicGrad", prepare_backward<cubic_weights>, backward_cost<4>));
   registry.add({.name = "ResizeNearestNeighborGrad",
                 .inputs = {input("T", kFloats), input(DType::kInt32).at_plan_time()},
+                .attrs = resize_attr_names(),
                 .defaults = resize_attrs({}),
                 .infer = infer_nearest_grad,
                 .prepare = prepare_backward<nearest_weights>,
+                .cost = backward_cost<1>,
                 .gradient = grad_gradient});
 }
 

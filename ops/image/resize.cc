@@ -13,6 +13,8 @@ std::vector<Param> resize_inputs() {
   return {input("T", kNumbers), input(DType::kInt32).at_plan_time()};
 }
 
+std::vector<const char*> resize_attr_names() { return {"align_corners", "half_pixel_centers"}; }
+
 Attrs resize_attrs(const ops::ResizeOptions& options) {
   return {{"align_corners", options.align_corners},
           {"half_pixel_centers", options.half_pixel_centers}};

@@ -11,6 +11,8 @@ namespace kiln {
 // The signature of a resize: images of any numbers, and their new size.
 std::vector<Param> resize_inputs();
 
+// The two attributes that say how output pixels line up with input pixels: names, and values.
+std::vector<const char*> resize_attr_names();
 Attrs resize_attrs(const ops::ResizeOptions& options);
 
 // The height and width that input `index` gives, as far as they are known. Both are positive.
@@ -26,8 +28,8 @@ void infer_float_resize(InferContext& context);
 // `{height, width}` of images in the graph.
 Output size_tensor(const Output& images);
 
-// For `expand`, on an op that computes in float32: casts the input, and the result back if it has
-// the input's dtype.
+// For `expand`, on an op whose kernel takes only float32: casts that input to float32, and the
+// result to the dtype that the node's output has.
 void expand_in_float32(Rewriter& rewriter, Instr& instr, int input);
 void expand_images_in_float32(Rewriter& rewriter, Instr& instr);
 

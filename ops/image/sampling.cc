@@ -91,19 +91,20 @@ Weights nearest_weights(const ResizeAxis& axis) {
 // With half-pixel centres, TensorFlow uses another cubic, and leaves out what is past the edge
 // where otherwise it repeats the edge.
 Weights cubic_weights(const ResizeAxis& axis) {
-  constexpr float kSteps = 1024;  // TensorFlow rounds a position to one of this many in a pixel.
+  constexpr float kSubdivisions =
+      1024;  // TensorFlow rounds a position to one of this many in a pixel.
   const double a = axis.half_pixel_centers ? -0.5 : -0.75;
   Weights weights;
   for (std::int64_t i = 0; i < axis.output; ++i) {
     const float whole = std::floor(axis.position(i));
-    const float fraction = std::rint((axis.position(i) - whole) * kSteps) / kSteps;
+    const float fraction = std::rint((axis.position(i) - whole) * kSubdivisions) / kSubdivisions;
     std::array<kernels::Tap, 4> taps{};
     float total = 0;
     for (int k = 0; k < 4; ++k) {
-      const auto step = static_cast<float>(k - 1);
-      const std::int32_t pixel = axis.clamp(whole + step);
-      const bool left_out = axis.half_pixel_centers && static_cast<float>(pixel) != whole + step;
-      taps[k] = {pixel, left_out ? 0 : cubic(a, std::abs(step - fraction))};
+      const auto offset = static_cast<float>(k - 1);
+      const std::int32_t pixel = axis.clamp(whole + offset);
+      const bool left_out = axis.half_pixel_centers && static_cast<float>(pixel) != whole + offset;
+      taps[k] = {pixel, left_out ? 0 : cubic(a, std::abs(offset - fraction))};
       total += taps[k].weight;
     }
     const float scale = axis.half_pixel_centers && total != 0 ? 1 / total : 1;

@@ -1,5 +1,9 @@
 // Which pixels of an image, along one axis, make each pixel of its resized form. Positions are
 // computed in float32, as TensorFlow's are, since their rounding decides which pixels are taken.
+//
+// Resizing 2 pixels to 4 has the scale 0.5. The output pixels lie at 0, 0.5, 1 and 1.5 in the
+// input; with half_pixel_centers at -0.25, 0.25, 0.75 and 1.25; and with align_corners at 0, 1/3,
+// 2/3, 1.
 #pragma once
 
 #include <cstdint>

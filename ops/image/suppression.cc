@@ -1,10 +1,14 @@
 // NonMaxSuppression. V2 takes the overlap's threshold as an input, V3 adds one for the score, and
 // V4 can pad its result.
+//
+// Boxes are taken in order of falling score, and one is dropped if it overlaps a box already taken.
+// If A, B and C score 0.9, 0.8 and 0.7, and B overlaps both of the others, the result is A and C.
 #include <algorithm>
 #include <limits>
 
 #include "kiln/ops/image.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "runtime/op/op.h"
 
 namespace kiln {
@@ -100,6 +104,15 @@ void infer_suppression(InferContext& context) {
   if (counts_boxes(context)) context.add_output(DType::kInt32, {});
 }
 
+// The worst case, in which every box is compared with as many others as can be chosen.
+double suppression_cost(const SizedContext& context) {
+  constexpr double kOverlapOperations = 20;
+  const double boxes = known_elements(context.shape(1));
+  const std::optional<std::int64_t> limit = context.int_scalar(kLimitInput);
+  const double chosen = limit ? std::min(boxes, static_cast<double>(*limit)) : boxes;
+  return kOverlapOperations * boxes * chosen;
+}
+
 Kernel prepare_suppression(PrepareContext& context) {
   const auto count = static_cast<std::int32_t>(context.shape(1)[0]);
   const int inputs = context.input_count();
@@ -132,18 +145,20 @@ void register_suppression_ops(OpRegistry& registry) {
   const Param typed = input("T", DTypeSet::of({DType::kFloat32}));
   const Param limit = input(DType::kInt32);
   const auto add = [&](const std::string& version, std::vector<Param> inputs,
-                       const Attrs& defaults) {
+                       const std::vector<const char*>& attrs, const Attrs& defaults) {
     registry.add({.name = "NonMaxSuppression" + version,
                   .inputs = std::move(inputs),
+                  .attrs = attrs,
                   .defaults = defaults,
                   .infer = infer_suppression,
                   .prepare = prepare_suppression,
+                  .cost = suppression_cost,
                   .gradient = kNoGradient});
   };
-  add("", {floats, floats, limit}, {{"iou_threshold", 0.5}});
-  add("V2", {typed, typed, limit, floats}, {});
-  add("V3", {typed, typed, limit, floats, floats}, {});
-  add("V4", {typed, typed, limit.at_plan_time(), floats, floats},
+  add("", {floats, floats, limit}, {"iou_threshold"}, {{"iou_threshold", 0.5}});
+  add("V2", {typed, typed, limit, floats}, {}, {});
+  add("V3", {typed, typed, limit, floats, floats}, {}, {});
+  add("V4", {typed, typed, limit.at_plan_time(), floats, floats}, {"pad_to_max_output_size"},
       {{"pad_to_max_output_size", false}});
 }
 

@@ -8,6 +8,7 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/random.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/random/stream.h"
 
 namespace kiln {
@@ -21,6 +22,9 @@ using Group = std::array<T, kGroupSize<T>>;
 
 constexpr double kUniformCycles = 20;  // For a group.
 constexpr double kNormalCycles = 200;
+
+// For each number, the Box-Muller transform adds about as much arithmetic as the generator does.
+constexpr int kNormalOperations = 2 * kOperationsPerWord;
 
 // The last group may be cut short.
 template <class T>
@@ -89,7 +93,8 @@ Group<T> normal_group(const std::uint32_t* words) {
   return group;
 }
 
-// It takes an unknown number of words, so each group has a stretch of the stream to itself.
+// Draws normal numbers until enough lie between -2 and 2. That takes an unknown number of words, so
+// each group reads its own range of blocks.
 template <class T>
 Group<T> truncated_group(const RandomBlocks& blocks, std::int64_t index) {
   RandomWords words(blocks, index * (kGroupSize<T> * kBlocksPerNumber / kPhiloxWords));
@@ -106,7 +111,7 @@ Group<T> truncated_group(const RandomBlocks& blocks, std::int64_t index) {
 
 void infer_floats(InferContext& context) {
   const DType dtype = context.attrs().get_dtype("dtype");
-  if (!kFloats.contains(dtype)) throw_unsupported_dtype(dtype, kFloats);
+  require_dtype(dtype, kFloats);
   with_rank(context.shape(0), 1, "the shape");
   context.add_output(dtype, context.shape_from(0));
 }
@@ -161,7 +166,8 @@ Kernel prepare_truncated(PrepareContext& context) {
   });
 }
 
-// The builders add the nodes that TensorFlow 1 adds, in its order, since seeds depend on the count.
+// The builders add the nodes that TensorFlow 1 adds, in its order, because the seed of a node
+// that is given none is the number of nodes before it.
 Output add_normal(const char* what, const char* type, const Graph& graph, const Operand& shape,
                   const ops::RandomNormalOptions& options, Location where) {
   const Composite composite(graph, what, {shape, options.mean, options.stddev}, options.name,
@@ -178,21 +184,29 @@ Output add_normal(const char* what, const char* type, const Graph& graph, const 
 
 void register_distribution_ops(OpRegistry& registry) {
   const Param shape = input("T", kIndices).at_plan_time();
-  const auto add = [&](const char* name, std::vector<Param> inputs, InferFn infer,
-                       PrepareFn prepare) {
+  const auto add = [&](const char* name, std::vector<Param> inputs,
+                       const std::vector<const char*>& attrs, InferFn infer, PrepareFn prepare,
+                       CostFn cost) {
     registry.add({.name = name,
                   .inputs = std::move(inputs),
+                  .attrs = attrs,
                   .defaults = unseeded(),
                   .traits = {.stateful = true},
                   .infer = infer,
                   .prepare = prepare,
+                  .cost = cost,
                   .gradient = kNoGradient});
   };
-  add("RandomUniform", {shape}, infer_floats, prepare_floats<false>);
-  add("RandomStandardNormal", {shape}, infer_floats, prepare_floats<true>);
-  add("TruncatedNormal", {shape}, infer_floats, prepare_truncated);
-  add("RandomUniformInt", {shape, input("Tout", kIndices), input("Tout", kIndices)}, infer_integers,
-      prepare_integers);
+  const std::vector<const char*> float_attrs = {"seed", "seed2", "dtype"};
+  const CostFn uniform_cost = cost_per_output_element<kOperationsPerWord>;
+  const CostFn normal_cost = cost_per_output_element<kNormalOperations>;
+  add("RandomUniform", {shape}, float_attrs, infer_floats, prepare_floats<false>, uniform_cost);
+  add("RandomStandardNormal", {shape}, float_attrs, infer_floats, prepare_floats<true>,
+      normal_cost);
+  add("TruncatedNormal", {shape}, float_attrs, infer_floats, prepare_truncated, normal_cost);
+  const Param bound = input("Tout", kIndices);
+  add("RandomUniformInt", {shape, bound, bound}, {"seed", "seed2"}, infer_integers,
+      prepare_integers, uniform_cost);
 }
 
 namespace ops {

@@ -1,4 +1,7 @@
 // Random choices among a tensor's own elements: Multinomial, RandomShuffle and dropout.
+//
+// Multinomial searches the running sums of a row's weights. For the weights [1 3 4] they are
+// [1 4 8], so a uniform draw of 0.4 becomes 3.2, and picks class 1.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -10,6 +13,7 @@
 #include "kiln/ops/nn.h"
 #include "kiln/ops/random.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
 #include "ops/random/stream.h"
 
@@ -24,7 +28,7 @@ void infer_multinomial(InferContext& context) {
   require(samples.value_or(0) >= 0, "num_samples must not be negative, but is ",
           samples.value_or(0));
   const DType dtype = context.attrs().get_dtype("output_dtype");
-  if (!kIndices.contains(dtype)) throw_unsupported_dtype(dtype, kIndices);
+  require_dtype(dtype, kIndices);
   context.add_output(dtype, {logits[0], samples.value_or(kAny)});
 }
 
@@ -75,9 +79,25 @@ Kernel multinomial_kernel(PrepareContext& context) {
 Kernel prepare_multinomial(PrepareContext& context) {
   if (context.output_shape(0).num_elements() == 0) return {};
   return dispatch<kFloats>(context.dtype(0), [&]<class T>() {
-    return context.output_dtype(0) == DType::kInt32 ? multinomial_kernel<T, std::int32_t>(context)
-                                                    : multinomial_kernel<T, std::int64_t>(context);
+    return dispatch<kIndices>(context.output_dtype(0),
+                              [&]<class Index>() { return multinomial_kernel<T, Index>(context); });
   });
+}
+
+// An exponential for each logit, and a float64 draw and a binary search for each sample.
+double multinomial_cost(const SizedContext& context) {
+  constexpr double kExpOperations = 20;
+  const double search = std::log2(static_cast<double>(context.shape(0)[1]));
+  return (kExpOperations * known_elements(context.shape(0))) +
+         (((kWordsPer<double> * kOperationsPerWord) + search) *
+          known_elements(context.output_shape(0)));
+}
+
+// A draw for each row, and a copy of each element.
+double shuffle_cost(const SizedContext& context) {
+  const Shape& shape = context.shape(0);
+  const double rows = shape.rank() > 0 ? static_cast<double>(shape[0]) : 0;
+  return (kOperationsPerWord * rows) + known_elements(shape);
 }
 
 // Fisher and Yates's shuffle.
@@ -110,17 +130,21 @@ Kernel prepare_shuffle(PrepareContext& context) {
 void register_sampling_ops(OpRegistry& registry) {
   registry.add({.name = "Multinomial",
                 .inputs = {input("T", kFloats), input(DType::kInt32).at_plan_time()},
+                .attrs = {"seed", "seed2", "output_dtype"},
                 .defaults = unseeded().set("output_dtype", DType::kInt64),
                 .traits = {.stateful = true},
                 .infer = infer_multinomial,
                 .prepare = prepare_multinomial,
+                .cost = multinomial_cost,
                 .gradient = kNoGradient});
   registry.add({.name = "RandomShuffle",
-                .inputs = {input("T")},
+                .inputs = {input("T", kByteCopyable)},
+                .attrs = {"seed", "seed2"},
                 .defaults = unseeded(),
                 .traits = {.stateful = true},
                 .infer = infer_like_first_input,
                 .prepare = prepare_shuffle,
+                .cost = shuffle_cost,
                 .gradient = kNoGradient});
 }
 

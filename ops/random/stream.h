@@ -1,11 +1,16 @@
 // Seeds, and the way from a node's stream to random bits. Which bits make which numbers, and how
 // far a run moves the stream, all follow TensorFlow, so that the same seeds give the same results.
+//
+// Philox turns a seed and a counter into a block of four 32-bit words. A node's stream is its seeds
+// and its next counter. A run of RandomUniform for 6 floats reserves 6 * 256 blocks, and makes its
+// numbers from the first two. Any block can be computed alone, so threads do not change results.
 #pragma once
 
 #include <bit>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <type_traits>
 
 #include "kiln/graph.h"
 #include "ops/kernels/loops/philox.h"
@@ -14,6 +19,9 @@
 namespace kiln {
 
 using kernels::kPhiloxWords;
+
+// The arithmetic that Philox does for one word: ten rounds, of eight operations for four words.
+inline constexpr int kOperationsPerWord = 20;
 
 // The blocks that most ops set aside for each number, however few they use.
 inline constexpr std::uint64_t kBlocksPerNumber = 256;
@@ -75,9 +83,10 @@ inline constexpr int kWordsPer = sizeof(T) / sizeof(std::uint32_t);
 // A number in [0, 1): the words become the mantissa of one in [1, 2).
 template <class T>
 T unit_interval(const std::uint32_t* words) {
-  if constexpr (kWordsPer<T> == 1) {
+  if constexpr (std::is_same_v<T, float>) {
     return std::bit_cast<float>(0x3F800000U | (words[0] & 0x7FFFFFU)) - 1;
   } else {
+    static_assert(std::is_same_v<T, double>);
     const std::uint64_t high = 0x3FF00000U | (words[0] & 0xFFFFFU);
     return std::bit_cast<double>((high << 32) | words[1]) - 1;
   }

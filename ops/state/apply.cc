@@ -1,8 +1,13 @@
 // The optimizers' fused updates: ApplyAdam and its like, with their Sparse and Resource forms.
 // Each takes a variable, its slots, scalars and a gradient; a sparse one takes indices after that.
+//
+// SparseApplyMomentum takes (variable, accumulator, learning rate, gradient, indices, momentum):
+// one slot, one scalar before the gradient, and one after. A slot is a variable in which an
+// optimizer keeps state for each weight. The arithmetic is in ops/kernels/loops/updates.h.
 #include <optional>
 #include <type_traits>
 
+#include "ops/common/cost_rules.h"
 #include "ops/common/rows.h"
 #include "ops/kernels/loops/updates.h"
 #include "ops/state/state_ops.h"
@@ -14,8 +19,10 @@ using kernels::UpdateRule;
 
 constexpr double kCyclesPerElement = 1;
 
-struct Form {
+// An op's rule, and where its inputs are.
+struct ApplySignature {
   UpdateRule rule;
+  int operations;  // The arithmetic for one element of the gradient.
   int slots;
   int scalars_before;  // Before the gradient.
   int scalars_after = 0;
@@ -29,29 +36,29 @@ struct Form {
   int scalar(int i) const { return 1 + slots + i + (i < scalars_before ? 0 : sparse ? 2 : 1); }
 };
 
-const Form& form_of(const OpContext& context) {
-  return std::any_cast<const Form&>(context.op().data);
+const ApplySignature& apply_signature_of(const OpContext& context) {
+  return std::any_cast<const ApplySignature&>(context.op().data);
 }
 
 void infer_apply(InferContext& context) {
-  const Form& form = form_of(context);
+  const ApplySignature& signature = apply_signature_of(context);
   Shape shape = context.shape(0);
-  for (int slot = 1; slot <= form.slots; ++slot) {
+  for (int slot = 1; slot <= signature.slots; ++slot) {
     shape = merge_shapes(shape, context.shape(slot), "the shapes of the variable and its slots");
   }
-  for (int i = 0; i < form.scalar_count(); ++i) {
-    with_rank(context.shape(form.scalar(i)), 0,
-              cat("the hyperparameter at input ", form.scalar(i)));
+  for (int i = 0; i < signature.scalar_count(); ++i) {
+    with_rank(context.shape(signature.scalar(i)), 0,
+              cat("the hyperparameter at input ", signature.scalar(i)));
   }
-  if (form.sparse) {
+  if (signature.sparse) {
     require_min_rank(shape, 1, "the variable");
     Shape rows = shape;
-    const std::int64_t count = with_rank(context.shape(form.indices()), 1, "the indices")[0];
+    const std::int64_t count = with_rank(context.shape(signature.indices()), 1, "the indices")[0];
     if (rows.has_rank()) rows.set(0, count);
-    merge_shapes(rows, context.shape(form.gradient()),
+    merge_shapes(rows, context.shape(signature.gradient()),
                  "the shapes of the indexed rows and the gradient");
   } else {
-    shape = merge_shapes(shape, context.shape(form.gradient()),
+    shape = merge_shapes(shape, context.shape(signature.gradient()),
                          "the shapes of the variable and its gradient");
   }
   if (context.op().traits.returns_variable) context.add_output(context.dtype(0), shape);
@@ -61,16 +68,18 @@ template <class T>
 class Apply {
  public:
   explicit Apply(PrepareContext& context)
-      : form_(form_of(context)),
-        flag_(form_.flag != nullptr && context.attrs().get_bool(form_.flag)),
-        width_(product_of_dims(context.shape(0), form_.sparse ? 1 : 0, context.shape(0).rank())) {
-    if (form_.sparse) {
-      rows_.emplace(context, form_.indices(), context.shape(form_.indices()),
+      : signature_(apply_signature_of(context)),
+        flag_(signature_.flag != nullptr && context.attrs().get_bool(signature_.flag)),
+        width_(
+            product_of_dims(context.shape(0), signature_.sparse ? 1 : 0, context.shape(0).rank())) {
+    if (signature_.sparse) {
+      rows_.emplace(context, signature_.indices(), context.shape(signature_.indices()),
                     Shape{context.shape(0)[0]});
     }
     if constexpr (std::is_same_v<T, float>) {
       apply_ = kernels::table<kernels::UpdateKernels>().apply_float;
     } else {
+      static_assert(std::is_same_v<T, double>);
       apply_ = kernels::table<kernels::UpdateKernels>().apply_double;
     }
   }
@@ -79,16 +88,17 @@ class Apply {
 
  private:
   kernels::Update<T> operands(const RunContext& run) const {
-    kernels::Update<T> update = {form_.rule, flag_, run.variable<T>(0), {}, {}};
-    for (int i = 0; i < form_.slots; ++i) update.slots[i] = run.variable<T>(1 + i);
-    for (int i = 0; i < form_.scalar_count(); ++i)
-      update.scalars[i] = *run.input<T>(form_.scalar(i));
+    kernels::Update<T> update = {signature_.rule, flag_, run.variable<T>(0), {}, {}};
+    for (int i = 0; i < signature_.slots; ++i) update.slots[i] = run.variable<T>(1 + i);
+    for (int i = 0; i < signature_.scalar_count(); ++i) {
+      update.scalars[i] = *run.input<T>(signature_.scalar(i));
+    }
     return update;
   }
 
   void update_all(const RunContext& run) const {
     const kernels::Update<T> update = operands(run);
-    const T* gradient = run.input<T>(form_.gradient());
+    const T* gradient = run.input<T>(signature_.gradient());
     run.parallel_ranges(width_, kCyclesPerElement,
                         [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
                           apply_(update, begin, gradient + begin, end - begin);
@@ -99,36 +109,47 @@ class Apply {
   void update_rows(const RunContext& run) const {
     const std::int64_t* rows = (*rows_)(run);
     const kernels::Update<T> update = operands(run);
-    const T* gradient = run.input<T>(form_.gradient());
+    const T* gradient = run.input<T>(signature_.gradient());
     for (std::int64_t i = 0; i < rows_->count(); ++i) {
       apply_(update, rows[i] * width_, gradient + (i * width_), width_);
     }
   }
 
-  Form form_;
+  ApplySignature signature_;
   bool flag_;
   std::int64_t width_;  // Of a row, or of the whole variable if the update is dense.
   std::optional<RowFinder> rows_;
   void (*apply_)(const kernels::Update<T>&, std::int64_t, const T*, std::int64_t) = nullptr;
 };
 
+double apply_cost(const SizedContext& context) {
+  const ApplySignature& signature = apply_signature_of(context);
+  return signature.operations * known_elements(context.shape(signature.gradient()));
+}
+
 Kernel prepare_apply(PrepareContext& context) {
   return dispatch<kFloats>(context.dtype(0),
                            [&]<class T>() -> Kernel { return Apply<T>(context); });
 }
 
-void register_form(OpRegistry& registry, const std::string& name, const Form& form) {
+void register_apply(OpRegistry& registry, const std::string& name,
+                    const ApplySignature& signature) {
   OpDef op = {.name = name,
               .defaults = {{"use_locking", false}},
               .infer = infer_apply,
               .prepare = prepare_apply,
+              .cost = apply_cost,
               .gradient = kNoGradient,
-              .data = form};
-  op.inputs.assign(1 + form.slots, input("T", kFloats).updated());
-  op.inputs.insert(op.inputs.end(), form.scalar_count() + 1, input("T", kFloats));
-  if (form.sparse)
-    op.inputs.insert(op.inputs.begin() + form.indices(), input("Tindices", kIndices));
-  if (form.flag != nullptr) op.defaults.set(form.flag, form.flag_default);
+              .data = signature};
+  op.inputs.assign(1 + signature.slots, input("T", kFloats).updated());
+  op.inputs.insert(op.inputs.end(), signature.scalar_count() + 1, input("T", kFloats));
+  if (signature.sparse) {
+    op.inputs.insert(op.inputs.begin() + signature.indices(), input("Tindices", kIndices));
+  }
+  if (signature.flag != nullptr) {
+    op.attrs = {signature.flag};
+    op.defaults.set(signature.flag, signature.flag_default);
+  }
 
   OpDef resource = op;
   resource.name = "Resource" + name;
@@ -137,36 +158,44 @@ void register_form(OpRegistry& registry, const std::string& name, const Form& fo
   registry.add(std::move(op));
 }
 
-void register_dense_and_sparse(OpRegistry& registry, const std::string& name, Form form) {
-  register_form(registry, name, form);
-  form.sparse = true;
-  register_form(registry, "Sparse" + name, form);
+void register_dense_and_sparse(OpRegistry& registry, const std::string& name,
+                               ApplySignature signature) {
+  register_apply(registry, name, signature);
+  signature.sparse = true;
+  register_apply(registry, "Sparse" + name, signature);
 }
 
 }  // namespace
 
 void register_apply_ops(OpRegistry& registry) {
-  register_form(registry, "ApplyGradientDescent",
-                {.rule = UpdateRule::kGradientDescent, .slots = 0, .scalars_before = 1});
-  register_form(
-      registry, "ApplyAdam",
-      {.rule = UpdateRule::kAdam, .slots = 2, .scalars_before = 6, .flag = "use_nesterov"});
+  register_apply(
+      registry, "ApplyGradientDescent",
+      {.rule = UpdateRule::kGradientDescent, .operations = 2, .slots = 0, .scalars_before = 1});
+  register_apply(registry, "ApplyAdam",
+                 {.rule = UpdateRule::kAdam,
+                  .operations = 12,
+                  .slots = 2,
+                  .scalars_before = 6,
+                  .flag = "use_nesterov"});
   register_dense_and_sparse(registry, "ApplyMomentum",
                             {.rule = UpdateRule::kMomentum,
+                             .operations = 4,
                              .slots = 1,
                              .scalars_before = 1,
                              .scalars_after = 1,
                              .flag = "use_nesterov"});
-  register_dense_and_sparse(registry, "ApplyRMSProp",
-                            {.rule = UpdateRule::kRmsProp, .slots = 2, .scalars_before = 4});
+  register_dense_and_sparse(
+      registry, "ApplyRMSProp",
+      {.rule = UpdateRule::kRmsProp, .operations = 11, .slots = 2, .scalars_before = 4});
   register_dense_and_sparse(
       registry, "ApplyCenteredRMSProp",
-      {.rule = UpdateRule::kCenteredRmsProp, .slots = 3, .scalars_before = 4});
-  Form adagrad = {.rule = UpdateRule::kAdagrad,
-                  .slots = 1,
-                  .scalars_before = 1,
-                  .flag = "update_slots",
-                  .flag_default = true};
+      {.rule = UpdateRule::kCenteredRmsProp, .operations = 16, .slots = 3, .scalars_before = 4});
+  ApplySignature adagrad = {.rule = UpdateRule::kAdagrad,
+                            .operations = 7,
+                            .slots = 1,
+                            .scalars_before = 1,
+                            .flag = "update_slots",
+                            .flag_default = true};
   register_dense_and_sparse(registry, "ApplyAdagrad", adagrad);
   adagrad.scalars_before = 2;  // The first version has no epsilon, which leaves it 0.
   register_dense_and_sparse(registry, "ApplyAdagradV2", adagrad);

@@ -1,9 +1,9 @@
 // Writing a variable: Assign, AssignAdd, AssignSub and their twins for resource variables.
 #include <cstdint>
-#include <type_traits>
 
 #include "kiln/ops/state.h"
 #include "ops/common/builder.h"
+#include "ops/common/scalar_math.h"
 #include "ops/state/state_ops.h"
 
 namespace kiln {
@@ -30,18 +30,13 @@ void infer_accumulate(InferContext& context) {
   if (context.op().traits.returns_variable) context.add_output(context.dtype(0), shape);
 }
 
-// Integers wrap around, as they do in TensorFlow.
-template <class T>
-using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
-                                             std::type_identity<T>>::type;
-
 template <bool kSubtract>
 Kernel prepare_accumulate(PrepareContext& context) {
   const std::int64_t count = context.shape(0).num_elements();
   return dispatch<kNumbers>(context.dtype(0), [count]<class T>() -> Kernel {
     return [count](RunContext& run) {
-      auto* variable = run.variable<Wrapping<T>>(0);
-      const auto* update = run.input<Wrapping<T>>(1);
+      auto* variable = run.variable<scalar::Wrapping<T>>(0);
+      const auto* update = run.input<scalar::Wrapping<T>>(1);
       run.parallel_ranges(count, 1, [=](std::int64_t begin, std::int64_t end, int /*worker*/) {
         for (std::int64_t i = begin; i < end; ++i) {
           variable[i] = kSubtract ? variable[i] - update[i] : variable[i] + update[i];
@@ -70,13 +65,17 @@ void register_accumulate(OpRegistry& registry, const std::string& name, PrepareF
 
 void register_assign_ops(OpRegistry& registry) {
   registry.add({.name = "Assign",
-                .inputs = {input("T").used_as(Param::Use::kOverwritten), input("T")},
+                .inputs = {input("T", kByteCopyable).used_as(Param::Use::kOverwritten),
+                           input("T", kByteCopyable)},
+                .attrs = {"validate_shape"},
                 .defaults = {{"validate_shape", true}, {"use_locking", true}},
                 .traits = {.returns_variable = true},
                 .infer = infer_assign,
                 .gradient = kNoGradient});
   registry.add({.name = "AssignVariableOp",
-                .inputs = {input("dtype").used_as(Param::Use::kOverwritten), input("dtype")},
+                .inputs = {input("dtype", kByteCopyable).used_as(Param::Use::kOverwritten),
+                           input("dtype", kByteCopyable)},
+                .attrs = {"validate_shape"},
                 .infer = infer_assign_resource,
                 .gradient = kNoGradient});
   register_accumulate(registry, "AssignAdd", prepare_accumulate<false>);

@@ -1,9 +1,13 @@
 // Updating part of a variable: ScatterAdd, ScatterNdAdd and their like, with their Resource twins.
+//
+// ScatterAdd with the indices [2 0 2] and the updates [1 2 3] makes [0 0 0] into [2 0 4]. Updates
+// are applied in order, so for ScatterUpdate the last of a repeated index wins.
 #include "kiln/ops/scatter.h"
 
 #include <algorithm>
 #include <type_traits>
 
+#include "ops/common/cost_rules.h"
 #include "ops/common/rows.h"
 #include "ops/common/scalar_math.h"
 #include "ops/state/state_ops.h"
@@ -56,19 +60,23 @@ T combined(T old, T update) {
   return update;
 }
 
-// `step` is 0 for an update that is one scalar, and otherwise 1.
-using CombineFn = void (*)(void* slice, const void* updates, std::int64_t step, std::int64_t count);
+// `stride` is 0 for an update that is one scalar, and otherwise 1.
+using CombineFn = void (*)(void* slice, const void* updates, std::int64_t stride,
+                           std::int64_t count);
 
 template <Combine kCombine, class T>
-void combine_slice(void* slice, const void* updates, std::int64_t step, std::int64_t count) {
+void combine_slice(void* slice, const void* updates, std::int64_t stride, std::int64_t count) {
   auto* to = static_cast<T*>(slice);
   const auto* from = static_cast<const T*>(updates);
-  for (std::int64_t i = 0; i < count; ++i) to[i] = combined<kCombine>(to[i], from[i * step]);
+  for (std::int64_t i = 0; i < count; ++i) to[i] = combined<kCombine>(to[i], from[i * stride]);
 }
 
 CombineFn combine_fn(Combine combine, DType dtype) {
-  // Bools are only ever copied, which bytes do as well.
-  return dispatch<kNumbers>(dtype == DType::kBool ? DType::kUInt8 : dtype, [&]<class T>() {
+  if (combine == Combine::kUpdate) {
+    return dispatch<kNumbersAndBool>(
+        dtype, []<class T>() -> CombineFn { return combine_slice<Combine::kUpdate, T>; });
+  }
+  return dispatch<kNumbers>(dtype, [&]<class T>() {
     constexpr CombineFn kInOrder[] = {
         combine_slice<Combine::kUpdate, T>, combine_slice<Combine::kAdd, T>,
         combine_slice<Combine::kSub, T>,    combine_slice<Combine::kMul, T>,
@@ -78,6 +86,12 @@ CombineFn combine_fn(Combine combine, DType dtype) {
   });
 }
 
+// Only the indexed rows are touched, however large the variable is.
+double scatter_cost(const SizedContext& context) {
+  const NdIndexing indexing = indexing_of(context);
+  return known_elements(indexing.positions) * known_elements(indexing.row);
+}
+
 class Scatter {
  public:
   Scatter(PrepareContext& context, const NdIndexing& indexing)
@@ -85,28 +99,29 @@ class Scatter {
         dtype_(context.dtype(0)),
         rows_(context, 1, indexing.positions, indexing.indexed),
         width_(indexing.row.num_elements()),
-        step_(context.shape(2).rank() == 0 ? 0 : 1),
-        divisors_(scatter_form_of(context).combine == Combine::kDiv && !is_floating(dtype_)
-                      ? context.shape(2).num_elements()
-                      : 0) {}
+        update_stride_(context.shape(2).rank() == 0 ? 0 : 1),
+        divisors_to_check_(scatter_form_of(context).combine == Combine::kDiv &&
+                                   kIntegers.contains(dtype_)
+                               ? context.shape(2).num_elements()
+                               : 0) {}
 
   void operator()(RunContext& run) const {
     const std::int64_t* rows = rows_(run);
-    if (divisors_ > 0) check_divisors(run);
+    if (divisors_to_check_ > 0) check_divisors(run);
     if (width_ == 0) return;
     std::byte* variable = run.variable(0);
     const auto slice_bytes = static_cast<std::int64_t>(width_ * size_of(dtype_));
     for (std::int64_t i = 0; i < rows_.count(); ++i) {
       if (rows[i] == RowFinder::kNoRow) continue;
-      combine_(variable + (rows[i] * slice_bytes), run.input(2) + (i * step_ * slice_bytes), step_,
-               width_);
+      combine_(variable + (rows[i] * slice_bytes),
+               run.input(2) + (i * update_stride_ * slice_bytes), update_stride_, width_);
     }
   }
 
  private:
   void check_divisors(const RunContext& run) const {
     dispatch<kIntegers>(dtype_, [&]<class T>() {
-      const T* end = run.input<T>(2) + divisors_;
+      const T* end = run.input<T>(2) + divisors_to_check_;
       require(std::find(run.input<T>(2), end, 0) == end, "integer division by zero");
     });
   }
@@ -115,20 +130,24 @@ class Scatter {
   DType dtype_;
   RowFinder rows_;
   std::int64_t width_;
-  std::int64_t step_;
-  std::int64_t divisors_;
+  std::int64_t update_stride_;
+  std::int64_t divisors_to_check_;
 };
 
 void register_scatter(OpRegistry& registry, const std::string& name, ScatterForm form) {
   const bool copies = form.combine == Combine::kUpdate;
+  std::vector<const char*> attrs;
+  if (form.nd) attrs.push_back("bad_indices_policy");
   const auto definition = [&](const std::string& op_name, const char* type_attr) {
-    const Param values = input(type_attr, copies ? kAllDTypes : kNumbers);
+    const Param values = input(type_attr, copies ? kNumbersAndBool : kNumbers);
     return OpDef{.name = op_name,
                  .inputs = {values.updated(), input("Tindices", kIndices), values},
+                 .attrs = attrs,
                  .infer = infer_scatter,
                  .prepare = [](PrepareContext& context) -> Kernel {
                    return Scatter(context, indexing_of(context));
                  },
+                 .cost = scatter_cost,
                  .gradient = kNoGradient,
                  .data = form};
   };

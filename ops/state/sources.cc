@@ -21,7 +21,7 @@ void infer_constant(InferContext& context) {
 
 void infer_placeholder(InferContext& context) {
   const DType dtype = context.attrs().get_dtype("dtype");
-  if (!is_supported(dtype)) throw_unsupported_dtype(dtype, kAllDTypes);
+  require_dtype(dtype, kByteCopyable);
   context.add_output(dtype, context.attrs().get_shape("shape"));
 }
 
@@ -41,21 +41,26 @@ void infer_identity(InferContext& context) {
 }  // namespace
 
 void register_source_ops(OpRegistry& registry) {
-  registry.add({.name = "Const", .infer = infer_constant, .gradient = kNoGradient});
+  registry.add({.name = "Const",
+                .attrs = {"dtype", "value"},
+                .infer = infer_constant,
+                .gradient = kNoGradient});
   for (const char* name : {"Placeholder", "PlaceholderV2"}) {
     registry.add({.name = name,
+                  .attrs = {"dtype", "shape"},
                   .defaults = {{"shape", Shape::unknown()}},
                   .traits = {.feedable = true},
                   .infer = infer_placeholder,
                   .gradient = kNoGradient});
   }
   registry.add({.name = "PlaceholderWithDefault",
-                .inputs = {input("dtype")},
+                .inputs = {input("dtype", kByteCopyable)},
+                .attrs = {"shape"},
                 .traits = {.feedable = true, .forwards_inputs = true},
                 .infer = infer_placeholder_with_default,
                 .gradient = kPassGradientThrough});
   registry.add({.name = "Identity",
-                .inputs = {input("T").or_tensor_list()},
+                .inputs = {input("T", kByteCopyable).or_tensor_list()},
                 .traits = {.forwards_inputs = true},
                 .infer = infer_identity,
                 .gradient = kPassGradientThrough});
@@ -68,14 +73,11 @@ Output constant(const Graph& graph, const Operand& value, const ConstantOptions&
                 Location where) {
   const Composite composite(graph, "Const", {value}, where);
   Tensor tensor;
-  try {
+  check_call("Const", where, [&] {
     require(!OperandAccess::join(nullptr, value), "the value cannot be a tensor of a graph");
     const DType dtype = options.dtype != DType::kInvalid ? options.dtype : dtype_of(value);
     tensor = OperandAccess::value(value, dtype).value_or(Tensor()).converted(dtype);
-  } catch (Error& error) {
-    error.add_context("Const at " + where.to_string());
-    throw;
-  }
+  });
   return add_tensor(graph, "Const", {}, {{"dtype", tensor.dtype()}, {"value", tensor}},
                     options.name);
 }

@@ -2,6 +2,7 @@
 #include "kiln/ops/state.h"
 #include "kiln/scopes.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/state/state_ops.h"
 #include "runtime/graph/change.h"
 #include "runtime/graph/handle_access.h"
@@ -13,7 +14,7 @@ namespace {
 template <TensorInfo::Kind kKind>
 void infer_variable(InferContext& context) {
   const DType dtype = context.attrs().get_dtype("dtype");
-  if (!is_supported(dtype)) throw_unsupported_dtype(dtype, kAllDTypes);
+  require_dtype(dtype, kByteCopyable);
   context.add_output({.dtype = dtype, .kind = kKind, .shape = context.attrs().get_shape("shape")});
 }
 
@@ -23,15 +24,12 @@ Kernel prepare_probe(PrepareContext& /*context*/) {
   return [](RunContext& run) { *run.output<bool>(0) = run.input(0) != nullptr; };
 }
 
-bool is_resource(const Output& tensor) {
-  return HandleAccess::resolve(tensor).edge.info().kind == TensorInfo::Kind::kResourceVariable;
-}
-
 }  // namespace
 
 void register_variable_ops(OpRegistry& registry) {
   const auto add_variable = [&](const char* name, InferFn infer) {
     registry.add({.name = name,
+                  .attrs = {"dtype", "shape", "container", "shared_name"},
                   .defaults = {{"container", ""}, {"shared_name", ""}},
                   .traits = {.is_variable = true},
                   .infer = infer,
@@ -40,16 +38,18 @@ void register_variable_ops(OpRegistry& registry) {
   add_variable("Variable", infer_variable<TensorInfo::Kind::kReferenceVariable>);
   add_variable("VariableV2", infer_variable<TensorInfo::Kind::kReferenceVariable>);
   add_variable("VarHandleOp", infer_variable<TensorInfo::Kind::kResourceVariable>);
-  // A plan has a value for each state of a variable, so a read copies nothing.
+  // The planner gives a variable a new value at each write, and later writes leave the earlier
+  // values intact while they are in use. So a read is a view, and copies nothing.
   registry.add({.name = "ReadVariableOp",
-                .inputs = {input("dtype")},
+                .inputs = {input("dtype", kByteCopyable)},
                 .traits = {.only_reshapes = true},
                 .infer = infer_like_first_input,
                 .prepare = prepare_view,
+                .cost = cost_of_view,
                 .gradient = kPassGradientThrough});
   const auto add_probe = [&](const char* name, const char* type_attr) {
     registry.add({.name = name,
-                  .inputs = {input(type_attr).used_as(Param::Use::kProbed)},
+                  .inputs = {input(type_attr, kByteCopyable).used_as(Param::Use::kProbed)},
                   .traits = {.stateful = true},
                   .infer = infer_probe,
                   .prepare = prepare_probe,
@@ -64,7 +64,7 @@ Output add_variable_update(std::string_view reference_op, std::string_view resou
                            Location where) {
   const Composite composite(reference_op, inputs, where);
   const Output variable = composite.tensor(inputs[0]);
-  if (!is_resource(variable)) return add_tensor(reference_op, inputs, attrs, name);
+  if (!is_resource_variable(variable)) return add_tensor(reference_op, inputs, attrs, name);
   Attrs resource_attrs = attrs;
   resource_attrs.erase("validate_shape");  // TensorFlow 1 refuses it on a resource op.
   const Operation update = add_op(resource_op, inputs, std::move(resource_attrs), {}, where);
@@ -81,7 +81,7 @@ Variable variable(const Output& initial_value, const VariableOptions& options, L
   Change change(graph, where, "add a variable");
   const Output tensor = add_tensor(
       graph, "VariableV2", {}, {{"dtype", initial_value.dtype()}, {"shape", initial_value.shape()}},
-      options.name.empty() ? "Variable" : options.name);
+      name_or(options.name, "Variable"));
   const NameScope inside(graph, tensor.op().name() + "/");
   const auto edge_of = [](const Output& output) { return HandleAccess::resolve(output).edge; };
   const bool validate_shape = initial_value.shape().is_fully_defined();
@@ -102,13 +102,13 @@ Variable variable(const Output& initial_value, const VariableOptions& options, L
 
 Output read_value(const Variable& variable, const OpOptions& options, Location where) {
   const Composite composite("read_value", {variable}, where);
-  return add_tensor(is_resource(variable) ? "ReadVariableOp" : "Snapshot", {variable}, {},
+  return add_tensor(is_resource_variable(variable) ? "ReadVariableOp" : "Snapshot", {variable}, {},
                     options.name);
 }
 
 Output is_variable_initialized(const Variable& variable, const OpOptions& options, Location where) {
   const Composite composite("is_variable_initialized", {variable}, where);
-  return add_tensor(is_resource(variable) ? "VarIsInitializedOp" : "IsVariableInitialized",
+  return add_tensor(is_resource_variable(variable) ? "VarIsInitializedOp" : "IsVariableInitialized",
                     {variable}, {}, options.name);
 }
 
@@ -123,7 +123,7 @@ Operation variables_initializer(const Graph& graph, const std::vector<Variable>&
     }
   }
   const ControlDependencies after(composite.graph(), initializers);
-  return no_op(graph, {.name = options.name.empty() ? "init" : options.name});
+  return no_op(graph, {.name = name_or(options.name, "init")});
 }
 
 Operation global_variables_initializer(const Graph& graph, Location where) {

@@ -1,3 +1,4 @@
+// Clipping tensors and gradients by their global norm.
 #include "kiln/train/clipping.h"
 
 #include "kiln/operators.h"

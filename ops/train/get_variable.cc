@@ -1,3 +1,4 @@
+// get_variable(): making a variable, or finding one to share, by its name in a VariableScope.
 #include "kiln/get_variable.h"
 
 #include "ops/train/support.h"
@@ -31,7 +32,7 @@ Variable create(const Graph& graph, VariableSpec spec, Location where) {
         is_floating(options.dtype) ? initializers::glorot_uniform() : initializers::zeros();
   }
   Variable variable = make_variable(graph, spec);
-  // A name scope may have claimed the name, which no node has.
+  // The node gets a suffix if a name scope has the same name. No node has it, so take it back.
   if (variable.op().name() != spec.name) {
     change.rename(HandleAccess::resolve(variable).edge.node, spec.name);
   }
@@ -47,7 +48,7 @@ Variable get_variable(const Graph& graph, std::string_view name, const Shape& sh
   const std::string full_name = cat(scope ? scope->prefix : "", name);
   const Reuse mode = scope ? scope->reuse : Reuse::kNone;
 
-  // So that two threads cannot both miss the variable and make it.
+  // Held to the end, so that two threads cannot both find the variable missing and make it.
   const auto lock = HandleAccess::store(graph)->lock();
   const Operation found = graph.find_operation(full_name);
   if (!found) {

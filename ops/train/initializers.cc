@@ -1,3 +1,4 @@
+// The functions that build the initial values of variables.
 #include "kiln/initializers.h"
 
 #include <algorithm>

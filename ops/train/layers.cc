@@ -1,3 +1,4 @@
+// The layers: functions that make their own variables, under the names that tf.layers gives them.
 #include "kiln/layers.h"
 
 #include "kiln/operators.h"
@@ -47,7 +48,7 @@ class Layer {
     return shape[axis];
   }
 
-  // Only a layer that gets this far uses up its default name.
+  // Names the result. The layer is counted only here, so one that fails does not use up a name.
   Output finish(const Output& result) const {
     Output named = composite_.result(result);
     if (counted_in_) ++counted_in_->layer_counts[kind_];
@@ -59,7 +60,7 @@ class Layer {
 
   std::string default_name(const char* main_variable) const {
     if (counted_in_) return numbered(counted_in_->layer_counts[kind_]);
-    // Outside any scope nothing is reused, so the graph itself has the count.
+    // Outside a VariableScope no variable is reused, so take the first name whose variable is free.
     int number = 0;
     while (graph().find_operation(cat(numbered(number), "/", main_variable))) ++number;
     return numbered(number);
@@ -68,6 +69,7 @@ class Layer {
   Composite composite_;
   std::string kind_;
   Location where_;
+  // The scope that numbers the default names; null for a named layer, or outside any scope.
   std::shared_ptr<VariableScopeState> counted_in_;
   std::string name_;
 };
@@ -295,7 +297,7 @@ Output flatten(const Output& inputs, const ops::OpOptions& options, Location whe
   require(shape.rank() >= 1, where.to_string(), ": flatten needs a known rank of at least 1, not ",
           shape);
   const std::int64_t width = product_of_dims(shape, 1, shape.rank());
-  // -1 cannot stand beside a size of zero, which an empty batch would give it.
+  // The width is spelled out, since a reshape cannot work out a -1 when the batch is empty.
   const Operand columns =
       width != kAny ? Operand(width) : ops::reduce_prod(ops::shape(inputs)[Slice(1, kOpen)]);
   return composite.result(ops::reshape(inputs, {leading_sizes(inputs, 1)[0], columns}));

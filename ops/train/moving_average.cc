@@ -1,13 +1,12 @@
+// ExponentialMovingAverage, which keeps a variable with the running average of each tensor.
 #include "kiln/train/moving_average.h"
-
-#include <unordered_map>
-#include <unordered_set>
 
 #include "kiln/operators.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/state.h"
 #include "ops/common/builder.h"
 #include "ops/train/support.h"
+#include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
 
 namespace kiln::train {
@@ -23,8 +22,8 @@ Initializer first_average(const Output& tensor) {
   };
 }
 
-// 1 - decay. It is taken in float64, because a decay is close to 1.
-Output fresh_share(const Graph& graph, const MovingAverageOptions& options) {
+// 1 - decay. It is computed in float64, because a decay is so close to 1 that float32 loses digits.
+Output new_value_weight(const Graph& graph, const MovingAverageOptions& options) {
   const Output decay = scalar_in(graph, options.decay, DType::kFloat64, "the decay");
   if (!options.num_updates.has_value()) return 1 - decay;
   const Output count = scalar_in(graph, options.num_updates, DType::kFloat64, "num_updates");
@@ -35,7 +34,7 @@ Output fresh_share(const Graph& graph, const MovingAverageOptions& options) {
 
 struct ExponentialMovingAverage::State {
   MovingAverageOptions options;
-  std::unordered_map<Output, Variable> averages{};
+  HashMap<Output, Variable> averages{};
 };
 
 ExponentialMovingAverage::ExponentialMovingAverage(const MovingAverageOptions& options)
@@ -48,9 +47,9 @@ Operation ExponentialMovingAverage::apply(const OperandList& var_list, Location 
   const std::string& name = state_->options.name;
   const Composite composite(name + ".apply", var_list, where);
   return group_in_scope(composite.graph(), name, [&] {
-    const Output share = fresh_share(composite.graph(), state_->options);
+    const Output weight = new_value_weight(composite.graph(), state_->options);
     std::vector<Operation> updates;
-    std::unordered_set<Output> seen;
+    HashSet<Output> seen;
     for (const Operand& operand : var_list) {
       const Output tensor = composite.tensor(operand);
       if (!seen.insert(tensor).second) continue;
@@ -58,7 +57,7 @@ Operation ExponentialMovingAverage::apply(const OperandList& var_list, Location 
               tensor.dtype(), ", and only floats can be averaged");
       Variable& shadow = state_->averages[tensor];
       if (!is_alive(shadow)) shadow = make_slot(tensor, name, first_average(tensor));
-      const Output factor = ops::cast(share, tensor.dtype());
+      const Output factor = ops::cast(weight, tensor.dtype());
       updates.emplace_back(ops::assign_sub(shadow, (shadow - tensor) * factor));
     }
     return updates;

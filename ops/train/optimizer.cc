@@ -1,8 +1,9 @@
+// What all optimizers share: computing gradients, checking them, and keeping slots, the variables
+// that hold an optimizer's state.
 #include "kiln/train/optimizer.h"
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "kiln/ops/state.h"
@@ -10,6 +11,7 @@
 #include "ops/common/builder.h"
 #include "ops/common/unbroadcast.h"
 #include "ops/train/support.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::train {
 namespace {
@@ -50,7 +52,7 @@ struct Optimizer::State {
     Variable variable;
   };
 
-  // The latest of that name that is still in `graph`.
+  // The slot of that name whose variable still exists in `graph`, or an empty handle.
   Variable find(const Output& primary, std::string_view slot_name, const Graph& graph) const {
     const auto [first, last] = slots.equal_range(primary);
     const auto found = std::find_if(first, last, [&](const auto& entry) {
@@ -110,7 +112,7 @@ std::vector<VariableGradient> Optimizer::compute_gradients(const Output& loss,
       .ys = {loss}, .grad_ys = {options.grad_loss}, .xs = {variables.begin(), variables.end()}};
   const std::vector<Gradient> gradients = backpropagate(composite.graph(), spec);
   std::vector<VariableGradient> results;
-  std::unordered_set<Output> seen;
+  HashSet<Output> seen;
   for (std::size_t i = 0; i < variables.size(); ++i) {
     const Gradient& found = gradients[i];
     if (!exists(found) || !seen.insert(variables[i]).second) continue;

@@ -1,3 +1,5 @@
+// The built-in optimizers. Each picks its slots and scalars, and adds an Apply op for each
+// variable.
 #include "kiln/train/optimizers.h"
 
 #include <map>
@@ -12,10 +14,6 @@
 
 namespace kiln::train {
 namespace {
-
-std::string or_default(const std::string& name, const char* fallback) {
-  return name.empty() ? fallback : name;
-}
 
 // The scalars of an update op, converted once for each dtype among the variables.
 class Scalars {
@@ -67,7 +65,7 @@ Operation apply(const Rule& rule, const VariableGradient& item) {
 }  // namespace
 
 GradientDescent::GradientDescent(const GradientDescentOptions& options)
-    : Optimizer(or_default(options.name, "GradientDescent")), options_(options) {}
+    : Optimizer(name_or(options.name, "GradientDescent")), options_(options) {}
 
 std::vector<Operation> GradientDescent::add_updates(
     const std::vector<VariableGradient>& gradients) {
@@ -83,7 +81,7 @@ std::vector<Operation> GradientDescent::add_updates(
 }
 
 Momentum::Momentum(const MomentumOptions& options)
-    : Optimizer(or_default(options.name, "Momentum")), options_(options) {}
+    : Optimizer(name_or(options.name, "Momentum")), options_(options) {}
 
 std::vector<Operation> Momentum::add_updates(const std::vector<VariableGradient>& gradients) {
   Scalars scalars = {{"the learning rate", options_.learning_rate},
@@ -102,7 +100,7 @@ std::vector<Operation> Momentum::add_updates(const std::vector<VariableGradient>
 }
 
 Adam::Adam(const AdamOptions& options)
-    : Optimizer(or_default(options.name, "Adam")), options_(options) {}
+    : Optimizer(name_or(options.name, "Adam")), options_(options) {}
 
 std::vector<Operation> Adam::add_updates(const std::vector<VariableGradient>& gradients) {
   const Graph graph = gradients[0].variable.graph();
@@ -134,7 +132,7 @@ std::vector<Operation> Adam::add_updates(const std::vector<VariableGradient>& gr
 }
 
 RMSProp::RMSProp(const RMSPropOptions& options)
-    : Optimizer(or_default(options.name, "RMSProp")), options_(options) {}
+    : Optimizer(name_or(options.name, "RMSProp")), options_(options) {}
 
 std::vector<Operation> RMSProp::add_updates(const std::vector<VariableGradient>& gradients) {
   Scalars scalars = {{"the learning rate", options_.learning_rate},
@@ -157,7 +155,7 @@ std::vector<Operation> RMSProp::add_updates(const std::vector<VariableGradient>&
 }
 
 Adagrad::Adagrad(const AdagradOptions& options)
-    : Optimizer(or_default(options.name, "Adagrad")), options_(options) {
+    : Optimizer(name_or(options.name, "Adagrad")), options_(options) {
   require(options.initial_accumulator_value > 0, "initial_accumulator_value must be positive, not ",
           options.initial_accumulator_value);
 }

@@ -71,15 +71,15 @@ Operation update_rows(RowRule rule, const VariableGradient& item,
       ops::gather(ops::unsorted_segment_sum(item.gradient, group, count), group);
   std::vector<Output> values;
   for (const Variable& slot : slots) values.push_back(ops::gather(slot, item.rows));
-  const Output step = rule(gradient, values, scalars);
+  const Output change = rule(gradient, values, scalars);
 
-  // Subtracted, not assigned, so that another optimizer's step in the same run counts too. That
+  // Subtracted, not assigned, so that another optimizer's update in the same run counts too. That
   // must happen only at the first of a row's repeats.
   const Output position = ops::range(count);
   const Output first = ops::gather(ops::unsorted_segment_min(position, group, count), group);
   std::vector<Operation> updates = {
       ops::scatter_sub(item.variable, item.rows,
-                       ops::select(ops::equal(position, first), step, ops::zeros_like(step)))};
+                       ops::select(ops::equal(position, first), change, ops::zeros_like(change)))};
   for (std::size_t i = 0; i < slots.size(); ++i) {
     updates.emplace_back(ops::scatter_update(slots[i], item.rows, values[i]));
   }

@@ -1,8 +1,9 @@
 // The optimizers' rules for sparse gradients, in public ops.
 //
-// TensorFlow hands the distinct rows to a SparseApply op. Their number changes with each batch, so
-// every step would plan, and allocate. Here no shape depends on it: each repeat of a row computes
-// the same values from the row's whole gradient.
+// TensorFlow passes the distinct rows to a SparseApply op. Their number changes with each batch, so
+// Kiln would plan and allocate in every run. Here no shape depends on that number. For the rows
+// [4 7 4] with the gradients [a b c], the rule runs on [a+c b a+c]. Both copies of row 4 write the
+// same values to the slots, and only the first is subtracted from the variable.
 #pragma once
 
 #include <vector>

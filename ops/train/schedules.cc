@@ -1,3 +1,4 @@
+// The global step, and learning rates that are functions of it.
 #include "kiln/train/schedules.h"
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include "ops/common/builder.h"
 #include "ops/train/support.h"
 #include "runtime/graph/handle_access.h"
+#include "runtime/tensor/dtype_traits.h"
 
 namespace kiln::train {
 namespace {
@@ -20,7 +22,7 @@ class Schedule {
  public:
   Schedule(std::string_view what, const OperandList& inputs, std::string_view name, Location where)
       : composite_(what, inputs, name, where),
-        dtype_(dtype_of(inputs[0]) == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32),
+        dtype_(promote(DType::kFloat32, dtype_of(inputs[0]))),
         rate_(scalar(inputs[0], "the learning rate")) {
     const Output step = scalar(inputs[1], "the global step");
     const Output steps = scalar(inputs[2], "decay_steps");

@@ -52,10 +52,6 @@ Output scalar_in(const Graph& graph, const Operand& value, DType dtype, std::str
   return ops::cast(composite.tensor(value, dtype), dtype);
 }
 
-bool is_resource_variable(const Output& tensor) {
-  return HandleAccess::resolve(tensor).edge.info().kind == TensorInfo::Kind::kResourceVariable;
-}
-
 Variable make_variable(const Graph& graph, const VariableSpec& spec) {
   const ScopeGuard outside = open_init_scope(graph);
   const ScopeGuard root = open_scope(graph, {.name_prefix = ""});

@@ -17,9 +17,6 @@ namespace kiln {
 // `value`, which must be a scalar, in `dtype`. A tensor is cast. `what` names it in an error.
 Output scalar_in(const Graph& graph, const Operand& value, DType dtype, std::string_view what);
 
-// Whether it is a VarHandleOp, as only imported graphs have, and so takes the Resource ops.
-bool is_resource_variable(const Output& tensor);
-
 struct VariableSpec {
   std::string name;  // From the root, whatever scopes are open. If it is taken, it gets a suffix.
   Shape shape{};
@@ -33,11 +30,12 @@ Variable make_variable(const Graph& graph, const VariableSpec& spec);
 // A variable "primary/name" of the same kind, dtype and shape, that is not trained.
 Variable make_slot(const Output& primary, std::string_view name, const Initializer& initializer);
 
-// A node called `name` that runs what `add_nodes` returns. What that adds is in the scope `name`.
+// A node called `name` that runs what `add_nodes` returns. The nodes that `add_nodes` adds
+// are in the name scope `name`.
 Operation group_in_scope(const Graph& graph, std::string_view name,
                          FunctionRef<std::vector<Operation>()> add_nodes);
 
-// Whether the handle is neither empty nor of a node that is gone, as after a change that failed.
+// Whether the handle refers to a node that still exists. A change that fails removes its nodes.
 bool is_alive(const Output& tensor);
 
 // The innermost VariableScope of this thread, or null.

@@ -36,10 +36,10 @@ struct Param {
     kProbed,       // A variable whose address is null in the kernel if it has no value yet.
   };
 
-  const char* type_attr = nullptr;  // Inputs that share one must have the same dtype.
-  DTypeSet dtypes = kAllDTypes;
-  bool is_list = false;              // Several lists in one signature have the same length.
-  const char* count_attr = nullptr;  // Set for a list of one dtype; without it, dtypes may differ.
+  const char* type_attr = nullptr;    // Inputs that share one must have the same dtype.
+  DTypeSet dtypes = kNumbersAndBool;  // Only those that the kernel handles; see dtype_set.h.
+  bool is_list = false;               // Several lists in one signature have the same length.
+  const char* count_attr = nullptr;   // Set for a list of one dtype; without it, dtypes may differ.
   Use use = Use::kData;
   bool accepts_lists = false;  // Whether a tensor list may stand here.
 
@@ -59,18 +59,18 @@ struct Param {
   }
 };
 
-constexpr Param input(const char* type_attr, DTypeSet dtypes = kAllDTypes) {
+constexpr Param input(const char* type_attr, DTypeSet dtypes = kNumbersAndBool) {
   return {.type_attr = type_attr, .dtypes = dtypes};
 }
 constexpr Param input(DType dtype) { return {.dtypes = DTypeSet::of({dtype})}; }
 // One or more inputs of one dtype.
 constexpr Param input_list(const char* type_attr, const char* count_attr,
-                           DTypeSet dtypes = kAllDTypes) {
+                           DTypeSet dtypes = kNumbersAndBool) {
   return {.type_attr = type_attr, .dtypes = dtypes, .is_list = true, .count_attr = count_attr};
 }
-// Any number of inputs of any dtypes, which `type_attr` lists.
-constexpr Param mixed_list(const char* type_attr) {
-  return {.type_attr = type_attr, .is_list = true};
+// Any number of inputs whose dtypes may differ. `type_attr` lists them.
+constexpr Param mixed_list(const char* type_attr, DTypeSet dtypes = kNumbersAndBool) {
+  return {.type_attr = type_attr, .dtypes = dtypes, .is_list = true};
 }
 
 struct Traits {

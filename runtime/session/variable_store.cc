@@ -43,7 +43,7 @@ VariableStore::Lease::Lease(VariableStore& store, std::span<const VariableUse> u
         store.waiting_readers_ == 0) {
       cell.lent = true;
       store.borrower_ = std::this_thread::get_id();
-      buffer->lend_to(uses[i].node);
+      buffer->allow_update_of(uses[i].node);
     }
     inputs[uses[i].input] = cell.value;
   }
@@ -58,7 +58,7 @@ void VariableStore::Lease::end(std::span<Tensor> results) noexcept {
   const Lock lock(store_.mutex_);
   for (std::size_t i = 0; i < uses_.size(); ++i) {
     Cell& cell = *cells_[i];
-    if (std::exchange(cell.lent, false)) TensorAccess::buffer(cell.value)->lend_to(nullptr);
+    if (std::exchange(cell.lent, false)) TensorAccess::buffer(cell.value)->allow_update_of(nullptr);
     if (uses_[i].result >= 0 && !results.empty())
       store_.set(cell, std::move(results[uses_[i].result]));
   }

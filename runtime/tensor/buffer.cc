@@ -60,23 +60,24 @@ BufferRef::BufferRef(const BufferRef& other) noexcept : buffer_(other.buffer_) {
 }
 
 void BufferRef::release() noexcept {
-  // Lists may hold lists to any depth, so this does not recurse. The buffers that nobody holds any
-  // more wait on a stack, linked through next_idle_, until their elements are gone.
-  Buffer* unheld = nullptr;
-  const auto let_go = [&unheld](Buffer* buffer) {
-    if (buffer == nullptr || buffer->references_.fetch_sub(1, std::memory_order_acq_rel) != 1)
+  // Lists may hold lists to any depth, so this does not recurse. A buffer whose last reference
+  // is gone waits on a stack, linked through next_idle_, until its list's elements are released.
+  Buffer* unreferenced = nullptr;
+  const auto drop_reference = [&unreferenced](Buffer* buffer) {
+    if (buffer == nullptr || buffer->references_.fetch_sub(1, std::memory_order_acq_rel) != 1) {
       return;
-    buffer->next_idle_ = std::exchange(unheld, buffer);
+    }
+    buffer->next_idle_ = std::exchange(unreferenced, buffer);
   };
-  let_go(buffer_);
-  while (unheld != nullptr) {
-    if (unheld->list_ && unheld->list_->size() > 0) {
-      Tensor element = unheld->list_->pop_back();
+  drop_reference(buffer_);
+  while (unreferenced != nullptr) {
+    if (unreferenced->list_ && unreferenced->list_->size() > 0) {
+      Tensor element = unreferenced->list_->pop_back();
       BufferRef reference = TensorAccess::release_buffer(element);
-      let_go(std::exchange(reference.buffer_, nullptr));
+      drop_reference(std::exchange(reference.buffer_, nullptr));
       continue;
     }
-    Buffer* buffer = std::exchange(unheld, unheld->next_idle_);
+    Buffer* buffer = std::exchange(unreferenced, unreferenced->next_idle_);
     const std::shared_ptr<BufferPool> home = std::move(buffer->home_);
     if (!home || !home->take_back(buffer)) buffer->destroy();
   }

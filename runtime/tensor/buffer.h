@@ -20,7 +20,7 @@ constexpr std::size_t align_up(std::size_t bytes) {
   return (bytes + kAlignment - 1) / kAlignment * kAlignment;
 }
 
-// About what the heap spends on a block of this size.
+// An estimate of the heap memory that a block of this size takes, with the allocator's overhead.
 constexpr std::size_t heap_bytes(std::size_t size) {
   return size == 0 ? 0 : size <= 24 ? 32 : (size + 23) / 16 * 16;
 }
@@ -44,16 +44,20 @@ class Buffer {
   std::size_t footprint() const { return heap_bytes(sizeof(Buffer) + kAlignment + capacity_); }
 
   bool is_unique() const { return references_.load(std::memory_order_acquire) == 1; }
-  // Whether the run that holds a reference may write: nobody else does, except a session that has
-  // lent it for updates of this very variable.
+  // Whether a run that holds a reference may write in place. It may if that is the only reference,
+  // or if the only other one is the session's, and the session allows updates of this variable.
   bool is_writable_as(const void* variable) const {
     return references_.load(std::memory_order_acquire) == 1 ||
-           (variable != nullptr && lent_to_.load(std::memory_order_relaxed) == variable &&
+           (variable != nullptr &&
+            updatable_variable_.load(std::memory_order_relaxed) == variable &&
             references_.load(std::memory_order_acquire) == 2);
   }
-  void lend_to(const void* variable) { lent_to_.store(variable, std::memory_order_relaxed); }
+  // Lets a run update `variable` in place though the session keeps its reference. Null ends that.
+  void allow_update_of(const void* variable) {
+    updatable_variable_.store(variable, std::memory_order_relaxed);
+  }
 
-  // Identifies the contents: it is never that of another buffer, nor the same after a write.
+  // Identifies the contents. No two buffers share a version, and a write leads to a new one.
   std::uint64_t version() const;
   void note_write() { version_.store(0, std::memory_order_relaxed); }
 
@@ -70,12 +74,12 @@ class Buffer {
   void destroy() noexcept;
 
   std::atomic<int> references_ = 1;
-  std::atomic<const void*> lent_to_ = nullptr;
-  mutable std::atomic<std::uint64_t> version_ = 0;  // Drawn when it is first asked for.
+  std::atomic<const void*> updatable_variable_ = nullptr;
+  mutable std::atomic<std::uint64_t> version_ = 0;  // 0 until version() assigns one.
   std::byte* data_;
   std::size_t capacity_;
   std::unique_ptr<TensorList> list_;
-  std::shared_ptr<BufferPool> home_;  // Where it goes back to, while it is in use.
+  std::shared_ptr<BufferPool> home_;  // While it is in use: the pool that it returns to, if any.
   Buffer* next_idle_ = nullptr;
 };
 

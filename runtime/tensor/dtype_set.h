@@ -66,13 +66,17 @@ inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
 // What TensorFlow allows for indices, axes and sizes.
 inline constexpr DTypeSet kIndices = DTypeSet::of({DType::kInt32, DType::kInt64});
 
-// Every dtype that a Tensor can hold. Only for code that never touches an element, such as Shape.
+// Every dtype that a Tensor can hold. No signature uses it, since no kernel handles a dtype merely
+// because it can be stored.
 inline constexpr DTypeSet kStorable =
     kNumbersAndBool | DTypeSet::where(&DTypeTraits::support, DTypeSupport::kStored);
 
 // For kernels that copy or zero elements without looking at them, and work for any element size.
 inline constexpr DTypeSet kByteCopyable =
     kStorable & DTypeSet::where(&DTypeTraits::copies_as_bytes, true);
+
+// Even dtypes that no Tensor holds. Only for an op that has no kernel and forwards its inputs.
+inline constexpr DTypeSet kAnyDType = {~0U};
 
 // Misnamed: write the set that is meant.
 inline constexpr DTypeSet kAllDTypes = kNumbersAndBool;

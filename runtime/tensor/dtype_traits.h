@@ -18,6 +18,15 @@ using detail::dtypes::traits_of;
 // A row for each of TensorFlow's dtypes, in the order of their numbers.
 inline constexpr std::span<const DTypeTraits> kDTypeTable = detail::dtypes::kTable.rows;
 
+// The bytes of the largest element of any dtype in the table.
+inline constexpr std::size_t kMaxElementSize = [] {
+  std::size_t largest = 0;
+  for (const DTypeTraits& row : detail::dtypes::kTable.rows) {
+    if (row.size > largest) largest = row.size;
+  }
+  return largest;
+}();
+
 namespace detail::dtypes {
 template <std::size_t kNumber, class... Types>
 std::tuple_element<kNumber, std::tuple<Types...>> type_in_row(const Table<Types...>& table);

@@ -1,3 +1,4 @@
+// The members of Shape.
 #include "kiln/shape.h"
 
 #include <algorithm>

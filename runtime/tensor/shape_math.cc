@@ -29,8 +29,9 @@ Shape merge_shapes(const Shape& a, const Shape& b, std::string_view what) {
 Shape relax_shapes(const Shape& a, const Shape& b) {
   if (!a.has_rank() || a.rank() != b.rank()) return Shape::unknown();
   Shape relaxed;
-  for (int axis = 0; axis < a.rank(); ++axis)
+  for (int axis = 0; axis < a.rank(); ++axis) {
     relaxed.push_back(a[axis] == b[axis] ? a[axis] : kAny);
+  }
   return relaxed;
 }
 
@@ -79,7 +80,8 @@ Shape concat_shapes(const Shape& a, const Shape& b) {
 
 std::int64_t product_of_dims(const Shape& shape, int begin, int end) {
   if (!shape.has_rank()) return kAny;
-  // Zeros are set aside, so that any part of an accepted shape has a product that fits too.
+  // Zeros are left out of the overflow check, so [0, huge, huge] is refused. Then the product of
+  // any range of dimensions of an accepted shape fits too.
   std::int64_t product = 1;
   bool empty = false;
   for (int axis = begin; axis < end; ++axis) {

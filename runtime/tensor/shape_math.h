@@ -11,11 +11,12 @@
 
 namespace kiln {
 
-// What both say together. `what` begins the message: "the inner dimensions" (... must be equal).
+// Combines two descriptions of one size or shape: [2, ?] and [?, 3] give [2, 3].
+// `what` begins the message: "the inner dimensions" (... must be equal).
 std::int64_t merge_dims(std::int64_t a, std::int64_t b, std::string_view what);
 Shape merge_shapes(const Shape& a, const Shape& b, std::string_view what);
 
-// What both have in common: the most exact shape that covers either.
+// The most exact shape that covers both: [2, 3] and [2, 4] give [2, ?].
 Shape relax_shapes(const Shape& a, const Shape& b);
 
 // `shape`, given a rank if it had none. `what` names it: "the filter" (... must have rank 4).

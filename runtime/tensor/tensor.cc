@@ -1,3 +1,4 @@
+// Making, copying, reshaping and comparing tensors.
 #include "kiln/tensor.h"
 
 #include <algorithm>
@@ -42,7 +43,7 @@ Tensor Tensor::from_bytes(DType dtype, const Shape& shape, std::span<const std::
   Tensor tensor = TensorAccess::uninitialized(dtype, shape);
   auto* target = static_cast<std::byte*>(tensor.mutable_data());
   if (dtype == DType::kBool) {
-    // A bool that is neither 0 nor 1 is undefined behaviour waiting to happen.
+    // Reading a bool whose byte is neither 0 nor 1 is undefined behaviour.
     std::transform(bytes.begin(), bytes.end(), target,
                    [](std::byte byte) { return static_cast<std::byte>(byte != std::byte{0}); });
   } else {

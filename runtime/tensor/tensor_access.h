@@ -1,4 +1,4 @@
-// What Kiln itself may do with a Tensor.
+// The library's access to the private parts of a Tensor.
 #pragma once
 
 #include "kiln/tensor.h"

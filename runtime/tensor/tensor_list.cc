@@ -13,7 +13,8 @@ void TensorList::reset(DType dtype, const Shape& element_shape) {
   promised_shape_ = element_shape;
   any_set_ = false;
   items_.clear();
-  // Lists change roles in their pool, so let any of them hold a short one without growing.
+  // A pooled list may be reused for another list in the next run. With this much room, that never
+  // allocates for a short one.
   constexpr std::size_t kLeastCapacity = 8;
   items_.reserve(kLeastCapacity);
 }

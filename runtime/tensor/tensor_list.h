@@ -1,3 +1,4 @@
+// Tensor lists, as the TensorList ops and the tapes of loops pass them around.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +12,7 @@ namespace kiln {
 // owns it, so it is shared, and copied on write, like any other.
 class TensorList {
  public:
-  // Empties the list. `element_shape` is what its maker promises of every element.
+  // Empties the list. Every element must be compatible with `element_shape`, the promised shape.
   void reset(DType dtype, const Shape& element_shape);
   // Removes the last element, and gives the caller its reference.
   Tensor pop_back() noexcept;
@@ -26,7 +27,8 @@ class TensorList {
 
   // Throws ResourceExhaustedError for more than the machine could hold.
   void resize(std::size_t size);
-  // Throws InvalidArgumentError if the element breaks the promise.
+  // Throws InvalidArgumentError if the element has another dtype or does not fit the promised
+  // shape.
   void set(std::size_t index, Tensor element);
 
  private:

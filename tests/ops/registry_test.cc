@@ -69,7 +69,7 @@ TEST(Registry, EveryOpIsRefusedAfterFinalize) {
 TEST(Registry, EveryOpHasAGradientOrSaysThatItHasNone) {
   std::string silent;
   for (const OpDef* op : public_ops()) {
-    if (op->gradient == nullptr) silent += op->name + " ";
+    if (op->gradient.kind == GradientRule::Kind::kNotWritten) silent += op->name + " ";
   }
   EXPECT_THAT(silent, IsEmpty());
 }

@@ -39,6 +39,7 @@ endif()
 get_target_property(generated_dir kiln_io KILN_GENERATED_DIR)
 target_include_directories(op_test SYSTEM PRIVATE ${generated_dir})
 target_link_libraries(op_test PRIVATE protobuf::libprotobuf)
+target_sources(op_test PRIVATE signature_test.cc)
 
 function(kiln_add_table_test name filter)
   add_test(NAME ${name} COMMAND op_test --gtest_filter=${filter}

@@ -1,6 +1,7 @@
 kiln_add_test(runtime_test
   SOURCES
     tensor/cgroup_test.cc
+    tensor/dtype_test.cc
     tensor/tensor_test.cc
     graph/graph_test.cc
     graph/growth_test.cc
