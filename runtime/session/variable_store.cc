@@ -48,7 +48,7 @@ void VariableStore::Transaction::begin(std::span<Tensor> inputs, const RunState&
     if (in_place && uses_[i].updated_in_place && buffer != nullptr && buffer->is_unique()) {
       cell.being_updated_ = true;
       store_.updating_thread_ = std::this_thread::get_id();
-      buffer->lend_to(uses_[i].node);
+      buffer->allow_update_of(uses_[i].node);
     }
     inputs[uses_[i].input] = cell.value_;
   }
@@ -60,7 +60,7 @@ void VariableStore::Transaction::end(std::span<Tensor> results) noexcept {
   for (std::size_t i = 0; i < uses_.size(); ++i) {
     Cell& cell = *cells_[i];
     if (std::exchange(cell.being_updated_, false)) {
-      TensorAccess::buffer(cell.value_)->lend_to(nullptr);
+      TensorAccess::buffer(cell.value_)->allow_update_of(nullptr);
     }
     if (uses_[i].result >= 0 && !results.empty()) {
       store_.set(cell, std::move(results[uses_[i].result]));
