@@ -23,6 +23,8 @@ class AttrObject {
   // only itself.
   virtual void append_key(std::string& key) const;
   virtual std::size_t bytes() const = 0;
+  // A few words for the printed program.
+  virtual std::string describe() const { return "..."; }
 
  protected:
   AttrObject();
