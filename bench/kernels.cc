@@ -9,6 +9,7 @@
 
 #include "bench/measure.h"
 #include "bench/models.h"
+#include "ops/kernels/isa.h"
 #include "ops/kernels/loops/machine.h"
 
 namespace kiln::bench {

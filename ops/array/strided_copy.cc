@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "ops/kernels/isa.h"
 #include "ops/kernels/loops/transpose.h"
 #include "runtime/tensor/shape_math.h"
 

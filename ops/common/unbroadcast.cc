@@ -10,7 +10,6 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/state.h"
 #include "ops/common/builder.h"
-#include "ops/math/math_ops.h"
 
 namespace kiln {
 namespace {

@@ -4,6 +4,7 @@
 #include "ops/common/builder.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
+#include "ops/kernels/isa.h"
 #include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 

@@ -7,6 +7,7 @@
 #include "ops/common/unbroadcast.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
+#include "ops/kernels/isa.h"
 #include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 

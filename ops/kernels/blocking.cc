@@ -7,7 +7,7 @@
 namespace kiln::kernels {
 namespace {
 
-// Costs, in the time of one multiply-add in the tile.
+// Costs, in units of the time that one multiply-add takes in the tile.
 constexpr double kReadCost = 3;         // A float that comes from beyond the core's own caches.
 constexpr double kPrefetchedCost = 1;   // One that has had time to be prefetched.
 constexpr double kCopyCost = 7;         // One that is packed or transposed as well.
@@ -24,8 +24,9 @@ bool packs_right(const ProductShape& shape) {
   return shape.right == RightLayout::kPlain || shape.right == RightLayout::kTransposed;
 }
 
-// A core that keeps the same rows from layer to layer finds its input in its own cache. That is
-// worth reading all of the weights, unless it has too few rows to hide the reading.
+// Whether the threads should divide the rows rather than the columns. A core that has the same rows
+// in each layer finds its input in its own cache, but must read all of the weights. That pays if it
+// has enough rows to compute with while the weights arrive.
 bool divides_rows(const ProductShape& shape, int threads) {
   constexpr int64_t kRowsToHideWeights = 8 * int64_t{kTileRows};
   return shape.rows >= shape.columns ||
@@ -44,7 +45,7 @@ Blocking::Blocking(const ProductShape& shape, const Target& target, int64_t pane
 // second. That one also holds the next block of weights, and blocks of the left operand and result.
 void Blocking::fit_caches(const Target& target) {
   int64_t depth = std::min(target.l1_bytes / 2 / kFloatBytes / (kTileRows + 2), kMaxBlockDepth);
-  // Each copy must serve many rows and columns, which leaves less room for depth.
+  // A block that is copied must be wide to be worth its copy, which leaves less room for depth.
   if (shape_.copies_left || packs_right(shape_)) depth /= 2;
   if (shape_.depth > depth) {
     segment_blocks_ = shape_.segments;
@@ -61,13 +62,14 @@ void Blocking::fit_caches(const Target& target) {
   if (shape_.right == RightLayout::kLanewise) {
     columns = kMaxBlockDepth;
   } else if (shape_.right == RightLayout::kPacked && shape_.rows <= kTileRows) {
-    columns = floats;  // No weight is used twice, so none need stay.
+    columns = floats;  // No weight is read twice, so none needs to stay in the cache.
   }
   const int64_t panels = std::max<int64_t>(columns / panel_width_, 1);
   column_blocks_ = divide_up(divide_up(shape_.columns, panel_width_), panels);
   row_blocks_ = divide_up(shape_.rows, kMaxBlockRows);
 }
 
+// An estimate of the time until the last thread is done.
 double Blocking::cost(int threads) const {
   const auto rows = static_cast<double>(divide_up(shape_.rows, row_blocks_));
   const auto columns = static_cast<double>(block_columns());
@@ -125,7 +127,8 @@ ProductTask Blocking::task(int64_t index) const {
     index /= count;
     return digit;
   };
-  // A worker takes consecutive tasks, so what the workers divide changes slowest.
+  // The index is read as digits. A worker takes consecutive tasks, so the axis that the workers
+  // should divide among them is the more significant digit.
   const int64_t inner = take(divides_rows_ ? column_blocks_ : row_blocks_);
   const int64_t outer = take(divides_rows_ ? row_blocks_ : column_blocks_);
   ProductTask task;

@@ -6,7 +6,8 @@
 namespace kiln::kernels {
 namespace {
 
-// The taps along one axis that reach a phase: `count` of them, `period` apart from `first` on.
+// The taps along one axis that read a phase's pixels: `count` of them, `period` apart from `first`
+// on.
 struct PhaseTaps {
   int64_t first;
   int64_t period;
@@ -50,7 +51,7 @@ ConvShape backward_shape(const ConvShape& shape, const PhaseTaps& y, const Phase
           .groups = shape.groups};
 }
 
-// The shape that is computed, for strides of 1.
+// The forward convolution that is actually computed. With strides of 1 there is only one phase.
 ConvShape computed_shape(const ConvShape& shape, bool backward) {
   return backward ? backward_shape(shape, phase_taps(shape.y, 0), phase_taps(shape.x, 0)) : shape;
 }
@@ -170,7 +171,8 @@ void Convolution::add_backward_phases(const ConvShape& shape, const Target& targ
   });
 }
 
-// Gives every pixel the value of an empty sum. The phases then overwrite their own.
+// Pixels that no tap reads get the epilogue of a zero sum. This writes that to every pixel, and the
+// phases then overwrite their own.
 void Convolution::fill_gaps(const ProductOutput& output, const Workers& workers) const {
   const auto sum_parts = table<TileKernels>(isa_).sum_parts;
   const int64_t channels = shape_.in_channels;
@@ -215,7 +217,7 @@ void FilterGradient::run(const float* image, const float* out_gradient, float* g
                workers);
 }
 
-// Each thread sums over a share of the pixels, a cacheful at a time.
+// Each thread sums over a share of the pixels, in bands that fit the first cache.
 void FilterGradient::run_lanewise(const float* image, const float* out_gradient, float* gradient,
                                   float* scratch, const Workers& workers) const {
   const int64_t channels = shape_.groups;

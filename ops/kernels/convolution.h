@@ -1,6 +1,16 @@
 /// \file
-/// Plans for float32 convolutions and their gradients. They are immutable, and a run allocates
-/// nothing. No tensor may be empty.
+/// Float32 convolutions and their gradients, prepared for one shape. They are immutable, and a run
+/// allocates nothing. No tensor may be empty.
+///
+/// A convolution is the product of the image's patches (patches.h) and the packed filter. The
+/// gradient of its input is a convolution too, of the output's gradient with the reversed filter.
+/// With a stride, the input's pixels fall into phases, each of which is read by only some taps. For
+/// the taps w0 to w2 and a stride of 2, where y[o] = w0 x[2o] + w1 x[2o + 1] + w2 x[2o + 2]:
+///
+///     even pixels:  dx[2i]     = w2 dy[i - 1] + w0 dy[i]
+///     odd pixels:   dx[2i + 1] = w1 dy[i]
+///
+/// So each phase is a small convolution with a stride of 1, and no multiplication by zero is done.
 #pragma once
 
 #include <cstdint>
@@ -15,8 +25,7 @@ namespace kiln::kernels {
 
 /// How a convolution is computed, and so how its filter is packed.
 struct ConvMethod {
-  /// From the output's gradient to the input's. With a stride, the input's pixels fall into phases
-  /// that different taps reach, and each phase is a small convolution of its own.
+  /// Whether it computes the input's gradient from the output's.
   bool backward = false;
   bool winograd = false;
 };
@@ -54,7 +63,7 @@ class Convolution {
   Isa isa_;
   std::optional<Winograd> winograd_;
   std::vector<Phase> phases_;
-  bool has_gaps_ = false;  // Whether there are pixels that no tap reaches.
+  bool has_gaps_ = false;  // Whether there are pixels that no tap reads.
   int64_t scratch_floats_ = 0;
 };
 

@@ -1,4 +1,4 @@
-#include "ops/kernels/loops/isa.h"
+#include "ops/kernels/isa.h"
 
 #include <cstdlib>
 #include <string>

@@ -1,5 +1,12 @@
 /// \file
 /// The packed form of a product's right operand.
+///
+/// The tile reads a few columns of the right operand down its whole depth. Packing cuts the matrix
+/// into panels of that many columns and stores each contiguously, so that those reads are
+/// sequential. Zeros fill the last panel. With panels 2 wide:
+///
+///     a b c
+///     d e f     is packed as     a b d e   c 0 f 0
 #pragma once
 
 #include <cstdint>

@@ -5,10 +5,11 @@
 namespace kiln::kernels {
 namespace {
 
-// With few channels a tap is too short a segment, so a whole row of the window is one.
+// Whether a segment is a whole row of the window, whose pixels are contiguous, instead of one tap.
+// With few channels, as in an RGB image, one tap is too short to be worth a pointer.
 bool has_row_segments(const ConvShape& shape) {
   constexpr int64_t kShortSegment = 16;
-  constexpr int64_t kLongestRow = 128;  // No block is shallower, so a row is never cut.
+  constexpr int64_t kLongestRow = 128;  // Every block is this deep, so no such row is cut in two.
   return shape.groups == 1 && shape.x.dilation == 1 && shape.x.taps > 1 &&
          shape.in_channels < kShortSegment && shape.x.taps <= kLongestRow / shape.in_channels;
 }
@@ -20,7 +21,7 @@ struct Cursor {
         y(pixel / shape.x.out % shape.y.out),
         x(pixel % shape.x.out) {}
 
-  // At most to the end of the row.
+  // `pixels` must not go past the end of the row.
   void advance(const ConvShape& shape, int64_t pixels) {
     x += pixels;
     if (x < shape.x.out) return;
@@ -69,7 +70,8 @@ class PatchPointer {
       fill(edge_table_, count);
       return;
     }
-    // Tiles inside the image all look alike, so one table serves them, shifted.
+    // Away from the edges, the pointers of two tiles differ by one constant. So one table of
+    // pointers serves them all, with that constant as the strip's shift.
     const int64_t offset =
         shape_.offset(at_.image, at_.y * shape_.y.stride, at_.x * shape_.x.stride);
     if (count > inner_count_) {
@@ -163,12 +165,12 @@ void transpose_tap(const ConvShape& shape, const float* image, int64_t tap, int6
                    Sweep& sweep, float* to) {
   constexpr int64_t kFewChannels = 4;
   const Range pixels = sweep.block().depth;
-  const int64_t step = shape.x.stride * shape.in_channels;
+  const int64_t stride = shape.x.stride * shape.in_channels;
   if (channels < kFewChannels) {
     each_run(shape, image, tap, pixels, [&](Range run, const float* source) {
       for (int64_t c = 0; c < channels; ++c) {
         float* row = to + c * sweep.scratch_stride() + (run.begin - pixels.begin);
-        for (int64_t i = 0; i < run.size(); ++i) row[i] = source ? source[i * step + c] : 0;
+        for (int64_t i = 0; i < run.size(); ++i) row[i] = source ? source[i * stride + c] : 0;
       }
     });
     return;
@@ -176,7 +178,9 @@ void transpose_tap(const ConvShape& shape, const float* image, int64_t tap, int6
   const float* pointers[kMaxBlockDepth];
   each_run(shape, image, tap, pixels, [&](Range run, const float* source) {
     const float** pointer = pointers + (run.begin - pixels.begin);
-    for (int64_t i = 0; i < run.size(); ++i) pointer[i] = source ? source + i * step : zero_pixel();
+    for (int64_t i = 0; i < run.size(); ++i) {
+      pointer[i] = source ? source + i * stride : zero_pixel();
+    }
   });
   sweep.pack_kernels().transpose(pointers, static_cast<int>(pixels.size()), channels, to,
                                  sweep.scratch_stride());

@@ -1,5 +1,17 @@
 /// \file
-/// An image's windows as the left operand of a product, through row pointers.
+/// A convolution as a matrix product, without copying the image.
+///
+/// Each output pixel is a row of the left operand: its patch, which is the input pixels under the
+/// filter, one after another. A tap is one position of the filter. The usual im2col would copy
+/// those rows out. Here each row is a list of pointers into the image, one for each tap, and a tap
+/// in the padding points at zeros. For 3 taps over the pixels p0 to p3, padded by 1:
+///
+///     output 0:  zeros  p0  p1
+///     output 1:  p0     p1  p2
+///     output 2:  p1     p2  p3
+///     output 3:  p2     p3  zeros
+///
+/// Each pointer gives one segment (see ProductShape), whose depth is the pixel's channels.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +20,7 @@
 
 namespace kiln::kernels {
 
-/// A convolution along one direction. Tap `t` of output `o` reads `o * stride + t * dilation -
-/// pad`.
+/// A convolution along one direction.
 struct ConvAxis {
   int64_t in = 1;
   int64_t out = 1;
@@ -18,6 +29,7 @@ struct ConvAxis {
   int64_t dilation = 1;
   int64_t pad = 0;
 
+  /// The input position that `tap` of `output` reads.
   int64_t source(int64_t output, int64_t tap) const {
     return output * stride + tap * dilation - pad;
   }
@@ -50,7 +62,7 @@ struct ConvShape {
   }
 };
 
-/// Where the output pixels go, if they are not dense.
+/// Where the output pixels go if they have gaps between them, as a phase's do; see convolution.h.
 struct Scatter {
   int64_t origin = 0;
   int64_t image_stride = 0;

@@ -13,7 +13,7 @@ constexpr int64_t kFloatsPerCopyTask = int64_t{16} << 10;
 int64_t BatchMap::matrix(int64_t batch) const {
   int64_t index = 0;
   for (const Dimension& dimension : dimensions) {
-    index += batch % dimension.size * dimension.step;
+    index += batch % dimension.size * dimension.stride;
     batch /= dimension.size;
   }
   return index;
@@ -27,6 +27,7 @@ void Sweep::over_rows(const float* first, int64_t stride) {
   strip_.rows = nullptr;
 }
 
+// Skips the panels that lie wholly left of the diagonal.
 void Sweep::multiply_from_diagonal(int64_t row) const {
   const int64_t panels = std::max<int64_t>(row - block_.columns.begin, 0) / panel_width_;
   if (panels * panel_width_ >= strip_.columns) return;
@@ -77,7 +78,8 @@ Product::Product(const ProductShape& shape, const Target& target)
     worker_floats_ +=
         round_up(blocking_.block_depth() * blocking_.block_columns(), kCacheLineFloats);
   }
-  // With few rows the loads run ahead by themselves, and there is no idle time to fill.
+  // With few rows the product is bound by reading the weights, so prefetching has no idle time to
+  // use.
   looks_ahead_ = shape.right == RightLayout::kPacked && shape.rows > 2 * int64_t{kTileRows};
 }
 
@@ -149,7 +151,9 @@ const float* Product::packed_weights(const Matrices& right, const Block& block) 
          row * panels_.width();
 }
 
-// Short rows lie as close as a panel's do, so packing them gains nothing.
+// Whether the tile can read the right operand unpacked. Short rows lie as close together as a
+// panel's do, so packing them gains nothing. But there are no zeros after the last column, so the
+// last panel must be one that the tile reads exactly: a whole one, or one or two vectors.
 bool Product::reads_in_place(const Matrices& right) const {
   const int64_t last_columns = shape_.columns % panels_.width();
   return shape_.right == RightLayout::kPlain && !shape_.narrow &&
@@ -186,15 +190,16 @@ void Product::find_weights(const Matrices& right, float* scratch, Sweep& sweep) 
   strip.ahead = reinterpret_cast<uintptr_t>(strip.weights);
 }
 
-// Each tile of this block fetches its share of the next block's weights. Otherwise the first tile
-// of a block would wait for memory, and the others would leave it idle.
+// Makes each strip of this block prefetch its share of the next block's weights. Otherwise the
+// first strip of a block would wait for all of them, and the memory would then sit idle for the
+// others.
 void Product::look_ahead(const Matrices& right, const Block& next, Sweep& sweep) const {
   Strip& strip = sweep.strip_;
   const float* weights = packed_weights(right, next);
   const int64_t tiles = divide_up(sweep.block_.rows.size(), kTileRows);
   const int64_t row_bytes = weights == strip.weights ? 0 : panels_.width() * kFloatBytes;
   strip.ahead = reinterpret_cast<uintptr_t>(weights);
-  strip.ahead_step = std::min(divide_up(row_bytes, tiles), kCacheLineFloats * kFloatBytes);
+  strip.ahead_stride = std::min(divide_up(row_bytes, tiles), kCacheLineFloats * kFloatBytes);
   sweep.ahead_share_ = row_bytes * next.segments.size() * next.depth.size() / tiles;
 }
 
@@ -214,6 +219,7 @@ void Product::sum_parts(const Run& run, const Workers& workers) const {
   });
 }
 
+// Copies the upper triangle of each result to the lower.
 void Product::mirror(float* out, const Workers& workers) const {
   const int64_t size = shape_.rows;
   const int64_t bands = divide_up(size, kCacheLineFloats);

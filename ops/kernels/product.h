@@ -1,5 +1,16 @@
 /// \file
-/// The driver of the packed tile: float32 products whose left operand is given by row pointers.
+/// The driver of the tile: float32 products whose left operand is given by row pointers.
+///
+/// From the outside in, a product is computed in
+///
+///     blocks   of the result, sized for the caches, one for each task (blocking.h)
+///     sweeps   each of which adds one slice of the depth to a block, from top to bottom
+///     strips   of up to 6 rows across the block, each one call of a loop (loops/tile.h)
+///     tiles    of those rows by one panel of the right operand (panels.h), summed in registers
+///
+/// So a block of 20 rows and 48 columns, with panels 16 wide, is swept in 4 strips of 5 rows, each
+/// of 3 tiles. The left operand is a function that points each strip at its rows. That lets a plain
+/// matrix, a transposed one and the windows of an image (patches.h) share all the rest.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +27,7 @@ namespace kiln::kernels {
 struct BatchMap {
   struct Dimension {
     int64_t size;
-    int64_t step;  ///< In matrices; 0 where the operand is broadcast.
+    int64_t stride;  ///< In matrices; 0 where the operand is broadcast.
   };
   std::vector<Dimension> dimensions;  ///< Of the batch, innermost first.
 
@@ -35,7 +46,8 @@ struct Matrices {
   }
 };
 
-/// One pass over the tiles of a block. The left operand points the strip at each tile's rows.
+/// One walk down a block, for one slice of the depth. The left operand points each strip at its
+/// rows.
 class Sweep {
  public:
   const Block& block() const { return block_; }
@@ -49,7 +61,8 @@ class Sweep {
   /// Calls `point(first_row, row_count)` for each tile from top to bottom, and multiplies it.
   template <class Point>
   void each_tile(const Point& point) {
-    // Evenly, since a tile of four or five rows is nearly as efficient as a full one.
+    // The rows are dealt evenly: a tile of four or five is nearly as efficient as a full one, but a
+    // last tile of one row would not be.
     const int64_t tiles = divide_up(block_.rows.size(), kTileRows);
     const auto least = static_cast<int>(block_.rows.size() / tiles);
     const int64_t longer = block_.rows.size() % tiles;
@@ -103,7 +116,7 @@ struct ProductOutput {
   bool accumulate = false;  ///< Whether the product is added to what `data` holds.
 };
 
-/// A plan for products of one shape. It is immutable, and neither it nor a run allocates.
+/// A product prepared for one shape. It is immutable, and neither it nor a run allocates.
 class Product {
  public:
   /// No size in `shape` may be zero, except the depth.

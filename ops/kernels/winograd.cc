@@ -58,7 +58,8 @@ void pack_winograd_filter(Isa isa, const float* filter, int64_t in_channels, int
     const int64_t columns = std::min(width, out_channels - column);
     for (int64_t row = 0; row < in_channels; row += kBand) {
       const int64_t rows = std::min(kBand, in_channels - row);
-      // The taps wait where the first nine points will be, since they are too large for the stack.
+      // The packed taps are too large for the stack. So they are put where the first nine points
+      // will be, and transformed in place.
       float* points = packed + column * in_channels + row * width;
       for (int tap = 0; tap < kTaps; ++tap) {
         const float* from =

@@ -1,5 +1,18 @@
 /// \file
 /// 3 x 3 convolutions by Winograd's F(4x4, 3x3), with a quarter of the multiplications.
+///
+/// The method transforms the inputs and the filter so that the convolution becomes a product of
+/// single elements, and then transforms back. Its smallest form, F(2, 3), gets two outputs from the
+/// inputs d0 to d3 and the taps g0 to g2 with 4 multiplications instead of 6:
+///
+///     m0 = (d0 - d2) * g0                       y0 = m0 + m1 + m2
+///     m1 = (d1 + d2) * (g0 + g1 + g2) / 2       y1 = m1 - m2 - m3
+///     m2 = (d2 - d1) * (g0 - g1 + g2) / 2
+///     m3 = (d1 - d3) * g2
+///
+/// Each m is called a point. Here a patch of 6 x 6 inputs gives 4 x 4 outputs through 36 points,
+/// instead of 144 multiplications. The sum over channels is taken before transforming back, so each
+/// point is one matrix product, of [patches, in_channels] by [in_channels, out_channels].
 #pragma once
 
 #include <cstdint>
@@ -22,11 +35,12 @@ int64_t winograd_filter_floats(Isa isa, int64_t in_channels, int64_t out_channel
 void pack_winograd_filter(Isa isa, const float* filter, int64_t in_channels, int64_t out_channels,
                           bool backward, float* packed, const Workers& workers);
 
-/// A plan for a 3 x 3 convolution with strides of 1 and one group. It may be dilated.
+/// A prepared 3 x 3 convolution with strides of 1 and one group. It may be dilated.
 ///
 /// A block of patches is transformed, multiplied by the filter at each of the 36 points, and
 /// transformed back. With many patches, each worker takes whole blocks, which stay in its cache.
-/// With few, the filter outweighs them, so the workers share each step and divide the filter.
+/// With few, reading the filter takes most of the time. Then there is one block, the workers go
+/// through its three stages together, and each reads only a share of the filter.
 class Winograd {
  public:
   Winograd(const ConvShape& shape, const Target& target);

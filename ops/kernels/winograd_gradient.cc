@@ -7,7 +7,8 @@ namespace {
 
 constexpr int64_t kPointBytes = kWinogradPoints * kFloatBytes;
 
-// Enough that reading and writing the sums costs no more than doing so with the patches.
+// The patches in a block. Each block reads and writes all the sums, so it has enough patches that
+// their transformed values are at least as large as the sums.
 int64_t block_patches(const ConvShape& shape) {
   constexpr int64_t kLeastPatches = 32;
   return std::max(shape.in_channels * shape.out_channels / (shape.in_channels + shape.out_channels),

@@ -1,5 +1,5 @@
 /// \file
-/// The gradient of a 3 x 3 filter by Winograd's method.
+/// The gradient of a 3 x 3 filter by Winograd's method, which winograd.h explains.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,12 @@
 
 namespace kiln::kernels {
 
-/// A plan for the gradient of the filter, for any shape that Winograd takes.
+/// The gradient of the filter, prepared for any shape that Winograd takes.
 ///
 /// At each of the 36 points, a product sums transformed inputs times transformed output gradients
 /// over a block of patches. The sums of all blocks are transformed back once. Workers divide the
-/// patches if each can keep sums of its own in its cache, and otherwise share each step.
+/// patches if each can keep sums of its own in its cache, and otherwise work on each block
+/// together.
 class WinogradFilterGradient {
  public:
   WinogradFilterGradient(const ConvShape& shape, const Target& target);

@@ -1,5 +1,9 @@
 /// \file
-/// How Winograd's method cuts a convolution's images into patches.
+/// How Winograd's method cuts a convolution's images into patches of 4 x 4 outputs.
+///
+/// Along an axis of 10 outputs the patches are 0-3, 4-7 and 8-9. With a dilation of 2, the even and
+/// the odd outputs are separate convolutions, so the patches are {0, 2, 4, 6}, {1, 3, 5, 7}, {8}
+/// and {9}.
 #pragma once
 
 #include <cstdint>

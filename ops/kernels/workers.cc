@@ -1,4 +1,5 @@
 #include "ops/kernels/workers.h"
+#include "ops/kernels/isa.h"
 
 #include <unistd.h>
 

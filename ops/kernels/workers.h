@@ -1,5 +1,5 @@
 /// \file
-/// What the drivers of kernels know of the machine, and how they reach its threads.
+/// What the drivers of kernels know of the machine, and how they use its threads.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 
 namespace kiln::kernels {
 
-/// What a plan is made for.
+/// The machine that a product or a convolution is prepared for.
 struct Target {
   Isa isa = Isa::kBaseline;
   int threads = 1;
@@ -44,7 +44,7 @@ struct Range {
   int64_t size() const { return end - begin; }
 };
 
-/// The least multiple of `b` that reaches `a`.
+/// The least multiple of `b` that is at least `a`.
 constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
 /// Part `index` of `total` things that are dealt into `parts` nearly equal runs.

@@ -6,7 +6,6 @@
 #include "ops/common/builder.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
 
 namespace kiln {
 namespace {
@@ -17,7 +16,7 @@ constexpr ElementwiseOp kActivationOps[] = {
     {.name = "Relu",
      .loops = loops<kNumbers>([]<class T>(T x) -> T { return scalar::maximum<T>(x, 0); }),
      .fast = &Fast::relu,
-     // The result has the input's sign, and using it lets the input go.
+     // The result is positive just where the input is. Reading it instead lets the input be freed.
      .partials = {[](const Backward& b) { return add_tensor("ReluGrad", {b.grad, b.result}); }}},
     {.name = "Relu6",
      .loops = loops<kNumbers>(

@@ -4,8 +4,8 @@
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -23,9 +23,15 @@ Kernel prepare_add_n(PrepareContext& context) {
   const int count = context.input_count();
   if (count == 1) return prepare_view(context);
   const DType dtype = context.dtype(0);
-  std::vector<ProgramStep> steps(count - 1, make_step(addition(), dtype, dtype, context.attrs()));
-  for (int i = 1; i < count - 1; ++i) steps[i].operands = {count + i - 1, i + 1};
-  return prepare_program(context, steps);
+  std::vector<FormulaOperation> formula(count - 1,
+                                        make_operation(addition(), dtype, dtype, context.attrs()));
+  // Each addition after the first adds the next input to the sum so far.
+  for (int i = 1; i < count - 1; ++i) formula[i].operands = {count + i - 1, i + 1};
+  return prepare_formula(context, formula);
+}
+
+double add_n_cost(const SizedContext& context) {
+  return (context.input_count() - 1) * known_elements(context.output_shape(0));
 }
 
 void differentiate_add_n(GradientContext& context) {
@@ -46,6 +52,7 @@ void register_add_n_op(OpRegistry& registry) {
                 .traits = {.elementwise = true, .accumulates = true},
                 .infer = infer_add_n,
                 .prepare = prepare_add_n,
+                .cost = add_n_cost,
                 .gradient = differentiate_add_n,
                 .rewrites = {.simplify = simplify_add_n, .fuse_chains = fuse_chains}});
 }

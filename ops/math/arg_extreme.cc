@@ -1,4 +1,4 @@
-// ArgMax and ArgMin.
+// ArgMax and ArgMin: the index of the first extreme element along an axis.
 #include <algorithm>
 #include <limits>
 #include <type_traits>
@@ -6,9 +6,10 @@
 #include "kiln/ops/reductions.h"
 #include "ops/common/builder.h"
 #include "ops/common/scalar_math.h"
+#include "ops/kernels/isa.h"
 #include "ops/kernels/loops/reduce.h"
 #include "ops/math/axis_view.h"
-#include "ops/math/math_ops.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 namespace {
@@ -32,22 +33,19 @@ void infer_arg_extreme(InferContext& context) {
 // Writes indices into the output, whichever its dtype.
 class IndexWriter {
  public:
-  explicit IndexWriter(const PrepareContext& context)
-      : is_wide_(context.output_dtype(0) == DType::kInt64) {}
+  explicit IndexWriter(const PrepareContext& context) : dtype_(context.output_dtype(0)) {}
 
   void write(const RunContext& run, std::int64_t at, const std::int64_t* indices,
              std::int64_t count) const {
-    if (is_wide_) {
-      std::copy_n(indices, count, run.output<std::int64_t>(0) + at);
-    } else {
-      std::copy_n(indices, count, run.output<std::int32_t>(0) + at);
-    }
+    dispatch<kIndices>(
+        dtype_, [&]<class Index>() { std::copy_n(indices, count, run.output<Index>(0) + at); });
   }
 
  private:
-  bool is_wide_;
+  DType dtype_;
 };
 
+// For the last axis of a float32 tensor, where vectors can run along the axis.
 Kernel prepare_float_rows(const AxisView& view, IndexWriter writer, kernels::ArgLoop loop) {
   return [view, writer, loop](RunContext& run) {
     const double cycles = 20 + (0.5 * static_cast<double>(view.length));
@@ -63,6 +61,7 @@ Kernel prepare_float_rows(const AxisView& view, IndexWriter writer, kernels::Arg
   };
 }
 
+// For any axis and dtype: walks down a block of columns, keeping the best of each so far.
 template <bool kLargest, class T>
 Kernel prepare_columns(const AxisView& view, IndexWriter writer) {
   using Op = std::conditional_t<kLargest, scalar::Max, scalar::Min>;
@@ -95,13 +94,14 @@ Kernel prepare_arg_extreme(PrepareContext& context) {
     const auto& fast = kernels::table<kernels::ReduceKernels>();
     return prepare_float_rows(view, writer, kLargest ? fast.argmax : fast.argmin);
   }
-  return dispatch<kAllDTypes>(
+  return dispatch<kNumbersAndBool>(
       context.dtype(0), [&]<class T>() { return prepare_columns<kLargest, T>(view, writer); });
 }
 
 void register_arg_extreme(OpRegistry& registry, const char* name, PrepareFn prepare) {
   registry.add({.name = name,
-                .inputs = {input("T"), input("Tidx", kIndices).at_plan_time()},
+                .inputs = {input("T", kNumbersAndBool), input("Tidx", kIndices).at_plan_time()},
+                .attrs = {"output_type"},
                 .defaults = {{"output_type", DType::kInt64}},
                 .infer = infer_arg_extreme,
                 .prepare = prepare,

@@ -7,7 +7,6 @@
 #include "ops/common/builder.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -15,7 +14,8 @@ namespace {
 
 using Fast = kernels::ElementwiseKernels;
 
-// Drops the op if one input is `neutral` throughout. Only the second counts, unless `commutes`.
+// Drops the op if its second input is a constant that is `neutral` throughout, as in x * 1. If the
+// op `commutes`, the first input may be that constant too.
 void drop_neutral(Rewriter& rewriter, const Instr& instr, double neutral, bool commutes) {
   for (int side = 1; side >= (commutes ? 0 : 1); --side) {
     if (is_filled_with(*instr.inputs[side], neutral) &&
@@ -64,7 +64,7 @@ constexpr ElementwiseOp kAddition = {
     .fast = &Fast::add,
     .partials = {[](const Backward& b) { return b.grad; },
                  [](const Backward& b) { return b.grad; }},
-    // Adding 0 would turn -0 into 0.
+    // The neutral element is -0, since adding +0 turns a -0 into +0.
     .simplify = [](Rewriter& rewriter, Instr& instr) {
       drop_neutral(rewriter, instr, -0.0, /*commutes=*/true);
     }};
@@ -117,7 +117,7 @@ constexpr ElementwiseOp kArithmeticOps[] = {
      .partials = {[](const Backward& b) { return b.grad * b.y * ops::pow(b.x, b.y - 1); },
                   power_gradient_of_exponent},
      .simplify = simplify_power},
-    // The first input is the point's height.
+    // As in std::atan2, the first input is the point's y coordinate.
     {.name = "Atan2",
      .loops = loops<kFloats>(
          []<class T>(T x, T y) -> T { return std::atan2(scalar::flushed(x), scalar::flushed(y)); }),

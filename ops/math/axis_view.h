@@ -1,3 +1,4 @@
+// Walking a tensor along one axis, for the ops that scan or search along it.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +7,8 @@
 
 namespace kiln {
 
-// Input 0 as [outer, length, inner] around the axis that input 1 names.
+// Input 0 as [outer, length, inner] around the axis that input 1 names: [2, 3, 4, 5] around axis 1
+// is [2, 3, 20]. Each of the `outer` matrices of [length, inner] is a slab.
 struct AxisView {
   explicit AxisView(const PrepareContext& context) {
     const Shape& shape = context.shape(0);

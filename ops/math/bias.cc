@@ -9,19 +9,21 @@
 #include "ops/common/attr_choice.h"
 #include "ops/common/builder.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
 namespace {
 
-// 1 or -1. BiasAddV1 has no data format.
+constexpr int kChannelsFirst = 1;
+constexpr int kChannelsLast = -1;
+
 int channel_axis(const Attrs& attrs) {
-  if (!attrs.has("data_format")) return -1;
-  return choice_attr(attrs, "data_format", {"NHWC", "NCHW"}) == "NCHW" ? 1 : -1;
+  if (!attrs.has("data_format")) return kChannelsLast;  // BiasAddV1 has no data format.
+  const bool first = choice_attr(attrs, "data_format", {"NHWC", "NCHW"}) == "NCHW";
+  return first ? kChannelsFirst : kChannelsLast;
 }
 
-Attrs format_for(int axis) { return {{"data_format", axis == 1 ? "NCHW" : "NHWC"}}; }
+Attrs format_for(int axis) { return {{"data_format", axis == kChannelsFirst ? "NCHW" : "NHWC"}}; }
 
 void infer_bias_add(InferContext& context) {
   const int axis = channel_axis(context.attrs());
@@ -34,10 +36,11 @@ void infer_bias_add(InferContext& context) {
   context.add_output(context.dtype(0), shape);
 }
 
-// Afterwards every BiasAdd broadcasts as an addition does.
+// With the channels first, the bias is reshaped to [channels, 1, ...] and added. So every BiasAdd
+// that is left has its channels last, and can use the kernel of an addition.
 void expand_bias_add(Rewriter& rewriter, Instr& instr) {
   const Shape& shape = instr.outputs[0]->shape();
-  if (channel_axis(*instr.attrs) != 1) return;
+  if (channel_axis(*instr.attrs) != kChannelsFirst) return;
   std::vector<std::int64_t> sizes(shape.rank() - 1, 1);
   sizes[0] = shape[1];
   Value* bias = rewriter.add("Reshape", {instr.inputs[1], rewriter.ints(sizes)});
@@ -82,11 +85,13 @@ void register_bias_ops(OpRegistry& registry) {
   bias_add.rewrites.expand = expand_bias_add;
   registry.add(bias_add);
   bias_add.name = "BiasAdd";
-  bias_add.defaults = format_for(-1);
+  bias_add.attrs = {"data_format"};
+  bias_add.defaults = format_for(kChannelsLast);
   registry.add(std::move(bias_add));
   registry.add({.name = "BiasAddGrad",
                 .inputs = {input("T", kNumbers)},
-                .defaults = format_for(-1),
+                .attrs = {"data_format"},
+                .defaults = format_for(kChannelsLast),
                 .infer = infer_bias_add_grad,
                 .gradient = differentiate_bias_add_grad,
                 .rewrites = {.expand = expand_bias_add_grad}});
@@ -96,9 +101,10 @@ namespace ops {
 
 Output bias_add(const Operand& value, const Operand& bias, const BiasAddOptions& options,
                 Location where) {
-  return add_tensor("BiasAdd", {value, bias},
-                    format_for(options.data_format == DataFormat::kNCHW ? 1 : -1), options.name,
-                    where);
+  return add_tensor(
+      "BiasAdd", {value, bias},
+      format_for(options.data_format == DataFormat::kNCHW ? kChannelsFirst : kChannelsLast),
+      options.name, where);
 }
 
 }  // namespace ops

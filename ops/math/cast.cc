@@ -1,15 +1,16 @@
-// Cast: from any dtype to any other.
+// Cast: converts among the numbers and bool.
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 #include <utility>
 
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/kernels/isa.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -46,22 +47,23 @@ kernels::Loop cast_loop(DType from, const Attrs& attrs) {
   const DType to = attrs.get_dtype("DstT");
   if (to == DType::kFloat32) {
     // As in TensorFlow, the attribute matters only from one floating type to a narrower one.
-    if (from == DType::kFloat64 && attrs.get_bool("Truncate"))
+    if (from == DType::kFloat64 && attrs.get_bool("Truncate")) {
       return portable_loop<Truncate, double>;
+    }
     const auto& fast = kernels::table<kernels::ElementwiseKernels>();
     if (from == DType::kBool || from == DType::kUInt8) return fast.from_uint8;
     if (from == DType::kInt32) return fast.from_int32;
   }
-  return dispatch<kAllDTypes>(from, [to]<class From>() {
-    return dispatch<kAllDTypes>(
+  return dispatch<kNumbersAndBool>(from, [to]<class From>() {
+    return dispatch<kNumbersAndBool>(
         to, []<class To>() -> kernels::Loop { return portable_loop<Convert<To>, From>; });
   });
 }
 
 void infer_cast(InferContext& context) {
   const DType to = context.attrs().get_dtype("DstT");
-  if (!kAllDTypes.contains(to)) throw_unsupported_dtype(to, kAllDTypes);
-  // Shapes often pass through a cast; keep what is known of them.
+  require_dtype(to, kNumbersAndBool);
+  // Shapes often pass through a cast, so the elements that are known stay known.
   auto elements = kIndices.contains(context.dtype(0)) && kIndices.contains(to) &&
                           context.input(0).partial_ints != nullptr
                       ? context.partial_ints(0)
@@ -90,11 +92,12 @@ void simplify_cast(Rewriter& rewriter, Instr& instr) {
 
 void register_cast_op(OpRegistry& registry) {
   OpDef cast = define_elementwise({.name = "Cast",
-                                   .loops = {.dtypes = kAllDTypes, .arity = 1},
+                                   .loops = {.dtypes = kNumbersAndBool, .arity = 1},
                                    .cycles = 1,
                                    .simplify = simplify_cast,
                                    .choose_loop = cast_loop});
-  cast.inputs = {input("SrcT")};
+  cast.inputs = {input("SrcT", kNumbersAndBool)};
+  cast.attrs = {"DstT", "Truncate"};
   cast.defaults = {{"Truncate", false}};
   cast.infer = infer_cast;
   cast.gradient = differentiate_cast;

@@ -4,7 +4,7 @@
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
 #include "ops/common/unbroadcast.h"
-#include "ops/math/math_ops.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -56,7 +56,7 @@ void register_clip_op(OpRegistry& registry) {
 
 namespace ops {
 
-// Not the op ClipByValue, whose limits do not broadcast.
+// This does not add a ClipByValue, because that op cannot broadcast its limits.
 Output clip_by_value(const Operand& t, const Operand& clip_value_min, const Operand& clip_value_max,
                      const OpOptions& options, Location where) {
   const Composite composite("clip_by_value", {t, clip_value_min, clip_value_max}, options.name,

@@ -1,4 +1,4 @@
-// Functions that are a formula of several elementwise ops and reductions.
+// Builders that have no op of their own, and combine several elementwise ops and reductions.
 #include <numbers>
 
 #include "kiln/operators.h"

@@ -7,14 +7,14 @@
 #include "kiln/ops/math.h"
 #include "ops/common/builder.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
 
 namespace kiln {
 namespace {
 
 using Fast = kernels::ElementwiseKernels;
 
-// The op is linear in g, so it is its own gradient there.
+// Each op is linear in g, so its gradient with respect to g is the same op, applied to the incoming
+// gradient. These two are for g as the first input, and as the second.
 Output again_on_first(const Backward& b) {
   Attrs attrs;
   if (const AttrValue* alpha = b.attrs.find(kAlpha.name)) attrs.set(kAlpha.name, *alpha);
@@ -24,6 +24,7 @@ Output again_on_second(const Backward& b) {
   return add_tensor(b.result.op().type(), {b.x, b.grad});
 }
 
+// Gradients with respect to x or y, which follow from how the slope changes.
 Output slope_is_constant(const Backward& b) { return ops::zeros_like(b.y); }
 Output slope_is_linear_below_zero(const Backward& b) {
   return ops::where(b.y < 0, b.grad * b.x, 0);

@@ -8,7 +8,6 @@
 #include "ops/common/operand_access.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -114,7 +113,7 @@ constexpr ElementwiseOp kDivisionOps[] = {
                   [](const Backward& b) { return b.grad * -ops::truncatediv(b.x, b.y); }}},
 };
 
-// The dtype that both operands take: numbers follow a tensor.
+// The dtype that both operands take: a plain number takes that of the tensor beside it.
 DType common_dtype(const Operand& x, const Operand& y) {
   return dtype_of(OperandAccess::fixed_dtype(x) ? x : y);
 }
@@ -127,10 +126,12 @@ namespace ops {
 
 Output divide(const Operand& x, const Operand& y, const OpOptions& options, Location where) {
   const DType dtype = common_dtype(x, y);
-  if (!kIntegers.contains(dtype))
+  if (!kIntegers.contains(dtype)) {
     return add_elementwise("RealDiv", {&x, &y}, options, where, "truediv");
+  }
   const Composite composite("RealDiv", {x, y}, where);
-  const DType real = dtype == DType::kUInt8 ? DType::kFloat32 : DType::kFloat64;
+  // As in TensorFlow, integers of up to 16 bits divide as float32, and wider ones as float64.
+  const DType real = size_of(dtype) <= 2 ? DType::kFloat32 : DType::kFloat64;
   const auto as_real = [&](const Operand& operand) {
     const Output tensor = composite.tensor(operand, dtype);
     require(tensor.dtype() == dtype, where.to_string(), ": cannot divide with both ", dtype,

@@ -1,23 +1,40 @@
-// Einsum, which the planner turns into transposes, sums and one BatchMatMulV2; and tensordot.
+// Einsum, and tensordot, which is built on it.
+//
+// Einsum has no kernel: the planner expands it. In "bij,bkj->bki", each label has one of four
+// roles:
+//
+//   batch    b   in both inputs and in the result
+//   depth    j   in both inputs but not in the result, so it is summed over
+//   rows     i   only in the first input
+//   columns  k   only in the second
+//
+// The inputs are transposed and reshaped to [batch, rows, depth] and [batch, depth, columns], one
+// BatchMatMulV2 multiplies them, and its result, here "bik", is transposed to "bki". Before that, a
+// label that repeats in one input becomes a diagonal, and one that appears nowhere else is summed.
 #include <algorithm>
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "kiln/ops/array.h"
 #include "kiln/ops/linalg.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
-#include "ops/math/math_ops.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
 namespace {
 
-// A character for each dimension. An ellipsis is one kEllipsis until its rank is known, and then
-// its dimensions are the characters n, ..., 2, 1.
+// A character for each dimension. An ellipsis is one kEllipsis until its rank n is known. Then its
+// dimensions get the characters with the codes n, ..., 2, 1, which line up from the right as
+// broadcasting does.
 using Labels = std::string;
 constexpr char kEllipsis = '.';
 constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
@@ -157,13 +174,24 @@ struct Resolved {
   }
 };
 
-void infer_einsum(InferContext& context) {
+Resolved resolve_inputs(const OpContext& context) {
   std::vector<Shape> shapes = {context.shape(0)};
   for (int i = 1; i < context.input_count(); ++i) shapes.push_back(context.shape(i));
-  const Resolved resolved(context.attrs(), shapes);
+  return {context.attrs(), shapes};
+}
+
+void infer_einsum(InferContext& context) {
+  const Resolved resolved = resolve_inputs(context);
   context.add_output(context.dtype(0), resolved.has_rank
                                            ? resolved.shape_of(resolved.equation.output)
                                            : Shape::unknown());
+}
+
+// One term for each combination of the labels' values.
+double einsum_cost(const SizedContext& context) {
+  double terms = 1;
+  for (const auto& [label, size] : resolve_inputs(context).sizes) terms *= known_elements({size});
+  return context.input_count() == 2 ? kMultiplyAddCost * terms : terms;
 }
 
 // A tensor of the plan whose dimensions have labels.
@@ -184,6 +212,7 @@ class Labelled {
     reshape(kept);
   }
 
+  // Keeps one dimension for each label: "ii" becomes "i".
   void take_diagonals() {
     for (const char label : without(labels_, "")) {
       while (std::ranges::count(labels_, label) > 1) {
@@ -205,7 +234,8 @@ class Labelled {
     labels_ = common(labels_, kept);
   }
 
-  // Becomes a batch of matrices, or of their transposes if that needs no copy. Says which.
+  // Reshapes to [batch, rows, columns]. If the tensor already lies as [batch, columns, rows], it
+  // stays so to save a copy, and the result is true.
   bool make_matrices(const Labels& batch, const Labels& rows, const Labels& columns) {
     const bool transposed = labels_ != batch + rows + columns && labels_ == batch + columns + rows;
     if (!transposed) transpose(batch + rows + columns);
@@ -216,7 +246,7 @@ class Labelled {
     return transposed;
   }
 
-  // A label that repeats in `output` becomes a diagonal.
+  // Puts the dimensions in the order of `output`. A label that repeats there becomes a diagonal.
   void arrange(const Labels& output) {
     for (const char label : without(output, "")) {
       while (std::ranges::count(labels_, label) < std::ranges::count(output, label)) {
@@ -311,9 +341,10 @@ Output einsum_input_gradient(GradientContext& context, const Equation& equation,
     backward.inputs.push_back(equation.inputs[1 - index]);
     inputs.push_back(context.input(1 - index));
   }
-  const Labels reached = backward.inputs.front() + backward.inputs.back();
-  const bool summed_alone = !without(fronted, reached).empty();
-  if (summed_alone) backward.output = common(fronted, reached);
+  // A label that only this input has was summed over, so the gradient is repeated along it.
+  const Labels available = backward.inputs.front() + backward.inputs.back();
+  const bool summed_alone = !without(fronted, available).empty();
+  if (summed_alone) backward.output = common(fronted, available);
   Output gradient = add_einsum(backward, inputs);
   if (summed_alone) {
     gradient = add_einsum({{backward.output, fronted}, fronted}, {gradient, ops::ones_like(x)});
@@ -335,7 +366,9 @@ void einsum_gradient(GradientContext& context) {
 void register_einsum_ops(OpRegistry& registry) {
   registry.add({.name = "Einsum",
                 .inputs = {input_list("T", "N", kSigned)},
+                .attrs = {"equation"},
                 .infer = infer_einsum,
+                .cost = einsum_cost,
                 .gradient = einsum_gradient,
                 .rewrites = {.expand = expand_einsum}});
 }
@@ -347,6 +380,8 @@ Output einsum(std::string_view equation, const OperandList& inputs, const OpOpti
   const Composite composite("einsum", inputs, options.name, where);
   const Equation whole = Equation::parse(equation, inputs.size());
   if (inputs.size() <= 2) return composite.result(add_einsum(whole, inputs));
+  // The op takes two inputs at most, so more are multiplied from left to right. Each product keeps
+  // the labels that a later input or the result needs.
   Operand product = inputs[0];
   Labels labels = whole.inputs[0];
   for (std::size_t i = 1; i < inputs.size(); ++i) {

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <memory>
 #include <utility>
+#include <vector>
 
 #include "ops/autodiff/gradient_context.h"
 #include "ops/autodiff/own_gradient.h"
+#include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
+#include "ops/kernels/isa.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -38,9 +41,14 @@ void infer_elementwise(InferContext& context) {
 }
 
 Kernel prepare_elementwise(PrepareContext& context) {
-  const ProgramStep step = make_step(row_of(context.op()), context.dtype(context.input_count() - 1),
-                                     context.output_dtype(0), context.attrs());
-  return prepare_program(context, {&step, 1});
+  const FormulaOperation operation =
+      make_operation(row_of(context.op()), context.dtype(context.input_count() - 1),
+                     context.output_dtype(0), context.attrs());
+  return prepare_formula(context, {&operation, 1});
+}
+
+double elementwise_cost(const SizedContext& context) {
+  return cost_per_element(row_of(context.op())) * known_elements(context.output_shape(0));
 }
 
 // The shape that all inputs but one broadcast to.
@@ -71,17 +79,23 @@ void differentiate_elementwise(GradientContext& context) {
 }  // namespace
 
 OpDef define_elementwise(const ElementwiseOp& op) {
-  const bool only_bool = op.loops.dtypes.bits == DTypeSet::of({DType::kBool}).bits;
-  const Param param = only_bool ? input(DType::kBool) : input("T", op.loops.dtypes);
+  // TensorFlow gives the logical ops no type attribute.
+  const Param param = op.loops.dtypes == kBools ? input(DType::kBool) : input("T", op.loops.dtypes);
   const bool has_gradient = op.partials[0] != nullptr || op.partials[1] != nullptr;
+  std::vector<const char*> attrs;
   Attrs defaults;
-  if (op.parameter.name != nullptr) defaults.set(op.parameter.name, op.parameter.default_value);
+  if (op.parameter.name != nullptr) {
+    attrs.push_back(op.parameter.name);
+    defaults.set(op.parameter.name, op.parameter.default_value);
+  }
   return {.name = op.name,
           .inputs = std::vector<Param>(input_count(op), param),
+          .attrs = std::move(attrs),
           .defaults = std::move(defaults),
           .traits = {.elementwise = true},
           .infer = infer_elementwise,
           .prepare = prepare_elementwise,
+          .cost = elementwise_cost,
           .gradient = has_gradient ? GradientRule(differentiate_elementwise) : kNoGradient,
           .rewrites = {.simplify = op.simplify, .fuse_chains = fuse_chains},
           .data = op};
@@ -100,31 +114,40 @@ const ElementwiseOp* as_elementwise(const OpDef& op) {
   return std::any_cast<ElementwiseOp>(&op.data);
 }
 
-ProgramStep make_step(const ElementwiseOp& op, DType last_input, DType result, const Attrs& attrs) {
-  ProgramStep step = {.arity = input_count(op), .dtype = result, .cycles = op.cycles};
+double cost_per_element(const ElementwiseOp& op) {
+  static_assert(kTranscendental / kArithmetic == kTranscendentalCost);
+  return std::max(op.cycles / kArithmetic, 1.0F);
+}
+
+FormulaOperation make_operation(const ElementwiseOp& op, DType last_input, DType result,
+                                const Attrs& attrs) {
+  FormulaOperation operation = {.arity = input_count(op), .dtype = result, .cycles = op.cycles};
   if (op.choose_loop != nullptr) {
-    step.loop = op.choose_loop(last_input, attrs);
+    operation.loop = op.choose_loop(last_input, attrs);
   } else if (op.fast != nullptr && last_input == DType::kFloat32) {
-    step.loop = kernels::table<kernels::ElementwiseKernels>().*op.fast;
-    step.cycles /= kVectorGain;
+    operation.loop = kernels::table<kernels::ElementwiseKernels>().*op.fast;
+    operation.cycles /= kVectorGain;
   } else {
-    step.loop = op.loops.for_dtype(last_input);
+    operation.loop = op.loops.for_dtype(last_input);
   }
   if (op.parameter.name != nullptr) {
-    step.has_parameter = true;
+    operation.has_parameter = true;
+    const float value = attrs.get_float(op.parameter.name);
     if (last_input == DType::kFloat32) {
-      step.parameter.as_float = attrs.get_float(op.parameter.name);
+      operation.parameter.as_float = value;
+    } else if (last_input == DType::kFloat64) {
+      operation.parameter.as_double = value;
     } else {
-      step.parameter.as_double = attrs.get_float(op.parameter.name);
+      throw_unsupported_dtype(last_input, kFloats);
     }
   }
-  return step;
+  return operation;
 }
 
 bool is_filled_with(const Value& value, double number) {
   const Tensor* tensor = value.constant();
   if (tensor == nullptr) return false;
-  return dispatch<kAllDTypes>(tensor->dtype(), [&]<class T>() {
+  return dispatch<kNumbersAndBool>(tensor->dtype(), [&]<class T>() {
     const auto* elements = static_cast<const T*>(tensor->data());
     return std::all_of(elements, elements + tensor->num_elements(), [number](T element) {
       const auto real = static_cast<double>(element);

@@ -1,5 +1,13 @@
-// An elementwise op as a row of a table. From the row come its signature, shape rule, kernel,
-// gradient and its place in fused chains; unary.cc has many examples.
+// An elementwise op as a row of a table. This row is the whole definition of Exp:
+//
+//   {.name = "Exp",
+//    .loops = loops<kFloats>([]<class T>(T x) -> T { return std::exp(x); }),
+//    .fast = &Fast::exp,
+//    .cycles = kTranscendental,
+//    .partials = {[](const Backward& b) { return b.grad * b.result; }}}
+//
+// From it come the op's signature, shape rule, kernel, cost and gradient, and its place in fused
+// chains.
 #pragma once
 
 #include <array>
@@ -43,15 +51,15 @@ struct ElementwiseOp {
   const char* name = nullptr;
   const char* alias = nullptr;  // Another name for the same op.
   PortableLoops loops{};        // Chosen by the dtype of the last input.
-  kernels::Loop kernels::ElementwiseKernels::* fast = nullptr;  // For float32.
-  float cycles = kArithmetic;
+  kernels::Loop kernels::ElementwiseKernels::* fast = nullptr;  // A vector loop for float32.
+  float cycles = kArithmetic;  // Decides when threads pay, and gives the op's cost.
   // Whether the loops for integers may throw. Such a node is not fused, so that errors name it.
   bool integers_can_fail = false;
   bool broadcasts = true;  // If not, the inputs must have one shape.
   LoopAttribute parameter{};
   std::array<Partial, 3> partials = {};  // With none, the op has no gradient.
   RewriteFn simplify = nullptr;
-  // In place of `loops` and `fast`, if the attributes decide.
+  // Takes the place of `loops` and `fast` if the loop depends on the attributes, as Cast's does.
   kernels::Loop (*choose_loop)(DType, const Attrs&) = nullptr;
 };
 
@@ -62,8 +70,15 @@ void register_elementwise(OpRegistry& registry, std::span<const ElementwiseOp> t
 // The row behind an op, or null if it is of another kind.
 const ElementwiseOp* as_elementwise(const OpDef& op);
 
-// The step that computes `op` from the first inputs of a kernel.
-ProgramStep make_step(const ElementwiseOp& op, DType last_input, DType result, const Attrs& attrs);
+// The row of AddV2, for the other ops that add.
+const ElementwiseOp& addition();
+
+// The op's cost for one element of its result. An addition is 1; dearer functions go by `cycles`.
+double cost_per_element(const ElementwiseOp& op);
+
+// The operation that computes `op` from the first inputs of a kernel.
+FormulaOperation make_operation(const ElementwiseOp& op, DType last_input, DType result,
+                                const Attrs& attrs);
 
 // Joins `root` and the elementwise ops that only it needs into one kernel. See fuse_chains.cc.
 void fuse_chains(Rewriter& rewriter, Instr& root);
@@ -71,7 +86,8 @@ void fuse_chains(Rewriter& rewriter, Instr& root);
 // Whether `value` is a constant whose elements are all `number`. The sign of a zero counts.
 bool is_filled_with(const Value& value, double number);
 
-// Replaces the instruction's result with `value`, unless that lacks a broadcast. Says if it did.
+// Replaces the instruction's result with `value` if they have the same shape, and says whether it
+// did. They differ when the instruction broadcasts `value`.
 bool replace_result(Rewriter& rewriter, const Instr& instr, Value* value);
 
 // The body of a builder that adds one op. The node is named `default_name` or else `type`.

@@ -1,6 +1,12 @@
-// The engine behind every elementwise op. A program is a list of loops; it runs over the output in
-// tiles that fit the first-level cache, and broadcasts its inputs on the way. A single op is a
-// program of one step, and a fused chain is a longer one.
+// The engine behind every elementwise op. A formula is a list of operations, each of which is one
+// loop over its operands. A single op is a formula of one operation, and a fused chain is a longer
+// one. With the inputs x, y and z numbered 0 to 2, tanh(x * y + z) is
+//
+//   3: mul(0, 1)    4: add(3, 2)    5: tanh(4)
+//
+// The kernel runs the whole formula on one tile of the output (see tiling.h) before it goes on to
+// the next. So the results 3 and 4 never exist in full: each is held in a register, which here is
+// a buffer of one tile that stays in the first-level cache.
 #pragma once
 
 #include <array>
@@ -18,18 +24,19 @@ union LoopParameter {
   float as_float;
 };
 
-struct ProgramStep {
+struct FormulaOperation {
   kernels::Loop loop = nullptr;
   int arity = 0;
-  // Counted through the kernel's inputs, and then through the results of the steps before this one.
+  // The kernel's inputs are numbered first, and then the results of the earlier operations.
   std::array<int, 3> operands = {0, 1, 2};
   DType dtype = DType::kInvalid;  // Of the result.
   float cycles = 0;               // For each element.
-  bool has_parameter = false;     // If so, it follows the operands.
+  bool has_parameter = false;     // If so, the loop takes it after the operands.
   LoopParameter parameter{};
 };
 
-// A kernel whose output is the result of the last step. Every input must broadcast to its shape.
-Kernel prepare_program(PrepareContext& context, std::span<const ProgramStep> steps);
+// A kernel whose output is the result of the last operation. Every input must broadcast to the
+// output's shape.
+Kernel prepare_formula(PrepareContext& context, std::span<const FormulaOperation> formula);
 
 }  // namespace kiln

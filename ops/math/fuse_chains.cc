@@ -1,46 +1,36 @@
-// Joins elementwise ops into one program, so that what passes between them stays in the cache.
+// Joins elementwise ops into one formula (see formula.h), so that what passes between them stays in
+// the cache.
 //
-// The planner visits consumers first. A group starts at its last op and takes in each producer
-// whose every use is inside it. So it has one result, cannot close a cycle, computes nothing twice,
-// and the work is linear in the graph.
+// The planner visits consumers first. A group starts at its last op, the root, and takes in each
+// producer whose every use is inside the group:
+//
+//   %a = Mul(%x, %y)
+//   %b = AddV2(%a, %z)     becomes     %c = _FusedElementwise(%x, %y, %z) {formula=mul,add,tanh}
+//   %c = Tanh(%b)
+//
+// If anything else read %a, the Mul would stay outside, and %a would be an input of the group. So a
+// group has one result, cannot close a cycle and computes nothing twice, and the work of fusing is
+// linear in the size of the graph.
 #include <algorithm>
 #include <memory>
-#include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
+#include "ops/math/fused_formula.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
 namespace {
 
-// Longer programs gain nothing more, and would need more registers than the cache holds.
-constexpr std::size_t kMaxSteps = 256;
-// A kernel needs all its inputs at once, whereas a long sum of large tensors could have let each go
-// in turn. So a group on tensors above this size takes only a few computed ones.
+// Longer formulas gain nothing more, and would need more registers than the cache holds.
+constexpr std::size_t kMaxOperations = 256;
+// A fused kernel needs all its inputs at once. Unfused, a long sum of large tensors can free each
+// term as soon as it is added. So a group takes only a few computed inputs above this size.
 constexpr std::int64_t kLargeElements = 4096;
 constexpr int kMaxLargeInputs = 6;
 
-struct FusedProgram : AttrObject {
-  std::size_t bytes() const override { return sizeof(*this) + (steps.size() * sizeof(steps[0])); }
-
-  std::vector<ProgramStep> steps;
-  Shape shape;
-};
-
-void infer_chain(InferContext& context) {
-  const auto program = context.attrs().get_object<FusedProgram>("program");
-  context.add_output(program->steps.back().dtype, program->shape);
-}
-
-Kernel prepare_fused(PrepareContext& context) {
-  return prepare_program(context, context.attrs().get_object<FusedProgram>("program")->steps);
-}
-
-// The instruction's row, if it may be part of a program.
+// The instruction's row, if it may be part of a formula.
 const ElementwiseOp* fusible(const Instr& instr) {
   if (instr.is("AddN") && instr.inputs.size() == 2) return &addition();
   const ElementwiseOp* op = as_elementwise(*instr.op);
@@ -48,7 +38,7 @@ const ElementwiseOp* fusible(const Instr& instr) {
   return op->integers_can_fail && !kFloats.contains(instr.inputs[0]->dtype()) ? nullptr : op;
 }
 
-// A program broadcasts by itself, so it can read what `value` is only a repetition of.
+// If `value` only repeats a smaller tensor, that tensor: a formula broadcasts its inputs by itself.
 Value* before_broadcast(Value* value) {
   if (const Instr* broadcast = value->made_by("BroadcastTo")) return broadcast->inputs[0];
   const Instr* tile = value->made_by("Tile");
@@ -60,11 +50,12 @@ Value* before_broadcast(Value* value) {
   return tile->inputs[0];
 }
 
+// The instructions that become one formula, and the values that they read from outside.
 class Group {
  public:
   explicit Group(Instr& root) : result_(*root.outputs[0]), count_(result_.shape().num_elements()) {
     absorb(root);
-    while (!ready_.empty() && members_.size() < kMaxSteps) {
+    while (!ready_.empty() && members_.size() < kMaxOperations) {
       Value* value = ready_.back();
       ready_.pop_back();
       if (!can_absorb(*value)) continue;
@@ -78,28 +69,28 @@ class Group {
   bool is_worthwhile() const { return members_.size() > 1 || skips_broadcast_; }
   const std::vector<Value*>& inputs() const { return inputs_; }
 
-  std::shared_ptr<FusedProgram> program() const {
-    auto program = std::make_shared<FusedProgram>();
-    program->shape = result_.shape();
-    program->steps.reserve(members_.size());
+  std::shared_ptr<FusedFormula> formula() const {
+    auto formula = std::make_shared<FusedFormula>(result_.shape());
     for (const Instr* member : members_) {
-      ProgramStep step = make_step(*fusible(*member), member->inputs.back()->dtype(),
-                                   member->outputs[0]->dtype(), *member->attrs);
-      for (int k = 0; k < step.arity; ++k) {
+      const ElementwiseOp& op = *fusible(*member);
+      FormulaOperation operation = make_operation(op, member->inputs.back()->dtype(),
+                                                  member->outputs[0]->dtype(), *member->attrs);
+      for (int k = 0; k < operation.arity; ++k) {
         const Entry& entry = values_.at(member->inputs[k]);
-        step.operands[k] =
-            entry.step < 0 ? entry.input : static_cast<int>(inputs_.size()) + entry.step;
+        operation.operands[k] =
+            entry.member < 0 ? entry.input : static_cast<int>(inputs_.size()) + entry.member;
       }
-      program->steps.push_back(step);
+      formula->append(op, operation);
     }
-    return program;
+    return formula;
   }
 
  private:
+  // What the group knows of a value that a member reads or computes.
   struct Entry {
-    int uses = 0;    // By members.
-    int step = -1;   // If a member computes it.
-    int input = -1;  // Otherwise.
+    int uses = 0;     // How often the members read it.
+    int member = -1;  // The index of the member that computes it, if one does.
+    int input = -1;   // Otherwise, its index among the group's inputs.
   };
 
   bool is_large_and_computed(const Value& value) const {
@@ -107,10 +98,11 @@ class Group {
   }
 
   bool can_absorb(const Value& value) const {
+    // made_by() gives null for a producer that rewrites may not look into.
     if (value.producer == nullptr || value.made_by(value.producer->op->name) == nullptr) {
       return false;
     }
-    // A smaller tensor would be computed again for each repetition.
+    // A tensor that the group broadcasts would be computed again for each repetition.
     if (value.shape().num_elements() != count_) return false;
     return fusible(*value.producer) != nullptr && large_inputs_after(value) <= kMaxLargeInputs;
   }
@@ -133,15 +125,15 @@ class Group {
   }
 
   void collect_inputs() {
-    for (std::size_t step = 0; step < members_.size(); ++step) {
-      for (Value* input : members_[step]->inputs) {
+    for (std::size_t member = 0; member < members_.size(); ++member) {
+      for (Value* input : members_[member]->inputs) {
         Entry& entry = values_[input];
-        if (entry.step >= 0 || entry.input >= 0) continue;
+        if (entry.member >= 0 || entry.input >= 0) continue;
         entry.input = static_cast<int>(inputs_.size());
         inputs_.push_back(before_broadcast(input));
         skips_broadcast_ |= inputs_.back() != input;
       }
-      values_[members_[step]->outputs[0]].step = static_cast<int>(step);
+      values_[members_[member]->outputs[0]].member = static_cast<int>(member);
     }
   }
 
@@ -162,16 +154,7 @@ void fuse_chains(Rewriter& rewriter, Instr& root) {
   const Group group(root);
   if (!group.is_worthwhile()) return;
   rewriter.replace(root.outputs[0], rewriter.add("_FusedElementwise", group.inputs(),
-                                                 {{"program", group.program()}}));
-}
-
-void register_fused_elementwise_op(OpRegistry& registry) {
-  registry.add({.name = "_FusedElementwise",
-                .inputs = {mixed_list("T")},
-                .traits = {.elementwise = true, .internal = true},
-                .infer = infer_chain,
-                .prepare = prepare_fused,
-                .gradient = kNoGradient});
+                                                 {{FusedFormula::kName, group.formula()}}));
 }
 
 }  // namespace kiln

@@ -9,7 +9,6 @@
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -17,14 +16,12 @@ namespace {
 
 using Fast = kernels::ElementwiseKernels;
 
-constexpr DTypeSet kBool = DTypeSet::of({DType::kBool});
-
 constexpr ElementwiseOp kEqualities[] = {
     {.name = "Equal",
-     .loops = loops<kAllDTypes>([]<class T>(T x, T y) -> bool { return x == y; }),
+     .loops = loops<kNumbersAndBool>([]<class T>(T x, T y) -> bool { return x == y; }),
      .fast = &Fast::equal},
     {.name = "NotEqual",
-     .loops = loops<kAllDTypes>([]<class T>(T x, T y) -> bool { return x != y; }),
+     .loops = loops<kNumbersAndBool>([]<class T>(T x, T y) -> bool { return x != y; }),
      .fast = &Fast::not_equal},
 };
 
@@ -41,9 +38,10 @@ constexpr ElementwiseOp kLogicOps[] = {
     {.name = "GreaterEqual",
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> bool { return x >= y; }),
      .fast = &Fast::greater_equal},
-    {.name = "LogicalAnd", .loops = loops<kBool>([]<class T>(T x, T y) -> bool { return x && y; })},
-    {.name = "LogicalOr", .loops = loops<kBool>([]<class T>(T x, T y) -> bool { return x || y; })},
-    {.name = "LogicalNot", .loops = loops<kBool>([]<class T>(T x) -> bool { return !x; })},
+    {.name = "LogicalAnd",
+     .loops = loops<kBools>([]<class T>(T x, T y) -> bool { return x && y; })},
+    {.name = "LogicalOr", .loops = loops<kBools>([]<class T>(T x, T y) -> bool { return x || y; })},
+    {.name = "LogicalNot", .loops = loops<kBools>([]<class T>(T x) -> bool { return !x; })},
 };
 
 bool can_broadcast(const Shape& x, const Shape& y) {
@@ -53,7 +51,8 @@ bool can_broadcast(const Shape& x, const Shape& y) {
   return true;
 }
 
-// TensorFlow 2's `==` answers for shapes that do not broadcast too, with one scalar.
+// With incompatible_shape_error=false, as in TensorFlow 2's `==`, shapes that do not broadcast are
+// no error: the result is then a scalar that says "not equal".
 void infer_equality(InferContext& context) {
   const Shape& x = context.shape(0);
   const Shape& y = context.shape(1);
@@ -79,7 +78,7 @@ struct Choose {
 };
 
 kernels::Loop select_loop(DType dtype) {
-  return dispatch<kAllDTypes>(
+  return dispatch<kNumbersAndBool>(
       dtype, []<class T>() -> kernels::Loop { return portable_loop<Choose, bool, T, T>; });
 }
 
@@ -93,12 +92,14 @@ void simplify_select(Rewriter& rewriter, Instr& instr) {
 
 constexpr ElementwiseOp kSelectV2 = {
     .name = "SelectV2",
-    .loops = {.dtypes = kAllDTypes, .arity = 3, .for_dtype = select_loop},
+    .loops = {.dtypes = kNumbersAndBool, .arity = 3, .for_dtype = select_loop},
     .fast = &Fast::select,
     .partials = {nullptr, [](const Backward& b) { return ops::where(b.x, b.grad, 0); },
                  [](const Backward& b) { return ops::where(b.x, 0, b.grad); }},
     .simplify = simplify_select};
 
+// Select is the older form of SelectV2. It does not broadcast, but a vector of conditions chooses
+// whole rows.
 void infer_select(InferContext& context) {
   const Shape& condition = context.shape(0);
   Shape shape = merge_shapes(context.shape(1), context.shape(2), "the shapes of the two choices");
@@ -134,6 +135,7 @@ void register_logic_ops(OpRegistry& registry) {
   register_elementwise(registry, kLogicOps);
   for (const ElementwiseOp& op : kEqualities) {
     OpDef equality = define_elementwise(op);
+    equality.attrs = {"incompatible_shape_error"};
     equality.infer = infer_equality;
     registry.add(std::move(equality));
   }

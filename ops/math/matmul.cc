@@ -1,5 +1,8 @@
-// MatMul and the BatchMatMuls.
+// MatMul and the BatchMatMuls, and the rewrites that turn a float32 one into a _FusedMatMul, with
+// its right operand packed by a _PackMatrices where that pays. The kernels are in matmul_kernel.cc.
 #include <cstdint>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -7,12 +10,17 @@
 #include "kiln/ops/linalg.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
+#include "ops/common/fused_product.h"
+#include "ops/common/run_workers.h"
 #include "ops/common/unbroadcast.h"
-#include "ops/math/fused_product.h"
-#include "ops/math/math_ops.h"
+#include "ops/kernels/isa.h"
 #include "ops/math/matmul_kernel.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
+#include "runtime/tensor/tensor_ints.h"
 
 namespace kiln {
 namespace {
@@ -22,14 +30,18 @@ struct Transposes {
   bool a;
   bool b;
 
+  struct AttrNames {
+    const char* a;
+    const char* b;
+  };
+  static AttrNames names(std::string_view type) {
+    return type == "MatMul" ? AttrNames{"transpose_a", "transpose_b"} : AttrNames{"adj_x", "adj_y"};
+  }
+
   static Transposes of(std::string_view type, const Attrs& attrs) {
-    if (type == "MatMul") return {attrs.get_bool("transpose_a"), attrs.get_bool("transpose_b")};
-    return {attrs.get_bool("adj_x"), attrs.get_bool("adj_y")};
+    return {attrs.get_bool(names(type).a), attrs.get_bool(names(type).b)};
   }
-  Attrs attrs(std::string_view type) const {
-    if (type == "MatMul") return {{"transpose_a", a}, {"transpose_b", b}};
-    return {{"adj_x", a}, {"adj_y", b}};
-  }
+  Attrs attrs(std::string_view type) const { return {{names(type).a, a}, {names(type).b, b}}; }
 };
 
 Shape batch_of(const Shape& matrices) {
@@ -68,7 +80,7 @@ Kernel prepare_matmul(PrepareContext& context) {
   const Transposes transposed = Transposes::of(context.op().name, context.attrs());
   const MatMulLayout layout(context.shape(0), context.shape(1), transposed.a, transposed.b);
   if (context.dtype(0) != DType::kFloat32) return prepare_eigen_matmul(context, layout);
-  return prepare_tiled_matmul(context, layout, /*packed=*/false, /*symmetric=*/false);
+  return prepare_tiled_matmul(context, layout, {});
 }
 
 Kernel prepare_fused_matmul(PrepareContext& context) {
@@ -77,7 +89,18 @@ Kernel prepare_fused_matmul(PrepareContext& context) {
   return prepare_tiled_matmul(
       context,
       MatMulLayout(context.shape(0), attrs.get_shape("b_shape"), transposed.a, transposed.b),
-      attrs.get_bool("packed"), attrs.get_bool("symmetric"));
+      {.packed = attrs.get_bool("packed"), .symmetric = attrs.get_bool("symmetric")});
+}
+
+// Each element of the result takes one multiply-add for each element of a row of the left operand.
+double matmul_cost(const SizedContext& context) {
+  const bool transposed = Transposes::of(context.op().name, context.attrs()).a;
+  const std::int64_t depth = context.shape(0)[transposed ? -2 : -1];
+  return kMultiplyAddCost * known_elements({depth}) * known_elements(context.output_shape(0));
+}
+
+double fused_matmul_cost(const SizedContext& context) {
+  return matmul_cost(context) + epilogue_cost(context);
 }
 
 Kernel prepare_pack_matrices(PrepareContext& context) {
@@ -95,6 +118,7 @@ Kernel prepare_pack_matrices(PrepareContext& context) {
   };
 }
 
+// BatchMatMulV3 casts both operands to the result's dtype, and is then a BatchMatMulV2.
 void expand_mixed_dtypes(Rewriter& rewriter, Instr& instr) {
   std::vector<Value*> operands = instr.inputs;
   const DType dtype = instr.outputs[0]->dtype();
@@ -105,12 +129,12 @@ void expand_mixed_dtypes(Rewriter& rewriter, Instr& instr) {
   rewriter.replace(instr.outputs[0], rewriter.add("BatchMatMulV2", operands, attrs));
 }
 
-// If `operand` is a transpose of matrices, moves to what it transposes and flips `transposed`.
+// If `operand` is a Transpose that only swaps the last two axes, replaces it with that op's input
+// and flips `transposed`. Says whether it did.
 bool absorb_transpose(Value*& operand, bool& transposed) {
   const Instr* transpose = operand->made_by("Transpose");
   if (transpose == nullptr || transpose->inputs[1]->constant() == nullptr) return false;
-  const auto order =
-      transpose->inputs[1]->constant()->converted(DType::kInt64).values<std::int64_t>();
+  const std::vector<std::int64_t> order = to_ints(*transpose->inputs[1]->constant());
   const std::int64_t rank = std::ssize(order);
   for (std::int64_t axis = 0; axis < rank; ++axis) {
     if (order[axis] != (axis < rank - 2 ? axis : (2 * rank) - 3 - axis)) return false;
@@ -128,7 +152,8 @@ void simplify_matmul(Rewriter& rewriter, Instr& instr) {
   Value* result = instr.outputs[0];
   const Shape shape = result->shape();
   if (shape.rank() == 2 && shape[0] > 1 && shape[1] == 1 && a->invariant && !b->invariant) {
-    // Weights times a column is, transposed, a row times weights, which fills the vectors.
+    // W * x for a column x is computed as the row x' * W'. The weights are then the right operand,
+    // which is packed once and is wide enough to fill the vectors.
     Value* row = rewriter.add(type, {b, a}, Transposes{!transposed.b, !transposed.a}.attrs(type));
     rewriter.replace(result, rewriter.add("Reshape", {row, rewriter.ints({shape[0], 1})}));
     return;
@@ -158,6 +183,7 @@ void fuse_matmul(Rewriter& rewriter, Instr& instr) {
   }
   const Transposes transposed = Transposes::of(instr.op->name, *instr.attrs);
   const MatMulLayout layout(a->shape(), b->shape(), transposed.a, transposed.b);
+  // x * x' and x' * x are symmetric, so half of the result is computed and then mirrored.
   const bool symmetric = a == b && transposed.a != transposed.b;
   const bool packed = !symmetric && packing_pays(*a, *b, layout);
   Attrs attrs = transposed.attrs("_FusedMatMul");
@@ -167,7 +193,8 @@ void fuse_matmul(Rewriter& rewriter, Instr& instr) {
         multiply_dims(batch_of(b->shape()).num_elements(), layout.packed_floats());
     b = rewriter.add("_PackMatrices", {b}, {{"transposed", transposed.b}, {"floats", floats}});
   }
-  fuse_product(rewriter, instr, "_FusedMatMul", a, b, std::move(attrs), !symmetric);
+  fuse_product(rewriter, instr, "_FusedMatMul", a, b, std::move(attrs),
+               symmetric ? WithEpilogue::kNo : WithEpilogue::kYes);
 }
 
 // The matrices of `x` one above the other, where their width is known.
@@ -194,7 +221,8 @@ void matmul_gradient(GradientContext& context) {
   Output rows = grad;
   const Shape b = context.input(1).shape();
   if (!transposed.a && a.shape().rank() != 2 && b.rank() == 2 && b.num_elements() > 0) {
-    // One deep product, in place of a product for each matrix and their sum.
+    // The whole batch shares b. Stacking its matrices gives b's gradient as one product, instead of
+    // a product for each matrix and then their sum.
     a = stack_rows(a, b[transposed.b ? 1 : 0]);
     rows = stack_rows(grad, b[transposed.b ? 0 : 1]);
   }
@@ -208,20 +236,24 @@ void register_matmul_ops(OpRegistry& registry) {
   for (const char* type : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
     registry.add({.name = type,
                   .inputs = {input("T", kSigned), input("T", kSigned)},
+                  .attrs = {Transposes::names(type).a, Transposes::names(type).b},
                   .defaults = Transposes{false, false}.attrs(type),
                   .infer = infer_matmul,
                   .prepare = prepare_matmul,
+                  .cost = matmul_cost,
                   .gradient = matmul_gradient,
                   .rewrites = {.simplify = simplify_matmul, .fuse = fuse_matmul}});
   }
   registry.add({.name = "BatchMatMulV3",
                 .inputs = {input("Ta", kNumbers), input("Tb", kNumbers)},
+                .attrs = {"adj_x", "adj_y", "Tout"},
                 .defaults = Transposes{false, false}.attrs("BatchMatMulV3"),
                 .infer = infer_matmul,
+                .cost = matmul_cost,
                 .gradient = matmul_gradient,
                 .rewrites = {.expand = expand_mixed_dtypes}});
   registry.add(packing_op("_PackMatrices", prepare_pack_matrices));
-  registry.add(fused_product_op("_FusedMatMul", prepare_fused_matmul));
+  registry.add(fused_product_op("_FusedMatMul", prepare_fused_matmul, fused_matmul_cost));
 }
 
 namespace ops {

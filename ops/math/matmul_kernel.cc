@@ -4,7 +4,10 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "ops/math/fused_product.h"
+#include "ops/common/fused_product.h"
+#include "ops/common/run_workers.h"
+#include "ops/common/scalar_math.h"
+#include "ops/kernels/isa.h"
 
 namespace kiln {
 namespace {
@@ -14,11 +17,11 @@ using kernels::RightLayout;
 
 kernels::BatchMap map_batch(const Shape& batch, const Shape& operand) {
   kernels::BatchMap map;
-  std::int64_t step = 1;
+  std::int64_t stride = 1;
   for (int axis = 1; axis <= batch.rank(); ++axis) {
     const std::int64_t size = axis + 2 <= operand.rank() ? operand[-axis - 2] : 1;
-    if (batch[-axis] != 1) map.dimensions.push_back({batch[-axis], size == 1 ? 0 : step});
-    step = multiply_dims(step, size);
+    if (batch[-axis] != 1) map.dimensions.push_back({batch[-axis], size == 1 ? 0 : stride});
+    stride = multiply_dims(stride, size);
   }
   return map;
 }
@@ -54,7 +57,8 @@ struct PackingSpace : Eigen::internal::level3_blocking<double, double> {
   }
 };
 
-// `out.noalias() += left * right`, which would take 64 KiB of the stack to pack the operands.
+// Does `out.noalias() += left * right`, but packs the operands in `two_blocks`. Written that way,
+// Eigen would pack them on the stack, and take 64 KiB of it.
 void add_block_product(const BlockMap<double>& left, const BlockMap<double>& right,
                        BlockMap<double>& out, double* two_blocks) {
   using Eigen::RowMajor;
@@ -137,20 +141,21 @@ std::int64_t MatMulLayout::packed_floats() const {
   return panels.floats(depth, columns);
 }
 
-Kernel prepare_tiled_matmul(PrepareContext& context, const MatMulLayout& layout, bool packed,
-                            bool symmetric) {
+Kernel prepare_tiled_matmul(PrepareContext& context, const MatMulLayout& layout,
+                            TiledMatMulOptions options) {
   const auto target = kernels::Target::host(context.threads());
   const RightLayout unpacked = layout.transpose_b ? RightLayout::kTransposed : RightLayout::kPlain;
   const kernels::Product product({.batch = layout.batch,
                                   .rows = layout.rows,
                                   .columns = layout.columns,
                                   .depth = layout.depth,
-                                  .right = packed ? RightLayout::kPacked : unpacked,
+                                  .right = options.packed ? RightLayout::kPacked : unpacked,
                                   .copies_left = layout.transpose_a,
                                   .narrow = kernels::is_narrow(layout.depth, layout.columns),
-                                  .symmetric = symmetric},
+                                  .symmetric = options.symmetric},
                                  target);
-  const std::int64_t b_floats = packed ? layout.packed_floats() : layout.depth * layout.columns;
+  const std::int64_t b_floats =
+      options.packed ? layout.packed_floats() : layout.depth * layout.columns;
   const ScratchBlock scratch = reserve_floats(context, product.scratch_floats());
   return [layout, product, b_floats, scratch, output = OutputBinding(context)](RunContext& run) {
     const kernels::Matrices a = {run.input<float>(0),
@@ -166,10 +171,10 @@ Kernel prepare_tiled_matmul(PrepareContext& context, const MatMulLayout& layout,
 }
 
 Kernel prepare_eigen_matmul(PrepareContext& context, const MatMulLayout& layout) {
-  // Integers wrap around, as they do in TensorFlow.
-  if (context.dtype(0) == DType::kInt32) return prepare_blocks<std::uint32_t>(context, layout);
-  if (context.dtype(0) == DType::kInt64) return prepare_blocks<std::uint64_t>(context, layout);
-  return prepare_blocks<double>(context, layout);
+  constexpr DTypeSet kOnEigen = kSigned.without(DType::kFloat32);
+  return dispatch<kOnEigen>(context.dtype(0), [&]<class T>() {
+    return prepare_blocks<scalar::Wrapping<T>>(context, layout);
+  });
 }
 
 }  // namespace kiln

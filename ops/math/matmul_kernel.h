@@ -8,7 +8,8 @@
 
 namespace kiln {
 
-// A batch of products between two tensors of known shapes.
+// Two tensors of known shapes, seen as `batch` products of [rows, depth] by [depth, columns]. A
+// single right matrix makes the left ones one tall matrix: [4, 5, 6] by [6, 7] has 20 rows.
 struct MatMulLayout {
   MatMulLayout(const Shape& a, const Shape& b, bool transpose_a, bool transpose_b);
 
@@ -25,11 +26,16 @@ struct MatMulLayout {
   kernels::BatchMap b_map;
 };
 
-// For float32, on the packed tile. Input 1 is `packed` already, or else packed block by block.
-Kernel prepare_tiled_matmul(PrepareContext& context, const MatMulLayout& layout, bool packed,
-                            bool symmetric);
+struct TiledMatMulOptions {
+  bool packed = false;     // Input 1 is packed already. Otherwise it is packed block by block.
+  bool symmetric = false;  // The result is symmetric, so only half of it is computed.
+};
 
-// For the other dtypes.
+// For float32, on the tile of ops/kernels.
+Kernel prepare_tiled_matmul(PrepareContext& context, const MatMulLayout& layout,
+                            TiledMatMulOptions options);
+
+// For float64, int32 and int64: Eigen multiplies blocks of 64 x 64, which the threads share.
 Kernel prepare_eigen_matmul(PrepareContext& context, const MatMulLayout& layout);
 
 }  // namespace kiln

@@ -1,3 +1,4 @@
+// C++ operators on tensors. Each calls the builder of its op, with TensorFlow's name for the node.
 #include "kiln/operators.h"
 
 #include "kiln/ops/math.h"

@@ -23,10 +23,10 @@ struct PortableLoops {
 // Walks an operand, or stays on it if it is repeated.
 template <class T>
 struct OperandWalker {
-  T next() { return *std::exchange(at, at + step); }
+  T next() { return *std::exchange(at, at + stride); }
 
   const T* at;
-  std::int64_t step;
+  std::int64_t stride;
 };
 
 template <class F, class... In>

@@ -1,6 +1,10 @@
-// A reduction is a series of passes, each over the middle axis of [outer, length, inner]. A long
-// axis is cut into chunks, whose totals the next pass reduces. That keeps rounding errors small,
-// and gives the workers something to share.
+// A reduction is a series of stages, each over the middle axis of [outer, length, inner]. A long
+// axis is cut into chunks, whose totals a later stage reduces. That keeps rounding errors small,
+// and gives the workers something to share. Summing [1000, 20, 30] over axes 0 and 2 takes three:
+//
+//   [1, 1000, 600] -> [1, 8, 600]     the longest axis first, in chunks of 128 rows
+//   [160, 30, 1]   -> [160, 1, 1]
+//   [1, 8, 20]     -> [1, 1, 20]      the totals of the first stage's chunks
 #include "ops/math/reducer.h"
 
 #include <algorithm>
@@ -9,6 +13,7 @@
 #include <vector>
 
 #include "ops/common/scalar_math.h"
+#include "ops/kernels/isa.h"
 #include "ops/kernels/loops/reduce.h"
 #include "runtime/tensor/dispatch.h"
 #include "runtime/tensor/shape_math.h"
@@ -18,12 +23,13 @@ namespace {
 
 using kernels::ReduceLoops;
 
-// In both, about 128 numbers are added one after another: a row's go to many totals.
+// The length of a chunk along a row, and down a column. Either way a float32 total takes about 128
+// numbers in turn, since the vector loop spreads a row over some 32 totals.
 constexpr std::int64_t kRowChunk = 4096;
 constexpr std::int64_t kColumnChunk = 128;
 // The columns that a worker takes at a time.
 constexpr std::int64_t kColumnBlock = 128;
-// What a row costs, however short it is.
+// The fixed cost of starting and finishing a row.
 constexpr double kCyclesEachRow = 8;
 
 template <class Op, bool kSquares, class T>
@@ -70,16 +76,18 @@ ReduceLoops loops_for(Reduction reduction, DType dtype) {
     case Reduction::kProduct:
       return is_fast ? fast.product : portable_loops<scalar::Product, kNumbers>(dtype);
     case Reduction::kMax:
-      return is_fast ? fast.max : portable_loops<scalar::Max, kAllDTypes>(dtype);
+      return is_fast ? fast.max : portable_loops<scalar::Max, kNumbersAndBool>(dtype);
     case Reduction::kMin:
-      return is_fast ? fast.min : portable_loops<scalar::Min, kAllDTypes>(dtype);
-    default:
-      return is_fast ? fast.sum : portable_loops<scalar::Sum, kNumbers>(dtype);
+      return is_fast ? fast.min : portable_loops<scalar::Min, kNumbersAndBool>(dtype);
+    case Reduction::kSum:
+    case Reduction::kMean:
+      break;
   }
+  return is_fast ? fast.sum : portable_loops<scalar::Sum, kNumbers>(dtype);
 }
 
 // Turns [outer, length, inner] into [outer, chunks(), inner].
-struct Pass {
+struct ReduceStage {
   std::int64_t chunk() const { return inner == 1 ? kRowChunk : kColumnChunk; }
   std::int64_t chunks() const { return divide_up(length, chunk()); }
   std::int64_t results() const { return outer * chunks() * inner; }
@@ -88,68 +96,71 @@ struct Pass {
   std::int64_t length = 1;
   std::int64_t inner = 1;
   ReduceLoops loops{};
-  ScratchBlock scratch{};  // For the results, unless this is the last pass.
+  ScratchBlock scratch{};  // For the results, unless this is the last stage.
 };
 
 // Neighbouring axes that are all reduced, or all kept.
-struct Stretch {
+struct AxisGroup {
   std::int64_t size;
   bool reduced;
 };
 
-std::vector<Stretch> merge_axes(const Shape& shape, std::uint32_t axes) {
-  std::vector<Stretch> stretches;
+std::vector<AxisGroup> merge_axes(const Shape& shape, std::uint32_t axes) {
+  std::vector<AxisGroup> groups;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] == 1) continue;
     const bool reduced = (axes >> axis & 1U) != 0;
-    if (stretches.empty() || stretches.back().reduced != reduced) stretches.push_back({1, reduced});
-    stretches.back().size *= shape[axis];
+    if (groups.empty() || groups.back().reduced != reduced) groups.push_back({1, reduced});
+    groups.back().size *= shape[axis];
   }
-  return stretches;
+  return groups;
 }
 
-// The longest stretch goes first, which leaves the least for the later passes.
-std::vector<Pass> plan_passes(std::vector<Stretch> stretches) {
-  const auto left = [](const Stretch& stretch) { return stretch.reduced ? stretch.size : 1; };
-  std::vector<Pass> passes;
+// The longest group goes first, which leaves the least for the later stages.
+std::vector<ReduceStage> choose_stages(std::vector<AxisGroup> groups) {
+  const auto left = [](const AxisGroup& group) { return group.reduced ? group.size : 1; };
+  std::vector<ReduceStage> stages;
   while (true) {
-    const auto longest = std::ranges::max_element(stretches, {}, left);
-    if (longest == stretches.end() || left(*longest) == 1) return passes;
-    Pass pass = {.length = longest->size};
-    for (auto other = stretches.begin(); other != stretches.end(); ++other) {
-      if (other != longest) (other < longest ? pass.outer : pass.inner) *= other->size;
+    const auto longest = std::ranges::max_element(groups, {}, left);
+    if (longest == groups.end() || left(*longest) == 1) return stages;
+    ReduceStage stage = {.length = longest->size};
+    for (auto other = groups.begin(); other != groups.end(); ++other) {
+      if (other != longest) (other < longest ? stage.outer : stage.inner) *= other->size;
     }
-    longest->size = pass.chunks();
-    passes.push_back(pass);
+    longest->size = stage.chunks();
+    stages.push_back(stage);
   }
 }
 
 class Reducer {
  public:
-  Reducer(PrepareContext& context, Reduction reduction, std::vector<Pass> passes)
-      : passes_(std::move(passes)),
+  Reducer(PrepareContext& context, Reduction reduction, std::vector<ReduceStage> stages)
+      : stages_(std::move(stages)),
         dtype_(context.dtype(0)),
         size_(static_cast<std::int64_t>(size_of(dtype_))),
         cycles_(dtype_ == DType::kFloat32 ? 0.2 : 2.0) {
     const bool squares = reduction == Reduction::kHalfSumOfSquares;
-    for (Pass& pass : passes_) {
-      pass.loops = loops_for(squares && &pass != &passes_[0] ? Reduction::kSum : reduction, dtype_);
-      if (&pass != &passes_.back()) pass.scratch = context.reserve_scratch(pass.results() * size_);
+    for (ReduceStage& stage : stages_) {
+      stage.loops =
+          loops_for(squares && &stage != &stages_[0] ? Reduction::kSum : reduction, dtype_);
+      if (&stage != &stages_.back()) {
+        stage.scratch = context.reserve_scratch(stage.results() * size_);
+      }
     }
     if (squares) divisor_ = 2;
     if (reduction == Reduction::kMean) {
-      divisor_ = context.shape(0).num_elements() / passes_.back().results();
+      divisor_ = context.shape(0).num_elements() / stages_.back().results();
     }
   }
 
   void operator()(RunContext& run) const {
     const std::byte* in = run.input(0);
-    for (const Pass& pass : passes_) {
-      std::byte* out = &pass == &passes_.back() ? run.output(0) : run.scratch(pass.scratch);
-      if (pass.inner == 1 && pass.chunks() == 1) {
-        reduce_whole_rows(run, pass, in, out);
+    for (const ReduceStage& stage : stages_) {
+      std::byte* out = &stage == &stages_.back() ? run.output(0) : run.scratch(stage.scratch);
+      if (stage.inner == 1 && stage.chunks() == 1) {
+        reduce_whole_rows(run, stage, in, out);
       } else {
-        reduce_chunks(run, pass, in, out);
+        reduce_chunks(run, stage, in, out);
       }
       in = out;
     }
@@ -157,35 +168,37 @@ class Reducer {
   }
 
  private:
-  void reduce_whole_rows(RunContext& run, const Pass& pass, const std::byte* in,
+  void reduce_whole_rows(RunContext& run, const ReduceStage& stage, const std::byte* in,
                          std::byte* out) const {
-    run.parallel_ranges(pass.outer, kCyclesEachRow + (cycles_ * static_cast<double>(pass.length)),
+    run.parallel_ranges(stage.outer, kCyclesEachRow + (cycles_ * static_cast<double>(stage.length)),
                         [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
-                          pass.loops.each_row(out + (begin * size_),
-                                              in + (begin * pass.length * size_), end - begin,
-                                              pass.length, pass.length);
+                          stage.loops.each_row(out + (begin * size_),
+                                               in + (begin * stage.length * size_), end - begin,
+                                               stage.length, stage.length);
                         });
   }
 
-  void reduce_chunks(RunContext& run, const Pass& pass, const std::byte* in, std::byte* out) const {
-    const std::int64_t chunks = pass.chunks();
-    const std::int64_t blocks = divide_up(pass.inner, kColumnBlock);
-    const std::int64_t tasks = pass.outer * chunks * blocks;
+  void reduce_chunks(RunContext& run, const ReduceStage& stage, const std::byte* in,
+                     std::byte* out) const {
+    const std::int64_t chunks = stage.chunks();
+    const std::int64_t blocks = divide_up(stage.inner, kColumnBlock);
+    const std::int64_t tasks = stage.outer * chunks * blocks;
     const auto task = [&](std::int64_t index) {
-      // Where tasks are small there is one block and one chunk, and dividing would show.
+      // Small tasks have one block and one chunk. For them an integer division would take a
+      // noticeable share of the time, so it is skipped.
       const std::int64_t result_row = blocks == 1 ? index : index / blocks;
       const std::int64_t slab = chunks == 1 ? result_row : result_row / chunks;
       const std::int64_t column = (index - (result_row * blocks)) * kColumnBlock;
-      const std::int64_t first = (result_row - (slab * chunks)) * pass.chunk();
-      const std::int64_t count = std::min(pass.chunk(), pass.length - first);
-      const std::int64_t row = (slab * pass.length) + first;
-      const std::byte* from = in + (((row * pass.inner) + column) * size_);
-      std::byte* to = out + (((result_row * pass.inner) + column) * size_);
-      if (pass.inner == 1) return pass.loops.each_row(to, from, 1, count, count);
-      pass.loops.each_column(to, from, count, std::min(kColumnBlock, pass.inner - column),
-                             pass.inner);
+      const std::int64_t first = (result_row - (slab * chunks)) * stage.chunk();
+      const std::int64_t count = std::min(stage.chunk(), stage.length - first);
+      const std::int64_t row = (slab * stage.length) + first;
+      const std::byte* from = in + (((row * stage.inner) + column) * size_);
+      std::byte* to = out + (((result_row * stage.inner) + column) * size_);
+      if (stage.inner == 1) return stage.loops.each_row(to, from, 1, count, count);
+      stage.loops.each_column(to, from, count, std::min(kColumnBlock, stage.inner - column),
+                              stage.inner);
     };
-    const auto elements = static_cast<double>(pass.outer * pass.length * pass.inner);
+    const auto elements = static_cast<double>(stage.outer * stage.length * stage.inner);
     run.parallel_ranges(tasks, kCyclesEachRow + (cycles_ * elements / static_cast<double>(tasks)),
                         [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
                           for (std::int64_t index = begin; index < end; ++index) task(index);
@@ -195,12 +208,12 @@ class Reducer {
   void divide(RunContext& run) const {
     dispatch<kFloats>(dtype_, [&]<class T>() {
       T* results = run.output<T>(0);
-      const std::int64_t count = passes_.back().results();
+      const std::int64_t count = stages_.back().results();
       for (std::int64_t i = 0; i < count; ++i) results[i] /= static_cast<T>(divisor_);
     });
   }
 
-  std::vector<Pass> passes_;
+  std::vector<ReduceStage> stages_;
   DType dtype_;
   std::int64_t size_;
   double cycles_;  // For each element.
@@ -218,14 +231,16 @@ T result_of_nothing(Reduction reduction) {
       return scalar::Max::identity<T>();
     case Reduction::kMin:
       return scalar::Min::identity<T>();
-    default:
-      return 0;
+    case Reduction::kSum:
+    case Reduction::kHalfSumOfSquares:
+      break;
   }
+  return 0;
 }
 
 Kernel prepare_empty(const PrepareContext& context, Reduction reduction) {
   const std::int64_t count = context.output_shape(0).num_elements();
-  return dispatch<kAllDTypes>(context.dtype(0), [&]<class T>() -> Kernel {
+  return dispatch<kNumbersAndBool>(context.dtype(0), [&]<class T>() -> Kernel {
     return [count, value = result_of_nothing<T>(reduction)](RunContext& run) {
       std::fill_n(run.output<T>(0), count, value);
     };
@@ -237,12 +252,12 @@ Kernel prepare_empty(const PrepareContext& context, Reduction reduction) {
 Kernel prepare_reducer(PrepareContext& context, Reduction reduction, std::uint32_t axes) {
   const std::int64_t count = context.shape(0).num_elements();
   if (count == 0) return prepare_empty(context, reduction);
-  std::vector<Pass> passes = plan_passes(merge_axes(context.shape(0), axes));
-  if (passes.empty()) {
+  std::vector<ReduceStage> stages = choose_stages(merge_axes(context.shape(0), axes));
+  if (stages.empty()) {
     if (reduction != Reduction::kHalfSumOfSquares) return prepare_view(context);
-    passes.push_back({.inner = count});
+    stages.push_back({.inner = count});
   }
-  return Reducer(context, reduction, std::move(passes));
+  return Reducer(context, reduction, std::move(stages));
 }
 
 }  // namespace kiln

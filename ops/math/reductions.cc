@@ -9,11 +9,13 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
 #include "ops/math/reducer.h"
+#include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -39,7 +41,7 @@ Shape reduced_shape(const Shape& shape, std::uint32_t axes, bool keep_dims) {
   return result;
 }
 
-// What can be said before the axes are known.
+// What is known of the result's shape while the axes are not known.
 Shape reduced_shape_for_any_axes(const Shape& shape, std::int64_t axis_count, bool keep_dims) {
   if (keep_dims) {
     Shape result = shape;
@@ -98,7 +100,7 @@ Output with_kept_dims(const GradientContext& context, const Output& tensor) {
   const int rank = context.input(0).shape().rank();
   const auto axes = constant_ints(context.input(1));
   if (!axes || rank < 0) {
-    // A plan takes the shape from this sum without computing it.
+    // Only this sum's shape is used, so a plan folds that and never computes the sum.
     const Output kept = ops::reduce_sum(context.input(0), context.input(1), {.keepdims = true});
     return ops::reshape(tensor, ops::shape(kept));
   }
@@ -109,6 +111,7 @@ Output with_kept_dims(const GradientContext& context, const Output& tensor) {
   return result;
 }
 
+// Repeats the gradient of the result along the reduced axes.
 Output spread(const GradientContext& context, const Output& gradient) {
   return ops::broadcast_to(with_kept_dims(context, gradient), shape_tensor(context.input(0)));
 }
@@ -133,7 +136,9 @@ void differentiate_extreme(GradientContext& context) {
   context.set(0, chosen / ties * with_kept_dims(context, context.grad()));
 }
 
-// For each element, the product of the others: along one axis, of those before it and those after.
+// For each element, the product of the others in its reduction, without dividing. Along one axis
+// that is the product of those before it times the product of those after it. Several axes are
+// taken in turn.
 Output product_of_others(const Output& x, const Output& axes, std::int64_t axis_count) {
   const Output list = ops::reshape(axes, {axis_count});
   Output others = ops::ones_like(x);
@@ -147,7 +152,8 @@ Output product_of_others(const Output& x, const Output& axes, std::int64_t axis_
   return others;
 }
 
-// The same where not even the number of axes is known. It divides, so it sets zeros aside.
+// The same where not even the number of axes is known. It divides the whole product by the element,
+// so zeros are replaced with ones and counted separately.
 Output product_of_others(const Output& x, const Output& axes) {
   const Output is_zero = ops::equal(x, 0);
   const Output zeros = ops::cast(is_zero, DType::kInt64);
@@ -166,10 +172,26 @@ void differentiate_product(GradientContext& context) {
   context.set(0, others * with_kept_dims(context, context.grad()));
 }
 
+void infer_l2_loss(InferContext& context) { context.add_output(context.dtype(0), {}); }
+
+Kernel prepare_l2_loss(PrepareContext& context) {
+  constexpr std::uint32_t kEveryAxis = ~0U;
+  return prepare_reducer(context, Reduction::kHalfSumOfSquares, kEveryAxis);
+}
+
+double l2_loss_cost(const SizedContext& context) {
+  return kMultiplyAddCost * known_elements(context.shape(0));
+}
+
+void differentiate_l2_loss(GradientContext& context) {
+  context.set(0, context.input(0) * context.grad());
+}
+
 template <Reduction kReduction>
 void register_reduction(OpRegistry& registry, const char* name, Param data, GradientRule gradient) {
   registry.add({.name = name,
                 .inputs = {data, input("Tidx", kIndices).at_plan_time()},
+                .attrs = {"keep_dims"},
                 .defaults = {{"keep_dims", false}},
                 .infer = infer_reduction,
                 .prepare = prepare_reduction<kReduction>,
@@ -192,7 +214,7 @@ Output add_reduction(std::string_view type, const Operand& x, const Operand& axi
   if (options.keepdims) {
     return add_tensor(type, {input, ops::range(ops::rank(input))}, attrs, options.name, where);
   }
-  // Flattening first shows that the result is a scalar.
+  // The input's rank is unknown. Flattening it first lets the shape rule see a scalar result.
   return add_tensor(type, {ops::reshape(input, {-1}), 0}, attrs, options.name, where);
 }
 
@@ -207,16 +229,12 @@ void register_reduction_ops(OpRegistry& registry) {
   register_reduction<Reduction::kMin>(registry, "Min", numbers, differentiate_extreme);
   register_reduction<Reduction::kMax>(registry, "Any", input(DType::kBool), kNoGradient);
   register_reduction<Reduction::kMin>(registry, "All", input(DType::kBool), kNoGradient);
-  registry.add(
-      {.name = "L2Loss",
-       .inputs = {input("T", kFloats)},
-       .infer = [](InferContext& context) { context.add_output(context.dtype(0), {}); },
-       .prepare =
-           [](PrepareContext& context) {
-             return prepare_reducer(context, Reduction::kHalfSumOfSquares, ~0U);
-           },
-       .gradient =
-           [](GradientContext& context) { context.set(0, context.input(0) * context.grad()); }});
+  registry.add({.name = "L2Loss",
+                .inputs = {input("T", kFloats)},
+                .infer = infer_l2_loss,
+                .prepare = prepare_l2_loss,
+                .cost = l2_loss_cost,
+                .gradient = differentiate_l2_loss});
 }
 
 namespace ops {

@@ -1,4 +1,5 @@
-// Cumsum and Cumprod.
+// Cumsum and Cumprod: running totals along an axis. The Cumsum of [a, b, c] is [a, a+b, a+b+c];
+// with `exclusive` it is [0, a, a+b], and with `reverse` it is [a+b+c, b+c, c].
 #include <algorithm>
 
 #include "kiln/operators.h"
@@ -7,7 +8,7 @@
 #include "ops/common/builder.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/axis_view.h"
-#include "ops/math/math_ops.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 namespace {
@@ -29,18 +30,18 @@ void infer_scan(InferContext& context) {
   infer_like_first_input(context);
 }
 
-// Runs down `columns` neighbouring columns of `length` rows, which are `step` elements apart.
+// Runs down `columns` neighbouring columns of `length` rows, which are `stride` elements apart.
 template <class Op, class T>
 [[gnu::always_inline]] inline void scan_columns(const T* in, T* out, std::int64_t length,
-                                                std::int64_t step, std::int64_t columns,
+                                                std::int64_t stride, std::int64_t columns,
                                                 bool exclusive) {
   T totals[AxisView::kBlock];
   std::fill_n(totals, columns, Op::template identity<T>());
   for (std::int64_t row = 0; row < length; ++row) {
     for (std::int64_t i = 0; i < columns; ++i) {
       const T before = totals[i];
-      totals[i] = Op::combine(before, in[(row * step) + i]);
-      out[(row * step) + i] = exclusive ? before : totals[i];
+      totals[i] = Op::combine(before, in[(row * stride) + i]);
+      out[(row * stride) + i] = exclusive ? before : totals[i];
     }
   }
 }
@@ -52,10 +53,10 @@ Kernel make_scan(const AxisView& view, bool exclusive, bool reverse) {
       const std::int64_t row = (slab * view.length) + (reverse ? view.length - 1 : 0);
       const T* in = run.input<T>(0) + (row * view.inner) + first;
       T* out = run.output<T>(0) + (row * view.inner) + first;
-      const std::int64_t step = reverse ? -view.inner : view.inner;
-      // Spelling the 1 out keeps the total in a register.
-      if (columns == 1) return scan_columns<Op>(in, out, view.length, step, 1, exclusive);
-      scan_columns<Op>(in, out, view.length, step, columns, exclusive);
+      const std::int64_t stride = reverse ? -view.inner : view.inner;
+      // With a literal 1, the compiler can keep the one running total in a register.
+      if (columns == 1) return scan_columns<Op>(in, out, view.length, stride, 1, exclusive);
+      scan_columns<Op>(in, out, view.length, stride, columns, exclusive);
     });
   };
 }
@@ -90,6 +91,7 @@ void register_scan(OpRegistry& registry, const char* name, PrepareFn prepare,
                    GradientRule gradient) {
   registry.add({.name = name,
                 .inputs = {input("T", kNumbers), input("Tidx", kIndices).at_plan_time()},
+                .attrs = {"exclusive", "reverse"},
                 .defaults = attrs_for({}),
                 .infer = infer_scan,
                 .prepare = prepare,

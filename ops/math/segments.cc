@@ -1,4 +1,9 @@
-// Reducing the rows that share an id: SegmentSum, UnsortedSegmentSum and their like.
+// Reducing the rows that share an id: SegmentSum, UnsortedSegmentSum and their like. With the rows
+// [a, b, c] and the ids [0, 0, 2], the sum is [a + b, 0, c].
+//
+// The sorted ops need increasing ids, and the last id gives the number of segments, so their
+// result's shape may depend on data. The unsorted ops are told that number, and drop a row whose id
+// is negative.
 #include <algorithm>
 #include <limits>
 #include <string>
@@ -12,7 +17,7 @@
 #include "ops/common/builder.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
-#include "ops/math/math_ops.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 namespace {
@@ -57,20 +62,21 @@ void infer_unsorted(InferContext& context) {
 
 struct Mean : scalar::Sum {};
 
-// Combines a row into a row of totals. As in TensorFlow, extremes pass over NaN here.
+// Combines a row into a row of totals. As in TensorFlow, Max and Min ignore a NaN here.
 template <class Op, class T>
 class RowCombiner {
  public:
   explicit RowCombiner(std::int64_t width) : width_(width) {
     if constexpr (std::is_base_of_v<scalar::Sum, Op>) {
-      add_ = make_step(addition(), kDTypeOf<T>, kDTypeOf<T>, {}).loop;
+      add_ = make_operation(addition(), kDTypeOf<T>, kDTypeOf<T>, {}).loop;
     }
   }
 
   void operator()(T* totals, const T* row) const {
     constexpr std::int64_t kWorthACall = 8;
-    if (add_ != nullptr && width_ >= kWorthACall)
+    if (add_ != nullptr && width_ >= kWorthACall) {
       return add_(totals, totals, row, nullptr, width_, 0);
+    }
     constexpr bool kIsExtreme = std::is_same_v<Op, scalar::Max> || std::is_same_v<Op, scalar::Min>;
     for (std::int64_t i = 0; i < width_; ++i) {
       if (kIsExtreme && scalar::is_nan(row[i])) continue;
@@ -134,14 +140,15 @@ Kernel make_unsorted(const PrepareContext& context) {
     std::fill_n(run.output<T>(0), segments * width, start);
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::int64_t id = ids[row];
-      if (id >= segments)
+      if (id >= segments) {
         fail("segment_ids[", row, "] = ", id, " is out of range [0, ", segments, ")");
+      }
       if (id >= 0) combine(run.output<T>(0) + (id * width), run.input<T>(0) + (row * width));
     }
   };
 }
 
-// The gradients serve both kinds of op, through these two functions.
+// The gradients serve both the sorted and the unsorted ops, through the next three functions.
 
 bool is_sorted(const GradientContext& context) { return context.input_count() == 2; }
 
@@ -178,7 +185,8 @@ void differentiate_segment_extreme(GradientContext& context) {
       ops::where(chosen, spread_over_rows(context, ops::divide_no_nan(context.grad(), ties)), 0));
 }
 
-// Each element gets the product of the others. Finding that divides, so zeros are set aside.
+// Each element gets the product of the others in its segment. That is the whole product divided by
+// the element, so zeros are replaced with ones and counted separately.
 void differentiate_segment_product(GradientContext& context) {
   const Output& x = context.input(0);
   const Output is_zero = ops::equal(x, 0);

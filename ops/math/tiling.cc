@@ -70,16 +70,16 @@ void Tiling::choose_tiles() {
 }
 
 void Tiling::add_tensor(DType dtype, std::uint32_t mask, const std::vector<int>& axes) {
-  const std::size_t first = steps_.size();
-  steps_.resize(first + rank_);
+  const std::size_t first = strides_.size();
+  strides_.resize(first + rank_);
   auto stride = static_cast<std::int64_t>(size_of(dtype));
   for (int axis = rank_ - 1; axis >= 0; --axis) {
     if (has_bit(mask, axes[axis])) continue;
-    steps_[first + axis] = stride;
+    strides_[first + axis] = stride;
     stride *= sizes_[axis];
   }
-  steps_[first + rank_ - 2] *= tile_rows_;
-  steps_[first + rank_ - 1] *= tile_columns_;
+  strides_[first + rank_ - 2] *= tile_rows_;
+  strides_[first + rank_ - 1] *= tile_columns_;
 
   const bool same_columns = has_bit(mask, axes[rank_ - 1]);
   const bool same_rows = tile_rows_ > 1 ? has_bit(mask, axes[rank_ - 2]) : same_columns;

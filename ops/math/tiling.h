@@ -1,4 +1,11 @@
-// How an elementwise kernel walks its output, and where its broadcast inputs are meanwhile.
+// How an elementwise kernel walks its output in tiles, and where each input is for each tile.
+//
+// Neighbouring axes that every input treats alike are merged, so most outputs become one row. A
+// tile is part of one long row, or several short rows; either way it is contiguous in the output.
+//
+// For [8, 100, 32] + [32], the first two axes merge, which leaves 800 rows of 32. A tile is 32 of
+// those rows. The first input has an element for each of the tile's (kRun), and the second has one
+// row that serves them all (kSameRow).
 #pragma once
 
 #include <cstddef>
@@ -9,13 +16,11 @@
 
 namespace kiln {
 
-// Neighbouring axes that every input treats alike are merged, so most outputs become one row. A
-// tile is part of one long row, or several short rows; either way it is contiguous in the output.
 class Tiling {
  public:
   static constexpr std::int64_t kTileElements = 1024;
 
-  // What an input has to offer to one tile.
+  // Which of an input's elements one tile reads.
   enum class Access : std::uint8_t {
     kRun,        // An element for each of the tile's.
     kOne,        // One element for all.
@@ -48,14 +53,15 @@ class Tiling {
   std::int64_t elements_at(const Cursor& cursor) const;
   // The byte at which the tile begins in a tensor: an input, or after them the output.
   std::int64_t offset_at(const Cursor& cursor, int tensor) const {
-    const std::int64_t* steps = &steps_[static_cast<std::size_t>(tensor) * rank_];
+    const std::int64_t* strides = &strides_[static_cast<std::size_t>(tensor) * rank_];
     std::int64_t offset = 0;
-    for (int axis = 0; axis < rank_; ++axis) offset += cursor.index[axis] * steps[axis];
+    for (int axis = 0; axis < rank_; ++axis) offset += cursor.index[axis] * strides[axis];
     return offset;
   }
 
  private:
-  // Returns the output's axis that each merged axis ends with, or -1 for one that was made up.
+  // Returns the output's axis that each merged axis ends with, or -1 for an axis of size 1
+  // that was added to make the rank 2.
   std::vector<int> merge_axes(const Shape& output, const std::vector<std::uint32_t>& masks);
   void choose_tiles();
   void add_tensor(DType dtype, std::uint32_t mask, const std::vector<int>& axes);
@@ -66,7 +72,7 @@ class Tiling {
   std::int64_t tile_rows_ = 1;
   std::int64_t tile_columns_ = 1;
   std::int64_t tile_count_ = 1;
-  std::vector<std::int64_t> steps_;  // For each tensor and axis, the bytes from tile to tile.
+  std::vector<std::int64_t> strides_;  // For each tensor and axis, the bytes from tile to tile.
   std::vector<Access> access_;
 };
 

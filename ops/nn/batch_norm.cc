@@ -1,15 +1,24 @@
 // FusedBatchNorm and its gradient, in three versions each, and BatchNormWithGlobalNormalization.
 // They have no kernels: they expand into reductions and arithmetic with per-channel vectors, which
-// fold into a convolution's weights or fuse with an activation.
+// become a convolution's epilogue or fuse with an activation. For inference:
+//
+//   factor = rsqrt(variance + epsilon) * scale       once for each channel
+//   y = x * factor + (offset - mean * factor)
 #include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/common/arithmetic_costs.h"
 #include "ops/common/attr_choice.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
@@ -69,6 +78,8 @@ void require_one_dtype(const InferContext& context) {
   }
 }
 
+// The outputs are y, the running mean and variance, and the batch's mean and variance, which the
+// gradient reads. TensorFlow calls the last two reserve spaces; V3 has a third, which is unused.
 template <bool kThirdReserve>
 void infer_fused(InferContext& context) {
   const Attrs& attrs = context.attrs();
@@ -89,6 +100,24 @@ void infer_fused_grad(InferContext& context) {
 
 void infer_global(InferContext& context) {
   context.add_output(context.dtype(0), merge_channels(context, context.shape(0), 1, 4));
+}
+
+// The costs count the expansions' arithmetic on whole images, and leave out that on vectors.
+
+double affine_cost(const SizedContext& context) {
+  return kMultiplyAddCost * known_elements(context.shape(0));
+}
+
+double batch_norm_cost(const SizedContext& context) {
+  if (!context.attrs().get_bool("is_training")) return affine_cost(context);
+  constexpr double kEachElement = 1 + 4 + 3;  // The mean, the variance, and y.
+  return kEachElement * known_elements(context.shape(0));
+}
+
+double batch_norm_grad_cost(const SizedContext& context) {
+  constexpr double kEachElement = 1 + 4 + 1;  // The gradients of the offset, the scale and x.
+  const double through_statistics = context.attrs().get_bool("is_training") ? 4 : 0;
+  return (kEachElement + through_statistics) * known_elements(context.shape(0));
 }
 
 // Arithmetic for the expansions, on images whose channels are last.
@@ -132,7 +161,8 @@ class Expansion {
     return rewriter_.add("Transpose", {instr_.inputs[input], rewriter_.ints(order)});
   }
 
-  // The first result is images. Those that the op does not have are left out.
+  // Replaces the op's outputs with `results`, of which the first is images. Results past the op's
+  // last output are ignored.
   void finish(std::vector<Value*> results) const {
     if (layout_.channels_first) {
       std::vector<std::int64_t> order = Layout{layout_.rank}.other_axes();
@@ -146,8 +176,8 @@ class Expansion {
 
  private:
   Value* number(double value) const {
-    return rewriter_.constant(dtype_ == DType::kFloat32 ? Tensor::scalar(static_cast<float>(value))
-                                                        : Tensor::scalar(value));
+    return rewriter_.constant(dispatch<kFloats>(
+        dtype_, [value]<class T>() { return Tensor::scalar(static_cast<T>(value)); }));
   }
 
   Rewriter& rewriter_;
@@ -231,8 +261,9 @@ void fused_gradient(GradientContext& context) {
   }
 }
 
-// With n the normalized x, the op gives factor * project(dy), sum(dy * n) and sum(dy). In training,
-// what flows through the statistics is credited to x, of which they are functions.
+// The second-order gradient. With n the normalized x, FusedBatchNormGrad's three results are
+// factor * project(dy), sum(dy * n) and sum(dy), and this differentiates those. In training the
+// mean and variance are functions of x, so their share of the gradient goes to x.
 void fused_grad_gradient(GradientContext& context) {
   const Layout layout = layout_of(context.attrs());
   const bool training = context.attrs().get_bool("is_training");
@@ -287,16 +318,20 @@ void register_version(OpRegistry& registry, const std::string& version, const ch
   const Param vector = input(statistics, kFloats);
   registry.add({.name = "FusedBatchNorm" + version,
                 .inputs = {images, vector, vector, vector, vector},
+                .attrs = {"epsilon", "data_format", "is_training", "exponential_avg_factor"},
                 .defaults = defaults,
                 .infer = third ? infer_fused<true> : infer_fused<false>,
+                .cost = batch_norm_cost,
                 .gradient = fused_gradient,
                 .rewrites = {.expand = expand_fused}});
   std::vector<Param> inputs{images, images, vector, vector, vector};
   if (third) inputs.push_back(vector);
   registry.add({.name = "FusedBatchNormGrad" + version,
                 .inputs = inputs,
+                .attrs = {"epsilon", "data_format", "is_training"},
                 .defaults = defaults,
                 .infer = infer_fused_grad,
+                .cost = batch_norm_grad_cost,
                 .gradient = fused_grad_gradient,
                 .rewrites = {.expand = expand_fused_grad}});
 }
@@ -309,7 +344,9 @@ void register_batch_norm_ops(OpRegistry& registry) {
   register_version(registry, "V3", "U");
   registry.add({.name = "BatchNormWithGlobalNormalization",
                 .inputs = std::vector<Param>(5, input("T", kFloats)),
+                .attrs = {"variance_epsilon", "scale_after_normalization"},
                 .infer = infer_global,
+                .cost = affine_cost,
                 .gradient = global_gradient,
                 .rewrites = {.expand = expand_global}});
 }
@@ -349,7 +386,7 @@ Moments moments(const Operand& x, const Operand& axes, const MomentsOptions& opt
   // The variance does not change with the center to first order, so that gradient is left out.
   const Output variance = reduce_mean(squared_difference(input, stop_gradient(center)), axes,
                                       {.keepdims = options.keepdims, .name = "variance"});
-  // Unlike squeeze(), a sum over axes of size 1 takes axes that are computed.
+  // The sum only removes axes of size 1. squeeze() would too, but needs them to be constants.
   return {.mean = options.keepdims ? center : reduce_sum(center, axes), .variance = variance};
 }
 

@@ -2,6 +2,9 @@
 // (a - a_center) * (b - b_center). Batch norm's variance and gradient are made of it.
 #include <algorithm>
 
+#include "ops/common/arithmetic_costs.h"
+#include "ops/common/cost_rules.h"
+#include "ops/kernels/isa.h"
 #include "ops/kernels/loops/normalize.h"
 #include "runtime/op/op.h"
 
@@ -49,6 +52,11 @@ Kernel prepare_channel_dot(PrepareContext& context) {
                            [&]<class T>() { return channel_dot_kernel<T>(context); });
 }
 
+double channel_dot_cost(const SizedContext& context) {
+  constexpr double kSubtractions = 2;
+  return (kSubtractions + kMultiplyAddCost) * known_elements(context.shape(0));
+}
+
 }  // namespace
 
 void register_channel_dot_op(OpRegistry& registry) {
@@ -57,6 +65,7 @@ void register_channel_dot_op(OpRegistry& registry) {
                 .traits = {.internal = true},
                 .infer = infer_channel_dot,
                 .prepare = prepare_channel_dot,
+                .cost = channel_dot_cost,
                 .gradient = kNoGradient});
 }
 

@@ -19,7 +19,10 @@
 namespace kiln {
 namespace {
 
-// The six ops, each of which computes one of a convolution's tensors.
+constexpr std::array kConvAttrs = {"strides", "padding", "explicit_paddings", "data_format",
+                                   "dilations"};
+
+// Which of the six ops a node is. Each computes one of a convolution's three tensors.
 struct ConvKind {
   bool depthwise;
   ConvRole role;
@@ -92,7 +95,12 @@ ConvShapes shapes_of(const OpContext& context) {
 kernels::ConvShape kernel_shape(const OpContext& context) {
   const ConvShapes shapes = shapes_of(context);
   const auto axis = [](const WindowAxis& a) {
-    return kernels::ConvAxis{a.input, a.output, a.size, a.stride, a.dilation, a.pad_before};
+    return kernels::ConvAxis{.in = a.input,
+                             .out = a.output,
+                             .taps = a.size,
+                             .stride = a.stride,
+                             .dilation = a.dilation,
+                             .pad = a.pad_before};
   };
   // A depthwise filter lies in memory like one for groups of one channel.
   const std::int64_t group_in = ConvKind::of(context.op().name).depthwise ? 1 : shapes.filter[2];
@@ -121,6 +129,12 @@ Kernel prepare_conv(PrepareContext& context) {
   return prepare_convolution(context, kernel_shape(context), ConvKind::of(context.op().name).role);
 }
 
+double conv_cost(const SizedContext& context) {
+  const ConvShapes shapes = shapes_of(context);
+  return convolution_cost(shapes.output, shapes.filter);
+}
+
+// The kernels take only NHWC, so an NCHW op goes between transposes.
 void expand_conv(Rewriter& rewriter, Instr& instr) {
   const ConvRole role = ConvKind::of(instr.op->name).role;
   if (role == ConvRole::kForward) {
@@ -141,12 +155,13 @@ void fuse_conv(Rewriter& rewriter, Instr& instr) {
                    ConvKind::of(instr.op->name).role);
 }
 
-// A convolution dotted with an output's gradient is linear in each of the three tensors, and each
-// op is its derivative by one of them. So an op's gradients are the other two ops.
+// The scalar sum(conv(image, filter) * output) is linear in each of its three tensors, and each of
+// the three ops is its derivative by one of them. So the gradients of any one op are the other two,
+// with the incoming gradient in place of the tensor that the op computes.
 void conv_gradient(GradientContext& context) {
   const auto [depthwise, role] = ConvKind::of(context.op().type());
   Attrs attrs;
-  for (const char* name : {"strides", "padding", "explicit_paddings", "data_format", "dilations"}) {
+  for (const char* name : kConvAttrs) {
     if (const AttrValue* value = context.attrs().find(name)) attrs.set(name, *value);
   }
   const auto add = [&, depthwise = depthwise](ConvRole wanted, const OperandList& inputs) {
@@ -168,13 +183,15 @@ void conv_gradient(GradientContext& context) {
 
 OpDef conv_op(ConvKind kind) {
   const bool takes_ints = !kind.depthwise && kind.role != ConvRole::kFilterGradient;
-  const Param tensor = input("T", takes_ints ? kFloats | DTypeSet::of({DType::kInt32}) : kFloats);
+  const Param tensor = input("T", takes_ints ? kConvolvedDTypes : kFloats);
   OpDef op = {
       .name = kind.type(),
       .inputs = {tensor, tensor},
+      .attrs = {kConvAttrs.begin(), kConvAttrs.end()},
       .defaults = {{"data_format", "NHWC"}, {"dilations", window_list(1, DataFormat::kNHWC)}},
       .infer = infer_conv,
       .prepare = prepare_conv,
+      .cost = conv_cost,
       .gradient = conv_gradient,
       .rewrites = {.expand = expand_conv, .fuse = fuse_conv}};
   if (kind.role == ConvRole::kForward) {

@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <cstring>
-#include <vector>
 
+#include "ops/common/arithmetic_costs.h"
+#include "ops/common/cost_rules.h"
+#include "ops/common/fused_product.h"
+#include "ops/common/run_workers.h"
+#include "ops/common/scalar_math.h"
 #include "ops/kernels/convolution.h"
+#include "ops/kernels/isa.h"
 #include "ops/kernels/winograd_gradient.h"
-#include "ops/math/fused_product.h"
+#include "ops/nn/conv_attr.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -21,14 +26,15 @@ bool has_empty_tensor(const ConvShape& s) {
 }
 
 bool runs_on_tile(DType dtype, const ConvShape& shape, ConvRole role) {
-  constexpr std::int64_t kMostPhases = 4096;  // Each has a plan of its own.
+  constexpr std::int64_t kMostPhases = 4096;  // Each is a kernels::Product; see convolution.h.
   const std::int64_t phases =
       std::min(shape.y.taps, shape.y.stride) * std::min(shape.x.taps, shape.x.stride);
   return dtype == DType::kFloat32 && !has_empty_tensor(shape) &&
          (role != ConvRole::kInputGradient || phases <= kMostPhases);
 }
 
-// The terms that one tap adds at one output pixel. Each pointer is at its pixel or tap.
+// Adds the terms that one tap contributes at one output pixel. `first` and `second` are the two
+// tensors that the op reads, in the order of its inputs. Each pointer is at its pixel or tap.
 template <class T>
 void add_tap(const ConvShape& shape, ConvRole role, const T* first, const T* second, T* sums) {
   const std::int64_t group_in = shape.group_in();
@@ -72,7 +78,8 @@ void add_taps(const ConvShape& shape, ConvRole role, kernels::Range pixels, kern
   }
 }
 
-// The definition itself, for what the tile does not take. Threads divide the taps of a filter's
+// Plain loops that follow the definition, for the dtypes and shapes that the tile does not take.
+// Threads divide the taps of a filter's
 // gradient, and otherwise the images, so that no two write one sum.
 template <class T>
 Kernel prepare_plain(PrepareContext& context, const ConvShape& shape, ConvRole role) {
@@ -122,30 +129,6 @@ Kernel prepare_unfused(PrepareContext& context, const ConvShape& shape, ConvMeth
   };
 }
 
-Attrs describe(const ConvShape& shape, ConvMethod method) {
-  const auto list = [](const ConvAxis& a) {
-    return std::vector<std::int64_t>{a.in, a.out, a.taps, a.stride, a.dilation, a.pad};
-  };
-  return {{"sizes", std::vector{shape.batch, shape.in_channels, shape.out_channels, shape.groups}},
-          {"rows", list(shape.y)},
-          {"columns", list(shape.x)},
-          {"backward", method.backward},
-          {"winograd", method.winograd}};
-}
-
-ConvShape described_shape(const Attrs& attrs) {
-  const auto axis = [&](const char* name) {
-    const std::vector<std::int64_t>& a = attrs.get_ints(name);
-    return ConvAxis{a[0], a[1], a[2], a[3], a[4], a[5]};
-  };
-  const std::vector<std::int64_t>& sizes = attrs.get_ints("sizes");
-  return {sizes[0], axis("rows"), axis("columns"), sizes[1], sizes[2], sizes[3]};
-}
-
-ConvMethod described_method(const Attrs& attrs) {
-  return {attrs.get_bool("backward"), attrs.get_bool("winograd")};
-}
-
 // Leaves out the images, so that plans for other sizes share the packed filter.
 ConvShape filter_part(ConvShape shape) {
   shape.batch = 1;
@@ -156,15 +139,27 @@ ConvShape filter_part(ConvShape shape) {
 }
 
 Kernel prepare_pack_filter(PrepareContext& context) {
-  return [shape = described_shape(context.attrs()), method = described_method(context.attrs()),
-          isa = kernels::active_isa()](RunContext& run) {
-    pack_filter(shape, method, isa, run.input<float>(0), run.output<float>(0), RunWorkers(run));
+  const ConvSpec conv = conv_spec_of(context.attrs());
+  return [conv, isa = kernels::active_isa()](RunContext& run) {
+    pack_filter(conv.shape, conv.method, isa, run.input<float>(0), run.output<float>(0),
+                RunWorkers(run));
   };
 }
 
-Kernel prepare_fused(PrepareContext& context) {
-  const kernels::Convolution convolution(described_shape(context.attrs()),
-                                         described_method(context.attrs()),
+// What the direct method costs. A convolution and its two gradients have the same terms.
+double direct_cost(const SizedContext& context) {
+  const ConvShape s = conv_spec_of(context.attrs()).shape;
+  return convolution_cost({s.batch, s.y.out, s.x.out, s.out_channels},
+                          {s.y.taps, s.x.taps, s.group_in(), s.out_channels});
+}
+
+double fused_conv_cost(const SizedContext& context) {
+  return direct_cost(context) + epilogue_cost(context);
+}
+
+Kernel prepare_fused_conv(PrepareContext& context) {
+  const ConvSpec conv = conv_spec_of(context.attrs());
+  const kernels::Convolution convolution(conv.shape, conv.method,
                                          kernels::Target::host(context.threads()));
   const ScratchBlock scratch = reserve_floats(context, convolution.scratch_floats());
   return [convolution, scratch, output = OutputBinding(context)](RunContext& run) {
@@ -174,12 +169,12 @@ Kernel prepare_fused(PrepareContext& context) {
 }
 
 void infer_winograd_gradient(InferContext& context) {
-  const ConvShape shape = described_shape(context.attrs());
+  const ConvShape shape = conv_spec_of(context.attrs()).shape;
   context.add_output(DType::kFloat32, {3, 3, shape.in_channels, shape.out_channels});
 }
 
 Kernel prepare_winograd_gradient(PrepareContext& context) {
-  const kernels::WinogradFilterGradient gradient(described_shape(context.attrs()),
+  const kernels::WinogradFilterGradient gradient(conv_spec_of(context.attrs()).shape,
                                                  kernels::Target::host(context.threads()));
   const ScratchBlock scratch = reserve_floats(context, gradient.scratch_floats());
   return [gradient, scratch](RunContext& run) {
@@ -189,10 +184,12 @@ Kernel prepare_winograd_gradient(PrepareContext& context) {
 }
 
 void fuse_filter_gradient(Rewriter& rewriter, Instr& instr, const ConvShape& shape) {
-  if (!rewriter.optimizations().winograd || !kernels::winograd_pays(shape, true)) return;
+  if (!rewriter.optimizations().winograd || !kernels::winograd_pays(shape, /*repacks=*/true)) {
+    return;
+  }
   rewriter.replace(instr.outputs[0],
                    rewriter.add("_WinogradFilterGradient", {instr.inputs[0], instr.inputs[2]},
-                                describe(shape, {.winograd = true})));
+                                conv_spec_attrs({shape, {.winograd = true}})));
 }
 
 }  // namespace
@@ -203,9 +200,13 @@ Kernel prepare_convolution(PrepareContext& context, const ConvShape& shape, Conv
     if (role == ConvRole::kFilterGradient) return prepare_filter_gradient(context, shape);
     return prepare_unfused(context, shape, {.backward = role == ConvRole::kInputGradient});
   }
-  if (dtype == DType::kFloat32) return prepare_plain<float>(context, shape, role);
-  if (dtype == DType::kFloat64) return prepare_plain<double>(context, shape, role);
-  return prepare_plain<std::uint32_t>(context, shape, role);  // int32, which wraps around.
+  return dispatch<kConvolvedDTypes>(
+      dtype, [&]<class T>() { return prepare_plain<scalar::Wrapping<T>>(context, shape, role); });
+}
+
+double convolution_cost(const Shape& output, const Shape& filter) {
+  if (output.num_elements() <= 0) return 0;
+  return kMultiplyAddCost * known_elements(sub_shape(output, 0, 3)) * known_elements(filter);
 }
 
 void fuse_convolution(Rewriter& rewriter, Instr& instr, const ConvShape& shape, ConvRole role) {
@@ -215,20 +216,21 @@ void fuse_convolution(Rewriter& rewriter, Instr& instr, const ConvShape& shape, 
   const bool backward = role == ConvRole::kInputGradient;
   const ConvMethod method =
       choose_method(shape, backward, rewriter.optimizations().winograd, !filter->invariant);
-  Attrs packing = describe(filter_part(shape), method);
+  Attrs packing = conv_spec_attrs({filter_part(shape), method});
   packing.set("floats", packed_filter_floats(shape, method, kernels::active_isa()));
   fuse_product(rewriter, instr, "_FusedConv2D", instr.inputs[backward ? 2 : 0],
-               rewriter.add("_PackFilter", {filter}, packing), describe(shape, method));
+               rewriter.add("_PackFilter", {filter}, packing), conv_spec_attrs({shape, method}));
 }
 
 void register_fused_convolution_ops(OpRegistry& registry) {
   registry.add(packing_op("_PackFilter", prepare_pack_filter));
-  registry.add(fused_product_op("_FusedConv2D", prepare_fused));
+  registry.add(fused_product_op("_FusedConv2D", prepare_fused_conv, fused_conv_cost));
   registry.add({.name = "_WinogradFilterGradient",
                 .inputs = {input(DType::kFloat32), input(DType::kFloat32)},
                 .traits = {.internal = true},
                 .infer = infer_winograd_gradient,
                 .prepare = prepare_winograd_gradient,
+                .cost = direct_cost,
                 .gradient = kNoGradient});
 }
 

@@ -6,6 +6,7 @@
 
 #include "ops/common/window.h"
 #include "runtime/plan/rewriter.h"
+#include "runtime/tensor/tensor_ints.h"
 
 namespace kiln {
 namespace {
@@ -17,9 +18,9 @@ Ints small_ints(const Instr& instr, int index, std::int64_t count) {
   constexpr std::int64_t kSmall = std::int64_t{1} << 20;
   const Tensor* constant = instr.inputs[index]->constant();
   if (constant == nullptr || constant->shape().num_elements() != count) return {};
-  const Values<std::int64_t> values = constant->converted(DType::kInt64).values<std::int64_t>();
+  const Ints values = to_ints(*constant);
   const auto is_small = [](std::int64_t value) { return value >= 0 && value < kSmall; };
-  return std::ranges::all_of(values, is_small) ? Ints(values.begin(), values.end()) : Ints();
+  return std::ranges::all_of(values, is_small) ? values : Ints();
 }
 
 Value* add_padded(Rewriter& rewriter, const Instr& conv, Value* image, Attrs attrs,
@@ -29,6 +30,7 @@ Value* add_padded(Rewriter& rewriter, const Instr& conv, Value* image, Attrs att
   return rewriter.add(conv.op->name, {image, conv.inputs[1]}, attrs);
 }
 
+// conv(Pad(x)) becomes a convolution of x with explicit padding, if only the pixels are padded.
 bool absorb_pad(Rewriter& rewriter, Instr& conv) {
   const Instr* pad = conv.inputs[0]->made_by("Pad");
   const Ints pads = pad != nullptr ? small_ints(*pad, 1, 8) : Ints();
@@ -38,6 +40,8 @@ bool absorb_pad(Rewriter& rewriter, Instr& conv) {
   return true;
 }
 
+// TensorFlow writes a dilated convolution as BatchToSpaceND(conv(SpaceToBatchND(x))). The block's
+// size is the dilation.
 bool restore_dilation(Rewriter& rewriter, Instr& conv) {
   const Instr* split = conv.inputs[0]->made_by("SpaceToBatchND");
   const Instr* join = rewriter.sole_consumer(conv.outputs[0]);
@@ -50,8 +54,9 @@ bool restore_dilation(Rewriter& rewriter, Instr& conv) {
   const Ints block = small_ints(*split, 1, 2);
   Ints pads = small_ints(*split, 2, 4);
   const Ints crops = small_ints(*join, 2, 4);
-  if (block.empty() || pads.empty() || crops.empty() || small_ints(*join, 1, 2) != block)
+  if (block.empty() || pads.empty() || crops.empty() || small_ints(*join, 1, 2) != block) {
     return false;
+  }
   // To crop the result is to pad the input less.
   for (std::size_t i = 0; i < pads.size(); ++i) pads[i] -= crops[i];
   if (std::ranges::min(pads) < 0) return false;
@@ -62,7 +67,8 @@ bool restore_dilation(Rewriter& rewriter, Instr& conv) {
   return true;
 }
 
-// The depthwise kernel runs along the channels, and so needs one input for each output.
+// The depthwise kernel's vectors run along the channels, so it needs one input channel for each
+// output channel. With a multiplier of 2, the channels `a b` are first repeated to `a a b b`.
 void repeat_channels(Rewriter& rewriter, Instr& conv) {
   constexpr std::int64_t kFillsVectors = 8;
   const Shape image = conv.inputs[0]->shape();

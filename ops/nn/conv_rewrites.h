@@ -1,4 +1,4 @@
-// What exporters wrap around a convolution, and what the kernel does better by itself.
+// Simplifications of a convolution: patterns of ops that the kernel can do by itself, and faster.
 #pragma once
 
 #include "runtime/op/op.h"

@@ -7,8 +7,11 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
+#include "ops/kernels/isa.h"
 #include "ops/kernels/loops/normalize.h"
 #include "ops/nn/softmax.h"
 #include "runtime/op/op.h"
@@ -38,6 +41,7 @@ void infer_sparse(InferContext& context) {
                         logits[1]});
 }
 
+// The kernel needs logits and labels of one shape.
 void expand_broadcast(Rewriter& rewriter, Instr& instr) {
   if (instr.inputs[0]->shape() == instr.inputs[1]->shape()) return;
   const Shape& shape = instr.outputs[1]->shape();
@@ -96,12 +100,21 @@ Kernel sparse_kernel(PrepareContext& context) {
 
 Kernel prepare_sparse(PrepareContext& context) {
   return dispatch<kFloats>(context.dtype(0), [&]<class T>() {
-    return context.dtype(1) == DType::kInt32 ? sparse_kernel<T, std::int32_t>(context)
-                                             : sparse_kernel<T, std::int64_t>(context);
+    return dispatch<kIndices>(context.dtype(1),
+                              [&]<class Label>() { return sparse_kernel<T, Label>(context); });
   });
 }
 
-// Output 1 has a gradient only in the second order.
+// Beyond the softmax, each class takes a multiply-add for the loss and a subtraction of its label.
+double dense_cost(const SizedContext& context) {
+  return (kSoftmaxCost + kMultiplyAddCost + 1) * known_elements(context.output_shape(1));
+}
+
+double sparse_cost(const SizedContext& context) {
+  return kSoftmaxCost * known_elements(context.output_shape(1));
+}
+
+// Output 1 is itself a gradient, so a gradient flows into it only when differentiating twice.
 Output logits_gradient(GradientContext& context) {
   Output first_order = ops::expand_dims(context.grad(0), -1) * context.output(1);
   if (!context.has_grad(1)) return first_order;
@@ -127,12 +140,12 @@ Output as_matrix(const Output& tensor) {
   return ops::reshape(tensor, {ops::reduce_prod(leading_sizes(tensor)), shape_tensor(tensor)[-1]});
 }
 
-// The reverse, for one value a row.
+// Gives `values`, one for each row of as_matrix(tensor), the tensor's shape without its last axis.
 Output like_rows_of(const Output& values, const Output& tensor) {
   return tensor.shape().rank() == 2 ? values : ops::reshape(values, leading_sizes(tensor));
 }
 
-// Unlike swap_with_last_axis(), it keeps the order of the other axes.
+// The other axes keep their order.
 Output move_axis_last(const Output& tensor, int axis) {
   if (axis == -1) return tensor;
   const int rank = tensor.shape().rank();
@@ -154,12 +167,14 @@ void register_cross_entropy_ops(OpRegistry& registry) {
                 .inputs = {input("T", kFloats), input("T", kFloats)},
                 .infer = infer_dense,
                 .prepare = prepare_dense,
+                .cost = dense_cost,
                 .gradient = dense_gradient,
                 .rewrites = {.expand = expand_broadcast}});
   registry.add({.name = kSparse,
                 .inputs = {input("T", kFloats), input("Tlabels", kIndices)},
                 .infer = infer_sparse,
                 .prepare = prepare_sparse,
+                .cost = sparse_cost,
                 .gradient = sparse_gradient});
 }
 

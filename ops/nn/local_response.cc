@@ -1,13 +1,20 @@
-// Local response normalization: LRN and LRNGrad.
+// Local response normalization: LRN and LRNGrad. Each channel is divided by a power of its norm,
+// which sums over a window of neighbouring channels. With a depth_radius of 1,
+//
+//   norm[i] = bias + alpha * (x[i - 1]^2 + x[i]^2 + x[i + 1]^2)
+//   y[i] = x[i] * norm[i]^-beta
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
 #include "runtime/op/op.h"
 
@@ -33,9 +40,9 @@ class Response {
     std::fill_n(dx, channels_, T{0});
     for (std::int64_t i = 0; i < channels_; ++i) {
       const T base = norm(x, i);
-      const T pull = -2 * alpha_ * beta_ * y[i] * dy[i] / base;
+      const T through_norm = -2 * alpha_ * beta_ * y[i] * dy[i] / base;
       dx[i] += dy[i] * inverse_power(base);
-      for (std::int64_t k = first(i); k < end(i); ++k) dx[k] += pull * x[k];
+      for (std::int64_t k = first(i); k < end(i); ++k) dx[k] += through_norm * x[k];
     }
   }
 
@@ -95,6 +102,16 @@ Kernel prepare_response(PrepareContext& context) {
   });
 }
 
+// Each element takes a multiply-add for each channel of its window, and a power. The gradient goes
+// over the window a second time.
+template <bool kBackward>
+double response_cost(const SizedContext& context) {
+  const auto radius = static_cast<double>(context.attrs().get_int("depth_radius"));
+  const double window = std::min((2 * radius) + 1, known_elements({context.shape(0)[3]}));
+  return (((kBackward ? 2 : 1) * kMultiplyAddCost * window) + kTranscendentalCost) *
+         known_elements(context.shape(0));
+}
+
 void response_gradient(GradientContext& context) {
   context.set(0, add_tensor("LRNGrad", {context.grad(), context.input(0), context.output()},
                             context.attrs()));
@@ -134,17 +151,22 @@ Attrs response_attrs(const ops::LocalResponseNormalizationOptions& options) {
 }  // namespace
 
 void register_local_response_ops(OpRegistry& registry) {
+  const std::vector<const char*> attrs = {"depth_radius", "bias", "alpha", "beta"};
   registry.add({.name = "LRN",
                 .inputs = {input("T", kFloats)},
+                .attrs = attrs,
                 .defaults = response_attrs({}),
                 .infer = infer_response,
                 .prepare = prepare_response<false>,
+                .cost = response_cost<false>,
                 .gradient = response_gradient});
   registry.add({.name = "LRNGrad",
                 .inputs = std::vector<Param>(3, input("T", kFloats)),
+                .attrs = attrs,
                 .defaults = response_attrs({}),
                 .infer = infer_response,
                 .prepare = prepare_response<true>,
+                .cost = response_cost<true>,
                 .gradient = response_grad_gradient});
 }
 

@@ -2,14 +2,19 @@
 #include "ops/kernels/loops/pool.h"
 
 #include <algorithm>
-#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "kiln/ops/nn.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/attr_choice.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
 #include "ops/common/window.h"
+#include "ops/kernels/isa.h"
 #include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
@@ -18,22 +23,32 @@ namespace {
 
 using kernels::PoolLoops;
 
+// The tensors that a pooling op takes first. The V2 ops take ksize and strides after them.
+enum class PoolInputs : std::uint8_t {
+  kImage,                // MaxPool and AvgPool.
+  kShapeGradient,        // AvgPoolGrad: the image's shape, and the result's gradient.
+  kImageResultGradient,  // MaxPool's gradients: the image, the pool's result, and a gradient.
+};
+
 // What tells the pooling ops apart.
 struct PoolOp {
   kernels::PoolFn PoolLoops::* loop = nullptr;
   bool is_max = true;
-  int gradient_input = -1;  // Where a gradient comes in, after the other tensors; or -1.
-  bool unpools = false;     // Whether the result has the shape of the image.
+  PoolInputs inputs = PoolInputs::kImage;
+  bool unpools = false;  // Whether the result has the shape of the image.
   bool window_inputs = false;
 
-  int tensor_count() const { return std::max(gradient_input, 0) + 1; }
-  // AvgPoolGrad is given only the image's shape.
-  bool has_image() const { return is_max || !unpools; }
+  int tensor_count() const {
+    if (inputs == PoolInputs::kImageResultGradient) return 3;
+    return inputs == PoolInputs::kShapeGradient ? 2 : 1;
+  }
+  bool has_image() const { return inputs != PoolInputs::kShapeGradient; }
 };
 
 const PoolOp& pool_op(const OpDef& op) { return std::any_cast<const PoolOp&>(op.data); }
 
-// A pool over channels is described as one along the rows of one-channel images.
+// A pool's window and result. For a pool over channels, each pixel counts as an image of one row
+// and one channel, whose columns are the pixel's channels.
 struct Geometry {
   Shape pooled = Shape::of_rank(4);  // NHWC.
   Window window{};
@@ -111,29 +126,37 @@ void infer_pool(InferContext& context) {
   const Shape nhwc = image_shape(context);
   const Shape image = from_nhwc(nhwc, format);
   const Shape pooled = from_nhwc(geometry_of(context, nhwc).pooled, format);
-  if (op.gradient_input == 2) {
+  if (op.inputs == PoolInputs::kImageResultGradient) {
     merge_shapes(context.shape(1), pooled, "the shapes of orig_output and of the pool's result");
   }
-  if (op.gradient_input >= 0) {
-    merge_shapes(context.shape(op.gradient_input), op.unpools ? pooled : image,
+  if (op.inputs != PoolInputs::kImage) {
+    merge_shapes(context.shape(op.tensor_count() - 1), op.unpools ? pooled : image,
                  "the shapes of the gradient and of the tensor that it belongs to");
   }
   context.add_output(context.dtype(op.tensor_count() - 1), op.unpools ? image : pooled);
 }
+
+// The dtypes that have a loop. The integers have only that of MaxPool itself.
+constexpr DTypeSet kPooledDTypes =
+    kFloats | DTypeSet::of({DType::kInt32, DType::kInt64, DType::kUInt8});
 
 kernels::PoolFn loop_for(const PoolOp& op, DType dtype) {
   const auto& table = kernels::table<kernels::PoolKernels>();
   if (dtype == DType::kFloat32) return table.float32.*op.loop;
   if (dtype == DType::kFloat64) return table.float64.*op.loop;
   if (dtype == DType::kInt32) return table.max_int32;
-  return dtype == DType::kInt64 ? table.max_int64 : table.max_uint8;
+  if (dtype == DType::kInt64) return table.max_int64;
+  if (dtype == DType::kUInt8) return table.max_uint8;
+  throw_unsupported_dtype(dtype, kPooledDTypes);
 }
 
 kernels::PoolAxis kernel_axis(const WindowAxis& axis) {
   return {axis.input, axis.output, axis.size, axis.stride, axis.pad_before};
 }
 
-// The rows of one image's result, in the pieces that threads share.
+// The rows of one image's result, cut into the bands that threads share. A band is one row. But if
+// a gradient's windows do not overlap, it is the rows of one window, so that the gradient can
+// overwrite the image.
 struct Bands {
   std::int64_t count;
   std::int64_t rows;
@@ -188,6 +211,16 @@ Kernel prepare_pool(PrepareContext& context) {
   };
 }
 
+// One comparison or addition for each element of each window, for the gradients too.
+double pool_cost(const SizedContext& context) {
+  const Geometry geometry = geometry_of(context, image_shape(context));
+  const auto covered = [](const WindowAxis& axis) {
+    return known_elements({std::min(axis.size, axis.input)});
+  };
+  return known_elements(geometry.pooled) * covered(geometry.window.rows) *
+         covered(geometry.window.columns);
+}
+
 void expand_pool(Rewriter& rewriter, Instr& instr) {
   const PoolOp& op = pool_op(*instr.op);
   FormatInputs inputs;
@@ -198,7 +231,7 @@ void expand_pool(Rewriter& rewriter, Instr& instr) {
   expand_nchw(rewriter, instr, inputs);
 }
 
-// ReluGrad(MaxPoolGrad(x, y, g), x) needs no second pass over x.
+// Fuses ReluGrad(MaxPoolGrad(x, y, g), x) into one op, which reads x only once.
 void fuse_relu_gradient(Rewriter& rewriter, Instr& instr) {
   const Instr* mask = rewriter.sole_consumer(instr.outputs[0]);
   if (mask == nullptr || !mask->is("ReluGrad") || mask->inputs[1] != instr.inputs[0]) return;
@@ -219,7 +252,8 @@ void max_pool_gradient(GradientContext& context) {
   context.set(0, add_max_op(context, "MaxPoolGrad", context.output()));
 }
 
-// The two ops are linear in their third input, and each is the other's transpose.
+// MaxPoolGrad and MaxPoolGradGrad are linear in their third input, and each is the other's
+// transpose.
 template <bool kUnpools>
 void max_pool_grad_gradient(GradientContext& context) {
   for (const int index : {0, 1}) {
@@ -241,11 +275,17 @@ void avg_pool_grad_gradient(GradientContext& context) {
 
 OpDef pool_def(const char* name, std::vector<Param> inputs, const PoolOp& op,
                GradientRule gradient) {
+  std::vector<const char*> attrs = {"ksize", "strides", "padding", "data_format"};
+  // TensorFlow's MaxPoolGradGrad lacks this one, but Kiln's second gradient of a padded pool has
+  // it.
+  if (op.is_max) attrs.push_back("explicit_paddings");
   return {.name = name,
           .inputs = std::move(inputs),
+          .attrs = std::move(attrs),
           .defaults = {{"data_format", "NHWC"}},
           .infer = infer_pool,
           .prepare = prepare_pool,
+          .cost = pool_cost,
           .gradient = gradient,
           .rewrites = {.expand = expand_pool},
           .data = op};
@@ -257,6 +297,7 @@ void register_with_v2(OpRegistry& registry, OpDef def) {
   op.window_inputs = true;
   def.name += "V2";
   def.inputs.insert(def.inputs.end(), 2, input(DType::kInt32).at_plan_time());
+  def.attrs = {"padding", "data_format"};
   def.rewrites.fuse = nullptr;
   def.data = op;
   registry.add(std::move(def));
@@ -267,28 +308,34 @@ void register_with_v2(OpRegistry& registry, OpDef def) {
 void register_pool_ops(OpRegistry& registry) {
   const Param floats = input("T", kFloats);
   const std::vector<Param> three(3, floats);
-  register_with_v2(registry, pool_def("MaxPool", {input("T", kNumbers)}, {.loop = &PoolLoops::max},
-                                      max_pool_gradient));
-  OpDef gradient =
-      pool_def("MaxPoolGrad", three,
-               {.loop = &PoolLoops::max_gradient, .gradient_input = 2, .unpools = true},
-               max_pool_grad_gradient<true>);
+  register_with_v2(registry, pool_def("MaxPool", {input("T", kPooledDTypes)},
+                                      {.loop = &PoolLoops::max}, max_pool_gradient));
+  OpDef gradient = pool_def("MaxPoolGrad", three,
+                            {.loop = &PoolLoops::max_gradient,
+                             .inputs = PoolInputs::kImageResultGradient,
+                             .unpools = true},
+                            max_pool_grad_gradient<true>);
   gradient.rewrites.fuse = fuse_relu_gradient;
   register_with_v2(registry, gradient);
   register_with_v2(registry, pool_def("MaxPoolGradGrad", three,
-                                      {.loop = &PoolLoops::max_select, .gradient_input = 2},
+                                      {.loop = &PoolLoops::max_select,
+                                       .inputs = PoolInputs::kImageResultGradient},
                                       max_pool_grad_gradient<false>));
-  OpDef fused = pool_def(
-      "_MaxPoolReluGrad", three,
-      {.loop = &PoolLoops::max_relu_gradient, .gradient_input = 2, .unpools = true}, kNoGradient);
+  OpDef fused = pool_def("_MaxPoolReluGrad", three,
+                         {.loop = &PoolLoops::max_relu_gradient,
+                          .inputs = PoolInputs::kImageResultGradient,
+                          .unpools = true},
+                         kNoGradient);
   fused.traits.internal = true;
   registry.add(fused);
   registry.add(pool_def("AvgPool", {floats}, {.loop = &PoolLoops::average, .is_max = false},
                         avg_pool_gradient));
-  registry.add(pool_def(
-      "AvgPoolGrad", {input(DType::kInt32).at_plan_time(), floats},
-      {.loop = &PoolLoops::average_gradient, .is_max = false, .gradient_input = 1, .unpools = true},
-      avg_pool_grad_gradient));
+  registry.add(pool_def("AvgPoolGrad", {input(DType::kInt32).at_plan_time(), floats},
+                        {.loop = &PoolLoops::average_gradient,
+                         .is_max = false,
+                         .inputs = PoolInputs::kShapeGradient,
+                         .unpools = true},
+                        avg_pool_grad_gradient));
 }
 
 namespace ops {

@@ -2,6 +2,8 @@
 #include "ops/nn/softmax.h"
 
 #include <numeric>
+#include <utility>
+#include <vector>
 
 #include "kiln/operators.h"
 #include "kiln/ops/array/layout.h"
@@ -9,6 +11,8 @@
 #include "kiln/ops/nn.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
+#include "ops/kernels/isa.h"
 #include "ops/kernels/loops/normalize.h"
 #include "runtime/op/op.h"
 
@@ -43,6 +47,10 @@ Kernel prepare_softmax(PrepareContext& context) {
   });
 }
 
+double softmax_cost(const SizedContext& context) {
+  return kSoftmaxCost * known_elements(context.shape(0));
+}
+
 void softmax_gradient(GradientContext& context) {
   context.set(0, softmax_backward(context.output(), context.grad()));
 }
@@ -59,6 +67,16 @@ bool is_last_axis(const Shape& shape, int axis) {
   return normalize_axis(axis, shape.rank()) == shape.rank() - 1;
 }
 
+// Swaps `axis` with the last, so that a second call undoes the first.
+Output swap_with_last_axis(const Output& tensor, int axis) {
+  const Shape shape = tensor.shape();
+  if (is_last_axis(shape, axis)) return tensor;
+  std::vector<std::int32_t> order(shape.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[normalize_axis(axis, shape.rank())], order.back());
+  return ops::transpose(tensor, order);
+}
+
 Output add_softmax(const char* type, const Operand& logits, const ops::SoftmaxOptions& options,
                    Location where) {
   if (options.axis == -1) return add_tensor(type, {logits}, {}, options.name, where);
@@ -68,15 +86,6 @@ Output add_softmax(const char* type, const Operand& logits, const ops::SoftmaxOp
 }
 
 }  // namespace
-
-Output swap_with_last_axis(const Output& tensor, int axis) {
-  const Shape shape = tensor.shape();
-  if (is_last_axis(shape, axis)) return tensor;
-  std::vector<std::int32_t> order(shape.rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[normalize_axis(axis, shape.rank())], order.back());
-  return ops::transpose(tensor, order);
-}
 
 Output softmax_backward(const Output& probabilities, const Output& gradient) {
   return (gradient - ops::reduce_sum(gradient * probabilities, -1, {.keepdims = true})) *
@@ -88,11 +97,13 @@ void register_softmax_ops(OpRegistry& registry) {
                 .inputs = {input("T", kFloats)},
                 .infer = infer_softmax,
                 .prepare = prepare_softmax<false>,
+                .cost = softmax_cost,
                 .gradient = softmax_gradient});
   registry.add({.name = "LogSoftmax",
                 .inputs = {input("T", kFloats)},
                 .infer = infer_softmax,
                 .prepare = prepare_softmax<true>,
+                .cost = softmax_cost,
                 .gradient = log_softmax_gradient});
 }
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <type_traits>
 
 #include "kiln/operators.h"
@@ -11,13 +12,14 @@
 #include "kiln/ops/nn.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
 #include "runtime/op/op.h"
 
 namespace kiln {
 namespace {
 
-// An element of any dtype, so that one sort serves them all.
+// An element and its place in the row. Its value is a key_of(), so one sort serves every dtype.
 struct Candidate {
   std::int64_t key;
   std::int64_t index;
@@ -41,22 +43,33 @@ std::int64_t key_of(T value) {
 }
 
 // Leaves the best `k` of a row, sorted, at the start of `best`, which has room for 2 * k or for the
-// whole row. Each time that it fills up, its better half sets the bar for the rest of the row.
+// whole row. Each time that it fills up, only the better half is kept, and the worst of those is a
+// threshold for the rest of the row. For k = 2 and the row 5 1 7 3 4 9: after four elements 7 and 5
+// are kept, so 4 is skipped with one comparison, and 9 joins them.
 template <class T>
 void select_best(const T* row, std::int64_t width, std::int64_t k, Candidate* best) {
   std::int64_t count = 0;
-  std::optional<std::int64_t> bar;
+  std::optional<std::int64_t> threshold;
   for (std::int64_t i = 0; i < width; ++i) {
     const std::int64_t key = key_of(row[i]);
-    if (bar && key <= *bar) continue;
+    if (threshold && key <= *threshold) continue;
     best[count++] = {key, i};
     if (count == 2 * k) {
       std::nth_element(best, best + k - 1, best + count);
-      bar = best[k - 1].key;
+      threshold = best[k - 1].key;
       count = k;
     }
   }
   std::sort(best, best + count);
+}
+
+// Writes the indices of `count` candidates to a tensor of `dtype`, from its element `first` on.
+void write_indices(const Candidate* best, std::int64_t count, DType dtype, void* tensor,
+                   std::int64_t first) {
+  dispatch<kIndices>(dtype, [&]<class Index>() {
+    Index* indices = static_cast<Index*>(tensor) + first;
+    for (std::int64_t i = 0; i < count; ++i) indices[i] = static_cast<Index>(best[i].index);
+  });
 }
 
 void infer_top_k(InferContext& context) {
@@ -72,7 +85,7 @@ void infer_top_k(InferContext& context) {
             shape[-1], ", needed ", *k);
   }
   const DType index = attrs.has("index_type") ? attrs.get_dtype("index_type") : DType::kInt32;
-  if (!kIndices.contains(index)) throw_unsupported_dtype(index, kIndices);
+  require_dtype(index, kIndices);
   require(index == DType::kInt64 || shape[-1] <= std::numeric_limits<std::int32_t>::max(),
           "int32 cannot index ", shape[-1], " columns");
   if (shape.has_rank()) shape.set(-1, k.value_or(kAny));
@@ -85,7 +98,7 @@ Kernel prepare_top_k(PrepareContext& context) {
   const std::int64_t width = context.shape(0)[-1];
   const std::int64_t rows = context.shape(0).num_elements() / width;
   const std::int64_t k = context.output_shape(0)[-1];
-  const bool wide_indices = context.output_dtype(1) == DType::kInt64;
+  const DType index_dtype = context.output_dtype(1);
   const ScratchBlock scratch =
       context.reserve_worker_scratch(byte_size(DType::kInt64, {std::min(2 * k, width), 2}));
   return dispatch<kNumbers>(context.dtype(0), [&]<class T>() -> Kernel {
@@ -95,19 +108,22 @@ Kernel prepare_top_k(PrepareContext& context) {
         for (std::int64_t row = begin; row < end; ++row) {
           const T* values = run.input<T>(0) + (row * width);
           select_best(values, width, k, best);
-          for (std::int64_t i = 0, at = row * k; i < k; ++i, ++at) {
-            run.output<T>(0)[at] = values[best[i].index];
-            if (wide_indices) {
-              run.output<std::int64_t>(1)[at] = best[i].index;
-            } else {
-              run.output<std::int32_t>(1)[at] = static_cast<std::int32_t>(best[i].index);
-            }
+          for (std::int64_t i = 0; i < k; ++i) {
+            run.output<T>(0)[(row * k) + i] = values[best[i].index];
           }
+          write_indices(best, k, index_dtype, run.output(1), row * k);
         }
       };
       run.parallel_ranges(rows, static_cast<double>((4 * width) + (100 * k)), select_rows);
     };
   });
+}
+
+// One comparison for each element, and about log2(k) more to sort each of the k that are kept.
+double top_k_cost(const SizedContext& context) {
+  const double k = known_elements({context.output_shape(0)[-1]});
+  return known_elements(context.shape(0)) +
+         (std::log2(std::max(k, 1.0)) * known_elements(context.output_shape(0)));
 }
 
 // Scatters the gradient into the flattened input.
@@ -168,23 +184,30 @@ Kernel prepare_in_top_k(PrepareContext& context) {
 void register_top_k_ops(OpRegistry& registry) {
   OpDef top_k{.name = "TopK",
               .inputs = {input("T", kNumbers)},
+              .attrs = {"k"},
+              // False allows any order, and so the sorted one too.
+              .ignored_attrs = {"sorted"},
               .defaults = {{"sorted", true}},
               .infer = infer_top_k,
               .prepare = prepare_top_k,
+              .cost = top_k_cost,
               .gradient = top_k_gradient};
   registry.add(top_k);
   top_k.name = "TopKV2";
+  top_k.attrs = {"index_type"};
   // TensorFlow 1.14 lacks the type attribute "Tk", so it is set only for an int64.
   top_k.inputs.push_back(input(nullptr, kIndices).at_plan_time());
   registry.add(top_k);
 
   OpDef in_top_k{.name = "InTopK",
                  .inputs = {input(DType::kFloat32), input("T", kIndices)},
+                 .attrs = {"k"},
                  .infer = infer_in_top_k,
                  .prepare = prepare_in_top_k,
                  .gradient = kNoGradient};
   registry.add(in_top_k);
   in_top_k.name = "InTopKV2";
+  in_top_k.attrs.clear();
   in_top_k.inputs.push_back(input("T", kIndices));
   registry.add(in_top_k);
 }

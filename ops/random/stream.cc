@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "kiln/ops/state.h"
+#include "ops/kernels/isa.h"
 #include "runtime/graph/handle_access.h"
 
 namespace kiln {

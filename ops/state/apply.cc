@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "ops/common/rows.h"
+#include "ops/kernels/isa.h"
 #include "ops/kernels/loops/updates.h"
 #include "ops/state/state_ops.h"
 

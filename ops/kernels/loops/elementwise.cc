@@ -5,17 +5,18 @@
 namespace kiln::kernels::KILN_ISA_NAMESPACE {
 namespace {
 
-// The packets in one round of a loop: several where the loop's own work would show.
+// The packets in one round of a loop. A cheap function takes several, or else counting and
+// branching would be a large share of its time.
 constexpr int kCheap = 4;
 constexpr int kCostly = 1;
 
-// Reads an operand. A repeated one is spread over a buffer in which the reader stays, so that one
-// loop serves every mix of repeated and running operands.
+// Reads an operand. A repeated one is copied to every lane of a buffer, which is then read with a
+// stride of 0. So one loop serves every mix of repeated and ordinary operands.
 template <int kPackets>
 class Reader {
  public:
   KILN_INLINE Reader(const void* data, bool repeated, float* buffer)
-      : next_(static_cast<const float*>(data)), step_(repeated ? 0 : kLanes) {
+      : next_(static_cast<const float*>(data)), stride_(repeated ? 0 : kLanes) {
     if (!repeated) return;
     const Packet value = broadcast(*next_);
     for (int i = 0; i < kPackets; ++i) store(buffer + (i * kLanes), value);
@@ -24,11 +25,11 @@ class Reader {
 
   KILN_INLINE Packet packet(int index) const { return load(next_ + (index * kLanes)); }
   KILN_INLINE Packet first(int count) const { return load_first(next_, count); }
-  KILN_INLINE void skip(int packets) { next_ += step_ * packets; }
+  KILN_INLINE void skip(int packets) { next_ += stride_ * packets; }
 
  private:
   const float* next_;
-  int64_t step_;
+  int64_t stride_;
 };
 
 template <int kPackets, class F, class... Readers>
@@ -95,7 +96,8 @@ void to_float(void* out, const void* a, const void* /*b*/, const void* /*c*/, in
   }
 }
 
-// Masks and bools differ in size, so they meet in a buffer of this many floats.
+// A mask has four bytes an element and a bool has one. They are converted through a buffer of this
+// many floats.
 constexpr int64_t kChunk = 512;
 
 KILN_INLINE const float* from_index(const void* operand, unsigned repeated, int64_t index) {

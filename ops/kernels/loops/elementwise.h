@@ -28,7 +28,7 @@ struct ElementwiseKernels {
   Loop relu_grad, relu6_grad, leaky_relu_grad, elu_grad, selu_grad, softplus_grad, softsign_grad;
   Loop sigmoid_grad, tanh_grad, sqrt_grad, rsqrt_grad, reciprocal_grad;
   Loop equal, not_equal, less, less_equal, greater, greater_equal, select;
-  /// Casts to float32. That from uint8 serves bool too.
+  /// Casts to float32. The one from uint8 serves bool too.
   Loop from_uint8, from_int32;
 };
 KILN_DECLARE_KERNELS(ElementwiseKernels)

@@ -12,6 +12,7 @@ const auto& loops_for(const Table& kernels) {
   if constexpr (std::is_same_v<T, float>) {
     return kernels.float32;
   } else {
+    static_assert(std::is_same_v<T, double>);
     return kernels.float64;
   }
 }

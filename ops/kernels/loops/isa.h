@@ -1,39 +1,29 @@
 /// \file
-/// The instruction sets that kernels are compiled for, and the choice among them.
+/// The instruction sets that the loops are compiled for, and how a family of loops is declared.
 ///
-/// A family of kernels is a header, a source file and a `kiln_add_kernels` line in CMakeLists.txt;
-/// machine.h and machine.cc are the smallest example. The header declares a struct of function
-/// pointers and says `KILN_DECLARE_KERNELS(Table)`. The source file is compiled once for each
-/// instruction set, inside `namespace kiln::kernels::KILN_ISA_NAMESPACE`, and defines `kTable`.
-/// An op then calls `kernels::table<Table>().function(...)`.
+/// Every source file in this folder is compiled once for each instruction set. The code that calls
+/// the loops, in ops/kernels and in the ops, is compiled once. A family of loops is a header and a
+/// source file here, which the build finds by itself; machine.h and machine.cc are the smallest.
+///
+/// 1. The header declares a struct of function pointers, say `Table`, and then says
+///    `KILN_DECLARE_KERNELS(Table)`. Any code may include it.
+/// 2. The source file defines the constant `kTable` in `kiln::kernels::KILN_ISA_NAMESPACE`, which
+/// is
+///    another namespace in each compilation. Only such files may include packet.h.
+/// 3. An op includes ops/kernels/isa.h, and calls `kernels::table<Table>().function(...)`.
 ///
 /// The linker keeps one copy of each inline function, possibly one with instructions that the
-/// machine lacks. So a kernel's source passes only pointers and plain structs, and uses no
-/// container, exception or dynamic initializer. The test `kernel_symbols` enforces this.
+/// machine lacks. So a source file here passes only pointers and plain structs, and uses no
+/// container, exception or dynamic initializer. The tests `kernel_symbols_*` enforce this.
 #pragma once
 
 #include <cstdint>
-#include <string_view>
-#include <vector>
+#include "ops/kernels/isa.h"
 
 namespace kiln::kernels {
 
 /// An instruction set. The baseline is SSE2 or NEON; the others exist on x86-64 only.
 enum class Isa : uint8_t { kBaseline, kAvx2, kAvx512 };
-
-/// "baseline", "avx2" or "avx512".
-std::string_view isa_name(Isa isa);
-
-/// The instruction sets that this machine can run, the baseline first and the widest last.
-std::vector<Isa> supported_isas();
-
-/// The member of `supported` that `request` names, or its last member if `request` is empty.
-/// Throws InvalidArgumentError for any other request.
-Isa choose_isa(std::string_view request, const std::vector<Isa>& supported);
-
-/// The instruction set in use: the widest, or the one that the environment variable KILN_ISA names.
-/// It is chosen once. Every call throws InvalidArgumentError while KILN_ISA has a bad value.
-Isa active_isa();
 
 /// Selects the overload of `table_of` that KILN_DECLARE_KERNELS made for `Table`.
 template <typename Table>
@@ -43,12 +33,6 @@ struct TableTag {};
 template <typename Table>
 const Table& table(Isa isa) {
   return table_of(TableTag<Table>{}, isa);
-}
-
-/// A family's kernels for the instruction set in use.
-template <typename Table>
-const Table& table() {
-  return table<Table>(active_isa());
 }
 
 }  // namespace kiln::kernels

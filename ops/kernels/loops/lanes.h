@@ -158,9 +158,9 @@ template <class T, int kUnroll = 4, class Body>
 KILN_INLINE void for_each_lanes(int64_t count, const Body& body) {
   int64_t i = 0;
   if constexpr (std::is_same_v<T, float>) {
-    constexpr int64_t kStep = int64_t{kUnroll} * kLanes;
+    constexpr int64_t kUnrolled = int64_t{kUnroll} * kLanes;
     if constexpr (kUnroll > 1) {
-      for (; i + kStep <= count; i += kStep) body(WholeLanes<kUnroll>{}, i);
+      for (; i + kUnrolled <= count; i += kUnrolled) body(WholeLanes<kUnroll>{}, i);
     }
     for (; i + kLanes <= count; i += kLanes) body(WholeLanes<1>{}, i);
     if (i < count) body(FirstLanes{static_cast<int>(count - i)}, i);

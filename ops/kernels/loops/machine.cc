@@ -20,6 +20,6 @@ double multiply_add_at_peak(int32_t rounds) {
 
 }  // namespace
 
-constinit const MachineKernels kMachineKernels = {kLanes, multiply_add_at_peak};
+constinit const MachineKernels kMachineKernels = {multiply_add_at_peak};
 
 }  // namespace kiln::kernels::KILN_ISA_NAMESPACE

@@ -1,5 +1,5 @@
 /// \file
-/// What one core can do with each instruction set.
+/// Measures what one core can do with each instruction set, for the benchmarks.
 #pragma once
 
 #include <cstdint>
@@ -8,13 +8,9 @@
 
 namespace kiln::kernels {
 
-/// The vector unit.
 struct MachineKernels {
-  /// The floats in a vector.
-  int lanes;
-
   /// Runs `rounds` rounds of independent multiply-adds in registers, and returns the count of
-  /// floating-point operations done. Timing it gives the peak that other kernels are held against.
+  /// floating-point operations done. Timing it gives the peak to compare other loops with.
   double (*multiply_add_at_peak)(int32_t rounds);
 };
 KILN_DECLARE_KERNELS(MachineKernels)

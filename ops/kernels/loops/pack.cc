@@ -1,3 +1,4 @@
+// PackKernels, which tile.h declares: the loops that arrange the operands of a product.
 #include "ops/kernels/loops/epilogue.h"
 #include "ops/kernels/loops/packet.h"
 #include "ops/kernels/loops/tile.h"

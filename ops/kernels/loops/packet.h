@@ -1,10 +1,11 @@
 /// \file
-/// Kiln's one window on Eigen's packet layer, which is internal to Eigen and may change with it.
-/// Only the sources that `kiln_add_kernels` compiles may include this header.
+/// Wraps Eigen's packet layer, its portable names for vector instructions. That layer is internal
+/// to Eigen and may change with it, so no other file uses it directly. Only the source files in
+/// this folder may include this header.
 #pragma once
 
 #ifndef KILN_ISA_NAMESPACE
-#error "packet.h is for the sources that kiln_add_kernels() compiles"
+#error "packet.h is for the source files in ops/kernels/loops"
 #endif
 
 #include <Eigen/Core>

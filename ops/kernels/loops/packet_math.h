@@ -29,7 +29,7 @@ KILN_INLINE Packet is_nan(Packet x) { return invert(equal(x, x)); }
 KILN_INLINE Packet maximum(Packet a, Packet b) { return bit_or(max(a, b), is_nan(b)); }
 KILN_INLINE Packet minimum(Packet a, Packet b) { return bit_or(min(a, b), is_nan(b)); }
 
-/// exp(x) as scale * (1 + fraction), where scale is a power of two.
+/// exp(x) as scale * (1 + fraction), where scale is a power of two: exp(1) is 2 * (1 + 0.359).
 struct SplitExp {
   Packet scale;
   Packet fraction;
@@ -58,6 +58,7 @@ KILN_INLINE Packet clamp_for_exp(Packet x) {
   return min(max(x, broadcast(-88.0F)), broadcast(89.0F));
 }
 
+/// The value of a SplitExp.
 KILN_INLINE Packet joined(SplitExp e) {
 #if defined(__FMA__)
   return mul_add(e.scale, e.fraction, e.scale);
@@ -94,14 +95,15 @@ KILN_INLINE Packet expm1(Packet x) {
   return with_sign_of(mul_add(y, halvings, y), x);  // Only -0 lacks its sign by now.
 }
 
-/// x / (u - 1) makes up for the rounding of u = 1 + x.
+/// log(1 + x), as log(u) * x / (u - 1). The quotient makes up for the rounding of u = 1 + x.
 KILN_INLINE Packet log1p(Packet x) {
   const Packet u = add(x, ones());
   const Packet is_x = bit_or(equal(u, ones()), equal(u, broadcast(kInfinity)));
   return select(is_x, x, mul(log(u), div(x, sub(u, ones()))));
 }
 
-/// Beside the 1, a halved scale loses nothing by vanishing early, so all lanes are halved.
+/// 1 + exp(x). Every lane's scale is halved and doubled, where exp() does that only to large ones.
+/// A tiny scale then underflows sooner, but would be lost beside the 1 anyway.
 KILN_INLINE Packet one_plus_exp(Packet x) {
   const SplitExp e = split_exp(min(max(x, broadcast(-87.0F)), broadcast(89.0F)), ones());
   const Packet two = broadcast(2.0F);

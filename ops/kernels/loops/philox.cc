@@ -11,7 +11,7 @@ namespace {
 
 constexpr uint64_t kRounds = 10;
 constexpr uint64_t kMultipliers[2] = {0xD2511F53, 0xCD9E8D57};
-constexpr uint64_t kKeySteps[2] = {0x9E3779B9, 0xBB67AE85};
+constexpr uint64_t kKeyIncrements[2] = {0x9E3779B9, 0xBB67AE85};
 
 // A word is the low half of a 64-bit lane, where its whole product fits. The high half is ignored.
 uint64_t multiply_words(uint64_t a, uint64_t b) { return (a & 0xFFFFFFFF) * b; }
@@ -44,9 +44,10 @@ void generate_side_by_side(const PhiloxState& state, uint64_t first_counter, uin
     for (int i = 0; i < kCount; ++i) {
       const Lanes product0 = multiply_words(word[0][i], kMultipliers[0]);
       const Lanes product1 = multiply_words(word[2][i], kMultipliers[1]);
-      word[0][i] = (product1 >> 32) ^ word[1][i] ^ (state.key + (round * kKeySteps[0]));
+      word[0][i] = (product1 >> 32) ^ word[1][i] ^ (state.key + (round * kKeyIncrements[0]));
       word[1][i] = product1;
-      word[2][i] = (product0 >> 32) ^ word[3][i] ^ ((state.key >> 32) + (round * kKeySteps[1]));
+      word[2][i] =
+          (product0 >> 32) ^ word[3][i] ^ ((state.key >> 32) + (round * kKeyIncrements[1]));
       word[3][i] = product0;
     }
   }

@@ -55,7 +55,8 @@ struct Patch {
 // is the offset of that window and channel in the pooled image.
 template <class T, class Body>
 KILN_INLINE void for_each_window(const PoolShape& given, Span output_rows, const Body& body) {
-  const PoolShape shape = given;  // Stores of vectors may alias anything but a local.
+  const PoolShape shape =
+      given;  // A vector store cannot alias this copy, so it stays in registers.
   for (int64_t y = output_rows.begin; y < output_rows.end; ++y) {
     for (int64_t x = 0; x < shape.columns.output; ++x) {
       const Patch patch{covered(shape.rows, y), covered(shape.columns, x),
@@ -121,7 +122,7 @@ void max_select(const PoolShape& shape, const PoolTask& task) {
       });
 }
 
-// The rows of an image's gradient that one task writes. A window that reaches into other tasks'
+// The rows of an image's gradient that one task writes. A window that extends into other tasks'
 // rows is worked on by each of them, so that no two threads add to one element.
 template <class T>
 class Band {

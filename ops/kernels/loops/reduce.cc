@@ -113,7 +113,8 @@ void each_column(void* out, const void* in, int64_t rows, int64_t columns, int64
 template <class Op>
 constexpr ReduceLoops kLoops = {each_row<Op>, each_column<Op>};
 
-// The best element of each lane so far, and its index. A float counts exactly up to 2^24.
+// The best element of each lane so far, and its index. The indices are floats, which are exact up
+// to 2^24.
 template <bool kLargest>
 struct Leaders {
   static constexpr float kWorst = Extreme<kLargest>::kIdentity;

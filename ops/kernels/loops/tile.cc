@@ -23,8 +23,8 @@ KILN_INLINE int row_or_first(const Strip& strip, int row) {
   return row < strip.row_count ? row : 0;
 }
 
-// Stores the strip's last columns from `spilled`, whose rows are kPanelWidth apart. All shapes of
-// tile share this one copy.
+// Stores the strip's last columns, which do not fill a tile, from `spilled`, whose rows are
+// kPanelWidth apart. It is not inlined, so that all shapes of tile share one copy of its code.
 __attribute__((noinline)) void store_ragged(const float* spilled, const Strip& strip, int column) {
   int64_t rows[kTileRows];
   const float* sources[kTileRows];
@@ -39,10 +39,10 @@ __attribute__((noinline)) void store_ragged(const float* spilled, const Strip& s
   });
 }
 
-// One step of depth: a row of weights times one float of each left row.
+// Adds the terms at depth `k`: a row of weights times one float of each left row.
 template <int kRows, int kPackets>
-KILN_INLINE void multiply_step(Sums<kRows, kPackets>& sums, const float* const (&rows)[kRows],
-                               int64_t k, const float* weights, int64_t panel_stride) {
+KILN_INLINE void multiply_at_depth(Sums<kRows, kPackets>& sums, const float* const (&rows)[kRows],
+                                   int64_t k, const float* weights, int64_t panel_stride) {
   Packet right[kPackets];
   KILN_UNROLL
   for (int p = 0; p < kPackets; ++p) {
@@ -64,8 +64,9 @@ KILN_INLINE void prefetch_tile(const float* matrix, const Strip& strip, int colu
   KILN_UNROLL
   for (int r = 0; r < kRows; ++r) {
     KILN_UNROLL
-    for (int c = 0; c < kPackets * kLanes; c += kLineFloats)
+    for (int c = 0; c < kPackets * kLanes; c += kLineFloats) {
       prefetch(first + strip.out_rows[r] + c);
+    }
   }
 }
 
@@ -83,16 +84,16 @@ KILN_INLINE void multiply_tile(const Strip& strip, int column) {
     prefetch_tile<kRows, kPackets>(strip.epilogue->gate, strip, column);
   }
   const int64_t end = strip.shift + strip.depth;
-  const int64_t step = strip.weight_stride;
+  const int64_t stride = strip.weight_stride;
   for (int segment = 0; segment < strip.segments; ++segment) {
     const float* rows[kRows];
     KILN_UNROLL
     for (int r = 0; r < kRows; ++r) rows[r] = strip.rows[segment * kTileRows + r];
-    // Unrolled by hand, this loop makes GCC spill the sums.
+    // The pragma unrolls this loop, because unrolling it by hand makes GCC spill the sums.
 #pragma GCC unroll 2
-    for (int64_t k = strip.shift; k < end; ++k, weights += step, ahead += strip.ahead_step) {
+    for (int64_t k = strip.shift; k < end; ++k, weights += stride, ahead += strip.ahead_stride) {
       prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(performance-no-int-to-ptr)
-      multiply_step(sums, rows, k, weights, strip.panel_stride);
+      multiply_at_depth(sums, rows, k, weights, strip.panel_stride);
     }
   }
   if constexpr (kPackets <= kPanelPackets) {
@@ -122,7 +123,8 @@ __attribute__((noinline)) void multiply_columns(const Strip& strip, int column) 
   }
 }
 
-// Few rows take several panels at once, to have the eight sums that hide a multiply-add's latency.
+// It takes eight independent sums to hide a multiply-add's latency. A tile of one or two rows gets
+// them by taking several panels at once.
 template <int kRows>
 constexpr int kWidestTile = kRows == 1 ? 8 : (kRows == 2 ? 4 : kPanelPackets);
 

@@ -1,5 +1,9 @@
 /// \file
-/// The hot loops of float32 products and convolutions. product.h and convolution.h drive them.
+/// The hot loops of float32 products and convolutions. ops/kernels/product.h drives them.
+///
+/// A tile is a piece of the result that stays in registers until its sums are complete. With AVX2
+/// it is 6 rows of 2 vectors. For each index k of the depth, the loop loads the 2 vectors of row k
+/// of the weights, and broadcasts element k of each left row: 8 loads for 12 multiply-adds.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +12,8 @@
 
 namespace kiln::kernels {
 
-/// The rows of a tile. With two vectors a row they fill 16 registers, and with four, 32.
+/// The rows of a tile. Its sums take 12 of 16 registers with two vectors a row, and 24 of 32 with
+/// four.
 inline constexpr int kTileRows = 6;
 
 /// No instruction set has a wider tile.
@@ -18,7 +23,7 @@ inline constexpr int kMaxPanelWidth = 64;
 inline constexpr int kMaxNarrowColumns = 4;
 
 /// What a product does to each sum before it stores it, in the order of the members. A null
-/// pointer leaves its step out.
+/// pointer leaves its operation out.
 struct Epilogue {
   enum class Activation : uint8_t { kNone, kRelu, kRelu6, kLeakyRelu };
 
@@ -44,11 +49,11 @@ struct Strip {
   int64_t panel_stride;
   int64_t weight_stride;  ///< Between a panel's rows. Only TileKernels::multiply uses it.
 
-  /// The address of weights that a later strip needs, laid out as `weights`. They are fetched into
-  /// the cache meanwhile, `ahead_step` bytes for every step of depth. It is an
-  /// integer because it may run past their end.
+  /// The address of weights that a later strip needs, laid out as `weights`. They are prefetched
+  /// meanwhile, `ahead_stride` bytes for each index of the depth. It is an integer because it may
+  /// run past their end.
   uintptr_t ahead;
-  int64_t ahead_step;
+  int64_t ahead_stride;
 
   float* out;  ///< Row `r` starts at `out[origin + out_rows[r]]`.
   int64_t origin;
@@ -62,7 +67,8 @@ struct Strip {
 struct TileKernels {
   /// The columns of a tile, and so of a panel of packed weights.
   int panel_width;
-  /// A last panel of just this many columns, or of twice as many, is not read past them.
+  /// The floats in a vector. If the last panel has exactly one or two vectors of columns, nothing
+  /// past them is read.
   int lanes;
 
   /// Computes a strip of a matrix product.

@@ -5,7 +5,7 @@
 namespace kiln::kernels::KILN_ISA_NAMESPACE {
 namespace {
 
-// The last square steps back over its neighbour, so that no edge needs code of its own.
+// The last square is moved back to overlap its neighbour, so that no edge needs code of its own.
 KILN_INLINE int64_t square_start(int64_t start, int64_t size) {
   return start + kLanes <= size ? start : size - kLanes;
 }

@@ -28,13 +28,13 @@ void momentum(const Update<T> update, const T* gradient, int64_t count) {
 template <typename T>
 void adam(const Update<T> update, const T* gradient, int64_t count) {
   const auto [power1, power2, rate, beta1, beta2, epsilon] = update.scalars;
-  const T step = rate * root(1 - power2) / (1 - power1);
+  const T corrected_rate = rate * root(1 - power2) / (1 - power1);
   for (int64_t i = 0; i < count; ++i) {
     const T g = gradient[i];
     const T m = update.slots[0][i] + ((g - update.slots[0][i]) * (1 - beta1));
     const T v = update.slots[1][i] + (((g * g) - update.slots[1][i]) * (1 - beta2));
     const T direction = update.flag ? (g * (1 - beta1)) + (m * beta1) : m;
-    update.variable[i] -= direction * step / (root(v) + epsilon);
+    update.variable[i] -= direction * corrected_rate / (root(v) + epsilon);
     update.slots[0][i] = m;
     update.slots[1][i] = v;
   }
@@ -48,16 +48,16 @@ void rms_prop(const Update<T> update, const T* gradient, int64_t count) {
   const T epsilon = update.scalars[3];
   T* const means = update.slots[0];
   T* const squares = update.slots[kCentered ? 1 : 0];
-  T* const steps = update.slots[kCentered ? 2 : 1];
+  T* const changes = update.slots[kCentered ? 2 : 1];
   for (int64_t i = 0; i < count; ++i) {
     const T g = gradient[i];
     const T mean = kCentered ? means[i] + ((g - means[i]) * fresh) : 0;
     const T square = squares[i] + (((g * g) - squares[i]) * fresh);
-    const T step = (steps[i] * keep) + (g * rate / root(square - (mean * mean) + epsilon));
-    update.variable[i] -= step;
+    const T change = (changes[i] * keep) + (g * rate / root(square - (mean * mean) + epsilon));
+    update.variable[i] -= change;
     if constexpr (kCentered) means[i] = mean;
     squares[i] = square;
-    steps[i] = step;
+    changes[i] = change;
   }
 }
 

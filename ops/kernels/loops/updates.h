@@ -12,13 +12,13 @@ namespace kiln::kernels {
 enum class UpdateRule : uint8_t {
   kGradientDescent,  ///< No slot. Learning rate.
   kMomentum,         ///< Accumulator. Learning rate, momentum. The flag is Nesterov's form.
-  kAdam,             ///< m, v. Both powers, learning rate, both betas, epsilon. Likewise.
+  kAdam,             ///< m, v. Both powers, learning rate, both betas, epsilon. The same flag.
   kRmsProp,          ///< Mean square, momentum. Learning rate, decay, momentum, epsilon.
   kCenteredRmsProp,  ///< Mean, and then as kRmsProp.
   kAdagrad,          ///< Accumulator. Learning rate, epsilon. The flag lets the slot change.
 };
 
-/// One step of a rule.
+/// The operands of one update.
 template <typename T>
 struct Update {
   UpdateRule rule;

@@ -10,9 +10,9 @@ constexpr int kIn = kWinogradInput;
 constexpr int kOut = kWinogradOutput;
 constexpr int kTaps = 3;
 
-// The polynomials are evaluated at 0, a, -a, b, -b and infinity. Points on both sides of 1 keep the
-// coefficients near 1, and so round less than the textbook's a = 1, b = 2. These are exact in
-// binary.
+// The method evaluates polynomials at six points: 0, a, -a, b, -b and infinity. With a below 1 and
+// b above, the coefficients stay near 1, and so round less than with the textbook's a = 1 and b
+// = 2. Both are exact in binary.
 constexpr float kA = 0.625F;
 constexpr float kB = 1.5F;
 constexpr float kAA = kA * kA;
@@ -136,10 +136,12 @@ void transform_filter(const float* taps, int64_t tap_stride, int64_t count, floa
 
 void transform_output(const float* points, int64_t point_stride, int64_t channels,
                       const Epilogue& epilogue, float* out, const WinogradPatch& patch) {
-  // Pixels past the edge stand on the first one, and are written before it.
+  // A row is always written whole, from right to left. Pixels past the image's edge are given the
+  // address of the first pixel, whose own value is written last and so replaces theirs.
   int64_t pixels[kOut];
-  for (int x = 0; x < kOut; ++x)
+  for (int x = 0; x < kOut; ++x) {
     pixels[kOut - 1 - x] = x < patch.width ? x * patch.pixel_stride : 0;
+  }
   each_packet(channels, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
     if (c % kLineFloats == 0) {  // The next patch's outputs.
       for (int y = 0; y < kOut; ++y) {

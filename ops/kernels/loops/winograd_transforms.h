@@ -1,5 +1,5 @@
 /// \file
-/// The transforms of Winograd's F(4x4, 3x3). winograd.h drives them.
+/// The transforms of Winograd's F(4x4, 3x3). ops/kernels/winograd.h explains and drives them.
 #pragma once
 
 #include <cstdint>

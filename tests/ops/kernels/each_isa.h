@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "ops/kernels/loops/isa.h"
+#include "ops/kernels/isa.h"
 
 namespace kiln::kernels {
 

@@ -10,13 +10,15 @@ constexpr Wide kAlpha = 0.2F;  // LeakyRelu's default.
 constexpr Wide kScale = 1.0507009873554804934193349852946L;
 constexpr Wide kSeluAlpha = 1.6732632423543772848170429916717L;
 
-Wide floored_remainder(Wide x, Wide y, Step step) {
-  const Wide remainder = step(std::fmod(x, y));
+Wide floored_remainder(Wide x, Wide y, Rounding rounded) {
+  const Wide remainder = rounded(std::fmod(x, y));
   return remainder != 0 && (remainder < 0) != (y < 0) ? remainder + y : remainder;
 }
 
-#define FORMULA(...) \
-  [](Wide x, [[maybe_unused]] Wide y, [[maybe_unused]] Step step) -> Wide { return __VA_ARGS__; }
+#define FORMULA(...)                                                               \
+  [](Wide x, [[maybe_unused]] Wide y, [[maybe_unused]] Rounding rounded) -> Wide { \
+    return __VA_ARGS__;                                                            \
+  }
 
 // clang-format off: inside the macro, it takes products for pointers.
 constexpr FloatFunction kFunctions[] = {
@@ -64,7 +66,7 @@ constexpr FloatFunction kFunctions[] = {
     {"Sub", 2, 0.5, FORMULA(x - y)},
     {"Mul", 2, 0.5, FORMULA(x * y)},
     {"MulNoNan", 2, 0.5, FORMULA(y == 0 ? 0 : x * y)},
-    {"SquaredDifference", 2, 2.5, FORMULA(step(x - y) * step(x - y))},
+    {"SquaredDifference", 2, 2.5, FORMULA(rounded(x - y) * rounded(x - y))},
     {"Maximum", 2, 0, FORMULA(std::isnan(y) ? y : std::max(x, y))},
     {"Minimum", 2, 0, FORMULA(std::isnan(y) ? y : std::min(x, y))},
     {"Pow", 2, 1, FORMULA(std::pow(x, y))},
@@ -75,9 +77,9 @@ constexpr FloatFunction kFunctions[] = {
     {"RealDiv", 2, 0.5, FORMULA(x / y)},
     {"Div", 2, 0.5, FORMULA(x / y)},
     {"DivNoNan", 2, 0.5, FORMULA(y == 0 ? 0 : x / y)},
-    {"FloorDiv", 2, 0.5, FORMULA(std::floor(step(x / y)))},
-    {"TruncateDiv", 2, 0.5, FORMULA(std::trunc(step(x / y)))},
-    {"FloorMod", 2, 0.5, FORMULA(floored_remainder(x, y, step))},
+    {"FloorDiv", 2, 0.5, FORMULA(std::floor(rounded(x / y)))},
+    {"TruncateDiv", 2, 0.5, FORMULA(std::trunc(rounded(x / y)))},
+    {"FloorMod", 2, 0.5, FORMULA(floored_remainder(x, y, rounded))},
     {"TruncateMod", 2, 0, FORMULA(std::fmod(x, y))},
     {"Equal", 2, 0, FORMULA(x == y)},
     {"NotEqual", 2, 0, FORMULA(x != y)},
@@ -89,16 +91,16 @@ constexpr FloatFunction kFunctions[] = {
     {"ReluGrad", 2, 0, FORMULA(x * (y > 0))},
     {"Relu6Grad", 2, 0, FORMULA(x * (y > 0 && y < 6))},
     {"LeakyReluGrad", 2, 0.5, FORMULA(y > 0 ? x : x * kAlpha)},
-    {"EluGrad", 2, 1.5, FORMULA(y < 0 ? x * step(y + 1) : x)},
-    {"SeluGrad", 2, 2.5, FORMULA(x * (y < 0 ? step(y + step(kScale * kSeluAlpha)) : step(kScale)))},
-    {"SoftplusGrad", 2, 3, FORMULA(x / step(1 + std::exp(-y)))},
-    {"SoftsignGrad", 2, 3.5, FORMULA(x / step(step(std::abs(y) + 1) * step(std::abs(y) + 1)))},
+    {"EluGrad", 2, 1.5, FORMULA(y < 0 ? x * rounded(y + 1) : x)},
+    {"SeluGrad", 2, 2.5, FORMULA(x * (y < 0 ? rounded(y + rounded(kScale * kSeluAlpha)) : rounded(kScale)))},
+    {"SoftplusGrad", 2, 3, FORMULA(x / rounded(1 + std::exp(-y)))},
+    {"SoftsignGrad", 2, 3.5, FORMULA(x / rounded(rounded(std::abs(y) + 1) * rounded(std::abs(y) + 1)))},
     // x is the function's result, and y the gradient.
-    {"SigmoidGrad", 2, 2.5, FORMULA(y * step(x * step(1 - x)))},
-    {"TanhGrad", 2, 1.5, FORMULA(y * step(1 - step(x * x)))},
-    {"SqrtGrad", 2, 0.5, FORMULA(y == 0 ? 0 : y / step(2 * x))},
-    {"RsqrtGrad", 2, 2.5, FORMULA(y == 0 ? 0 : step(step(y * x) / -2) * step(x * x))},
-    {"ReciprocalGrad", 2, 1.5, FORMULA(y == 0 ? 0 : -y * step(x * x))},
+    {"SigmoidGrad", 2, 2.5, FORMULA(y * rounded(x * rounded(1 - x)))},
+    {"TanhGrad", 2, 1.5, FORMULA(y * rounded(1 - rounded(x * x)))},
+    {"SqrtGrad", 2, 0.5, FORMULA(y == 0 ? 0 : y / rounded(2 * x))},
+    {"RsqrtGrad", 2, 2.5, FORMULA(y == 0 ? 0 : rounded(rounded(y * x) / -2) * rounded(x * x))},
+    {"ReciprocalGrad", 2, 1.5, FORMULA(y == 0 ? 0 : -y * rounded(x * x))},
 };
 // clang-format on
 

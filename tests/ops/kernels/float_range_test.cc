@@ -14,7 +14,7 @@
 
 #include "kiln/kiln.h"
 #include "ops/common/builder.h"
-#include "ops/kernels/loops/isa.h"
+#include "ops/kernels/isa.h"
 #include "ops/math/elementwise.h"
 #include "ops/registry.h"
 #include "tests/ops/kernels/float_functions.h"
@@ -155,8 +155,8 @@ Output apply(const FloatFunction& function, const Output& x, const Output& y) {
   return function.arity == 1 ? add_tensor(function.op, {x}) : add_tensor(function.op, {x, y});
 }
 
-// A result may be near the exact value, or near that of the formula with rounded steps and flushed
-// operands. `exponent`, if it is set, takes the place of each y.
+// A result may be near the exact value, or near that of the formula with rounded operations and
+// flushed operands. `exponent`, if it is set, takes the place of each y.
 template <class T>
 void expect_accurate(const FloatFunction& function, const std::vector<T>& results,
                      const T* exponent = nullptr) {
@@ -173,8 +173,9 @@ void expect_accurate(const FloatFunction& function, const std::vector<T>& result
     worst = error;
     at = i;
   }
-  if (requested_points() != nullptr)
+  if (requested_points() != nullptr) {
     std::cout << function.op << ' ' << kDTypeOf<T> << ' ' << worst << '\n';
+  }
   // The reference has 11 bits more than float64, and so a small error of its own.
   EXPECT_LE(worst, function.ulps * 1.002)
       << std::setprecision(Limits<T>::max_digits10) << kDTypeOf<T> << ' ' << function.op << '('
@@ -314,8 +315,9 @@ void expect_softmaxes_accurate(std::int64_t classes) {
                                   << " of " << y;
     worst = std::max(worst, error);
   }
-  if (requested_points() != nullptr)
+  if (requested_points() != nullptr) {
     std::cout << "Softmax of " << classes << ' ' << kDTypeOf<T> << ' ' << worst << '\n';
+  }
 }
 
 TEST_F(FloatRange, SoftmaxAndTheCrossEntropies) {

@@ -1,9 +1,10 @@
-#include "ops/kernels/loops/isa.h"
+#include "ops/kernels/isa.h"
 
 #include <gmock/gmock.h>
 
 #include "kiln/error.h"
 #include "ops/kernels/loops/machine.h"
+#include "ops/kernels/loops/tile.h"
 #include "tests/ops/kernels/each_isa.h"
 
 namespace kiln::kernels {
@@ -33,9 +34,8 @@ using MachineTest = EachIsa;
 KILN_TEST_EACH_ISA(MachineTest);
 
 TEST_P(MachineTest, EachCopyHasItsOwnVectorWidth) {
-  const auto& machine = table<MachineKernels>(GetParam());
-  EXPECT_EQ(machine.lanes, 4 << static_cast<int>(GetParam()));
-  EXPECT_GT(machine.multiply_add_at_peak(10), 0);
+  EXPECT_EQ(table<TileKernels>(GetParam()).lanes, 4 << static_cast<int>(GetParam()));
+  EXPECT_GT(table<MachineKernels>(GetParam()).multiply_add_at_peak(10), 0);
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ class ShuffledWorkers : public Workers {
   int threads_;
 };
 
-// An output with a random choice of the epilogue's steps.
+// An output with a random choice of the epilogue's operations.
 class CheckedOutput {
  public:
   CheckedOutput(int64_t size, int64_t columns, bool with_epilogue, std::minstd_rand& random)

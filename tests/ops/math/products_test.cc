@@ -21,8 +21,9 @@ constexpr auto kSame = ops::Padding::kSame;
 Tensor noise(const Shape& shape) {
   std::minstd_rand random(shape.num_elements());
   Tensor tensor(DType::kFloat32, shape);
-  for (float& x : tensor.mutable_values<float>())
+  for (float& x : tensor.mutable_values<float>()) {
     x = static_cast<float>(random() % 2001) / 1000 - 1;
+  }
   return tensor;
 }
 

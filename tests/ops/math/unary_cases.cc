@@ -83,8 +83,9 @@ KILN_OP_CASES(cases) {
     Results results;
     for (const Unary build :
          {ops::abs, ops::negative, ops::sign, ops::square, ops::relu, ops::relu6}) {
-      for (const Output& input : x.all())
+      for (const Output& input : x.all()) {
         results.tensors.push_back(build(input, {}, Location::here()));
+      }
     }
     return results;
   });

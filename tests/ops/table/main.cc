@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "kiln/error.h"
-#include "ops/kernels/loops/isa.h"
+#include "ops/kernels/isa.h"
 #include "tests/ops/table/checks.h"
 
 namespace kiln::test {

@@ -7,7 +7,7 @@
 
 #include <cmath>
 
-#include "ops/kernels/loops/isa.h"
+#include "ops/kernels/isa.h"
 
 namespace kiln::test {
 namespace {

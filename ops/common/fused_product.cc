@@ -1,8 +1,16 @@
-#include "ops/math/fused_product.h"
+#include "ops/common/fused_product.h"
 
+#include <absl/strings/str_join.h>
+
+#include <bit>
+#include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "ops/common/cost_rules.h"
+#include "runtime/op/key.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -10,12 +18,48 @@ namespace {
 
 using Activation = kernels::Epilogue::Activation;
 
+// The attribute "epilogue" of a fused product.
+struct EpilogueAttr : AttrObject {
+  static constexpr const char* kName = "epilogue";
+
+  explicit EpilogueAttr(const EpilogueSpec& spec) : spec(spec) {}
+
+  // The names of the operations that it applies, in order.
+  std::vector<const char*> operations() const {
+    std::vector<const char*> names;
+    if (spec.scale != EpilogueSpec::kAbsent) names.push_back("scale");
+    if (spec.bias != EpilogueSpec::kAbsent) names.push_back("bias");
+    if (spec.residual != EpilogueSpec::kAbsent) names.push_back("residual");
+    if (spec.activation == Activation::kRelu) names.push_back("relu");
+    if (spec.activation == Activation::kRelu6) names.push_back("relu6");
+    if (spec.activation == Activation::kLeakyRelu) names.push_back("leaky_relu");
+    if (spec.gate != EpilogueSpec::kAbsent) names.push_back("relu_grad");
+    return names;
+  }
+
+  void append_key(std::string& key) const override {
+    for (const int field : {spec.scale, spec.bias, spec.residual, static_cast<int>(spec.activation),
+                            std::bit_cast<int>(spec.alpha), spec.gate}) {
+      kiln::append_key(key, field);
+    }
+  }
+  std::size_t bytes() const override { return sizeof(*this); }
+  std::string describe() const override {
+    const std::vector<const char*> names = operations();
+    return names.empty() ? "none" : absl::StrJoin(names, ",");
+  }
+
+  EpilogueSpec spec;
+};
+
 // Follows a product's result from one op to the next, for as long as an epilogue can do the same.
 class EpilogueMatcher {
  public:
   EpilogueMatcher(Rewriter& rewriter, const Instr& product)
       : rewriter_(rewriter), result_(product.outputs[0]), columns_(result_->shape()[-1]) {
-    // A product that waits for a residual keeps its inputs alive, so they should not dwarf it.
+    // A product that takes in a residual or a gate cannot run until that tensor is computed, and
+    // keeps its own inputs alive until then. That wastes memory if they are much larger than its
+    // result.
     constexpr std::int64_t kMostInputPerOutput = 8;
     for (const Value* input : product.inputs) {
       const std::int64_t elements = input->invariant ? 0 : input->shape().num_elements();
@@ -36,23 +80,30 @@ class EpilogueMatcher {
   // The last value that the epilogue computes.
   Value* result() const { return result_; }
 
-  void describe(std::vector<Value*>& inputs, Attrs& attrs) const {
-    std::vector<std::int64_t> places;
-    for (Value* value : {scale_, bias_, residual_, gate_}) {
-      places.push_back(value != nullptr ? std::ssize(inputs) : 0);
-      if (value != nullptr) inputs.push_back(value);
-    }
-    attrs.set("epilogue_inputs", places).set("activation", static_cast<int>(activation_));
-    attrs.set("alpha", alpha_).set("shape", result_->shape());
+  // Appends the epilogue's operands to the fused op's `inputs`, and says where they are.
+  EpilogueSpec append_operands(std::vector<Value*>& inputs) const {
+    const auto append = [&inputs](Value* operand) {
+      if (operand == nullptr) return EpilogueSpec::kAbsent;
+      inputs.push_back(operand);
+      return static_cast<int>(inputs.size()) - 1;
+    };
+    return {.scale = append(scale_),
+            .bias = append(bias_),
+            .residual = append(residual_),
+            .activation = activation_,
+            .alpha = alpha_,
+            .gate = append(gate_)};
   }
 
  private:
+  // Whether `next` only reshapes `value`, and leaves every element in its column.
   bool keeps_rows(const Instr& next, const Value* value) const {
     if (!next.is("Reshape") && !next.is("Squeeze") && !next.is("ExpandDims")) return false;
     const Shape& shape = next.outputs[0]->shape();
     return next.inputs[0] == value && shape.rank() > 0 && shape[-1] == columns_;
   }
 
+  // Adds `next`, which reads `value`, to the epilogue if the epilogue's fixed order allows that.
   bool absorb(const Instr& next, const Value* value) {
     if (gate_ != nullptr || next.outputs.size() != 1 ||
         next.outputs[0]->shape() != value->shape()) {
@@ -90,6 +141,8 @@ class EpilogueMatcher {
     return activation_ != Activation::kNone;
   }
 
+  // Whether `value` has one number for each column, or is a scalar that costs a warm run nothing to
+  // spread over the columns.
   bool is_per_column(const Value* value) const {
     const std::int64_t elements = value->shape().num_elements();
     if (elements == 1) return columns_ == 1 || value->invariant;
@@ -102,8 +155,8 @@ class EpilogueMatcher {
     return rewriter_.add("BroadcastTo", {scalar, rewriter_.ints({columns_})});
   }
 
-  // Whether `value` can be merged into `earlier` at no cost to a warm run. This is what folds an
-  // inference batch norm into the bias before it.
+  // Whether `value` can be combined with the `earlier` scale or bias at no cost to a warm run. So
+  // (x + b) * s becomes x * s + b * s, which folds an inference batch norm into the bias before it.
   static bool merges(const Value* earlier, const Value* value) {
     return earlier == nullptr || (earlier->invariant && value->invariant);
   }
@@ -133,7 +186,7 @@ class EpilogueMatcher {
   float alpha_ = 0;
 };
 
-void infer_fused(InferContext& context) {
+void infer_fused_product(InferContext& context) {
   context.add_output(DType::kFloat32, context.attrs().get_shape("shape"));
 }
 
@@ -143,26 +196,29 @@ void infer_packed(InferContext& context) {
 
 }  // namespace
 
-ScratchBlock reserve_floats(PrepareContext& context, std::int64_t count) {
-  return context.reserve_scratch(byte_size(DType::kFloat32, {count}));
-}
-
 void fuse_product(Rewriter& rewriter, Instr& product, std::string_view type, Value* left,
-                  Value* right, Attrs attrs, bool takes_epilogue) {
+                  Value* right, Attrs attrs, WithEpilogue with_epilogue) {
   EpilogueMatcher matcher(rewriter, product);
-  if (takes_epilogue) matcher.follow();
+  if (with_epilogue == WithEpilogue::kYes) matcher.follow();
   std::vector<Value*> inputs = {left, right};
-  matcher.describe(inputs, attrs);
+  set_fused_result(attrs, matcher.append_operands(inputs), matcher.result()->shape());
   rewriter.replace(matcher.result(), rewriter.add(type, inputs, std::move(attrs)));
 }
 
-OpDef fused_product_op(std::string_view type, PrepareFn prepare) {
+OpDef fused_product_op(std::string_view type, PrepareFn prepare, CostFn cost) {
   return {.name = std::string(type),
           .inputs = {input_list("T", "N", DTypeSet::of({DType::kFloat32}))},
           .traits = {.internal = true},
-          .infer = infer_fused,
+          .infer = infer_fused_product,
           .prepare = prepare,
+          .cost = cost,
           .gradient = kNoGradient};
+}
+
+double epilogue_cost(const SizedContext& context) {
+  const auto epilogue = context.attrs().get_object<EpilogueAttr>(EpilogueAttr::kName);
+  return static_cast<double>(epilogue->operations().size()) *
+         known_elements(context.output_shape(0));
 }
 
 OpDef packing_op(std::string_view type, PrepareFn prepare) {
@@ -174,24 +230,27 @@ OpDef packing_op(std::string_view type, PrepareFn prepare) {
           .gradient = kNoGradient};
 }
 
+void set_fused_result(Attrs& attrs, const EpilogueSpec& epilogue, const Shape& shape) {
+  attrs.set(EpilogueAttr::kName, std::make_shared<EpilogueAttr>(epilogue)).set("shape", shape);
+}
+
 OutputBinding::OutputBinding(const OpContext& context) {
-  if (!context.op().traits.internal) return;  // A file may give any node any attribute.
-  inputs_ = context.attrs().get_ints("epilogue_inputs");
-  epilogue_.activation = static_cast<Activation>(context.attrs().get_int("activation"));
-  epilogue_.alpha = context.attrs().get_float("alpha");
+  // A graph's own MatMul has no epilogue, even if a file gave it an attribute of that name.
+  if (!context.op().traits.internal) return;
+  epilogue_ = context.attrs().get_object<EpilogueAttr>(EpilogueAttr::kName)->spec;
 }
 
 kernels::ProductOutput OutputBinding::bind(const RunContext& run) const {
-  kernels::ProductOutput output = {run.output<float>(0), epilogue_};
-  if (inputs_.empty()) return output;
-  const auto input = [&](int place) {
-    return inputs_[place] != 0 ? run.input<float>(static_cast<int>(inputs_[place])) : nullptr;
+  const auto operand = [&run](int input) {
+    return input == EpilogueSpec::kAbsent ? nullptr : run.input<float>(input);
   };
-  output.epilogue.scale = input(0);
-  output.epilogue.bias = input(1);
-  output.epilogue.residual = input(2);
-  output.epilogue.gate = input(3);
-  return output;
+  return {.data = run.output<float>(0),
+          .epilogue = {.scale = operand(epilogue_.scale),
+                       .bias = operand(epilogue_.bias),
+                       .residual = operand(epilogue_.residual),
+                       .activation = epilogue_.activation,
+                       .alpha = epilogue_.alpha,
+                       .gate = operand(epilogue_.gate)}};
 }
 
 }  // namespace kiln

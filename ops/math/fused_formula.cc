@@ -1,0 +1,76 @@
+#include "ops/math/fused_formula.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
+#include <memory>
+#include <string_view>
+
+#include "ops/common/cost_rules.h"
+
+namespace kiln {
+namespace {
+
+// An op's name in lower case: "LeakyRelu" gives "leaky_relu", and "AddV2" gives "add".
+std::string short_name(std::string_view type) {
+  std::string name;
+  for (const char letter : absl::StripSuffix(type, "V2")) {
+    if (absl::ascii_isupper(letter) && !name.empty()) name += '_';
+    name += absl::ascii_tolower(letter);
+  }
+  return name;
+}
+
+std::shared_ptr<const FusedFormula> formula_of(const OpContext& context) {
+  return context.attrs().get_object<FusedFormula>(FusedFormula::kName);
+}
+
+void infer_chain(InferContext& context) {
+  const auto formula = formula_of(context);
+  context.add_output(formula->operations().back().dtype, formula->shape());
+}
+
+Kernel prepare_chain(PrepareContext& context) {
+  return prepare_formula(context, formula_of(context)->operations());
+}
+
+double chain_cost(const SizedContext& context) {
+  return formula_of(context)->element_cost() * known_elements(context.output_shape(0));
+}
+
+}  // namespace
+
+void FusedFormula::append(const ElementwiseOp& op, const FormulaOperation& operation) {
+  operations_.push_back(operation);
+  types_.push_back(op.name);
+  element_cost_ += cost_per_element(op);
+}
+
+std::size_t FusedFormula::bytes() const {
+  return sizeof(*this) + (operations_.size() * (sizeof(FormulaOperation) + sizeof(const char*)));
+}
+
+std::string FusedFormula::describe() const {
+  constexpr std::size_t kMostShown = 12;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(types_.size(), kMostShown); ++i) {
+    text += cat(i == 0 ? "" : ",", short_name(types_[i]));
+  }
+  if (types_.size() > kMostShown) text += cat(",+", types_.size() - kMostShown);
+  return text;
+}
+
+void register_fused_elementwise_op(OpRegistry& registry) {
+  Param inputs = mixed_list("T");
+  inputs.dtypes = kNumbersAndBool;
+  registry.add({.name = "_FusedElementwise",
+                .inputs = {inputs},
+                .traits = {.elementwise = true, .internal = true},
+                .infer = infer_chain,
+                .prepare = prepare_chain,
+                .cost = chain_cost,
+                .gradient = kNoGradient});
+}
+
+}  // namespace kiln

@@ -1,0 +1,63 @@
+#include "ops/nn/conv_attr.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "runtime/base/check.h"
+#include "runtime/op/key.h"
+
+namespace kiln {
+namespace {
+
+struct ConvAttr : AttrObject {
+  static constexpr const char* kName = "conv";
+
+  explicit ConvAttr(const ConvSpec& spec) : spec(spec) {}
+
+  // Naming every field in a structured binding makes a new field a compile error here.
+  void append_key(std::string& key) const override {
+    const auto& [batch, y, x, in_channels, out_channels, groups] = spec.shape;
+    const auto& [backward, winograd] = spec.method;
+    for (const std::int64_t field : {batch, in_channels, out_channels, groups}) {
+      kiln::append_key(key, field);
+    }
+    for (const kernels::ConvAxis& axis : {y, x}) {
+      const auto& [in, out, taps, stride, dilation, pad] = axis;
+      for (const std::int64_t field : {in, out, taps, stride, dilation, pad}) {
+        kiln::append_key(key, field);
+      }
+    }
+    for (const bool flag : {backward, winograd}) key += flag ? '1' : '0';
+  }
+
+  std::size_t bytes() const override { return sizeof(*this); }
+
+  // For example "3x3,16->32,stride:2x2,pad:1x1". Settings at their defaults are left out.
+  std::string describe() const override {
+    const auto& [batch, y, x, in_channels, out_channels, groups] = spec.shape;
+    std::string text = cat(y.taps, "x", x.taps, ",", in_channels, "->", out_channels);
+    if (groups != 1) text += cat(",groups:", groups);
+    if (y.stride != 1 || x.stride != 1) text += cat(",stride:", y.stride, "x", x.stride);
+    if (y.dilation != 1 || x.dilation != 1) text += cat(",dilation:", y.dilation, "x", x.dilation);
+    if (y.pad != 0 || x.pad != 0) text += cat(",pad:", y.pad, "x", x.pad);
+    if (spec.method.backward) text += ",backward";
+    if (spec.method.winograd) text += ",winograd";
+    return text;
+  }
+
+  ConvSpec spec;
+};
+
+}  // namespace
+
+Attrs conv_spec_attrs(const ConvSpec& spec) {
+  return {{ConvAttr::kName, std::make_shared<ConvAttr>(spec)}};
+}
+
+ConvSpec conv_spec_of(const Attrs& attrs) {
+  return attrs.get_object<ConvAttr>(ConvAttr::kName)->spec;
+}
+
+}  // namespace kiln

@@ -1,0 +1,20 @@
+// The attribute "conv", which tells the internal convolution ops what to compute. They cannot read
+// that from their inputs, since a packed filter is a flat vector.
+#pragma once
+
+#include "ops/kernels/convolution.h"
+#include "runtime/op/attrs.h"
+
+namespace kiln {
+
+struct ConvSpec {
+  kernels::ConvShape shape{};
+  kernels::ConvMethod method{};
+};
+
+// Equal specs give equal attributes, so the planner merges equal ops, and plans share a packed
+// filter.
+Attrs conv_spec_attrs(const ConvSpec& spec);
+ConvSpec conv_spec_of(const Attrs& attrs);
+
+}  // namespace kiln
