@@ -10,6 +10,7 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/state.h"
 #include "ops/common/builder.h"
+#include "runtime/op/op.h"
 
 namespace kiln {
 namespace {

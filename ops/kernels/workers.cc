@@ -1,9 +1,10 @@
 #include "ops/kernels/workers.h"
-#include "ops/kernels/isa.h"
 
 #include <unistd.h>
 
 #include <algorithm>
+
+#include "ops/kernels/isa.h"
 
 namespace kiln::kernels {
 namespace {

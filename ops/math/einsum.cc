@@ -1,7 +1,6 @@
 // Einsum, and tensordot, which is built on it.
 //
-// Einsum has no kernel: the planner expands it. In "bij,bkj->bki", each label has one of four
-// roles:
+// Einsum has no kernel: the planner expands it. The labels of "bij,bkj->bki" have these roles:
 //
 //   batch    b   in both inputs and in the result
 //   depth    j   in both inputs but not in the result, so it is summed over

@@ -276,8 +276,7 @@ void avg_pool_grad_gradient(GradientContext& context) {
 OpDef pool_def(const char* name, std::vector<Param> inputs, const PoolOp& op,
                GradientRule gradient) {
   std::vector<const char*> attrs = {"ksize", "strides", "padding", "data_format"};
-  // TensorFlow's MaxPoolGradGrad lacks this one, but Kiln's second gradient of a padded pool has
-  // it.
+  // TensorFlow's MaxPoolGradGrad lacks this, but Kiln's second gradient of a padded pool has it.
   if (op.is_max) attrs.push_back("explicit_paddings");
   return {.name = name,
           .inputs = std::move(inputs),

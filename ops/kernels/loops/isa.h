@@ -8,8 +8,7 @@
 /// 1. The header declares a struct of function pointers, say `Table`, and then says
 ///    `KILN_DECLARE_KERNELS(Table)`. Any code may include it.
 /// 2. The source file defines the constant `kTable` in `kiln::kernels::KILN_ISA_NAMESPACE`, which
-/// is
-///    another namespace in each compilation. Only such files may include packet.h.
+///    is another namespace in each compilation. Only such files may include packet.h.
 /// 3. An op includes ops/kernels/isa.h, and calls `kernels::table<Table>().function(...)`.
 ///
 /// The linker keeps one copy of each inline function, possibly one with instructions that the
@@ -18,7 +17,6 @@
 #pragma once
 
 #include <cstdint>
-#include "ops/kernels/isa.h"
 
 namespace kiln::kernels {
 
