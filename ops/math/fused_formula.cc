@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <string_view>
 
 #include "ops/common/cost_rules.h"
 
@@ -13,7 +12,7 @@ namespace kiln {
 namespace {
 
 // An op's name in lower case: "LeakyRelu" gives "leaky_relu", and "AddV2" gives "add".
-std::string short_name(std::string_view type) {
+std::string short_name(const char* type) {
   std::string name;
   for (const char letter : absl::StripSuffix(type, "V2")) {
     if (absl::ascii_isupper(letter) && !name.empty()) name += '_';
