@@ -8,6 +8,7 @@
 #include "ops/common/cost_rules.h"
 #include "ops/image/resize.h"
 #include "ops/image/sampling.h"
+#include "ops/kernels/isa.h"
 #include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 #include "runtime/tensor/tensor_ints.h"

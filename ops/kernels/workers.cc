@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ops/kernels/isa.h"
+
 namespace kiln::kernels {
 namespace {
 

@@ -9,6 +9,7 @@
 
 #include "ops/common/cost_rules.h"
 #include "ops/common/rows.h"
+#include "ops/kernels/isa.h"
 #include "ops/kernels/loops/updates.h"
 #include "ops/state/state_ops.h"
 
