@@ -1,8 +1,4 @@
-# Protobuf's own package file knows the libraries that newer versions need; Debian 12 has none.
-find_package(Protobuf CONFIG QUIET)
-if(NOT Protobuf_FOUND)
-  find_package(Protobuf MODULE REQUIRED)
-endif()
+include(${PROJECT_SOURCE_DIR}/tools/cmake/find_protobuf.cmake)
 find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
@@ -10,30 +6,36 @@ find_path(KILN_LEVELDB_INCLUDE_DIR leveldb/table.h REQUIRED)
 include(${PROJECT_SOURCE_DIR}/tools/cmake/find_leveldb.cmake)
 find_path(KILN_EXIF_INCLUDE_DIR libexif/exif-data.h REQUIRED)
 include(${PROJECT_SOURCE_DIR}/tools/cmake/find_exif.cmake)
+find_path(KILN_ZIP_INCLUDE_DIR zip.h REQUIRED)
+include(${PROJECT_SOURCE_DIR}/tools/cmake/find_zip.cmake)
 
 set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(generated)
 foreach(name graph model)
-  set(stem ${generated_dir}/io/proto/${name}.pb)
+  set(stem ${generated_dir}/io/tensorflow/format/${name}.pb)
   add_custom_command(OUTPUT ${stem}.cc ${stem}.h
     COMMAND ${CMAKE_COMMAND} -E make_directory ${generated_dir}
     COMMAND protobuf::protoc --cpp_out=${generated_dir} -I${PROJECT_SOURCE_DIR}
-            ${CMAKE_CURRENT_SOURCE_DIR}/proto/${name}.proto
-    DEPENDS proto/graph.proto proto/${name}.proto
+            ${CMAKE_CURRENT_SOURCE_DIR}/tensorflow/format/${name}.proto
+    DEPENDS tensorflow/format/graph.proto tensorflow/format/${name}.proto
     VERBATIM)
   list(APPEND generated ${stem}.cc)
 endforeach()
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O1")
 
 add_library(kiln_io ${generated})
-foreach(folder arrays checkpoint control files graph image model)
-  add_subdirectory(${folder})
-endforeach()
+# From the bottom to the top: a folder includes only those before it.
+kiln_add_folders(kiln_io
+  files arrays images
+  tensorflow/format tensorflow/checkpoint tensorflow/export
+  tensorflow/import/nodes tensorflow/import/structure tensorflow/import
+  model)
 add_library(kiln::io ALIAS kiln_io)
 kiln_configure_library(kiln_io)
 kiln_compile_by_folder(kiln_io)
 target_include_directories(kiln_io SYSTEM PRIVATE
-  ${generated_dir} ${KILN_LEVELDB_INCLUDE_DIR} ${KILN_EXIF_INCLUDE_DIR})
+  ${generated_dir} ${KILN_LEVELDB_INCLUDE_DIR} ${KILN_EXIF_INCLUDE_DIR} ${KILN_ZIP_INCLUDE_DIR})
 set_target_properties(kiln_io PROPERTIES KILN_GENERATED_DIR ${generated_dir})
 target_link_libraries(kiln_io PUBLIC kiln::kiln PRIVATE
-  kiln_internal protobuf::libprotobuf ZLIB::ZLIB PNG::PNG JPEG::JPEG kiln::leveldb kiln::exif)
+  kiln_internal protobuf::libprotobuf ZLIB::ZLIB PNG::PNG JPEG::JPEG
+  kiln::leveldb kiln::exif kiln::zip)

@@ -9,7 +9,7 @@
 
 #include "io/arrays/npy.h"
 #include "io/files/bytes.h"
-#include "io/files/compression.h"
+#include "io/files/gzip.h"
 #include "io/files/file_kind.h"
 #include "kiln/io/npy.h"
 

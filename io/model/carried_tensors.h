@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "io/checkpoint/reader.h"
+#include "io/tensorflow/checkpoint/reader.h"
 
 namespace kiln::io {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "io/checkpoint/slice.h"
+#include "io/tensorflow/checkpoint/slice.h"
 #include "io/model/imported_keys.h"
 #include "runtime/base/hash_table.h"
 

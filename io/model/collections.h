@@ -1,9 +1,9 @@
 // A MetaGraphDef's collections of nodes, tensors and variables. Those of other things are left out.
 #pragma once
 
-#include "io/graph/graph_writer.h"
-#include "io/graph/import_nodes.h"
-#include "io/proto/model.pb.h"
+#include "io/tensorflow/export/graph_writer.h"
+#include "io/tensorflow/import/import_nodes.h"
+#include "io/tensorflow/format/model.pb.h"
 
 namespace kiln::io {
 

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "io/checkpoint/slice.h"
+#include "io/tensorflow/checkpoint/slice.h"
+#include "io/tensorflow/format/node_def.h"
 #include "runtime/base/hash_table.h"
 
 namespace kiln::io {

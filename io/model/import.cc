@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "io/graph/import_nodes.h"
-#include "io/graph/import_record.h"
+#include "io/tensorflow/import/import_nodes.h"
+#include "io/tensorflow/format/import_record.h"
 #include "io/model/collections.h"
 #include "io/model/imported_saver.h"
 #include "io/model/main_op.h"

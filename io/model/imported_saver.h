@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "io/graph/import_nodes.h"
+#include "io/tensorflow/import/import_nodes.h"
 #include "io/model/file_saver.h"
 
 namespace kiln::io {

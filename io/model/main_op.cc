@@ -1,6 +1,6 @@
 #include "io/model/main_op.h"
 
-#include "io/graph/needed_nodes.h"
+#include "io/tensorflow/export/needed_nodes.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/node.h"
 

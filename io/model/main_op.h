@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "io/graph/import_nodes.h"
+#include "io/tensorflow/import/import_nodes.h"
 #include "io/model/saver_impl.h"
-#include "io/proto/model.pb.h"
+#include "io/tensorflow/format/model.pb.h"
 
 namespace kiln::io {
 

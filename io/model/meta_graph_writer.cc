@@ -1,9 +1,9 @@
 #include "io/model/meta_graph_writer.h"
 
-#include "io/checkpoint/reader.h"
-#include "io/files/proto_file.h"
-#include "io/graph/attr_proto.h"
-#include "io/graph/graph_writer.h"
+#include "io/tensorflow/checkpoint/reader.h"
+#include "io/tensorflow/format/proto_file.h"
+#include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/export/graph_writer.h"
 #include "io/model/collections.h"
 #include "kiln/io/export.h"
 #include "runtime/graph/handle_access.h"

@@ -1,6 +1,6 @@
 #include <absl/strings/str_join.h>
 
-#include "io/graph/sort_nodes.h"
+#include "io/tensorflow/format/node_def.h"
 #include "io/model/model_impl.h"
 
 namespace kiln {

@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <set>
 
-#include "io/checkpoint/locate.h"
-#include "io/checkpoint/paths.h"
-#include "io/checkpoint/state_file.h"
-#include "io/files/compression.h"
+#include "io/tensorflow/checkpoint/locate.h"
+#include "io/tensorflow/checkpoint/paths.h"
+#include "io/tensorflow/checkpoint/state_file.h"
+#include "io/files/gzip.h"
 #include "io/files/file_kind.h"
-#include "io/files/proto_file.h"
+#include "io/tensorflow/format/proto_file.h"
 
 namespace kiln::io {
 namespace {

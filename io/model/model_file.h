@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "io/files/file.h"
-#include "io/proto/model.pb.h"
+#include "io/tensorflow/format/model.pb.h"
 #include "kiln/io/import.h"
 
 namespace kiln::io {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "io/files/proto_file.h"
+#include "io/tensorflow/format/proto_file.h"
 #include "runtime/base/hash_table.h"
 
 namespace kiln::io {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "io/graph/import_nodes.h"
+#include "io/tensorflow/import/import_nodes.h"
 #include "io/model/saver_trace.h"
 
 namespace kiln::io {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "io/checkpoint/reader.h"
-#include "io/checkpoint/writer.h"
+#include "io/tensorflow/checkpoint/reader.h"
+#include "io/tensorflow/checkpoint/writer.h"
 #include "runtime/session/session_access.h"
 
 namespace kiln::io {

@@ -1,8 +1,8 @@
 // Saver::restore(): matching a saver's variables with a checkpoint's tensors, and reading those.
 #include <algorithm>
 
-#include "io/checkpoint/locate.h"
-#include "io/checkpoint/reader.h"
+#include "io/tensorflow/checkpoint/locate.h"
+#include "io/tensorflow/checkpoint/reader.h"
 #include "io/model/random_streams.h"
 #include "io/model/saver_impl.h"
 #include "runtime/base/hash_table.h"

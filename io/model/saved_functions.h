@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/graph/import_nodes.h"
-#include "io/proto/model.pb.h"
+#include "io/tensorflow/import/import_nodes.h"
+#include "io/tensorflow/format/model.pb.h"
 
 namespace kiln::io {
 

@@ -1,10 +1,10 @@
 // Making a Saver, and saving. restore.cc has the other direction.
 #include <algorithm>
 
-#include "io/checkpoint/paths.h"
-#include "io/checkpoint/state_file.h"
-#include "io/checkpoint/writer.h"
-#include "io/files/proto_file.h"
+#include "io/tensorflow/checkpoint/paths.h"
+#include "io/tensorflow/checkpoint/state_file.h"
+#include "io/tensorflow/checkpoint/writer.h"
+#include "io/tensorflow/format/proto_file.h"
 #include "io/model/imported_keys.h"
 #include "io/model/meta_graph_writer.h"
 #include "io/model/random_streams.h"

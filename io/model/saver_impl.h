@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "io/model/carried_tensors.h"
-#include "io/proto/model.pb.h"
+#include "io/tensorflow/format/model.pb.h"
 #include "kiln/io/saver.h"
 
 namespace kiln::io {

@@ -4,9 +4,9 @@
 #include <deque>
 #include <optional>
 
-#include "io/checkpoint/reader.h"
-#include "io/graph/attr_proto.h"
-#include "io/graph/sort_nodes.h"
+#include "io/tensorflow/checkpoint/reader.h"
+#include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/node_def.h"
 #include "runtime/base/function_ref.h"
 #include "runtime/base/hash_table.h"
 

@@ -1,10 +1,7 @@
 # The fuzz preset links the fuzzers with libFuzzer, and tools/fuzz runs them. Every other build
 # links them with replay.cc, and replays the inputs that once showed a fault.
 get_target_property(generated_dir kiln_io KILN_GENERATED_DIR)
-find_package(Protobuf CONFIG QUIET)
-if(NOT Protobuf_FOUND)
-  find_package(Protobuf MODULE REQUIRED)
-endif()
+include(${PROJECT_SOURCE_DIR}/tools/cmake/find_protobuf.cmake)
 
 add_library(fuzz_replay OBJECT replay.cc)
 kiln_configure_target(fuzz_replay)

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "io/files/file_kind.h"
-#include "io/graph/tensor_proto.h"
-#include "io/proto/model.pb.h"
+#include "io/tensorflow/format/tensor_proto.h"
+#include "io/tensorflow/format/model.pb.h"
 #include "ops/registry.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are libFuzzer's.

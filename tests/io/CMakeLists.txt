@@ -1,10 +1,19 @@
+# These folders mirror io/. fixtures/ has the files that the tests of several folders read.
 find_package(ZLIB REQUIRED)
-kiln_add_test(io_test SOURCES control_test.cc graph_test.cc needs_test.cc own_gradients_test.cc
-              LIBRARIES kiln::io ZLIB::ZLIB)
-add_subdirectory(arrays)
-add_subdirectory(attributes)
-add_subdirectory(checkpoint)
-add_subdirectory(files)
+
+kiln_add_test(files_test LIBRARIES kiln::io ZLIB::ZLIB SOURCES
+  files/file_kind_test.cc files/gzip_test.cc files/output_test.cc files/text_encoding_test.cc)
+kiln_add_test(arrays_test LIBRARIES kiln::io SOURCES arrays/arrays_test.cc arrays/npz_test.cc)
+kiln_add_test(images_test LIBRARIES kiln::io SOURCES
+  images/images_test.cc images/orientation_test.cc)
+kiln_add_test(io_test LIBRARIES kiln::io ZLIB::ZLIB SOURCES
+  tensorflow/export/export_test.cc tensorflow/import/control_test.cc tensorflow/import/graph_test.cc
+  tensorflow/import/needs_test.cc tensorflow/import/own_gradients_test.cc)
+kiln_add_test(attributes_test LIBRARIES kiln::io SOURCES
+  tensorflow/import/attributes_test.cc tensorflow/import/outputs_test.cc)
+kiln_add_test(checkpoint_test LIBRARIES kiln::io SOURCES
+  tensorflow/checkpoint/checkpoint_test.cc tensorflow/checkpoint/state_file_test.cc
+  model/savers_test.cc model/tensorflow_2_test.cc)
 
 # For check_with_tensorflow.py.
 add_executable(write_samples write_samples.cc)

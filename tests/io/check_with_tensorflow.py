@@ -14,7 +14,7 @@ from google.protobuf import text_format
 
 tf = tensorflow.compat.v1
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
-CHECKPOINTS = FIXTURES.parent / "checkpoint/fixtures"
+CHECKPOINTS = FIXTURES.parent / "tensorflow/checkpoint/fixtures"
 
 
 def expect(what, got, want, atol=0):

@@ -48,10 +48,10 @@ TEST_F(Program, TurnsAPhotoUprightAndWritesThroughStandardOutput) {
   const Graph graph;
   ops::placeholder(graph, DType::kUInt8, {5, 3, 3}, {.name = "photo"});
   export_graph_def(graph, at("photo.pb"));
-  std::filesystem::copy("io/arrays/fixtures/photo_6.jpg", at("photo.jpg"));
+  std::filesystem::copy("io/images/fixtures/photo_6.jpg", at("photo.jpg"));
   const std::string call = "run photo.pb --feed photo=photo.jpg --fetch photo --fetch photo=";
   const std::string printed = kiln(call + "photo.npy");
-  EXPECT_EQ(array("photo.npy"), read_npz("io/arrays/fixtures/upright.npz").at("photo_6.jpg"));
+  EXPECT_EQ(array("photo.npy"), read_npz("io/images/fixtures/upright.npz").at("photo_6.jpg"));
   EXPECT_EQ(kiln(call + "/dev/stdout"), printed + bytes_in(at("photo.npy")));
 }
 

@@ -74,7 +74,7 @@ TEST_F(Suggestions, ForASavedModelAreThoseOfItsSignatures) {
 }
 
 TEST_F(Suggestions, OfferEachKerasWeightOnce) {
-  const Path folder = std::filesystem::absolute("io/checkpoint/fixtures/keras_export");
+  const Path folder = std::filesystem::absolute("io/tensorflow/checkpoint/fixtures/keras_export");
   const Graph graph;
   import_model(graph, folder);
   std::vector<std::string> live;

@@ -57,7 +57,7 @@ TEST_F(Confinement, ACheckpointFileCannotPointOutOfItsFolder) {
 
 TEST_F(Confinement, AWarmStartReadsNothing) {
   const Graph graph;
-  import_model(graph, "io/checkpoint/fixtures/warm_start/model.meta");
+  import_model(graph, "io/tensorflow/checkpoint/fixtures/warm_start/model.meta");
   EXPECT_ERROR(UnimplementedError, Session(graph).initialize(), "RestoreV2");
 }
 

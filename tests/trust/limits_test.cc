@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "io/files/bytes.h"
-#include "io/files/compression.h"
+#include "io/files/gzip.h"
 #include "kiln/io.h"
 #include "kiln/kiln.h"
 #include "runtime/base/poison.h"

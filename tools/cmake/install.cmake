@@ -22,6 +22,7 @@ if(TARGET kiln_io)
   install(TARGETS kiln_io EXPORT kiln-io-targets)
   install(EXPORT kiln-io-targets NAMESPACE kiln:: DESTINATION ${package_dir})
   install(FILES ${CMAKE_CURRENT_LIST_DIR}/find_leveldb.cmake ${CMAKE_CURRENT_LIST_DIR}/find_exif.cmake
+          ${CMAKE_CURRENT_LIST_DIR}/find_zip.cmake
           DESTINATION ${package_dir})
   install(TARGETS kiln_cli)
 endif()
@@ -63,7 +64,8 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CPACK_DEBIAN_PACKAGE_DEPENDS "libabsl-dev, libtbb-dev")
     if(TARGET kiln_io)
       string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS
-             ", libprotobuf-dev, libleveldb-dev, libpng-dev, libjpeg-dev, libexif-dev, zlib1g-dev")
+             ", libprotobuf-dev, libleveldb-dev, libpng-dev, libjpeg-dev, libexif-dev, zlib1g-dev"
+             ", libzip-dev")
     endif()
   endif()
   include(CPack)

@@ -1,7 +1,7 @@
 #include <map>
 #include <ostream>
 
-#include "io/graph/back_edges.h"
+#include "io/tensorflow/format/back_edges.h"
 #include "tools/kiln/inspect.h"
 
 namespace kiln::cli {

@@ -7,7 +7,7 @@
 #include "io/arrays/npy.h"
 #include "io/files/file.h"
 #include "io/files/file_kind.h"
-#include "io/image/codecs.h"
+#include "io/images/codecs.h"
 #include "kiln/gradients.h"
 
 namespace kiln::cli {

@@ -1,7 +1,7 @@
 // gzip files of several members, as `cat`, bgzip and appending make them.
 #include <zlib.h>
 
-#include "io/files/compression.h"
+#include "io/files/gzip.h"
 #include "kiln/io.h"
 #include "kiln/kiln.h"
 #include "tests/io/files.h"

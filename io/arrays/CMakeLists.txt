@@ -1,2 +1,0 @@
-target_sources(kiln_io PRIVATE
-  npy.cc npz.cc)

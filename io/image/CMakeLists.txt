@@ -1,2 +1,0 @@
-target_sources(kiln_io PRIVATE
-  image.cc jpeg.cc orientation.cc png.cc)

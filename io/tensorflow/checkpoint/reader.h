@@ -1,0 +1,64 @@
+// Reading a checkpoint of either version.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/tensorflow/checkpoint/raw_entry.h"
+#include "io/tensorflow/checkpoint/slice.h"
+#include "io/files/file.h"
+
+namespace kiln::io {
+
+// Under this prefix, each random op's stream is three int64: its seeds and its position.
+inline constexpr std::string_view kStreamKeyPrefix = "_kiln/random_streams/";
+
+// The key of the string that describes the Python objects of an object-based checkpoint.
+inline constexpr std::string_view kObjectGraphKey = "_CHECKPOINTABLE_OBJECT_GRAPH";
+
+struct StoredTensor {
+  DType dtype = DType::kInvalid;
+  Shape shape;
+  std::vector<Slice> slices;   // None if it is stored whole.
+  std::uint32_t checksum = 0;  // Of a whole tensor in a V2 checkpoint.
+};
+
+// It keeps saves into its folder waiting while it lives. Its errors name the file.
+class CheckpointReader {
+ public:
+  static std::unique_ptr<CheckpointReader> open(const Path& prefix);
+  CheckpointReader(const CheckpointReader&) = delete;
+  CheckpointReader& operator=(const CheckpointReader&) = delete;
+  virtual ~CheckpointReader() = default;
+
+  const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
+  // `key` must be among tensors(), with a supported dtype.
+  Tensor read(const std::string& key);
+  // The entries of `key` and of its slices, of any dtype. None from a V1 checkpoint.
+  virtual RawEntries read_raw(const std::string& key) = 0;
+  // The object graph, if the checkpoint is object-based.
+  std::optional<tf::TrackableObjectGraph> read_object_graph();
+
+ protected:
+  explicit CheckpointReader(const Path& prefix);
+
+  const Path& prefix() const { return prefix_; }
+  // Notes a tensor, or more slices of one that is known.
+  StoredTensor& add(const std::string& key, int dtype, const tf::TensorShapeProto& shape,
+                    const google::protobuf::RepeatedPtrField<tf::TensorSliceProto>& slices);
+
+ private:
+  // The block under `stored_key`, which is the whole or a slice of the tensor `name`.
+  virtual Tensor read_block(const std::string& name, const std::string& stored_key, DType dtype,
+                            const Shape& shape) = 0;
+
+  Path prefix_;
+  FolderLock lock_;
+  std::map<std::string, StoredTensor> tensors_;
+};
+
+}  // namespace kiln::io

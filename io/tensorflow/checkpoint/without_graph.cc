@@ -1,0 +1,49 @@
+// The public functions that find and read checkpoints without a graph.
+#include <cstdio>
+
+#include "io/tensorflow/checkpoint/locate.h"
+#include "io/tensorflow/checkpoint/reader.h"
+#include "kiln/io/saver.h"
+
+namespace kiln {
+namespace {
+
+void warn_on_standard_error(const std::string& message) {
+  std::fputs(cat("kiln: warning: ", message, "\n").c_str(), stderr);
+}
+
+std::optional<io::Path> prefix_after_warning(const io::FoundCheckpoint& found,
+                                             const WarningHandler& on_warning) {
+  if (on_warning && !found.warning.empty()) on_warning(found.warning);
+  return found.prefix;
+}
+
+}  // namespace
+
+std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::path& folder) {
+  return latest_checkpoint(folder, warn_on_standard_error);
+}
+
+std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::path& folder,
+                                                       const WarningHandler& on_warning) {
+  return prefix_after_warning(io::find_latest(folder), on_warning);
+}
+
+NamedTensors read_checkpoint(const std::filesystem::path& checkpoint) {
+  return read_checkpoint(checkpoint, warn_on_standard_error);
+}
+
+NamedTensors read_checkpoint(const std::filesystem::path& checkpoint,
+                             const WarningHandler& on_warning) {
+  const auto reader = io::CheckpointReader::open(
+      *prefix_after_warning(io::find_checkpoint(checkpoint), on_warning));
+  NamedTensors tensors;
+  for (const auto& [key, stored] : reader->tensors()) {
+    if (is_supported(stored.dtype) && !key.starts_with(io::kStreamKeyPrefix)) {
+      tensors[key] = reader->read(key);
+    }
+  }
+  return tensors;
+}
+
+}  // namespace kiln

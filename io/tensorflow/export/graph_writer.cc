@@ -1,0 +1,150 @@
+#include "io/tensorflow/export/graph_writer.h"
+
+#include "io/tensorflow/export/flat_writer.h"
+#include "io/tensorflow/format/special_forms.h"
+#include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/back_edges.h"
+#include "io/tensorflow/format/import_record.h"
+#include "io/tensorflow/format/shared_names.h"
+#include "ops/autodiff/own_gradient.h"
+#include "runtime/op/signature.h"
+
+namespace kiln::io {
+namespace {
+
+constexpr int kProducer = 38;  // TensorFlow 1.14's.
+
+void write_attrs(const Attrs& attrs, tf::NodeDef& def) {
+  for (const Attr& attr : attrs) {
+    const bool is_kilns = attr.name == BackEdges::kAttr || attr.name == kAssertMessage ||
+                          attr.name == OwnGradient::kAttr;
+    if (!is_kilns) set_attr(def, attr.name, attr.value);
+  }
+}
+
+// What TensorFlow needs spelt otherwise than Kiln holds it.
+void respell(const Node& node, tf::NodeDef& def) {
+  const std::string& op = node.op->name;
+  if (op == "Const" && node.runnable()) set_attr(def, "dtype", node.outputs[0]->dtype);
+  if (op != def.op()) set_attr(def, "T", DType::kVariant);
+  const tf::AttrValue* shape = op == "Variable" ? find_attr(def, "shape") : nullptr;
+  if (shape != nullptr && shape->shape().unknown_rank()) set_attr(def, "shape", Shape());
+}
+
+// What a region's results do not need can never run, and need not be valid in TensorFlow.
+std::vector<const Node*> without_dead_region_nodes(const std::vector<const Node*>& nodes) {
+  std::vector<Edge> roots;
+  for (const Node* node : nodes) {
+    if (node->region == nullptr) roots.push_back({node, Edge::kWholeNode});
+  }
+  return roots.size() == nodes.size() ? nodes : needed_nodes(roots);
+}
+
+// The attributes that follow from the inputs that the node has in the file.
+Attrs type_attrs(const Node& node, const GraphWriter& writer) {
+  Attrs attrs = derived_attrs(node);
+  std::vector<DType> dtypes;
+  for (const Edge& input : writer.inputs_of(node)) dtypes.push_back(writer.dtype_in_file(input));
+  if (node.op->name == "Assert") {
+    dtypes = attrs.get_dtypes("T");
+    dtypes.insert(dtypes.begin(), DType::kString);
+    attrs.set("T", dtypes);
+  } else if (node.op->traits.forwards_inputs) {
+    const Param& param = node.op->inputs[0];
+    attrs.set(param.type_attr, param.is_list ? AttrValue(dtypes) : AttrValue(dtypes[0]));
+  }
+  return attrs;
+}
+
+}  // namespace
+
+std::vector<const Node*> all_nodes(const GraphStore& store) {
+  // The scratch first: by then the graph has all that its nodes refer to.
+  std::vector<const Node*> own = store.nodes();
+  if (!store.is_scratch()) return own;
+  std::vector<const Node*> nodes = store.root().nodes();
+  nodes.insert(nodes.end(), own.begin(), own.end());
+  return nodes;
+}
+
+GraphWriter::GraphWriter(const GraphStore& store, tf::GraphDef& graph)
+    : store_(store), graph_(graph) {
+  graph.mutable_versions()->set_producer(kProducer);
+}
+
+void GraphWriter::write_all() {
+  write_flat(*this, without_dead_region_nodes(all_nodes(store_)), [](const Node&, tf::NodeDef&) {});
+  export_functions(store_, graph_);
+}
+
+void GraphWriter::write_frozen(const UsedPart& part, AdjustNode adjust) {
+  frozen_ = &part;
+  write_flat(*this, part.nodes(), adjust);
+}
+
+std::vector<Edge> GraphWriter::inputs_of(const Node& node) const {
+  return is_frozen() ? frozen_->inputs_of(node) : inputs_with_back_edges(node);
+}
+
+DType GraphWriter::dtype_in_file(const Edge& edge) const {
+  return is_frozen() && is_resource(edge) ? edge.info().dtype : file_dtype(edge);
+}
+
+tf::NodeDef& GraphWriter::write(const Node& node, const std::vector<std::string>& inputs) {
+  try {
+    Attrs attrs = node.attrs;
+    if (node.runnable()) attrs.erase(kGrowsList);  // The list has been made long enough.
+    if (node.op->traits.is_variable) keep_apart(node, attrs);
+    tf::NodeDef& def = append(node.name, file_op_name(*node.op), inputs, attrs);
+    if (node.runnable()) write_attrs(type_attrs(node, *this), def);
+    respell(node, def);
+    return def;
+  } catch (Error& error) {
+    error.add_context(node.describe());
+    throw;
+  }
+}
+
+// Two variables, as from two imports, must not become one by having the same shared name.
+void GraphWriter::keep_apart(const Node& variable, Attrs& attrs) {
+  for (int suffix = 1;; ++suffix) {
+    std::string key = variable_key(*variable.op, attrs, variable.name);
+    if (key.empty() || variable_keys_.insert(std::move(key)).second) return;
+    attrs.set("shared_name", cat(variable.name, "_", suffix));
+  }
+}
+
+tf::NodeDef& GraphWriter::add_as(const Node& node, std::string_view op,
+                                 const std::vector<std::string>& inputs, const Attrs& attrs) {
+  return append(node.name, op, inputs, attrs);
+}
+
+tf::NodeDef& GraphWriter::add(std::string_view name, std::string_view op,
+                              const std::vector<std::string>& inputs, const Attrs& attrs) {
+  std::string unique(name);
+  // Starting from the count keeps many requests for one name from taking quadratic time.
+  for (std::size_t suffix = added_names_.size() + 1;
+       store_.find(unique) != nullptr || !added_names_.insert(unique).second; ++suffix) {
+    unique = cat(name, "_", suffix);
+  }
+  return append(unique, op, inputs, attrs);
+}
+
+tf::NodeDef& GraphWriter::append(const std::string& name, std::string_view op,
+                                 const std::vector<std::string>& inputs, const Attrs& attrs) {
+  tf::NodeDef& def = *graph_.add_node();
+  def.set_name(name);
+  def.set_op(std::string(op));
+  for (const std::string& input : inputs) def.add_input(input);
+  write_attrs(attrs, def);
+  return def;
+}
+
+std::string GraphWriter::value_of(const Edge& edge, std::string_view reader) {
+  if (!is_resource(edge)) return input_name(edge);
+  return add(cat(reader, "/ReadVariableOp"), "ReadVariableOp", {input_name(edge)},
+             {{"dtype", edge.info().dtype}})
+      .name();
+}
+
+}  // namespace kiln::io

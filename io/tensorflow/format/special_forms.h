@@ -1,0 +1,33 @@
+// The few ops that a file spells otherwise than a graph holds them.
+#pragma once
+
+#include <string_view>
+
+#include "runtime/graph/change.h"
+
+namespace kiln::io {
+
+// The attribute of an Assert that holds its text, which a file has as inputs.
+constexpr std::string_view kAssertMessage = "_message";
+
+// The attribute of a TensorListSetItem that may write past the end.
+constexpr std::string_view kGrowsList = "resize_if_index_out_of_bounds";
+// The attribute of an IdentityN that names the function which computes its gradient. See
+// io/tensorflow/import/function_gradient.h.
+inline constexpr const char* kGradientFunction = "_kiln_gradient_function";
+
+// Whether Kiln's op of this name has regions, where a file's has functions.
+bool holds_regions(std::string_view op);
+
+// The dtype that a file gives the tensor: a handle and a list have their own.
+DType file_dtype(const Edge& edge);
+
+// A shape as the ops on tensor lists take it.
+Tensor shape_as_tensor(const Shape& shape);
+
+// Moves an Assert's strings into its message, and picks the op for lists where Kiln has its own.
+void to_kiln_form(NodeSpec& spec, const OpRegistry& ops);
+// TensorFlow's name for the op.
+std::string_view file_op_name(const OpDef& op);
+
+}  // namespace kiln::io

@@ -1,0 +1,24 @@
+// Dtypes, shapes and tensors, to and from their messages.
+#pragma once
+
+#include <cstdint>
+
+#include "io/tensorflow/format/graph.pb.h"
+#include "kiln/tensor.h"
+
+namespace kiln::io {
+
+// A reference's dtype is that of its value.
+DType dtype_from_proto(int type);
+inline tf::DataType dtype_to_proto(DType dtype) { return static_cast<tf::DataType>(dtype); }
+
+Shape shape_from_proto(const tf::TensorShapeProto& proto);
+void shape_to_proto(const Shape& shape, tf::TensorShapeProto& proto);
+
+// The bytes that a constant takes beyond those that the message spells out, since its last value
+// stands for all that follow. Its dtype must be supported.
+std::uint64_t implied_bytes(const tf::TensorProto& proto);
+Tensor tensor_from_proto(const tf::TensorProto& proto);
+void tensor_to_proto(const Tensor& tensor, tf::TensorProto& proto);
+
+}  // namespace kiln::io

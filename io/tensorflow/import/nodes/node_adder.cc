@@ -1,0 +1,371 @@
+#include "io/tensorflow/import/nodes/node_adder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "io/tensorflow/import/nodes/effects.h"
+#include "io/tensorflow/import/nodes/optionals.h"
+#include "io/tensorflow/format/special_forms.h"
+#include "io/files/file.h"
+#include "io/tensorflow/import/nodes/attr_check.h"
+#include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/tensor_proto.h"
+#include "io/tensorflow/import/nodes/unsupported_outputs.h"
+#include "runtime/graph/handle_access.h"
+#include "runtime/graph/on_demand.h"
+#include "runtime/graph/scope_stacks.h"
+#include "runtime/op/signature.h"
+
+namespace kiln::io {
+namespace {
+
+Attrs without_derived(Attrs attrs, const OpDef& op) {
+  attrs.erase("_output_shapes");
+  for (const Param& param : op.inputs) {
+    if (param.type_attr != nullptr) attrs.erase(param.type_attr);
+    if (param.count_attr != nullptr) attrs.erase(param.count_attr);
+  }
+  return attrs;
+}
+
+// Null if the op does not take `count` inputs, which adding the node reports.
+const Param* find_param(const OpDef& op, int index, int count) {
+  try {
+    return &param_of(op, index, count);
+  } catch (const InvalidArgumentError&) {
+    return nullptr;
+  }
+}
+
+// The dtype that a node's attributes or its signature give its input; kInvalid if neither does.
+DType declared_dtype(const tf::NodeDef& def, const Param& param, int index) {
+  if (param.type_attr == nullptr) {
+    for (const DType dtype : {DType::kFloat32, DType::kInt32, DType::kInt64, DType::kFloat64,
+                              DType::kUInt8, DType::kBool}) {
+      if (param.dtypes.bits == DTypeSet::of({dtype}).bits) return dtype;
+    }
+    return DType::kInvalid;
+  }
+  const tf::AttrValue* type = find_attr(def, param.type_attr);
+  if (type == nullptr) return DType::kInvalid;
+  const auto& list = type->list().type();
+  return dtype_from_proto(index < list.size() ? list[index] : type->type());
+}
+
+// Only Kiln's own files say what is in a list that comes out of a list.
+bool knows_inner_lists(const NodeSpec& spec) {
+  const std::string& op = spec.op->name;
+  if (op == "TensorListGetItem" || op == "TensorListPopBack")
+    return spec.attrs.has("_element_dtype");
+  if (op == "TensorListPushBack" || op == "TensorListSetItem")
+    return !spec.inputs.empty() && is_list(spec.inputs.back());
+  return op == "EmptyTensorList" || op == "TensorListReserve";
+}
+
+// "on string tensors", if Kiln has the op but not for these dtypes; else empty.
+std::string unsupported_dtypes(const NodeSpec& spec) {
+  const auto count = static_cast<int>(spec.inputs.size());
+  for (int i = 0; i < count; ++i) {
+    const DType dtype = spec.inputs[i].info().dtype;
+    const Param* param = find_param(*spec.op, i, count);
+    if (param == nullptr || param->dtypes.contains(dtype)) continue;
+    if (is_list(spec.inputs[i])) continue;
+    return dtype == DType::kInvalid ? "on tensors of an unknown dtype"
+                                    : cat("on ", dtype, " tensors");
+  }
+  for (const Attr& attr : spec.attrs) {
+    if (attr.value.kind() != AttrValue::Kind::kDType || attr.name.starts_with('_')) continue;
+    const DType dtype = attr.value.as_dtype();
+    if (attr.name == "element_dtype" && dtype == DType::kVariant && knows_inner_lists(spec))
+      continue;
+    if (dtype != DType::kInvalid && !is_supported(dtype)) return cat("on ", dtype, " tensors");
+  }
+  return {};
+}
+
+// A node whose inputs differ from its type attributes would compute in another dtype than it says.
+void check_declared_dtypes(const tf::NodeDef& def, const NodeSpec& spec) {
+  const auto count = static_cast<int>(spec.inputs.size());
+  for (int i = 0; i < count; ++i) {
+    const Param* param = find_param(*spec.op, i, count);
+    if (param == nullptr || (param->is_list && param->count_attr == nullptr)) continue;
+    if (is_list(spec.inputs[i])) continue;
+    const DType declared = declared_dtype(def, *param, i);
+    const DType actual = spec.inputs[i].info().dtype;
+    if (is_supported(declared) && declared != actual) {
+      fail(describe(def), " takes ", declared, ", but its input ", quote(spec.inputs[i].name()),
+           " is ", actual);
+    }
+  }
+}
+
+Unrunnable invalid(const std::string& fault) {
+  return {.reason = cat("that is invalid (", fault, ")"), .fault = fault};
+}
+
+}  // namespace
+
+const OpDef* NodeAdder::find_op(std::string_view type) const {
+  const OpDef* op = change_.store().ops().find(type);
+  return op != nullptr && !op->traits.internal && !type.starts_with('_') && !holds_regions(type)
+             ? op
+             : nullptr;
+}
+
+const Node* NodeAdder::add(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
+                           InferOutputs infer) {
+  const OpDef* op = find_op(def.op());
+  const bool is_variable =
+      op != nullptr && op->traits.is_variable && site.inputs.empty() && refused_attrs(def).empty();
+  return is_variable ? add_variable(def, site, attrs, infer) : add_node(def, site, attrs, infer);
+}
+
+const Node* NodeAdder::add_variable(const tf::NodeDef& def, Site site, const Attrs& attrs,
+                                    InferOutputs infer) {
+  // A variable belongs to the session, even if a branch or a loop's body names it.
+  if (change_.store().scopes().current().region != nullptr) {
+    const ScopeGuard outside =
+        open_init_scope(HandleAccess::graph(change_.store().shared_from_this()));
+    site.controls.clear();
+    return add_variable(def, std::move(site), attrs, infer);
+  }
+  const std::string key = variable_key(*find_op(def.op()), attrs, site.name);
+  if (key.empty()) return add_node(def, site, attrs, infer);
+  const Node*& first = shared_names_.variable(key);
+  if (first == nullptr || !first->runnable()) return first = add_node(def, site, attrs, infer);
+
+  const TensorInfo& held = *first->outputs[0];
+  const DType dtype = dtype_from_proto(attr_or_empty(def, "dtype").type());
+  const tf::AttrValue& shape = attr_or_empty(def, "shape");
+  if (dtype != held.dtype ||
+      (shape.has_shape() && !held.shape.is_compatible_with(shape_from_proto(shape.shape())))) {
+    const std::string name = free_name(site);
+    NodeSpec spec = spec_at(site, name);
+    spec.op = change_.unsupported_op(
+        def.op(), invalid(cat(describe(def), " has the shared_name of ", first->describe(),
+                              ", but another dtype or shape")));
+    spec.attrs = attrs;
+    spec.outputs = {{.dtype = DType::kResource}};
+    return change_.add_node(std::move(spec));
+  }
+  site.inputs = {{first, 0}};
+  const Node* alias = add_identity(site);
+  return site.controls.empty() ? first : alias;
+}
+
+const Node* NodeAdder::add_node(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
+                                InferOutputs infer) {
+  Unrunnable why{.reason = refused_attrs(def)};
+  if (why.reason.empty() && passes_optional(def, site.inputs)) return add_identity(site);
+  const std::string name = free_name(site);
+  NodeSpec spec = spec_at(site, name);
+  spec.op = find_op(def.op());
+  spec.attrs = attrs;
+  shared_names_.rename(spec.attrs, def.name(), name);
+  if (spec.op != nullptr && why.reason.empty()) {
+    if (site.in_function && only_reads(spec)) spec.attrs.set(kOnDemand, true);
+    if (const Node* node = try_runnable(def, spec, why)) return node;
+  }
+  spec.op = change_.unsupported_op(def.op(), why);
+  spec.outputs = infer();
+  if (site.in_function && only_reads(spec)) spec.attrs.set(kOnDemand, true);
+  return change_.add_node(std::move(spec));
+}
+
+// Null, with the reason, for a node that Kiln cannot run.
+const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrunnable& why) {
+  spec.attrs = without_derived(std::move(spec.attrs), *spec.op);
+  to_kiln_form(spec, change_.store().ops());
+  why.reason = unsupported_dtypes(spec);
+  if (!why.reason.empty()) return nullptr;
+  const std::vector<Edge> inputs = spec.inputs;
+  try {
+    check_declared_dtypes(def, spec);
+    return change_.add_node(std::move(spec));
+  } catch (const UnimplementedError& error) {
+    why.reason = cat("in this form (", error.what(), ")");
+  } catch (const InvalidArgumentError& error) {
+    const auto opaque =
+        std::ranges::find_if(inputs, [](const Edge& edge) { return !edge.node->runnable(); });
+    if (opaque != inputs.end()) {
+      // Too little is known of that input to blame the file: it may stand for a variable.
+      why.reason = cat("on the output of ", printable(opaque->node->op->name));
+      return nullptr;
+    }
+    if (follows_input_map(inputs)) throw;
+    why = invalid(error.what());
+  }
+  return nullptr;
+}
+
+// Whether a node outside all branches and loops depends on a tensor that the caller gave. If that
+// does not fit, the caller is told at once.
+bool NodeAdder::follows_input_map(const std::vector<Edge>& inputs) const {
+  if (import_.bindings.empty() || change_.store().scopes().current().region != nullptr)
+    return false;
+  HashSet<const Node*> seen;
+  for (std::vector<Edge> pending = inputs; !pending.empty();) {
+    const Node* node = pending.back().node;
+    pending.pop_back();
+    if (!change_.added(node)) return true;
+    if (seen.insert(node).second) {
+      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+    }
+  }
+  return false;
+}
+
+const Node* NodeAdder::add_unsupported(std::string_view type, std::string_view reason,
+                                       const Site& site, Attrs attrs,
+                                       std::vector<TensorInfo> outputs) {
+  const std::string name = free_name(site);
+  NodeSpec spec = spec_at(site, name);
+  spec.op = change_.unsupported_op(type, {.reason = std::string(reason)});
+  spec.attrs = std::move(attrs);
+  spec.outputs = std::move(outputs);
+  return change_.add_node(std::move(spec));
+}
+
+const Node* NodeAdder::add_op(std::string_view type, const Site& site, Attrs attrs) {
+  const std::string name = free_name(site);
+  NodeSpec spec = spec_at(site, name);
+  spec.op = &change_.store().ops().get(type);
+  spec.attrs = std::move(attrs);
+  return change_.add_node(std::move(spec));
+}
+
+const Node* NodeAdder::add_checked_op(std::string_view type, const Site& site, Attrs attrs,
+                                      std::vector<TensorInfo> outputs) {
+  try {
+    return add_op(type, site, attrs);
+  } catch (const InvalidArgumentError& error) {
+    Node node;
+    node.op = &change_.store().ops().get(type);
+    node.inputs.assign(site.inputs.begin(), site.inputs.end());
+    attrs.add_missing(derived_attrs(node));  // An export needs them.
+    const std::string name = free_name(site);
+    NodeSpec spec = spec_at(site, name);
+    spec.op = change_.unsupported_op(type, invalid(error.what()));
+    spec.attrs = std::move(attrs);
+    spec.outputs = std::move(outputs);
+    return change_.add_node(std::move(spec));
+  }
+}
+
+Edge NodeAdder::add_constant(const Site& site, const Tensor& value) {
+  return {add_op("Const", site, {{"dtype", value.dtype()}, {"value", value}}), 0};
+}
+
+Edge NodeAdder::add_element_shape(const Site& list_op, const Shape& shape) {
+  return add_constant(list_op.part("element_shape"), shape_as_tensor(shape));
+}
+
+const Node* NodeAdder::add_identity(const Site& site, Attrs attrs) {
+  const std::vector<Edge>& inputs = site.inputs;
+  if (inputs.empty()) return add_op("NoOp", site, std::move(attrs));
+  if (inputs.size() > 1) return add_op("IdentityN", site, std::move(attrs));
+  if (can_be_computed(inputs[0])) return add_op("Identity", site, std::move(attrs));
+  const TensorInfo output{.dtype = file_dtype(inputs[0]), .shape = inputs[0].info().shape};
+  attrs.set("T", output.dtype);
+  return add_unsupported("Identity", cat("on ", output.dtype, " tensors"), site, std::move(attrs),
+                         {output});
+}
+
+Edge NodeAdder::add_filler(const Site& site, const TensorInfo& info) {
+  Site filler = site;
+  if (info.kind == TensorInfo::Kind::kList) {
+    filler.inputs = {add_element_shape(site, info.shape),
+                     add_constant(site.part("max_num_elements"), Tensor::scalar(-1))};
+    return {add_op("EmptyTensorList", filler, {{"element_dtype", info.dtype}}), 0};
+  }
+  if (!is_supported(info.dtype)) {
+    return {add_unsupported("Placeholder", cat("on ", info.dtype, " tensors"), site,
+                            {{"dtype", info.dtype}}, {{.dtype = info.dtype, .shape = info.shape}}),
+            0};
+  }
+  // The known sizes are kept, so that the result of the two branches still has them.
+  std::vector<std::int64_t> dims(info.shape.begin(), info.shape.end());
+  std::ranges::replace(dims, kAny, 0);
+  filler.inputs = {
+      add_constant(site.part("dims"), Tensor::of<std::int64_t>({std::ssize(dims)}, dims)),
+      add_constant(site.part("value"), Tensor::scalar(0).converted(info.dtype))};
+  return {add_op("Fill", filler), 0};
+}
+
+Edge NodeAdder::conform(Edge edge, const TensorInfo& wanted) {
+  const bool wants_list = wanted.kind == TensorInfo::Kind::kList;
+  if (has_known_type(edge) || has_type_of(edge, wanted)) return edge;
+  const TensorInfo info{.dtype = wanted.dtype,
+                        .kind = wants_list ? wanted.kind : TensorInfo::Kind::kValue,
+                        .shape = wanted.shape};
+  return {add_unsupported("Identity", cat("on the output of ", printable(edge.node->op->name)),
+                          {.name = "Identity", .inputs = {edge}},
+                          {{"T", wants_list ? DType::kVariant : wanted.dtype}}, {info}),
+          0};
+}
+
+ScopeGuard NodeAdder::reopen(Region& region) const {
+  return open_scope(HandleAccess::graph(change_.store().shared_from_this()),
+                    {.clears_controls = true, .region = &region});
+}
+
+bool NodeAdder::is_in_file(std::string_view name) {
+  if (file_names_.empty()) {
+    for (const tf::NodeDef& def : file_nodes_) file_names_.insert(def.name());
+  }
+  return file_names_.contains(name);
+}
+
+// No node may take the name of one that is still to come.
+std::string NodeAdder::free_name(const Site& site) {
+  const GraphStore& store = change_.store();
+  std::string wanted = cat(import_.prefix, site.name);
+  if (store.find(wanted) == nullptr && (site.owns_name || !is_in_file(site.name))) return wanted;
+  std::int64_t& suffix = next_suffixes_.try_emplace(site.name, import_.first_suffix).first->second;
+  for (;; ++suffix) {
+    std::string candidate = cat(wanted, "_", suffix);
+    if (!is_in_file(cat(site.name, "_", suffix)) && store.find(candidate) == nullptr) {
+      renamed_[candidate] = site.name;
+      return candidate;
+    }
+  }
+}
+
+NodeSpec NodeAdder::spec_at(const Site& site, const std::string& name) const {
+  return {.name = name,
+          .naming = NodeSpec::Naming::kAbsolute,
+          .inputs = site.inputs,
+          .controls = site.controls,
+          .source = import_.source};
+}
+
+NodeSpec NodeAdder::holder_at(const Site& site, const std::string& name) const {
+  NodeSpec spec = spec_at(site, name);
+  spec.attrs.set(kOnDemand, true);
+  return spec;
+}
+
+void NodeAdder::name_the_rest(const std::vector<const Node*>& nodes, NodesByName& named) const {
+  for (const Node* node : nodes) {
+    const auto renamed = renamed_.find(node->name);
+    named.try_emplace(
+        renamed != renamed_.end() ? renamed->second : node->name.substr(import_.prefix.size()),
+        node);
+  }
+  // A name that was taken is also found with its suffix, as the graph shows it.
+  for (const auto& [name, wanted] : renamed_) {
+    const Node* node = change_.store().find(name);
+    if (node != nullptr && named.at(wanted) != node) {
+      named.try_emplace(name.substr(import_.prefix.size()), node);
+    }
+  }
+}
+
+DType dtype_taken(const tf::NodeDef& def, const OpDef* op, int position, int count) {
+  if (op == nullptr) return unsupported_input_dtype(def, position);
+  const Param* param = find_param(*op, position, count);
+  if (param == nullptr) return DType::kInvalid;
+  return declared_dtype(def, *param, position - static_cast<int>(param - op->inputs.data()));
+}
+
+}  // namespace kiln::io

@@ -1,0 +1,113 @@
+// Adding single nodes of an import: their names, and whether Kiln can run them.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/tensorflow/import/nodes/node_import.h"
+#include "runtime/graph/change.h"
+#include "io/tensorflow/format/shared_names.h"
+#include "kiln/scopes.h"
+#include "runtime/base/hash_table.h"
+
+namespace kiln::io {
+
+// A node's place in the graph.
+struct Site {
+  std::string name;  // Without the import's prefix.
+  std::vector<Edge> inputs{};
+  std::vector<const Node*> controls{};
+  // Whether it is a node of the file's graph, which has the first right to its name.
+  bool owns_name = false;
+  bool in_function = false;
+
+  // For a node that helps to make this one.
+  Site part(std::string_view suffix, std::vector<Edge> part_inputs = {}) const {
+    return {.name = cat(name, "/", suffix), .inputs = std::move(part_inputs)};
+  }
+};
+
+using InferOutputs = FunctionRef<std::vector<TensorInfo>()>;
+
+inline bool is_list(const Edge& edge) { return edge.info().kind == TensorInfo::Kind::kList; }
+inline bool can_be_computed(const Edge& edge) {
+  return is_list(edge) || is_supported(edge.info().dtype);
+}
+// False if the type of the tensor is a guess, or one that Kiln lacks.
+inline bool has_known_type(const Edge& edge) {
+  return edge.node->runnable() && can_be_computed(edge);
+}
+inline bool has_type_of(const Edge& edge, const TensorInfo& info) {
+  return edge.info().dtype == info.dtype && is_list(edge) == (info.kind == TensorInfo::Kind::kList);
+}
+
+class NodeAdder {
+ public:
+  // `file_nodes` are those of the file's graph, whose names no other node may take.
+  NodeAdder(Change& change, const NodeDefs& file_nodes, const NodeImport& import)
+      : change_(change), file_nodes_(file_nodes), import_(import) {}
+
+  Change& change() const { return change_; }
+  const NodeImport& import() const { return import_; }
+  // Null if a file cannot use the op.
+  const OpDef* find_op(std::string_view type) const;
+
+  // Adds a file's node, as an unsupported one with the outputs of `infer` if Kiln cannot run it
+  // or it is invalid. For a variable that an earlier node stands for too, returns that node.
+  const Node* add(const tf::NodeDef& def, const Site& site, const Attrs& attrs, InferOutputs infer);
+  const Node* add_unsupported(std::string_view type, std::string_view reason, const Site& site,
+                              Attrs attrs, std::vector<TensorInfo> outputs);
+
+  // For nodes that the file does not have in this form.
+  const Node* add_op(std::string_view type, const Site& site, Attrs attrs = {});
+  // The same for one that the file's shapes may make invalid. It then has these outputs, and fails
+  // the runs that need it.
+  const Node* add_checked_op(std::string_view type, const Site& site, Attrs attrs,
+                             std::vector<TensorInfo> outputs);
+  Edge add_constant(const Site& site, const Tensor& value);
+  // `shape` as the ops on tensor lists take it.
+  Edge add_element_shape(const Site& list_op, const Shape& shape);
+  // Passes the inputs on, whatever they are: an Identity, an IdentityN or a NoOp.
+  const Node* add_identity(const Site& site, Attrs attrs = {});
+  // Some tensor or list like `info`, for a result of a branch that is not used when it is taken.
+  Edge add_filler(const Site& site, const TensorInfo& info);
+  // `edge`; or, if it comes from an unsupported node and its type was guessed wrong, an
+  // unsupported node with the type of `wanted`.
+  Edge conform(Edge edge, const TensorInfo& wanted);
+
+  // New nodes go into `region`, which no node holds yet, until the guard is destroyed.
+  ScopeGuard reopen(Region& region) const;
+
+  // The full name for a node at `site`. It stays free until a node takes it.
+  std::string free_name(const Site& site);
+  // Refers to `name`, which must outlive it.
+  NodeSpec spec_at(const Site& site, const std::string& name) const;
+  // The same for a branch or a loop.
+  NodeSpec holder_at(const Site& site, const std::string& name) const;
+
+  // Adds to `named` those of `nodes` that are not in the file's graph, such as a function's.
+  void name_the_rest(const std::vector<const Node*>& nodes, NodesByName& named) const;
+
+ private:
+  const Node* add_variable(const tf::NodeDef& def, Site site, const Attrs& attrs,
+                           InferOutputs infer);
+  const Node* add_node(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
+                       InferOutputs infer);
+  const Node* try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrunnable& why);
+  bool follows_input_map(const std::vector<Edge>& inputs) const;
+  bool is_in_file(std::string_view name);
+
+  Change& change_;
+  const NodeDefs& file_nodes_;
+  const NodeImport& import_;
+  HashSet<std::string_view> file_names_;  // Filled when first needed.
+  HashMap<std::string, std::int64_t> next_suffixes_;
+  HashMap<std::string, std::string> renamed_;  // From a full name to the site's.
+  SharedNames shared_names_;
+};
+
+// The dtype that `def` says its input at `position`, of `count`, has; kInvalid if it does not say.
+DType dtype_taken(const tf::NodeDef& def, const OpDef* op, int position, int count);
+
+}  // namespace kiln::io

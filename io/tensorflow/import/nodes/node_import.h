@@ -1,0 +1,44 @@
+// What an import of nodes is given, and what it gives back.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/tensorflow/import/nodes/sort_nodes.h"
+#include "runtime/base/hash_table.h"
+
+namespace kiln::io {
+
+// The nodes that an import has added, by the names that they had in the file.
+using NodesByName = HashMap<std::string, const Node*>;
+
+// What a SavedModel's object graph says about a function.
+struct SavedFunction {
+  struct Capture {
+    int object = 0;
+    // Set if the object is a tensor of another function, as it may be for a gradient function.
+    std::string function{};
+    std::string tensor{};
+  };
+
+  std::vector<Capture> captures{};  // Its last arguments.
+  // For each thing that its Python code returned, whether that was a tensor or None. Empty if it
+  // returned anything else.
+  std::vector<bool> gives_tensor{};
+};
+using SavedFunctions = HashMap<std::string, SavedFunction>;
+
+// Everything about one import, other than the nodes themselves.
+struct NodeImport {
+  std::string_view source{};  // The file, for messages.
+  std::string_view prefix{};  // Put before each name: empty, or ending in "/".
+  int first_suffix = 1;       // Where to start looking, for a name that is taken.
+  int producer = 0;           // The GraphDef's version.
+  Bindings bindings{};
+  const OpDefinitions* definitions = nullptr;  // TensorFlow's own, as far as the file has them.
+  const tf::FunctionDefLibrary* library = nullptr;
+  SavedFunctions saved_functions{};
+};
+
+}  // namespace kiln::io

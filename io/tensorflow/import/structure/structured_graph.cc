@@ -1,0 +1,309 @@
+#include "io/tensorflow/import/structure/structured_graph.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "io/tensorflow/import/structure/missed_writes.h"
+#include "io/tensorflow/import/nodes/tensor_arrays.h"
+#include "io/tensorflow/format/attr_proto.h"
+
+namespace kiln::io {
+namespace {
+
+// In a branch or a loop these could not be fed, or would not be the session's.
+bool belongs_at_top(const tf::NodeDef& def) {
+  const std::string& op = def.op();
+  // A damaged one that takes a tensor would lead into a loop by another way than its exits.
+  const auto is_data = [](const std::string& input) { return !input.starts_with('^'); };
+  if (std::ranges::any_of(def.input(), is_data)) return false;
+  return op == "Placeholder" || op == "PlaceholderV2" || op == "Variable" || op == "VariableV2" ||
+         op == "VarHandleOp";
+}
+
+bool is_text(const tf::NodeDef& def) {
+  return def.op() == "Const" && attr_or_empty(def, "dtype").type() == tf::DT_STRING;
+}
+
+bool is_wiring(Role role) {
+  return role == Role::kSwitch || role == Role::kEnter || role == Role::kLoopCond ||
+         role == Role::kLoopSwitch || role == Role::kNextIteration;
+}
+
+InputRef control_on(int place) { return {.node = place, .index = Edge::kWholeNode}; }
+
+// Marks all that `visit` leads to from the nodes that are marked already.
+template <class Visit>
+void spread(std::vector<bool>& marked, const Visit& visit) {
+  std::vector<int> pending;
+  for (int place = 0; place < std::ssize(marked); ++place) {
+    if (marked[place]) pending.push_back(place);
+  }
+  const auto mark = [&](int place) {
+    if (place == InputRef::kBound || marked[place]) return;
+    marked[place] = true;
+    pending.push_back(place);
+  };
+  while (!pending.empty()) {
+    const int place = pending.back();
+    pending.pop_back();
+    visit(place, mark);
+  }
+}
+
+class Builder {
+ public:
+  Builder(const NodeDefs& defs, const SortedNodes& sorted)
+      : defs_(defs),
+        sorted_(sorted),
+        found_(find_contexts(defs, sorted)),
+        shortcuts_(defs.size()),
+        graph_{.contexts = found_.contexts,
+               .steps = std::vector<Step>(defs.size()),
+               .order = {},
+               .loops = {}} {}
+
+  FlowGraph run() {
+    const HashMap<int, MissedWrites> missed = find_missed_writes(defs_, sorted_, found_);
+    for (const auto& [reader, writes] : missed) {
+      graph_.steps[reader].write_out_of_reach = writes.out_of_reach;
+    }
+    find_broken();
+    for (const int place : sorted_.order) {
+      if (!broken_[place]) make_step(place);
+    }
+    close_loops();
+    for (const auto& [reader, writes] : missed) repeat_writes(reader, writes.repeatable);
+    find_lifted();
+    find_flat();
+    gather_loops();
+    sort();
+    return std::move(graph_);
+  }
+
+ private:
+  // What to use in place of a node that is gone.
+  struct Shortcut {
+    InputRef data;
+    std::optional<InputRef> control;
+  };
+
+  // Whether the edge has a meaning only among flat nodes, or only among lifted ones.
+  bool is_inner(const InputRef& input) const {
+    if (input.node == InputRef::kBound || belongs_at_top(defs_[input.node])) return false;
+    return found_.context_of(input) != Context::kTop || found_.is_flow(input) ||
+           found_.is_handle(input) || is_wiring(found_.nodes[input.node].role);
+  }
+
+  void find_broken() {
+    std::vector<absl::InlinedVector<int, 2>> users(defs_.size());
+    for (int place = 0; place < defs_.size(); ++place) {
+      broken_.push_back(found_.nodes[place].broken ||
+                        graph_.steps[place].write_out_of_reach != kNoNode);
+      for (const InputRef& input : sorted_.inputs[place]) {
+        if (is_inner(input)) users[input.node].push_back(place);
+      }
+      const int loop_cond = found_.contexts[found_.nodes[place].context].loop_cond;
+      if (found_.nodes[place].role == Role::kLoopMerge && loop_cond != kNoNode) {
+        users[loop_cond].push_back(place);
+      }
+    }
+    spread(broken_,
+           [&](int place, const auto& mark) { std::ranges::for_each(users[place], mark); });
+  }
+
+  InputRef data(InputRef input) const {
+    if (input.node == InputRef::kBound) return input;
+    if (shortcuts_[input.node]) return shortcuts_[input.node]->data;
+    if (graph_.steps[input.node].is_identity) input.index = 0;
+    input.back_edge = false;
+    return input;
+  }
+
+  std::optional<InputRef> control(const InputRef& input) const {
+    if (input.node == InputRef::kBound) {
+      return InputRef{.index = Edge::kWholeNode, .bound = {input.bound.node, Edge::kWholeNode}};
+    }
+    if (shortcuts_[input.node]) return shortcuts_[input.node]->control;
+    if (graph_.steps[input.node].role == Role::kLoopMerge) return std::nullopt;
+    return control_on(input.node);
+  }
+
+  bool is_pivot_switch(int place) const {
+    if (place == InputRef::kBound) return false;
+    const Role role = found_.nodes[place].role;
+    return role == Role::kLoopSwitch ||
+           (role == Role::kSwitch && defs_[place].input(0) == defs_[place].input(1));
+  }
+
+  void make_step(int place) {
+    const Placement& node = found_.nodes[place];
+    const InputRefs& inputs = sorted_.inputs[place];
+    Step& step = graph_.steps[place];
+    const bool is_source = std::ranges::all_of(inputs, &InputRef::is_control);
+    if (node.context != Context::kTop && is_source &&
+        (belongs_at_top(defs_[place]) || is_text(defs_[place]))) {
+      return;
+    }
+    step.context = node.context;
+    const bool marks_pivot =
+        defs_[place].op() == "Identity" && !is_source && is_pivot_switch(inputs[0].node);
+    const bool forwards = is_wiring(node.role) || marks_pivot;
+    if (forwards) {
+      step.inputs = {data(inputs[0])};
+    } else {
+      step.role = node.role;
+      set_data_inputs(place, step);
+    }
+    for (const InputRef& input : inputs) {
+      if (!input.is_control()) continue;
+      if (const auto kept = control(input)) step.inputs.push_back(*kept);
+    }
+    step.is_identity = forwards && step.inputs.size() > 1;
+    if (forwards && !step.is_identity) {
+      shortcuts_[place] = {.data = step.inputs[0],
+                           .control = is_pivot_switch(place) ? std::nullopt : control(inputs[0])};
+    }
+  }
+
+  void set_data_inputs(int place, Step& step) const {
+    const InputRefs& inputs = sorted_.inputs[place];
+    if (step.role == Role::kMerge) {
+      const int if_true = found_.context_of(inputs[0]) > found_.context_of(inputs[1]) ? 0 : 1;
+      step.inputs = {data(inputs[1 - if_true]), data(inputs[if_true]),
+                     data(sorted_.inputs[found_.gate_of(inputs[0])][1])};
+      step.branches = found_.context_of(inputs[1 - if_true]);
+      step.true_input = if_true;
+    } else if (step.role == Role::kLoopMerge) {
+      const int next = inputs[0].back_edge ? 0 : 1;
+      step.inputs = {data(inputs[1 - next]), inputs[next]};
+    } else {
+      const bool has_handle = step.role == Role::kArrayOp;
+      if (has_handle) step.array = found_.nodes[inputs[0].node].array;
+      for (std::size_t i = has_handle ? 1 : 0; i < inputs.size(); ++i) {
+        if (!inputs[i].is_control()) step.inputs.push_back(data(inputs[i]));
+      }
+    }
+  }
+
+  void close_loops() {
+    for (Step& step : graph_.steps) {
+      if (step.role == Role::kLoopMerge) step.inputs[1] = data(step.inputs[1]);
+    }
+  }
+
+  void repeat_writes(int reader, const std::vector<int>& writes) {
+    Step& step = graph_.steps[reader];
+    for (const int write : writes) {
+      if (broken_[reader] || broken_[write]) continue;  // A run that needs the reader fails anyway.
+      step.missed_writes.push_back(write);
+      const InputRefs& inputs = graph_.steps[write].inputs;
+      step.inputs.insert(step.inputs.end(), inputs.begin(),
+                         inputs.begin() + array_op_inputs(defs_[write].op()) - 2);
+    }
+  }
+
+  InputRef condition_of(int context) const {
+    return data({.node = found_.contexts[context].loop_cond});
+  }
+
+  // What is visible outside, and all that it needs.
+  void find_lifted() {
+    std::vector<bool> lifted(defs_.size());
+    for (int place = 0; place < defs_.size(); ++place) {
+      const bool visible =
+          found_.nodes[place].entered == Context::kTop || belongs_at_top(defs_[place]);
+      lifted[place] = visible && !broken_[place];
+    }
+    spread(lifted, [&](int place, const auto& mark) {
+      const Step& step = graph_.steps[place];
+      for (const InputRef& input : step.inputs) mark(input.node);
+      if (step.role == Role::kLoopMerge) mark(condition_of(step.context).node);
+    });
+    for (int place = 0; place < defs_.size(); ++place) {
+      graph_.steps[place].lifted = lifted[place] && !broken_[place];
+    }
+  }
+
+  // Other nodes that nothing visible needs are left out, as no run could ask for them.
+  void find_flat() {
+    std::vector<bool> has_way_out(found_.contexts.size());
+    for (const Step& step : graph_.steps) {
+      if (!step.lifted) continue;
+      if (step.role == Role::kLoopMerge) has_way_out[step.context] = true;
+      if (step.role == Role::kMerge)
+        has_way_out[step.branches] = has_way_out[step.branches + 1] = true;
+    }
+    std::vector<bool> flat = broken_;
+    for (int place = 0; place < defs_.size(); ++place) {
+      const int entered = found_.nodes[place].entered;
+      const Context& context = found_.contexts[entered];
+      if (graph_.steps[place].lifted || context.depth != 1) continue;
+      const bool may_be_target =
+          defs_[place].op() == "NoOp" && context.kind != Context::Kind::kLoop;
+      if (!has_way_out[entered] || may_be_target) flat[place] = true;
+    }
+    spread(flat, [&](int place, const auto& mark) {
+      for (const InputRef& input : sorted_.inputs[place]) {
+        if (is_inner(input)) mark(input.node);
+      }
+    });
+    for (int place = 0; place < defs_.size(); ++place) graph_.steps[place].flat = flat[place];
+  }
+
+  void gather_loops() {
+    for (const int place : sorted_.order) {
+      const Step& step = graph_.steps[place];
+      if (!step.lifted) continue;
+      if (step.role == Role::kLoopMerge) graph_.loops[step.context].values.push_back(place);
+      if (step.role != Role::kExit) continue;
+      graph_.loops[graph_.steps[step.inputs[0].node].context].exits.push_back(place);
+    }
+    for (auto& [context, loop] : graph_.loops) {
+      loop.condition = condition_of(context);
+      for (const int exit : loop.exits) {
+        if (exit != loop.exits[0]) graph_.steps[exit].inputs.push_back(control_on(loop.exits[0]));
+      }
+      // Not reached: only its exits lead into a loop.
+      if (loop.exits.empty()) throw InternalError("a lifted loop has no exit");
+      InputRefs& whole = graph_.steps[loop.exits[0]].inputs;
+      const auto wait_for = [&](int place) {
+        if (place != InputRef::kBound) whole.push_back(control_on(place));
+      };
+      wait_for(loop.condition.node);
+      for (const int value : loop.values) {
+        wait_for(value);
+        wait_for(graph_.steps[value].inputs[1].node);
+      }
+    }
+  }
+
+  void sort() {
+    std::vector<InputRefs> inputs = sorted_.inputs;
+    for (int place = 0; place < defs_.size(); ++place) {
+      const Step& step = graph_.steps[place];
+      if (!step.lifted) continue;
+      for (const InputRef& input : step.inputs) {
+        if (step.role == Role::kExit) inputs[place].push_back(input);
+        if (input.node == InputRef::kBound) continue;
+        graph_.steps[input.node].consumers.push_back({.node = place, .index = input.index});
+      }
+    }
+    graph_.order = order_nodes(defs_, inputs);
+    for (int i = 0; i < std::ssize(graph_.order); ++i) graph_.steps[graph_.order[i]].position = i;
+  }
+
+  const NodeDefs& defs_;
+  const SortedNodes& sorted_;
+  const Contexts found_;
+  std::vector<bool> broken_;
+  std::vector<std::optional<Shortcut>> shortcuts_;
+  FlowGraph graph_;
+};
+
+}  // namespace
+
+FlowGraph make_flow_graph(const NodeDefs& defs, const SortedNodes& sorted) {
+  return Builder(defs, sorted).run();
+}
+
+}  // namespace kiln::io
