@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <iosfwd>
 #include <string>
+#include <type_traits>
 
 namespace kiln {
 
@@ -25,44 +26,123 @@ enum class DType : std::int32_t {
   kVariant = 21,   ///< A container in an imported graph.
 };
 
+/// \cond
+// The one table of dtype traits. It is not part of the API, and is in this header only because the
+// functions below are constexpr. The library reads it through runtime/tensor/dtype_traits.h.
+namespace detail::dtypes {
+
+enum Category : std::uint8_t {
+  kNone,
+  kBool,
+  kUnsigned,
+  kSigned,
+  kFloat,
+  kComplex,
+  kQuantized,
+  kString,
+  kHandle,
+};
+
+// How much Kiln can do with a dtype. Each level includes the one before.
+enum Support : std::uint8_t {
+  kNamed,     // It may appear in an imported graph, but no Tensor has it.
+  kStored,    // A Tensor can hold it.
+  kComputed,  // The kernels that compute are compiled for its C++ type.
+};
+
+struct Traits {
+  std::int32_t number;  // The value of the DType, and the row's index.
+  const char* name;
+  Category category;
+  std::uint8_t size;  // The bytes of one element; 0 if that is not fixed.
+  Support support;
+  bool copies_as_bytes;         // Whether memcpy copies an element, and zeroed bytes are one.
+  const char* numpy_code;       // Without the byte order; empty if NumPy has no fixed code.
+  std::uint8_t promotion_rank;  // Of two dtypes the higher wins; 0 takes no part.
+};
+
+// `T` is the C++ type of an element, or void if there is none.
+template <class T>
+struct Row {
+  Traits traits;
+};
+
+// Keeps the rows' values in an array, and their C++ types in its template arguments.
+template <class... Types>
+struct Table {
+  constexpr explicit Table(Row<Types>... typed) : rows{typed.traits...} {}
+
+  // The dtype whose C++ type is `T`; kInvalid if there is none.
+  template <class T>
+  static constexpr DType find() {
+    int number = 0;
+    const bool found = ((++number, std::is_same_v<T, Types>) || ...);
+    return static_cast<DType>(found ? number - 1 : 0);
+  }
+
+  Traits rows[sizeof...(Types)];
+};
+
+// clang-format off
+inline constexpr Table kTable{
+    //  C++ type         number, name      category  size  support    as bytes NumPy  rank
+    Row<void>          {{ 0, "invalid",    kNone,       0, kNamed,    false,   "",    0}},
+    Row<float>         {{ 1, "float32",    kFloat,      4, kComputed, true,    "f4",  5}},
+    Row<double>        {{ 2, "float64",    kFloat,      8, kComputed, true,    "f8",  6}},
+    Row<std::int32_t>  {{ 3, "int32",      kSigned,     4, kComputed, true,    "i4",  3}},
+    Row<std::uint8_t>  {{ 4, "uint8",      kUnsigned,   1, kComputed, true,    "u1",  2}},
+    Row<std::int16_t>  {{ 5, "int16",      kSigned,     2, kNamed,    true,    "i2",  0}},
+    Row<std::int8_t>   {{ 6, "int8",       kSigned,     1, kNamed,    true,    "i1",  0}},
+    Row<void>          {{ 7, "string",     kString,     0, kNamed,    false,   "",    0}},
+    Row<void>          {{ 8, "complex64",  kComplex,    8, kNamed,    true,    "c8",  0}},
+    Row<std::int64_t>  {{ 9, "int64",      kSigned,     8, kComputed, true,    "i8",  4}},
+    Row<bool>          {{10, "bool",       kBool,       1, kComputed, true,    "b1",  1}},
+    Row<void>          {{11, "qint8",      kQuantized,  1, kNamed,    true,    "",    0}},
+    Row<void>          {{12, "quint8",     kQuantized,  1, kNamed,    true,    "",    0}},
+    Row<void>          {{13, "qint32",     kQuantized,  4, kNamed,    true,    "",    0}},
+    Row<void>          {{14, "bfloat16",   kFloat,      2, kNamed,    true,    "",    0}},
+    Row<void>          {{15, "qint16",     kQuantized,  2, kNamed,    true,    "",    0}},
+    Row<void>          {{16, "quint16",    kQuantized,  2, kNamed,    true,    "",    0}},
+    Row<std::uint16_t> {{17, "uint16",     kUnsigned,   2, kNamed,    true,    "u2",  0}},
+    Row<void>          {{18, "complex128", kComplex,   16, kNamed,    true,    "c16", 0}},
+    Row<void>          {{19, "float16",    kFloat,      2, kNamed,    true,    "f2",  0}},
+    Row<void>          {{20, "resource",   kHandle,     0, kNamed,    false,   "",    0}},
+    Row<void>          {{21, "variant",    kHandle,     0, kNamed,    false,   "",    0}},
+    Row<std::uint32_t> {{22, "uint32",     kUnsigned,   4, kNamed,    true,    "u4",  0}},
+    Row<std::uint64_t> {{23, "uint64",     kUnsigned,   8, kNamed,    true,    "u8",  0}},
+};
+// clang-format on
+
+// A number that has no row gets that of kInvalid.
+constexpr const Traits& traits_of(DType dtype) {
+  const auto number = static_cast<std::size_t>(dtype);
+  return kTable.rows[number < std::size(kTable.rows) ? number : 0];
+}
+
+}  // namespace detail::dtypes
+/// \endcond
+
+/// Whether a Tensor can hold this dtype.
+constexpr bool is_supported(DType dtype) {
+  return detail::dtypes::traits_of(dtype).support >= detail::dtypes::kStored;
+}
+
 /// The C++ types that a tensor can hold.
 template <class T>
-concept Element =
-    std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, std::int32_t> ||
-    std::same_as<T, std::int64_t> || std::same_as<T, std::uint8_t> || std::same_as<T, bool>;
+concept Element = is_supported(detail::dtypes::kTable.find<T>());
 
 /// The dtype of the C++ type `T`.
 template <Element T>
-inline constexpr DType kDTypeOf = std::same_as<T, float>          ? DType::kFloat32
-                                  : std::same_as<T, double>       ? DType::kFloat64
-                                  : std::same_as<T, std::int32_t> ? DType::kInt32
-                                  : std::same_as<T, std::int64_t> ? DType::kInt64
-                                  : std::same_as<T, std::uint8_t> ? DType::kUInt8
-                                                                  : DType::kBool;
+inline constexpr DType kDTypeOf = detail::dtypes::kTable.find<T>();
 
 /// The bytes of one element; 0 for a dtype that tensors cannot hold.
 constexpr std::size_t size_of(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat64:
-    case DType::kInt64:
-      return 8;
-    case DType::kFloat32:
-    case DType::kInt32:
-      return 4;
-    case DType::kUInt8:
-    case DType::kBool:
-      return 1;
-    default:
-      return 0;
-  }
+  return is_supported(dtype) ? detail::dtypes::traits_of(dtype).size : 0;
 }
 
-/// Whether a Tensor can hold this dtype.
-constexpr bool is_supported(DType dtype) { return size_of(dtype) != 0; }
-
-/// Whether this is float32 or float64.
+/// Whether this is a floating-point dtype that tensors can hold: float32 or float64.
 constexpr bool is_floating(DType dtype) {
-  return dtype == DType::kFloat32 || dtype == DType::kFloat64;
+  return is_supported(dtype) && detail::dtypes::traits_of(dtype).category == detail::dtypes::kFloat;
 }
 
 /// TensorFlow's Python name for the dtype, such as "float32".

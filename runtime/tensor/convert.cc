@@ -43,8 +43,8 @@ Tensor Tensor::converted(DType dtype) const {
   if (dtype == dtype_) return *this;
   const FloatMode mode;
   Tensor result = TensorAccess::uninitialized(dtype, shape_);
-  dispatch<kAllDTypes>(dtype_, [&]<class From>() {
-    dispatch<kAllDTypes>(dtype, [&]<class To>() {
+  dispatch<kNumbersAndBool>(dtype_, [&]<class From>() {
+    dispatch<kNumbersAndBool>(dtype, [&]<class To>() {
       convert(static_cast<const From*>(data()), static_cast<To*>(result.mutable_data()), elements_);
     });
   });

@@ -1,35 +1,48 @@
+// The names of dtypes and of sets of them, and checks of the table in kiln/dtype.h.
 #include "kiln/dtype.h"
 
-#include <array>
 #include <ostream>
 #include <string_view>
 
 #include "runtime/base/check.h"
-#include "runtime/tensor/dispatch.h"
+#include "runtime/tensor/dtype_set.h"
 
 namespace kiln {
+namespace {
+
+constexpr bool rows_are_in_order() {
+  int number = 0;
+  for (const DTypeTraits& row : kDTypeTable) {
+    if (row.number != number++) return false;
+  }
+  return true;
+}
+
+static_assert(rows_are_in_order(), "a row's index must be its dtype's number");
+static_assert(kDTypeTable.size() <= DTypeSet::kCapacity, "DTypeSet needs more bits");
+
+}  // namespace
 
 std::string to_string(DType dtype) {
-  static constexpr auto kNames = std::to_array<std::string_view>(
-      {"invalid",    "float32", "float64",   "int32",   "uint8",   "int16",
-       "int8",       "string",  "complex64", "int64",   "bool",    "qint8",
-       "quint8",     "qint32",  "bfloat16",  "qint16",  "quint16", "uint16",
-       "complex128", "float16", "resource",  "variant", "uint32",  "uint64"});
-  const auto number = static_cast<std::size_t>(dtype);
-  if (number < kNames.size()) return std::string(kNames[number]);
-  return cat("dtype ", static_cast<int>(dtype));
+  const auto number = static_cast<std::int32_t>(dtype);
+  const DTypeTraits& row = traits_of(dtype);
+  return row.number == number ? row.name : cat("dtype ", number);
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << to_string(dtype); }
 
+DType dtype_from_numpy_code(std::string_view code) {
+  for (const DTypeTraits& row : kDTypeTable) {
+    if (code == row.numpy_code) return static_cast<DType>(row.number);
+  }
+  return DType::kInvalid;
+}
+
 std::string DTypeSet::to_string() const {
   std::string text;
-  std::uint32_t rest = bits;
-  for (int number = 0; rest != 0; ++number) {
-    if (!contains(static_cast<DType>(number))) continue;
-    rest &= rest - 1;
-    if (!text.empty()) text += rest == 0 ? " or " : ", ";
-    text += kiln::to_string(static_cast<DType>(number));
+  for (DTypeSet rest = *this; rest.size() > 0; rest = rest.without(rest.first())) {
+    if (!text.empty()) text += rest.size() == 1 ? " or " : ", ";
+    text += kiln::to_string(rest.first());
   }
   return text;
 }

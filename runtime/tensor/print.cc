@@ -14,7 +14,7 @@ constexpr std::int64_t kMostPrintedWhole = 1000;
 constexpr std::int64_t kPrintedAtEachEnd = 3;
 
 void print_element(std::ostream& out, const Tensor& tensor, std::int64_t index) {
-  dispatch<kAllDTypes>(tensor.dtype(), [&]<class T>() {
+  dispatch<kNumbersAndBool>(tensor.dtype(), [&]<class T>() {
     const T value = static_cast<const T*>(tensor.data())[index];
     if constexpr (std::same_as<T, bool>) {
       out << (value ? "true" : "false");

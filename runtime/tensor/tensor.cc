@@ -14,7 +14,7 @@
 namespace kiln {
 
 Tensor TensorAccess::uninitialized(DType dtype, const Shape& shape) {
-  if (!is_supported(dtype)) throw_unsupported_dtype(dtype, kAllDTypes);
+  require_dtype(dtype, kByteCopyable);
   return over(Buffer::allocate(byte_size(dtype, shape)), dtype, shape);
 }
 
@@ -33,7 +33,7 @@ Tensor::Tensor(DType dtype, const Shape& shape)
 }
 
 Tensor Tensor::from_bytes(DType dtype, const Shape& shape, std::span<const std::byte> bytes) {
-  if (!is_supported(dtype)) throw_unsupported_dtype(dtype, kAllDTypes);
+  require_dtype(dtype, kByteCopyable);
   if (kiln::byte_size(dtype, shape) != bytes.size()) {
     const FloatMode mode;
     fail("a tensor of shape ", shape, " needs ", shape.num_elements(), " values, but got ",
@@ -83,7 +83,9 @@ bool Tensor::operator==(const Tensor& other) const {
   if (dtype() != other.dtype()) return false;
   if (!has_value()) return true;
   if (shape_ != other.shape_) return false;
-  if (!is_floating(dtype_)) return std::memcmp(data(), other.data(), byte_size()) == 0;
+  if ((kIntegers | kBools).contains(dtype_)) {
+    return std::memcmp(data(), other.data(), byte_size()) == 0;
+  }
   const FloatMode mode;
   return dispatch<kFloats>(dtype_, [&]<class T>() {
     const Values<T> mine = values<T>();
