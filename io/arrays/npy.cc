@@ -9,7 +9,7 @@
 #include "io/files/bytes.h"
 #include "io/files/file_kind.h"
 #include "kiln/io/npy.h"
-#include "runtime/tensor/tensor_access.h"
+#include "runtime/tensor/dtype_set.h"
 
 namespace kiln::io {
 namespace {
@@ -19,7 +19,7 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 // Converts one little-endian element of the file.
 using Widen = void (*)(const char* from, char* to);
 
-template <class From, class To = From>
+template <class From, class To>
 void widen(const char* from, char* to) {
   From narrow;
   std::memcpy(&narrow, from, sizeof(From));
@@ -42,22 +42,23 @@ void widen_half(const char* from, char* to) {
   std::memcpy(to, &value, sizeof(value));
 }
 
+// How the elements of a file become those of a tensor.
 struct Format {
+  DType stored = DType::kInvalid;
+  DType dtype = DType::kInvalid;  // The tensor's.
+  Widen widen = nullptr;          // Null if the two are the same.
+
+  std::size_t size() const { return traits_of(stored).size; }
+};
+
+// The NumPy dtypes that are read as a wider one.
+struct Widening {
   std::string_view code;
   DType dtype;
   Widen widen;
-
-  std::size_t size() const { return code[1] - '0'; }
 };
 
-// Each dtype's own format comes first.
-constexpr auto kFormats = std::to_array<Format>({
-    {"f4", DType::kFloat32, widen<float>},
-    {"f8", DType::kFloat64, widen<double>},
-    {"i4", DType::kInt32, widen<std::int32_t>},
-    {"i8", DType::kInt64, widen<std::int64_t>},
-    {"u1", DType::kUInt8, widen<std::uint8_t>},
-    {"b1", DType::kBool, widen<std::uint8_t>},
+constexpr auto kWidenings = std::to_array<Widening>({
     {"f2", DType::kFloat32, widen_half},
     {"i1", DType::kInt32, widen<std::int8_t, std::int32_t>},
     {"i2", DType::kInt32, widen<std::int16_t, std::int32_t>},
@@ -66,14 +67,13 @@ constexpr auto kFormats = std::to_array<Format>({
     {"u8", DType::kInt64, widen<std::uint64_t, std::int64_t>},
 });
 
-const Format& own_format(DType dtype) {
-  const auto* format = std::ranges::find(kFormats, dtype, &Format::dtype);
-  require(format != kFormats.end(), "the tensor has no value");
-  return *format;
+// Whether a .npy file holds the dtype as a tensor does, as one number for each element.
+bool is_read_as_stored(DType dtype) {
+  return kNumbersAndBool.contains(dtype) && *traits_of(dtype).numpy_code != '\0';
 }
 
 struct Header {
-  const Format* format = nullptr;
+  Format format;
   bool big_endian = false;
   bool fortran_order = false;
   Shape shape;
@@ -110,10 +110,14 @@ std::string_view dtype_code(std::string_view dict) {
   return descr.substr(0, descr.starts_with('[') ? 1 : descr.find_first_of("'\""));
 }
 
-// Null if tensors have no such dtype.
-const Format* find_format(std::string_view code) {
-  const auto* format = std::ranges::find(kFormats, skip(code, "<>|="), &Format::code);
-  return format != kFormats.end() ? format : nullptr;
+// Nothing if a tensor cannot hold such elements.
+std::optional<Format> find_format(std::string_view descr) {
+  const std::string_view code = skip(descr, "<>|=");
+  const DType stored = dtype_from_numpy_code(code);
+  const auto* wider = std::ranges::find(kWidenings, code, &Widening::code);
+  if (wider != kWidenings.end()) return Format{stored, wider->dtype, wider->widen};
+  if (is_read_as_stored(stored)) return Format{stored, stored};
+  return std::nullopt;
 }
 
 std::string describe_dtype(std::string_view code) {
@@ -138,15 +142,15 @@ std::string_view header_text(std::string_view bytes) {
 
 Header parse_header(std::string_view dict) {
   const std::string_view descr = dtype_code(dict);
-  const Format* format = find_format(descr);
-  if (format == nullptr) {
+  const std::optional<Format> format = find_format(descr);
+  if (!format) {
     throw UnimplementedError(cat("an array of ", describe_dtype(descr),
                                  " is not supported: save an array of real numbers or bools"));
   }
   const std::string_view order = value_of(dict, "fortran_order");
   require_intact(order.starts_with("True") || order.starts_with("False"),
                  "its header has a bad 'fortran_order'");
-  return {.format = format,
+  return {.format = *format,
           .big_endian = descr.starts_with('>'),
           .fortran_order = order.starts_with("True"),
           .shape = parse_shape(value_of(dict, "shape"))};
@@ -155,7 +159,7 @@ Header parse_header(std::string_view dict) {
 // Fills `tensor` in row-major order, from elements in any order and format.
 void convert_elements(const Header& header, std::string_view data, Tensor& tensor) {
   const Shape& shape = header.shape;
-  const std::size_t size = header.format->size();
+  const std::size_t size = header.format.size();
   std::array<std::int64_t, kMaxRank> strides = {};
   std::int64_t stride = 1;
   for (int i = 0; i < shape.rank(); ++i) {
@@ -170,7 +174,11 @@ void convert_elements(const Header& header, std::string_view data, Tensor& tenso
     std::array<char, 8> element = {};
     const std::string_view from = data.substr(source * size, size);
     for (std::size_t b = 0; b < size; ++b) element[b] = from[header.big_endian ? size - 1 - b : b];
-    header.format->widen(element.data(), out);
+    if (header.format.widen != nullptr) {
+ header.format.widen(element.data(), out);
+} else {
+std::memcpy(out, element.data(), size);
+}
     for (int axis = shape.rank() - 1; axis >= 0; --axis) {
       source += strides[axis];
       if (++position[axis] < shape[axis]) break;
@@ -184,7 +192,7 @@ void convert_elements(const Header& header, std::string_view data, Tensor& tenso
 
 std::optional<std::string> unsupported_elements(std::string_view bytes) {
   const std::string_view code = dtype_code(header_text(bytes));
-  if (find_format(code) != nullptr) return std::nullopt;
+  if (find_format(code)) return std::nullopt;
   return describe_dtype(code);
 }
 
@@ -194,12 +202,12 @@ Tensor decode_npy(std::string_view bytes) {
   const Header header = parse_header(dict);
   const std::string_view data = bytes.substr(dict.data() + dict.size() - bytes.data());
   const auto count = static_cast<std::uint64_t>(header.shape.num_elements());
-  require_intact(count <= data.size() / header.format->size(), "an array of shape ", header.shape,
+  require_intact(count <= data.size() / header.format.size(), "an array of shape ", header.shape,
                  " does not fit in its ", data.size(), " bytes");
 
-  Tensor tensor = TensorAccess::uninitialized(header.format->dtype, header.shape);
+  Tensor tensor = tensor_for_bytes(header.format.dtype, header.shape);
   if (count == 0) return tensor;
-  if (header.format == &own_format(tensor.dtype()) && !header.big_endian && !header.fortran_order) {
+  if (header.format.widen == nullptr && !header.big_endian && !header.fortran_order) {
     std::memcpy(tensor.mutable_data(), data.data(), tensor.byte_size());
   } else {
     convert_elements(header, data, tensor);
@@ -209,10 +217,12 @@ Tensor decode_npy(std::string_view bytes) {
 }
 
 std::string npy_header(const Tensor& tensor) {
-  const Format& format = own_format(tensor.dtype());
+  require(tensor.has_value(), "the tensor has no value");
+  require(is_read_as_stored(tensor.dtype()), "a .npy file cannot hold ", tensor.dtype(), " elements");
+  const DTypeTraits& traits = traits_of(tensor.dtype());
   std::string sizes;
   for (const std::int64_t size : tensor.shape()) sizes += cat(sizes.empty() ? "" : ", ", size);
-  std::string dict = cat("{'descr': '", format.size() == 1 ? "|" : "<", format.code,
+  std::string dict = cat("{'descr': '", traits.size == 1 ? "|" : "<", traits.numpy_code,
                          "', 'fortran_order': False, 'shape': (", sizes,
                          tensor.shape().rank() == 1 ? "," : "", "), }");
   constexpr std::size_t kAlignment = 64;

@@ -6,17 +6,28 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <cstdint>
 
 #include "io/files/file.h"
 #include "kiln/tensor.h"
+#include "runtime/tensor/dtype_set.h"
+#include "runtime/tensor/tensor_access.h"
 
 namespace kiln::io {
 
 static_assert(std::endian::native == std::endian::little,
               "Kiln's files hold little-endian numbers as they are in memory");
 
+// The elements as a file holds them. Throws for a dtype whose elements are more than their bytes.
 inline std::string_view bytes_of(const Tensor& tensor) {
+  if (tensor.has_value()) require_dtype(tensor.dtype(), kByteCopyable);
   return {static_cast<const char*>(tensor.data()), tensor.byte_size()};
+}
+
+// A tensor whose elements the caller will fill with a file's bytes. Throws for the same dtypes.
+inline Tensor tensor_for_bytes(DType dtype, const Shape& shape) {
+  require_dtype(dtype, kByteCopyable);
+  return TensorAccess::uninitialized(dtype, shape);
 }
 
 // A file may hold any byte for true, and a C++ bool may not.
@@ -43,19 +54,6 @@ T number_at(std::string_view bytes, std::size_t offset) {
 template <class T>
 void append_number(std::string& bytes, std::uint64_t number) {
   for (std::size_t i = 0; i < sizeof(T); ++i) bytes += static_cast<char>(number >> (8 * i));
-}
-
-// Takes one of protobuf's and LevelDB's variable-length numbers off the front. False if it is cut
-// short or too long.
-inline bool take_varint(std::string_view& bytes, std::uint64_t& number) {
-  number = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<unsigned char>(bytes.front());
-    bytes.remove_prefix(1);
-    number |= std::uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) return true;
-  }
-  return false;
 }
 
 }  // namespace kiln::io

@@ -42,6 +42,10 @@ std::string quote(std::string_view name) {
   return cat("'", printable(name.substr(0, kLongest)), name.size() > kLongest ? "...'" : "'");
 }
 
+void throw_damaged(std::string_view cause) {
+  throw DataLossError(cat("the file is truncated or damaged: ", cause));
+}
+
 bool is_file(const Path& path) {
   std::error_code error;
   return fs::is_regular_file(path, error);

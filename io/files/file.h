@@ -37,10 +37,13 @@ decltype(auto) about_file(const Path& path, const Body& body) {
   }
 }
 
+// Throws DataLossError.
+[[noreturn]] void throw_damaged(std::string_view cause);
+
 // Throws DataLossError unless `condition` holds.
 template <class... Parts>
 void require_intact(bool condition, const Parts&... cause) {
-  if (!condition) throw DataLossError(cat("the file is truncated or damaged: ", cause...));
+  if (!condition) throw_damaged(cat(cause...));
 }
 
 // These never throw.

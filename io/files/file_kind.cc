@@ -6,7 +6,8 @@
 #include <array>
 #include <optional>
 
-#include "io/files/bytes.h"
+#include "io/files/wire_format.h"
+#include "runtime/base/check.h"
 
 namespace kiln::io {
 namespace {
@@ -112,17 +113,11 @@ FileKind kind_of_text(std::string_view text) {
 
 // The first field `number` of a binary message that holds bytes or a message, as far as it is
 // there.
-std::optional<std::string_view> find_field(std::string_view message, std::uint64_t number) {
-  constexpr std::uint64_t kVarint = 0;
-  constexpr std::uint64_t kDelimited = 2;
-  std::uint64_t tag = 0;
-  std::uint64_t value = 0;
-  while (take_varint(message, tag) && take_varint(message, value)) {
-    if (tag % 8 == kVarint) continue;
-    if (tag % 8 != kDelimited) break;
-    const std::string_view payload = message.substr(0, value);
-    if (tag / 8 == number) return payload;
-    message.remove_prefix(payload.size());
+std::optional<std::string_view> find_field(std::string_view message, int number) {
+  while (const std::optional<WireField> field = take_field(message)) {
+    if (field->type == WireType::kVarint) continue;
+    if (field->type != WireType::kDelimited) break;
+    if (field->number == number) return field->value;
   }
   return std::nullopt;
 }
@@ -207,28 +202,6 @@ std::string_view describe(FileKind kind) {
   }
 }
 
-// Protobuf's text is ASCII outside comments and strings, so surrogates need not be paired up.
-std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
-  std::string text;
-  for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const unsigned first = static_cast<unsigned char>(bytes[i]);
-    const unsigned second = static_cast<unsigned char>(bytes[i + 1]);
-    const unsigned unit = big_endian ? (first << 8) | second : (second << 8) | first;
-    if (unit < 0x80) {
-      text += static_cast<char>(unit);
-      continue;
-    }
-    if (unit < 0x800) {
-      text += static_cast<char>(0xC0 | (unit >> 6));
-    } else {
-      text += static_cast<char>(0xE0 | (unit >> 12));
-      text += static_cast<char>(0x80 | ((unit >> 6) & 0x3F));
-    }
-    text += static_cast<char>(0x80 | (unit & 0x3F));
-  }
-  return text;
-}
-
 }  // namespace
 
 bool is_text(std::string_view bytes) {
@@ -236,14 +209,6 @@ bool is_text(std::string_view bytes) {
   return std::ranges::none_of(bytes.substr(0, kSample), [](char byte) {
     return absl::ascii_iscntrl(byte) && !absl::ascii_isspace(byte);
   });
-}
-
-void normalize_text(std::string& bytes) {
-  constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    bytes = utf16_to_utf8(bytes, bytes.front() == '\xfe');
-  }
-  while (bytes.starts_with(kUtf8Mark)) bytes.erase(0, kUtf8Mark.size());
 }
 
 FileKind kind_of(std::string_view bytes) {

@@ -40,9 +40,6 @@ FileKind kind_of(std::string_view bytes);
 
 // Whether the start of `bytes` has none of the control characters that binary files have.
 bool is_text(std::string_view bytes);
-// Undoes what editors do to text: a byte order mark, and UTF-16. Leaves other bytes alone.
-void normalize_text(std::string& bytes);
-
 // Says what the file is in place of `wanted`, such as "a .npy file", and what to do about it.
 [[noreturn]] void throw_wrong_kind(std::string_view bytes, std::string_view wanted);
 

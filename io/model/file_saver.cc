@@ -5,6 +5,7 @@
 #include "io/tensorflow/checkpoint/slice.h"
 #include "io/tensorflow/format/node_def.h"
 #include "runtime/base/hash_table.h"
+#include "ops/registry.h"
 
 namespace kiln::io {
 namespace {
@@ -40,9 +41,8 @@ std::vector<FileVariable> globals_by_name(const tf::MetaGraphDef& meta) {
     local.insert(variable.node);
   }
   for (const tf::NodeDef& def : meta.graph_def().node()) {
-    const bool is_variable =
-        def.op() == "Variable" || def.op() == "VariableV2" || def.op() == "VarHandleOp";
-    if (is_variable && !local.contains(def.name())) {
+    const OpDef* op = builtin_ops().find(def.op());
+    if (op != nullptr && op->traits.is_variable && !local.contains(def.name())) {
       variables.push_back({def.name(), {.key = def.name()}});
     }
   }

@@ -12,6 +12,7 @@
 #include "io/files/gzip.h"
 #include "io/files/file_kind.h"
 #include "io/tensorflow/format/proto_file.h"
+#include "io/files/text_encoding.h"
 
 namespace kiln::io {
 namespace {

@@ -6,6 +6,7 @@
 #include "io/files/bytes.h"
 #include "kiln/io/saver.h"
 #include "tests/fuzz/fuzzer.h"
+#include "io/files/wire_format.h"
 
 namespace kiln::fuzzing {
 namespace {

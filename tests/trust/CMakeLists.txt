@@ -4,7 +4,8 @@ kiln_add_test(trust_test
 
 # Each of these changes its whole process, so it is a program of its own.
 kiln_add_test(host_test SOURCES float_mode_test.cc fork_test.cc stack_test.cc LIBRARIES kiln::io)
-kiln_add_test(limits_test SOURCES limits_test.cc LIBRARIES kiln::io)
+find_package(ZLIB REQUIRED)
+kiln_add_test(limits_test SOURCES limits_test.cc LIBRARIES kiln::io ZLIB::ZLIB)
 kiln_add_test(save_fault_test SOURCES save_fault_test.cc LIBRARIES kiln::io)
 # ThreadSanitizer does not let a program replace operator new.
 if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=thread")

@@ -1,9 +1,10 @@
 // Past each limit, Kiln refuses at once and names it. The whole program runs under a cap on memory
 // and on processor time, so a refusal that comes only after the allocation or the work fails.
 #include <sys/resource.h>
+#include <zlib.h>
 
 #include "io/files/bytes.h"
-#include "io/files/gzip.h"
+#include "io/files/wire_format.h"
 #include "kiln/io.h"
 #include "kiln/kiln.h"
 #include "runtime/base/poison.h"
@@ -42,12 +43,6 @@ std::string repeated(std::string_view part, std::size_t count) {
   return whole.substr(0, part.size() * count);
 }
 
-std::string varint(std::size_t number) {
-  std::string bytes;
-  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
-  return bytes + static_cast<char>(number);
-}
-
 // A GraphDef's field for one node named "a" of the op "NoOp", with more fields after those.
 std::string binary_node(const std::string& rest = "") {
   const std::string fields =
@@ -55,7 +50,9 @@ std::string binary_node(const std::string& rest = "") {
       "a"
       "\x12\x04NoOp" +
       rest;
-  return "\x0a" + varint(fields.size()) + fields;
+  std::string node = "\x0a";
+  io::append_varint(node, fields.size());
+  return node + fields;
 }
 
 TEST_F(Limits, AConstantOfATrillionElements) {
@@ -147,7 +144,7 @@ TEST_F(Limits, AnImageThatExpandsEnormously) {
   std::string png = bytes_in(at("small.png"));
   const std::size_t header = png.find("IHDR");
   png.replace(header + 4, 8, std::string("\0\x0f\0\0\0\x0f\0\0", 8));
-  const std::uint32_t checksum = io::zip_checksum(png.substr(header, 17));
+  const std::uint32_t checksum = crc32(0, reinterpret_cast<const Bytef*>(&png[header]), 17);
   for (int i = 0; i < 4; ++i) png[header + 17 + i] = static_cast<char>(checksum >> (24 - (8 * i)));
   EXPECT_ERROR(ResourceExhaustedError, read_image(put(at("big.png"), png)), "big.png",
                "2^28 pixels");
@@ -166,9 +163,10 @@ TEST_F(Limits, AnArchiveThatExpandsEnormously) {
 
 TEST_F(Limits, AGzipFileWhoseMembersAddUp) {
   const std::string zeros(std::size_t{1} << 20, '\0');
-  std::string member = std::string("\x1f\x8b\x08\0\0\0\0\0\0\0", 10) + io::deflate_bytes(zeros);
-  io::append_number<std::uint32_t>(member, io::zip_checksum(zeros));
-  io::append_number<std::uint32_t>(member, zeros.size());
+  gzFile file = gzopen(at("member.gz").c_str(), "wb");
+  gzwrite(file, zeros.data(), zeros.size());
+  gzclose(file);
+  const std::string member = bytes_in(at("member.gz"));
   EXPECT_ERROR(ResourceExhaustedError, import(repeated(member, 4096)), "2 GiB");
 }
 

@@ -1,11 +1,8 @@
 #include "io/tensorflow/checkpoint/raw_entry.h"
 
-#include <google/protobuf/io/coded_stream.h>
-
-#include <array>
-
 #include "io/tensorflow/checkpoint/crc32c.h"
 #include "io/files/bytes.h"
+#include "io/files/wire_format.h"
 
 namespace kiln::io {
 
@@ -18,11 +15,9 @@ RawEntry string_entry(std::string_view text) {
   append_number<std::uint32_t>(body, masked_crc32c(length));
   body += text;
 
-  std::array<std::uint8_t, sizeof(std::uint64_t)> varint = {};
-  std::uint8_t* end = google::protobuf::io::CodedOutputStream::WriteVarint32ToArray(
-      static_cast<std::uint32_t>(text.size()), varint.data());
   RawEntry raw;
-  raw.bytes = std::string(varint.data(), end) + body;
+  append_varint(raw.bytes, text.size());
+  raw.bytes += body;
   raw.entry.set_dtype(tf::DT_STRING);
   raw.entry.mutable_shape();
   raw.entry.set_size(std::ssize(raw.bytes));

@@ -11,7 +11,6 @@
 #include "io/tensorflow/format/proto_file.h"
 #include "io/tensorflow/format/tensor_proto.h"
 #include "runtime/tensor/shape_math.h"
-#include "runtime/tensor/tensor_access.h"
 
 namespace kiln::io {
 namespace {
@@ -100,7 +99,7 @@ class V2Reader : public CheckpointReader {
                      quote(name), " contradicts itself");
     });
     return read_from_shard(entry, [&](const InputFile& file, std::uint64_t offset) {
-      Tensor tensor = TensorAccess::uninitialized(dtype, shape);
+      Tensor tensor = tensor_for_bytes(dtype, shape);
       file.read(offset, tensor.byte_size(), tensor.mutable_data());
       require_intact(masked_crc32c(bytes_of(tensor)) == entry.crc32c(), "the checksum of ",
                      quote(name), " does not match");

@@ -8,8 +8,7 @@
 #include <cstring>
 #include <utility>
 
-#include "io/files/file.h"
-#include "runtime/tensor/tensor_access.h"
+#include "io/files/bytes.h"
 
 namespace kiln::io {
 namespace {
@@ -137,8 +136,8 @@ void Slice::for_each_run(std::size_t element_size, const Copy& copy) const {
 }
 
 Tensor Slice::cut_from(const Tensor& whole) const {
-  Tensor part = TensorAccess::uninitialized(whole.dtype(), shape());
-  const auto* from = static_cast<const char*>(whole.data());
+  Tensor part = tensor_for_bytes(whole.dtype(), shape());
+  const char* from = bytes_of(whole).data();
   auto* to = static_cast<char*>(part.mutable_data());
   for_each_run(size_of(whole.dtype()),
                [=](std::size_t in_whole, std::size_t in_part, std::size_t size) {
@@ -148,7 +147,7 @@ Tensor Slice::cut_from(const Tensor& whole) const {
 }
 
 void Slice::paste(const Tensor& part, Tensor& whole) const {
-  const auto* from = static_cast<const char*>(part.data());
+  const char* from = bytes_of(part).data();
   auto* to = static_cast<char*>(whole.mutable_data());
   for_each_run(size_of(whole.dtype()),
                [=](std::size_t in_whole, std::size_t in_part, std::size_t size) {

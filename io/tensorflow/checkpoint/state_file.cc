@@ -8,7 +8,7 @@
 
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/table.h"
-#include "io/files/file_kind.h"
+#include "io/files/text_encoding.h"
 #include "io/tensorflow/format/proto_file.h"
 #include "runtime/base/hash_table.h"
 

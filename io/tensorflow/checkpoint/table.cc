@@ -10,6 +10,7 @@
 
 #include "io/files/bytes.h"
 #include "io/files/file_kind.h"
+#include "io/files/wire_format.h"
 
 namespace kiln::io {
 namespace {
@@ -107,10 +108,8 @@ Handle take_handle(const InputFile& file, std::string_view& bytes) {
 
 std::string encode(Handle handle) {
   std::string bytes;
-  for (std::uint64_t number : {handle.offset, handle.size}) {
-    for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
-    bytes += static_cast<char>(number);
-  }
+  append_varint(bytes, handle.offset);
+  append_varint(bytes, handle.size);
   return bytes;
 }
 

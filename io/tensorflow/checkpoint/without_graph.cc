@@ -1,16 +1,11 @@
 // The public functions that find and read checkpoints without a graph.
-#include <cstdio>
-
 #include "io/tensorflow/checkpoint/locate.h"
 #include "io/tensorflow/checkpoint/reader.h"
 #include "kiln/io/saver.h"
+#include "runtime/base/warning.h"
 
 namespace kiln {
 namespace {
-
-void warn_on_standard_error(const std::string& message) {
-  std::fputs(cat("kiln: warning: ", message, "\n").c_str(), stderr);
-}
 
 std::optional<io::Path> prefix_after_warning(const io::FoundCheckpoint& found,
                                              const WarningHandler& on_warning) {
@@ -21,7 +16,7 @@ std::optional<io::Path> prefix_after_warning(const io::FoundCheckpoint& found,
 }  // namespace
 
 std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::path& folder) {
-  return latest_checkpoint(folder, warn_on_standard_error);
+  return latest_checkpoint(folder, print_warning);
 }
 
 std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::path& folder,
@@ -30,7 +25,7 @@ std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::pa
 }
 
 NamedTensors read_checkpoint(const std::filesystem::path& checkpoint) {
-  return read_checkpoint(checkpoint, warn_on_standard_error);
+  return read_checkpoint(checkpoint, print_warning);
 }
 
 NamedTensors read_checkpoint(const std::filesystem::path& checkpoint,

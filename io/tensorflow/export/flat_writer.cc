@@ -88,7 +88,7 @@ class FlatWriter {
         writer_.add_as(*node, "NoOp", inputs, {});
       } else if (regions.empty()) {
         write_node(scope, *node);
-      } else if (node->op->name == "While") {
+      } else if (regions[0]->is_condition) {
         write_loop(scope, *node, *regions[0], *regions[1]);
       } else {
         write_branches(scope, *node, regions);

@@ -73,6 +73,21 @@ int checked_size(std::size_t bytes) {
   return static_cast<int>(bytes);
 }
 
+// Whether the text's brackets go `depth` deep. Unlike the parser, the tokenizer does not recurse.
+bool nests_as_deep_as(std::string_view text, int depth) {
+  FirstError ignored;
+  pb::io::ArrayInputStream stream(text.data(), checked_size(text.size()));
+  pb::io::Tokenizer tokens(&stream, &ignored);
+  tokens.set_comment_style(pb::io::Tokenizer::SH_COMMENT_STYLE);
+  int open = 0;
+  while (open < depth && tokens.Next()) {
+    const std::string& token = tokens.current().text;
+    if (token == "{" || token == "<" || token == "[") ++open;
+    if (token == "}" || token == ">" || token == "]") --open;
+  }
+  return open >= depth;
+}
+
 }  // namespace
 
 void parse_binary(std::string_view bytes, pb::Message& message) {
@@ -92,7 +107,7 @@ void parse_text(std::string_view text, pb::Message& message) {
   pb::io::ArrayInputStream stream(text.data(), checked_size(text.size()));
   check_text_expansion(text);
   const bool parsed = parser.Parse(&stream, &message);
-  if (nesting_limit < kMaxNesting && error.text().find("too deep") != std::string::npos) {
+  if (!parsed && nesting_limit < kMaxNesting && nests_as_deep_as(text, nesting_limit)) {
     throw_stack_too_small("parse messages that are nested this deep");
   }
   require_intact(parsed && error.text().empty(), error.text());

@@ -48,11 +48,9 @@ void move_text_to_message(NodeSpec& spec) {
 
 }  // namespace
 
-bool holds_regions(std::string_view op) { return op == "If" || op == "Case" || op == "While"; }
-
 DType file_dtype(const Edge& edge) {
   const TensorInfo& info = edge.info();
-  if (info.kind == TensorInfo::Kind::kList) return DType::kVariant;
+  if (info.is_list()) return DType::kVariant;
   return info.kind == TensorInfo::Kind::kResourceVariable ? DType::kResource : info.dtype;
 }
 
@@ -63,7 +61,7 @@ Tensor shape_as_tensor(const Shape& shape) {
 
 void to_kiln_form(NodeSpec& spec, const OpRegistry& ops) {
   if (spec.op->name == "Assert") move_text_to_message(spec);
-  if (spec.inputs.empty() || spec.inputs[0].info().kind != TensorInfo::Kind::kList) return;
+  if (spec.inputs.empty() || !spec.inputs[0].info().is_list()) return;
   for (const auto& [in_file, for_lists] : kListTwins) {
     if (spec.op->name == in_file) spec.op = &ops.get(for_lists);
   }

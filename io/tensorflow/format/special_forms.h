@@ -16,9 +16,6 @@ constexpr std::string_view kGrowsList = "resize_if_index_out_of_bounds";
 // io/tensorflow/import/function_gradient.h.
 inline constexpr const char* kGradientFunction = "_kiln_gradient_function";
 
-// Whether Kiln's op of this name has regions, where a file's has functions.
-bool holds_regions(std::string_view op);
-
 // The dtype that a file gives the tensor: a handle and a list have their own.
 DType file_dtype(const Edge& edge);
 

@@ -1,15 +1,17 @@
 #include "io/tensorflow/format/tensor_proto.h"
 
 #include <algorithm>
+#include <limits>
+#include <type_traits>
 
 #include "io/files/bytes.h"
 #include "runtime/tensor/dispatch.h"
 #include "runtime/tensor/shape_math.h"
-#include "runtime/tensor/tensor_access.h"
 
 namespace kiln::io {
 namespace {
 
+// The field in which a message lists elements of the type `T`.
 template <class T>
 const auto& listed_values(const tf::TensorProto& proto) {
   if constexpr (std::is_same_v<T, float>) {
@@ -21,6 +23,8 @@ const auto& listed_values(const tf::TensorProto& proto) {
   } else if constexpr (std::is_same_v<T, bool>) {
     return proto.bool_val();
   } else {
+    // TensorFlow lists here the integers that an int32 can hold. Other dtypes have their own fields.
+    static_assert(std::is_integral_v<T> && std::numeric_limits<T>::digits <= 31);
     return proto.int_val();
   }
 }
@@ -56,7 +60,7 @@ std::uint64_t implied_bytes(const tf::TensorProto& proto) {
   if (!proto.tensor_content().empty()) return 0;
   const DType dtype = dtype_from_proto(proto.dtype());
   const std::size_t bytes = byte_size(dtype, full_shape(proto));
-  const std::size_t listed = dispatch<kAllDTypes>(
+  const std::size_t listed = dispatch<kByteCopyable>(
       dtype, [&]<class T>() -> std::size_t { return listed_values<T>(proto).size() * sizeof(T); });
   return bytes - std::min(listed, bytes);
 }
@@ -70,13 +74,13 @@ Tensor tensor_from_proto(const tf::TensorProto& proto) {
     throw DataLossError(cat("a ", dtype, " constant of shape ", shape, " needs ", bytes,
                             " bytes, but the file has ", content.size()));
   }
-  Tensor tensor = TensorAccess::uninitialized(dtype, shape);
+  Tensor tensor = tensor_for_bytes(dtype, shape);
   if (!content.empty()) {
     std::memcpy(tensor.mutable_data(), content.data(), bytes);
     normalize_bools(tensor);
     return tensor;
   }
-  dispatch<kAllDTypes>(dtype, [&]<class T>() {
+  dispatch<kByteCopyable>(dtype, [&]<class T>() {
     const auto& listed = listed_values<T>(proto);
     const std::span<T> values = tensor.mutable_values<T>();
     const std::size_t count = std::min<std::size_t>(listed.size(), values.size());

@@ -165,7 +165,7 @@ class CallAdder {
         const auto is_same = [&](const TensorInfo& type) { return has_type_of(edge, type); };
         if (!has_known_type(edge) || std::ranges::any_of(types, is_same)) continue;
         if (!types.empty() && !may_be_optional) break;
-        types.insert(is_list(edge) ? types.begin() : types.end(), edge.info());
+        types.insert(edge.info().is_list() ? types.begin() : types.end(), edge.info());
       }
     }
     if (types.empty() && !offers[0].empty() && can_be_computed(offers[0][0])) {

@@ -11,19 +11,10 @@
 #include "io/tensorflow/import/nodes/named_outputs.h"
 #include "io/tensorflow/format/tensor_proto.h"
 #include "runtime/base/hash_table.h"
+#include "io/tensorflow/format/tensorflow_ops.h"
 
 namespace kiln::io {
 namespace {
-
-std::int64_t length_of(const tf::OpDef::ArgDef& arg, const tf::NodeDef& node) {
-  constexpr std::int64_t kLongest = 1 << 20;
-  if (!arg.number_attr().empty()) {
-    return std::clamp<std::int64_t>(attr_or_empty(node, arg.number_attr()).i(), 0, kLongest);
-  }
-  return arg.type_list_attr().empty()
-             ? 1
-             : attr_or_empty(node, arg.type_list_attr()).list().type_size();
-}
 
 void fill_placeholders(tf::NodeDef& node, const tf::NodeDef& values) {
   std::vector<tf::AttrValue*> pending;
@@ -75,9 +66,10 @@ class Reader {
 
   void add_arg(const tf::OpDef::ArgDef& arg) {
     constexpr int kMostArgs = 1 << 16;
-    const auto count = static_cast<int>(length_of(arg, attrs_));
-    require(function_.defs.size() + count <= kMostArgs, "it is past the limit of ", kMostArgs,
+    const std::int64_t length = arg_length(attrs_, definition_.signature(), arg);
+    require(function_.defs.size() + length <= kMostArgs, "it is past the limit of ", kMostArgs,
             " arguments");
+    const auto count = static_cast<int>(length);
     args_[arg.name()] = {function_.defs.size(), count};
     for (int i = 0; i < count; ++i) {
       tf::NodeDef& node = *function_.defs.Add();

@@ -143,7 +143,7 @@ const Node* Lifter::add_array_step(int place) {
     Site again = site.part("missed_write", {next, end});
     // In TensorFlow, no gradient follows the edges that such a write is seen through.
     for (Edge& input : again.inputs) {
-      if (!is_floating(input.info().dtype) || is_list(input)) continue;
+      if (!is_floating(input.info().dtype) || input.info().is_list()) continue;
       input = {adder_.add_op("StopGradient", site.part("missed_value", {input})), 0};
     }
     again.inputs.push_back(flow);

@@ -92,11 +92,7 @@ void NodeList::release(int place) {
 
 std::vector<TensorInfo> NodeList::guess_outputs(int place) {
   const tf::NodeDef& def = defs_[place];
-  const tf::OpDef* definition = nullptr;
-  if (adder_.import().definitions != nullptr) {
-    const auto found = adder_.import().definitions->find(def.op());
-    if (found != adder_.import().definitions->end()) definition = found->second;
-  }
+  const tf::OpDef* definition = definition_in_file(adder_.import().definitions, def.op());
   if (definition == nullptr && uses_.empty()) collect_uses();
   try {
     return unsupported_outputs(def, definition,

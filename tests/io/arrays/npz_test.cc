@@ -1,4 +1,7 @@
 // Archives that hold more than numbers, or that other tools have written or padded.
+#include <sys/resource.h>
+
+#include <csignal>
 #include <string>
 #include <vector>
 
@@ -88,10 +91,24 @@ TEST_F(Archives, SayWhyAnArrayCannotBeRead) {
                "directory is missing");
 }
 
-TEST_F(Archives, ReportAFullDisk) {
-  EXPECT_ERROR(ResourceExhaustedError,
-               write_npz("/dev/full", {{"a", Tensor(DType::kFloat32, {1 << 16})}}), "/dev/full",
-               "cannot write the file");
+TEST_F(Archives, StayAsTheyWereIfTheDiskFills) {
+  const NamedTensors old = {{"a", Tensor::scalar(1)}};
+  write_npz(at("a.npz"), old);
+  rlimit usual = {};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+  const rlimit small = {.rlim_cur = 1 << 16, .rlim_max = usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
+  std::string message;
+  try {
+    write_npz(at("a.npz"), {{"a", Tensor(DType::kFloat32, {1 << 16})}});
+  } catch (const ResourceExhaustedError& error) {
+    message = error.what();
+  }
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_THAT(message, HasSubstr("a.npz: cannot write the file"));
+  EXPECT_EQ(read_npz(at("a.npz")), old);
 }
 
 }  // namespace

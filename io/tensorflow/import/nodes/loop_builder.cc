@@ -7,7 +7,7 @@ namespace {
 
 TensorInfo param_info(const LoopValue& value) {
   const TensorInfo& initial = value.initial.info();
-  if (is_list(value.initial)) {
+  if (value.initial.info().is_list()) {
     return {.dtype = initial.dtype, .kind = initial.kind, .shape = Shape::unknown()};
   }
   return {.dtype = initial.dtype,

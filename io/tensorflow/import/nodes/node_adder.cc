@@ -40,11 +40,7 @@ const Param* find_param(const OpDef& op, int index, int count) {
 // The dtype that a node's attributes or its signature give its input; kInvalid if neither does.
 DType declared_dtype(const tf::NodeDef& def, const Param& param, int index) {
   if (param.type_attr == nullptr) {
-    for (const DType dtype : {DType::kFloat32, DType::kInt32, DType::kInt64, DType::kFloat64,
-                              DType::kUInt8, DType::kBool}) {
-      if (param.dtypes.bits == DTypeSet::of({dtype}).bits) return dtype;
-    }
-    return DType::kInvalid;
+    return param.dtypes.size() == 1 ? param.dtypes.first() : DType::kInvalid;
   }
   const tf::AttrValue* type = find_attr(def, param.type_attr);
   if (type == nullptr) return DType::kInvalid;
@@ -58,7 +54,7 @@ bool knows_inner_lists(const NodeSpec& spec) {
   if (op == "TensorListGetItem" || op == "TensorListPopBack")
     return spec.attrs.has("_element_dtype");
   if (op == "TensorListPushBack" || op == "TensorListSetItem")
-    return !spec.inputs.empty() && is_list(spec.inputs.back());
+    return !spec.inputs.empty() && spec.inputs.back().info().is_list();
   return op == "EmptyTensorList" || op == "TensorListReserve";
 }
 
@@ -69,7 +65,7 @@ std::string unsupported_dtypes(const NodeSpec& spec) {
     const DType dtype = spec.inputs[i].info().dtype;
     const Param* param = find_param(*spec.op, i, count);
     if (param == nullptr || param->dtypes.contains(dtype)) continue;
-    if (is_list(spec.inputs[i])) continue;
+    if (spec.inputs[i].info().is_list()) continue;
     return dtype == DType::kInvalid ? "on tensors of an unknown dtype"
                                     : cat("on ", dtype, " tensors");
   }
@@ -89,7 +85,7 @@ void check_declared_dtypes(const tf::NodeDef& def, const NodeSpec& spec) {
   for (int i = 0; i < count; ++i) {
     const Param* param = find_param(*spec.op, i, count);
     if (param == nullptr || (param->is_list && param->count_attr == nullptr)) continue;
-    if (is_list(spec.inputs[i])) continue;
+    if (spec.inputs[i].info().is_list()) continue;
     const DType declared = declared_dtype(def, *param, i);
     const DType actual = spec.inputs[i].info().dtype;
     if (is_supported(declared) && declared != actual) {
@@ -107,9 +103,10 @@ Unrunnable invalid(const std::string& fault) {
 
 const OpDef* NodeAdder::find_op(std::string_view type) const {
   const OpDef* op = change_.store().ops().find(type);
-  return op != nullptr && !op->traits.internal && !type.starts_with('_') && !holds_regions(type)
-             ? op
-             : nullptr;
+  // A file's If, Case and While name functions, where Kiln's ops of those names hold regions.
+  const bool is_usable =
+      op != nullptr && !op->traits.internal && !op->traits.has_regions && !type.starts_with('_');
+  return is_usable ? op : nullptr;
 }
 
 const Node* NodeAdder::add(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
@@ -273,7 +270,7 @@ const Node* NodeAdder::add_identity(const Site& site, Attrs attrs) {
 
 Edge NodeAdder::add_filler(const Site& site, const TensorInfo& info) {
   Site filler = site;
-  if (info.kind == TensorInfo::Kind::kList) {
+  if (info.is_list()) {
     filler.inputs = {add_element_shape(site, info.shape),
                      add_constant(site.part("max_num_elements"), Tensor::scalar(-1))};
     return {add_op("EmptyTensorList", filler, {{"element_dtype", info.dtype}}), 0};
@@ -293,7 +290,7 @@ Edge NodeAdder::add_filler(const Site& site, const TensorInfo& info) {
 }
 
 Edge NodeAdder::conform(Edge edge, const TensorInfo& wanted) {
-  const bool wants_list = wanted.kind == TensorInfo::Kind::kList;
+  const bool wants_list = wanted.is_list();
   if (has_known_type(edge) || has_type_of(edge, wanted)) return edge;
   const TensorInfo info{.dtype = wanted.dtype,
                         .kind = wants_list ? wanted.kind : TensorInfo::Kind::kValue,

@@ -30,16 +30,15 @@ struct Site {
 
 using InferOutputs = FunctionRef<std::vector<TensorInfo>()>;
 
-inline bool is_list(const Edge& edge) { return edge.info().kind == TensorInfo::Kind::kList; }
 inline bool can_be_computed(const Edge& edge) {
-  return is_list(edge) || is_supported(edge.info().dtype);
+  return edge.info().is_list() || is_supported(edge.info().dtype);
 }
 // False if the type of the tensor is a guess, or one that Kiln lacks.
 inline bool has_known_type(const Edge& edge) {
   return edge.node->runnable() && can_be_computed(edge);
 }
 inline bool has_type_of(const Edge& edge, const TensorInfo& info) {
-  return edge.info().dtype == info.dtype && is_list(edge) == (info.kind == TensorInfo::Kind::kList);
+  return edge.info().dtype == info.dtype && edge.info().is_list() == info.is_list();
 }
 
 class NodeAdder {

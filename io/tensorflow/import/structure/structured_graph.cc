@@ -6,18 +6,19 @@
 #include "io/tensorflow/import/structure/missed_writes.h"
 #include "io/tensorflow/import/nodes/tensor_arrays.h"
 #include "io/tensorflow/format/attr_proto.h"
+#include "ops/registry.h"
 
 namespace kiln::io {
 namespace {
 
 // In a branch or a loop these could not be fed, or would not be the session's.
 bool belongs_at_top(const tf::NodeDef& def) {
-  const std::string& op = def.op();
   // A damaged one that takes a tensor would lead into a loop by another way than its exits.
   const auto is_data = [](const std::string& input) { return !input.starts_with('^'); };
   if (std::ranges::any_of(def.input(), is_data)) return false;
-  return op == "Placeholder" || op == "PlaceholderV2" || op == "Variable" || op == "VariableV2" ||
-         op == "VarHandleOp";
+  const OpDef* op = builtin_ops().find(def.op());
+  if (op == nullptr) return false;
+  return op->traits.is_variable || (op->traits.feedable && !op->traits.forwards_inputs);
 }
 
 bool is_text(const tf::NodeDef& def) {
