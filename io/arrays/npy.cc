@@ -104,7 +104,7 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-// As NumPy spells it, such as "<f4"; or "[" for records.
+// The header's dtype as NumPy spells it, such as "<f4"; or "[" for an array of records.
 std::string_view dtype_code(std::string_view dict) {
   const std::string_view descr = skip(value_of(dict, "descr"), "'\"");
   return descr.substr(0, descr.starts_with('[') ? 1 : descr.find_first_of("'\""));
@@ -175,10 +175,10 @@ void convert_elements(const Header& header, std::string_view data, Tensor& tenso
     const std::string_view from = data.substr(source * size, size);
     for (std::size_t b = 0; b < size; ++b) element[b] = from[header.big_endian ? size - 1 - b : b];
     if (header.format.widen != nullptr) {
- header.format.widen(element.data(), out);
-} else {
-std::memcpy(out, element.data(), size);
-}
+      header.format.widen(element.data(), out);
+    } else {
+      std::memcpy(out, element.data(), size);
+    }
     for (int axis = shape.rank() - 1; axis >= 0; --axis) {
       source += strides[axis];
       if (++position[axis] < shape[axis]) break;
@@ -218,7 +218,8 @@ Tensor decode_npy(std::string_view bytes) {
 
 std::string npy_header(const Tensor& tensor) {
   require(tensor.has_value(), "the tensor has no value");
-  require(is_read_as_stored(tensor.dtype()), "a .npy file cannot hold ", tensor.dtype(), " elements");
+  require(is_read_as_stored(tensor.dtype()), "a .npy file cannot hold ", tensor.dtype(),
+          " elements");
   const DTypeTraits& traits = traits_of(tensor.dtype());
   std::string sizes;
   for (const std::int64_t size : tensor.shape()) sizes += cat(sizes.empty() ? "" : ", ", size);

@@ -1,12 +1,12 @@
-// Between tensors, numbers and the bytes of a file.
+// Converting tensors and little-endian numbers to and from the bytes of a file.
 #pragma once
 
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <string>
 #include <string_view>
-#include <cstdint>
 
 #include "io/files/file.h"
 #include "kiln/tensor.h"

@@ -28,7 +28,8 @@ void check_file_size(std::uint64_t bytes) {
   if (bytes > kMaxFileBytes) throw ResourceExhaustedError("the file is past the limit of 2 GiB");
 }
 
-// -1 for a folder that may be used but not listed: it can be neither synced nor locked.
+// Returns -1 for a folder that this process may use but not list. Such a folder can be neither
+// synced nor locked.
 int open_folder(const Path& folder, std::string_view action) {
   const int descriptor = try_open(folder, O_RDONLY | O_DIRECTORY);
   if (descriptor < 0 && errno != EACCES) throw_system_error(action);

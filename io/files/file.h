@@ -20,7 +20,7 @@ using Path = std::filesystem::path;
 // The most that Kiln holds of one file at once. It is also protobuf's limit.
 inline constexpr std::size_t kMaxFileBytes = (std::size_t{1} << 31) - 1;
 
-// A name from a file, for a message.
+// Quotes a name for a message. It may come from a file, so it is shortened and made printable.
 std::string quote(std::string_view name);
 
 // Calls `body`, and puts the file's name before any error.
@@ -61,6 +61,7 @@ void sync_folder(const Path& folder);
 // Replaces `to`, and syncs its folder.
 void rename_durably(const Path& from, const Path& to);
 
+// An open file descriptor, which is closed at the end. It may be -1, for none.
 class Descriptor {
  public:
   explicit Descriptor(int number) : number_(number) {}
@@ -92,6 +93,7 @@ class InputFile {
 // All of a file or pipe, up to kMaxFileBytes.
 std::string read_file(const Path& path);
 
+// A buffered file, written from front to back. Call finish(), or its end may be lost.
 class OutputFile {
  public:
   // Creates `path`, which must not exist, with the permissions of the file that it is to replace.
@@ -130,6 +132,7 @@ class AtomicFile {
   OutputFile out_;
 };
 
+// Writes a whole file through an AtomicFile.
 void write_file(const Path& path, std::string_view bytes);
 
 // Makes the threads and processes that save into one folder take turns, and keeps readers out

@@ -70,7 +70,8 @@ bool is_pickled_npy(std::string_view bytes) {
          bytes.substr(0, kThroughDtype).find("'descr': '|O") != std::string_view::npos;
 }
 
-// The first record has a 64-bit length and a checksum, then the time and the format's name.
+// The first record of an event file has a 64-bit length and a checksum, then the time and the name
+// of the format.
 bool is_event_file(std::string_view bytes) {
   return has_at(bytes, 4, "\0\0\0\0"sv) && has_at(bytes, 23, "brain.Event:");
 }
@@ -111,8 +112,8 @@ FileKind kind_of_text(std::string_view text) {
   return found != kFirstWords.end() ? found->kind : FileKind::kUnknown;
 }
 
-// The first field `number` of a binary message that holds bytes or a message, as far as it is
-// there.
+// The value of the first length-delimited field with this number. If the message is cut short, so
+// is the value.
 std::optional<std::string_view> find_field(std::string_view message, int number) {
   while (const std::optional<WireField> field = take_field(message)) {
     if (field->type == WireType::kVarint) continue;

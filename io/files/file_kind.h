@@ -1,4 +1,10 @@
-// Telling what a file is from its content.
+// Telling what a file is from its content, so that a reader can parse it or say what it got
+// instead.
+//
+// Most formats begin with a fixed mark. TensorFlow's have none. As text they are told by their
+// first word, and as binary by which fields they have: "node { ... }" is a GraphDef, and so is a
+// message that begins with field 1, unless its field 2 holds a graph, which makes it a
+// MetaGraphDef.
 #pragma once
 
 #include <cstdint>

@@ -72,7 +72,8 @@ struct NamedDescriptor {
   bool is_ours = false;
 };
 
-// Follows links one at a time, since the last one leads on to the descriptor's file.
+// The descriptor that `path` names, if it names one. This follows links one at a time, because
+// resolving them all at once would go past /proc/self/fd/N to the file that is open there.
 std::optional<NamedDescriptor> descriptor_named_by(Path path) {
   constexpr int kMostLinks = 40;
   for (int links = 0; links <= kMostLinks; ++links) {
@@ -96,7 +97,7 @@ std::optional<NamedDescriptor> descriptor_named_by(Path path) {
   return std::nullopt;
 }
 
-// Empty if `path` is a stream.
+// The file that an atomic write to `path` replaces. Empty if `path` is a stream.
 Path file_to_replace(const Path& path) {
   std::error_code error;
   if (descriptor_named_by(path)) return {};

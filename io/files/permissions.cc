@@ -43,7 +43,8 @@ std::string access_list_of(const Path& /*path*/) { return {}; }
 bool set_access_list(const Descriptor& /*file*/, const std::string& /*list*/) { return true; }
 #endif
 
-// A change of group moves users between "group" and "others", so both get only what both had.
+// The mode for a file that could not keep its group. Some users then move between "group" and
+// "others", so both classes get only the rights that both had.
 mode_t for_another_group(mode_t mode) {
   const mode_t common = mode & (mode >> 3) & S_IRWXO;
   return (mode & S_IRWXU) | (common << 3) | common;

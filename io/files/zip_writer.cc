@@ -21,7 +21,7 @@ class ZipSink {
   static zip_int64_t call(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
     auto& sink = *static_cast<ZipSink*>(self);
     try {
-      return sink.obey(command, data, size);
+      return sink.execute(command, data, size);
     } catch (...) {
       sink.error_ = std::current_exception();
       return -1;
@@ -33,7 +33,7 @@ class ZipSink {
   }
 
  private:
-  zip_int64_t obey(zip_source_cmd_t command, void* data, zip_uint64_t size) {
+  zip_int64_t execute(zip_source_cmd_t command, void* data, zip_uint64_t size) {
     switch (command) {
       case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_WRITABLE;

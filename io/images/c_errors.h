@@ -1,5 +1,5 @@
-// libpng and libjpeg report an error by a callback that must not return, and an exception may not
-// pass through their C frames.
+// Catching the errors of libpng and libjpeg. They report one through a callback that must not
+// return, and an exception may not pass through their C frames, so the callback calls longjmp().
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// The public functions on images: choosing a codec, checking arguments and converting channels.
 #include "kiln/io/image.h"
 
 #include <algorithm>
@@ -15,6 +16,7 @@ std::uint8_t luma(const std::uint8_t* rgb) {
   return ((77 * rgb[0]) + (150 * rgb[1]) + (29 * rgb[2]) + 128) >> 8;
 }
 
+// Converts among grey (1), grey and alpha (2), RGB (3) and RGBA (4). 0 keeps the channels.
 Tensor with_channels(const Tensor& image, int channels) {
   const auto had = static_cast<int>(image.shape()[2]);
   if (channels == 0 || channels == had) return image;
@@ -33,7 +35,9 @@ Tensor with_channels(const Tensor& image, int channels) {
   return result;
 }
 
-// [1, h, 3] is one row of RGB, not a batch of one grey image.
+// The tensor as uint8, [height, width, channels]. It may lack the channels, or be a batch of one.
+// The shape [1, n, 3] could be either a row of RGB or a batch of one grey image, and is taken as
+// the row.
 Tensor as_image(const Tensor& tensor) {
   require(tensor.has_value(), "the image has no value");
   Shape shape = tensor.shape();

@@ -1,3 +1,4 @@
+// Decoding and encoding JPEG, with libjpeg.
 // clang-format off: each of these three needs the one before it.
 #include <cstdio>
 #include <jpeglib.h>
@@ -34,7 +35,8 @@ Client& client_of(Struct* codec) {
   client_of(codec).errors.jump(message.data());
 }
 
-// Cameras' files often draw harmless warnings. After these, libjpeg would make pixels up.
+// Files from cameras often cause harmless warnings, which are ignored. These three become errors,
+// because libjpeg would go on to invent the missing pixels.
 void on_message(j_common_ptr codec, int level) {
   const int code = codec->err->msg_code;
   if (level < 0 &&
@@ -107,8 +109,8 @@ struct Destination : jpeg_destination_mgr {
     try {
       bytes.append(block.data(), block.data() + count);
       return;
-    } catch (
-        const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a jump may not leave a handler.
+    } catch (const std::bad_alloc&) {
+      // Reported below, because longjmp() may not leave a handler.
     }
     client_of(codec).errors.jump("out of memory");
   }

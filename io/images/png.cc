@@ -1,3 +1,4 @@
+// Decoding and encoding PNG, with libpng.
 #include <png.h>
 
 #include <array>
@@ -30,8 +31,8 @@ void append_bytes(png_structp png, png_bytep bytes, std::size_t count) {
   try {
     static_cast<std::string*>(png_get_io_ptr(png))->append(bytes, bytes + count);
     return;
-  } catch (
-      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a jump may not leave a handler.
+  } catch (const std::bad_alloc&) {
+    // Reported below, because longjmp() may not leave a handler.
   }
   png_error(png, "out of memory");
 }
@@ -119,8 +120,9 @@ class PngReader {
     Tensor table(DType::kUInt8, {count, alpha_count > 0 ? 4 : 3});
     std::uint8_t* out = table.mutable_values<std::uint8_t>().data();
     for (int i = 0; i < count; ++i) {
-      for (const png_byte sample : {colours[i].red, colours[i].green, colours[i].blue})
+      for (const png_byte sample : {colours[i].red, colours[i].green, colours[i].blue}) {
         *out++ = sample;
+      }
       if (alpha_count > 0) *out++ = i < alpha_count ? alphas[i] : 255;
     }
     return table;
@@ -170,8 +172,9 @@ std::string encode_png(const Tensor& image, const Tensor& palette) {
                   static_cast<int>(palette.shape()[0]), static_cast<int>(palette.shape()[1]));
     }
     png_write_info(png, info);
-    for (std::int64_t row = 0; row < shape[0]; ++row)
+    for (std::int64_t row = 0; row < shape[0]; ++row) {
       png_write_row(png, pixels + (row * shape[1] * shape[2]));
+    }
     png_write_end(png, nullptr);
   });
   png_destroy_write_struct(&png, &info);

@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <array>
 
-#include "io/tensorflow/checkpoint/slice.h"
 #include "io/model/imported_keys.h"
+#include "io/tensorflow/checkpoint/slice.h"
 #include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {
 
-// TensorFlow reads these as VariableDefs, and would give plain tensors for names in them.
+// Whether TensorFlow expects VariableDefs in the collection. If it held names, TensorFlow would
+// load them as plain tensors, not variables.
 bool holds_variables(std::string_view collection) {
   constexpr auto kNames =
       std::to_array<std::string_view>({collections::kGlobalVariables, collections::kLocalVariables,
@@ -134,8 +135,9 @@ void export_collections(const GraphStore& store, GraphWriter& writer, tf::MetaGr
         continue;
       }
       std::string& def = variable_defs[item.node];
-      if (def.empty())
+      if (def.empty()) {
         def = variable_def(store.variable_record(item.node), imported->find(item.node), writer);
+      }
       collection.mutable_bytes_list()->add_value(def);
     }
   }

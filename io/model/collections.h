@@ -2,8 +2,8 @@
 #pragma once
 
 #include "io/tensorflow/export/graph_writer.h"
-#include "io/tensorflow/import/import_nodes.h"
 #include "io/tensorflow/format/model.pb.h"
+#include "io/tensorflow/import/import_nodes.h"
 
 namespace kiln::io {
 

@@ -4,8 +4,8 @@
 
 #include "io/tensorflow/checkpoint/slice.h"
 #include "io/tensorflow/format/node_def.h"
-#include "runtime/base/hash_table.h"
 #include "ops/registry.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -25,8 +25,9 @@ std::vector<FileVariable> collected_by_name(const tf::MetaGraphDef& meta, std::s
       if (!def.ParseFromString(item)) continue;
       StoredAs& stored = add(def.variable_name());
       const tf::SaveSliceInfoDef& part = def.save_slice_info_def();
-      if (!part.full_name().empty())
+      if (!part.full_name().empty()) {
         stored = {.key = part.full_name(), .slice = Slice::spec_of(part)};
+      }
     }
   }
   return variables;
@@ -61,7 +62,7 @@ bool merge_keys(const SaverTrace& saver, SaverTrace& all, HashMap<std::string, s
 
 // A GraphDef does not say which of its savers is the model's, so they count only if they agree.
 void trace_unnamed_savers(const tf::GraphDef& graph, FileSaver& saver) {
-  constexpr int kMostSavers = 16;  // Each takes a walk of the graph, and a leak makes thousands.
+  constexpr int kMostSavers = 16;  // Each takes a walk of the graph, and a leaky one has thousands.
   HashMap<std::string, std::string> keys;
   int savers = 0;
   for (const tf::NodeDef& node : graph.node()) {
@@ -99,8 +100,9 @@ FileSaver read_file_saver(const ModelFile& file) {
     }
   }
   if (!saver.def && saver.trace.variables.empty()) saver.trace.variables = saver.by_name;
-  if (!saver.warning.empty())
+  if (!saver.warning.empty()) {
     saver.warning = cat(printable(file.path.string()), ": ", saver.warning);
+  }
   return saver;
 }
 

@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "io/tensorflow/import/import_nodes.h"
-#include "io/tensorflow/format/import_record.h"
 #include "io/model/collections.h"
 #include "io/model/imported_saver.h"
 #include "io/model/main_op.h"
 #include "io/model/model_file.h"
 #include "io/model/model_impl.h"
 #include "io/model/saved_functions.h"
+#include "io/tensorflow/format/import_record.h"
+#include "io/tensorflow/import/import_nodes.h"
 #include "kiln/scopes.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
@@ -52,8 +52,9 @@ void check_bound_inputs(const Bindings& bindings, const NodesByName& nodes) {
 
 OpDefinitions definitions_in(const tf::MetaGraphDef& meta) {
   OpDefinitions definitions;
-  for (const tf::OpDef& op : meta.meta_info_def().stripped_op_list().op())
+  for (const tf::OpDef& op : meta.meta_info_def().stripped_op_list().op()) {
     definitions[op.name()] = &op;
+  }
   for (const tf::FunctionDef& function : meta.graph_def().library().function()) {
     definitions[function.signature().name()] = &function.signature();
   }

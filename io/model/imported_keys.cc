@@ -16,8 +16,8 @@ std::size_t ImportedKeys::bytes() const {
   return total;
 }
 
-std::vector<const ImportKeys*> ImportedKeys::object_models() const {
-  std::vector<const ImportKeys*> models;
+std::vector<const KeysOfImport*> ImportedKeys::object_models() const {
+  std::vector<const KeysOfImport*> models;
   for (const auto& import : imports) {
     if (import->object_graph) models.push_back(import.get());
   }
@@ -39,10 +39,10 @@ std::shared_ptr<const ImportedKeys> imported_keys(const GraphStore& store) {
   return keys ? keys : std::make_shared<ImportedKeys>();
 }
 
-void record_keys(Change& change, ImportKeys keys) {
+void record_keys(Change& change, KeysOfImport keys) {
   const auto record = std::make_shared<ImportedKeys>();
   record->imports = imported_keys(change.store())->imports;
-  record->imports.push_back(std::make_shared<const ImportKeys>(std::move(keys)));
+  record->imports.push_back(std::make_shared<const KeysOfImport>(std::move(keys)));
   change.set_attachment(kKeysAttachment, record);
 }
 

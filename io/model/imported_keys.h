@@ -12,20 +12,21 @@
 
 namespace kiln::io {
 
-// Of one import.
-struct ImportKeys {
+// How the variables of one import are stored.
+struct KeysOfImport {
   // Only the variables that TensorFlow does not store under their own names.
   HashMap<const Node*, StoredAs> stored{};
   std::shared_ptr<const std::string> object_graph{};
   std::shared_ptr<CarriedTensors> carried{};
 };
 
+// Those of all the imports into a graph.
 struct ImportedKeys : AttrObject {
-  std::vector<std::shared_ptr<const ImportKeys>> imports;
+  std::vector<std::shared_ptr<const KeysOfImport>> imports;
 
   std::size_t bytes() const override;
   // The imports that have an object graph. A checkpoint can hold only one of those.
-  std::vector<const ImportKeys*> object_models() const;
+  std::vector<const KeysOfImport*> object_models() const;
   // Null for a variable that is stored under its name. Two object models may use the same keys, so
   // theirs count only while the graph has just one.
   const StoredAs* find(const Node* variable) const;
@@ -33,6 +34,6 @@ struct ImportedKeys : AttrObject {
 
 // Never null.
 std::shared_ptr<const ImportedKeys> imported_keys(const GraphStore& store);
-void record_keys(Change& change, ImportKeys keys);
+void record_keys(Change& change, KeysOfImport keys);
 
 }  // namespace kiln::io

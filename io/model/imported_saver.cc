@@ -60,11 +60,13 @@ std::string warning_of(const FileSaver& saver, const NodesByName& nodes) {
              ": the model's saver does not take the value straight from the checkpoint.");
 }
 
-ImportKeys keys_to_record(const FileSaver& saver, const SaverSpec& spec, const NodesByName& nodes) {
-  ImportKeys keys;
+KeysOfImport keys_to_record(const FileSaver& saver, const SaverSpec& spec,
+                            const NodesByName& nodes) {
+  KeysOfImport keys;
   for (const auto& [name, stored] : saver.by_name) {
     const Node* node = held_variable(nodes, name);
-    // A part that got a suffix would have the key and the slice of an earlier import's.
+    // A part that was renamed because its name was taken comes from a repeated import. It must not
+    // get the key and the slice that the earlier import's part has.
     if (node == nullptr || stored.slice.empty() || node->name != spec.scope + name) continue;
     keys.stored[node] = {.key = spec.scope + stored.key, .slice = stored.slice};
   }
@@ -94,7 +96,7 @@ SaverSpec import_saver(Change& change, const FileSaver& saver, const NodesByName
   spec.carried = carried_tensors(saver.trace.keys_read, spec);
   // A SavedModel's own saver would restore Keras's stand-ins in place of the weights.
   if (saver.def && saver.objects.empty()) spec.imported = reusable_saver(*saver.def, nodes);
-  ImportKeys keys = keys_to_record(saver, spec, nodes);
+  KeysOfImport keys = keys_to_record(saver, spec, nodes);
   if (!keys.stored.empty() && !store.is_scratch()) record_keys(change, std::move(keys));
   return spec;
 }

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "io/tensorflow/import/import_nodes.h"
 #include "io/model/file_saver.h"
+#include "io/tensorflow/import/import_nodes.h"
 
 namespace kiln::io {
 

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "io/tensorflow/import/import_nodes.h"
 #include "io/model/saver_impl.h"
 #include "io/tensorflow/format/model.pb.h"
+#include "io/tensorflow/import/import_nodes.h"
 
 namespace kiln::io {
 

@@ -1,10 +1,10 @@
 #include "io/model/meta_graph_writer.h"
 
-#include "io/tensorflow/checkpoint/reader.h"
-#include "io/tensorflow/format/proto_file.h"
-#include "io/tensorflow/format/attr_proto.h"
-#include "io/tensorflow/export/graph_writer.h"
 #include "io/model/collections.h"
+#include "io/tensorflow/checkpoint/reader.h"
+#include "io/tensorflow/export/graph_writer.h"
+#include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/proto_file.h"
 #include "kiln/io/export.h"
 #include "runtime/graph/handle_access.h"
 
@@ -114,7 +114,7 @@ tf::MetaGraphDef meta_graph_of(const Graph& graph, const SaverSpec& saver) {
   GraphWriter writer(store, *meta.mutable_graph_def());
   writer.write_all();
   export_collections(store, writer, meta);
-  // The imported saver would look for the carried tensors too.
+  // The imported saver restores the carried tensors too, so it will do only if none is missing.
   if (saver.imported && (!saver.carried || saver.carried->contents().missing.empty())) {
     *meta.mutable_saver_def() = *saver.imported;
   } else if (!saver.variables.empty()) {

@@ -1,3 +1,4 @@
+// Writing a graph as a MetaGraphDef, which is what a .meta file holds.
 #pragma once
 
 #include "io/model/saver_impl.h"

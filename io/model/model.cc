@@ -1,7 +1,8 @@
+// The methods of Model: finding a file's nodes and signatures, and restoring its variables.
 #include <absl/strings/str_join.h>
 
-#include "io/tensorflow/format/node_def.h"
 #include "io/model/model_impl.h"
+#include "io/tensorflow/format/node_def.h"
 
 namespace kiln {
 

@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <set>
 
+#include "io/files/file_kind.h"
+#include "io/files/gzip.h"
+#include "io/files/text_encoding.h"
 #include "io/tensorflow/checkpoint/locate.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/state_file.h"
-#include "io/files/gzip.h"
-#include "io/files/file_kind.h"
 #include "io/tensorflow/format/proto_file.h"
-#include "io/files/text_encoding.h"
 
 namespace kiln::io {
 namespace {
@@ -30,8 +30,8 @@ struct FoundModel {
   std::string warning{};
 };
 
-// Programs often write the .meta only with their first save. So a checkpoint without one takes the
-// last of its series, from its own folder or else from `folder`.
+// Training scripts often write the .meta only with their first save. So a checkpoint without one
+// takes the last .meta of its series, from its own folder or else from `folder`.
 std::optional<FoundModel> meta_for_latest(const FoundCheckpoint& latest, const Path& folder) {
   const Path own = meta_path(*latest.prefix);
   if (is_file(own)) return FoundModel{own, latest};
@@ -108,8 +108,9 @@ void take_tagged_graph(tf::SavedModel& model, const std::vector<std::string>& ta
                        tf::MetaGraphDef& meta) {
   require_intact(!model.meta_graphs().empty(), "the SavedModel has no graph");
   std::vector<Tags> own;
-  for (const auto& graph : model.meta_graphs())
+  for (const auto& graph : model.meta_graphs()) {
     own.push_back(tag_set(graph.meta_info_def().tags()));
+  }
   const Tags wanted = tags.empty() ? Tags{"serve"} : tag_set(tags);
   auto found = std::ranges::find(own, wanted);
   if (found == own.end() && tags.empty()) {
@@ -121,8 +122,9 @@ void take_tagged_graph(tf::SavedModel& model, const std::vector<std::string>& ta
     return;
   }
   std::string available;
-  for (const Tags& set : own)
+  for (const Tags& set : own) {
     available += cat(available.empty() ? "" : ", ", quote(absl::StrJoin(set, ",")));
+  }
   throw NotFoundError(cat("the SavedModel has no graph with the tags ",
                           quote(absl::StrJoin(wanted, ",")), ", only ", available));
 }

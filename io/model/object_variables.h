@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "io/tensorflow/import/import_nodes.h"
 #include "io/model/saver_trace.h"
+#include "io/tensorflow/import/import_nodes.h"
 
 namespace kiln::io {
 

@@ -1,10 +1,14 @@
 // Saver::restore(): matching a saver's variables with a checkpoint's tensors, and reading those.
+//
+// A variable is looked for under its key, such as "dense/kernel". A checkpoint of TensorFlow 2 has
+// keys such as "layer-0/kernel/.ATTRIBUTES/VARIABLE_VALUE" instead, and an object graph that gives
+// each one's variable name, so the names are tried next. Nothing is written until all is read.
 #include <algorithm>
 
-#include "io/tensorflow/checkpoint/locate.h"
-#include "io/tensorflow/checkpoint/reader.h"
 #include "io/model/random_streams.h"
 #include "io/model/saver_impl.h"
+#include "io/tensorflow/checkpoint/locate.h"
+#include "io/tensorflow/checkpoint/reader.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/session/session_access.h"

@@ -1,7 +1,8 @@
+// What a SavedModel's object graph says about its functions.
 #pragma once
 
-#include "io/tensorflow/import/import_nodes.h"
 #include "io/tensorflow/format/model.pb.h"
+#include "io/tensorflow/import/import_nodes.h"
 
 namespace kiln::io {
 

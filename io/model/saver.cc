@@ -1,14 +1,14 @@
 // Making a Saver, and saving. restore.cc has the other direction.
 #include <algorithm>
 
-#include "io/tensorflow/checkpoint/paths.h"
-#include "io/tensorflow/checkpoint/state_file.h"
-#include "io/tensorflow/checkpoint/writer.h"
-#include "io/tensorflow/format/proto_file.h"
 #include "io/model/imported_keys.h"
 #include "io/model/meta_graph_writer.h"
 #include "io/model/random_streams.h"
 #include "io/model/saver_impl.h"
+#include "io/tensorflow/checkpoint/paths.h"
+#include "io/tensorflow/checkpoint/state_file.h"
+#include "io/tensorflow/checkpoint/writer.h"
+#include "io/tensorflow/format/proto_file.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/session/session_access.h"
@@ -27,12 +27,12 @@ void use_imported_keys(const ImportedKeys& imported, bool takes_all, SaverSpec& 
     if (takes_all) std::swap(saved.stored, *saved.fallback);
   }
   if (!takes_all) return;
-  const std::vector<const ImportKeys*> models = imported.object_models();
+  const std::vector<const KeysOfImport*> models = imported.object_models();
   if (models.size() > 1) {
     spec.save_warning =
         "the graph holds several TensorFlow 2 models, so their variables are saved by name, "
-        "without "
-        "an object graph. For checkpoints that TensorFlow restores, use each Model::saver().";
+        "without an object graph. For checkpoints that TensorFlow restores, use each "
+        "Model::saver().";
   } else if (!models.empty() && std::ranges::any_of(spec.variables, [](const SavedVariable& saved) {
                return is_object_key(saved.stored.key);
              })) {
@@ -180,7 +180,7 @@ std::filesystem::path Saver::save(const Session& session, const std::filesystem:
   }
   const Graph graph = session.graph();
   const std::string state_warning = io::write_files(graph, *impl_, stepped, contents, options);
-  // Only now, so that a handler which throws loses no training.
+  // The warnings come after the save, so that a handler which throws loses no training.
   const GraphStore& store = *HandleAccess::store(graph);
   for (const std::string& warning : warnings) {
     if (!warning.empty()) store.warn(cat(printable(stepped.string()), ": ", warning));

@@ -41,7 +41,7 @@ struct SaverSpec {
   std::string save_warning{};
 };
 
-// "'a', 'b' and 7 more".
+// Lists the first few names for a message: "'a', 'b' and 7 more".
 std::string list_some(const std::vector<std::string>& names);
 
 }  // namespace kiln::io

@@ -57,8 +57,9 @@ class Body {
       const tf::NodeDef* node = pending.back();
       pending.pop_back();
       if (node == nullptr || !seen.insert(node).second) continue;
-      for (const std::string& input : node->input())
+      for (const std::string& input : node->input()) {
         pending.push_back(find(parse_input(input).node));
+      }
     }
     std::vector<const tf::NodeDef*> needed;
     for (const tf::NodeDef& node : nodes_) {
@@ -72,7 +73,7 @@ class Body {
     constexpr int kLongestChain = 16;  // A damaged file may have a cycle.
     if (index >= consumer.input_size()) return {};
     TensorName name = parse_input(consumer.input(index));
-    for (int step = 0; step < kLongestChain; ++step) {
+    for (int i = 0; i < kLongestChain; ++i) {
       const tf::NodeDef* node = find(name.node);
       if (node == nullptr || node->op() != "Identity" || node->input().empty()) break;
       name = parse_input(node->input(0));
@@ -183,8 +184,9 @@ class SaverTracer {
         const bool is_read = value != nullptr && value->op() == "ReadVariableOp";
         const auto place =
             places_.find(is_read ? body.graph_node(*value, 0) : body.graph_node(save, input));
-        if (place != places_.end())
+        if (place != places_.end()) {
           trace_.variables[place->second].stored.aliases.push_back(keys[i]);
+        }
       }
     }
   }

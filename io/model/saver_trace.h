@@ -1,4 +1,7 @@
 // Reading, from the nodes of a file's saver, what it restores and saves. Kiln never runs them.
+//
+// The trace goes backwards from the restore op to each assignment. From Assign(w, RestoreV2(file,
+// ["a", "dense/w"], slices):1) it learns that the variable w is stored under the key "dense/w".
 #pragma once
 
 #include <set>

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "io/files/file_kind.h"
-#include "io/tensorflow/format/tensor_proto.h"
 #include "io/tensorflow/format/model.pb.h"
+#include "io/tensorflow/format/tensor_proto.h"
 #include "ops/registry.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are libFuzzer's.
@@ -191,8 +191,9 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
   kiln::fuzzing::Mutator mutator(seed);
   if (mutator.pick(8) != 0) {
     const std::string bytes = kiln::fuzzing::mutated({data, data + size}, mutator);
-    if (!bytes.empty() && bytes.size() <= most)
+    if (!bytes.empty() && bytes.size() <= most) {
       return bytes.copy(reinterpret_cast<char*>(data), most);
+    }
   }
   return LLVMFuzzerMutate(data, size, most);
 }

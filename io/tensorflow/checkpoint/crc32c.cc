@@ -11,7 +11,8 @@ constexpr std::uint32_t kPolynomial = 0x82F63B78;  // Castagnoli's, with its bit
 constexpr std::uint32_t kMaskOffset = 0xA282EAD8;
 constexpr int kMaskRotation = 15;
 
-// Entry [n][b] is the remainder of byte b followed by n zeros, so eight bytes take one step.
+// The tables for "slicing by 8". Entry [n][b] is the remainder of the byte b followed by n zero
+// bytes, so the remainder of eight bytes is the exclusive or of eight entries.
 constexpr auto kTables = [] {
   std::array<std::array<std::uint32_t, 256>, 8> tables = {};
   for (std::uint32_t byte = 0; byte < 256; ++byte) {
@@ -36,8 +37,9 @@ std::uint32_t masked_crc32c(std::string_view bytes) {
 #pragma GCC unroll 8
     for (int i = 0; i < 8; ++i) crc ^= kTables[7 - i][(word >> (8 * i)) & 0xFF];
   }
-  for (const char byte : bytes)
+  for (const char byte : bytes) {
     crc = (crc >> 8) ^ kTables[0][static_cast<std::uint8_t>(crc ^ byte)];
+  }
   return std::rotr(~crc, kMaskRotation) + kMaskOffset;
 }
 

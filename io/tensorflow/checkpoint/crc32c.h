@@ -1,3 +1,4 @@
+// The checksum that checkpoints use.
 #pragma once
 
 #include <cstdint>

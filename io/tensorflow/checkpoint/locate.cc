@@ -10,7 +10,8 @@
 namespace kiln::io {
 namespace {
 
-// Those that show by a file's suffix. A V1 checkpoint of one file shows only by its .meta.
+// The prefixes that the suffixes of the folder's files reveal. A V1 checkpoint of one file has no
+// suffix, so it is found only if it has a .meta.
 std::set<Path> checkpoints_in(const Path& folder) {
   std::set<Path> named;
   for (const Path& file : list_folder(folder)) {

@@ -1,4 +1,8 @@
-// Finding a checkpoint from what a user passes.
+// Finding a checkpoint from what a user passes: its prefix, one of its files, or a folder.
+//
+// For example "run/model-200", "run/model-200.index" and "run" may all lead to the prefix
+// "run/model-200". For a folder, its state file says which checkpoint is the latest. If that file
+// is missing or wrong, the checkpoint with the highest global step is taken, with a warning.
 #pragma once
 
 #include <optional>
@@ -18,7 +22,8 @@ struct FoundCheckpoint {
 FoundCheckpoint find_latest(const Path& folder);
 // What a prefix, a file or a folder stands for. It always has a prefix: throws NotFoundError.
 FoundCheckpoint find_checkpoint(const Path& path);
-// The checkpoint of a .meta file: the one with its name, or else the latest if that adds a step.
+// The checkpoint that goes with "model.meta": "model" itself, or else the folder's latest if that
+// is "model-STEP".
 FoundCheckpoint checkpoint_beside(const Path& meta);
 
 }  // namespace kiln::io

@@ -20,9 +20,11 @@ Path data_path(const Path& prefix, int shard, int shards);
 // The shards that are there, of any count.
 std::vector<Path> existing_data_paths(const Path& prefix);
 
-// No one step can replace two files. So a save writes both under pending names, the data first, and
-// then renames them, the data first. That rename is the moment of change: a pending index without
-// pending data belongs to the data in place, and counts before the index in place.
+// Two files cannot be replaced atomically. So a save writes both under these pending names, and
+// then renames the data, and last the index. Renaming the data commits the save. After a crash:
+//
+//   pending data exists          the old checkpoint is whole, and the pending files do not count
+//   only a pending index exists  it describes the data in place, and the old index does not count
 inline Path pending(const Path& file) { return with_suffix(file, ".pending"); }
 // The index that goes with the data in place.
 Path current_index(const Path& prefix);
@@ -36,7 +38,8 @@ std::optional<Path> v1_shards_of(const Path& path);
 // The prefix, if `path` is named as a checkpoint's .index, .meta, data file or shard; else `path`.
 Path strip_checkpoint_suffix(const Path& path);
 
-// What a prefix's name suggests. A name may end in a number that is no step.
+// A name such as "model-100", taken apart. This is only a guess: the number may not be a global
+// step.
 struct SteppedName {
   std::string series;
   std::int64_t step = -1;  // If the name does not end in one.

@@ -1,8 +1,8 @@
 #include "io/tensorflow/checkpoint/raw_entry.h"
 
-#include "io/tensorflow/checkpoint/crc32c.h"
 #include "io/files/bytes.h"
 #include "io/files/wire_format.h"
+#include "io/tensorflow/checkpoint/crc32c.h"
 
 namespace kiln::io {
 

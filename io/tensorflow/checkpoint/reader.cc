@@ -3,11 +3,11 @@
 #include <deque>
 #include <span>
 
+#include "io/files/bytes.h"
+#include "io/files/file_kind.h"
 #include "io/tensorflow/checkpoint/crc32c.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/table.h"
-#include "io/files/bytes.h"
-#include "io/files/file_kind.h"
 #include "io/tensorflow/format/proto_file.h"
 #include "io/tensorflow/format/tensor_proto.h"
 #include "runtime/tensor/shape_math.h"
@@ -155,16 +155,16 @@ class V1Reader : public CheckpointReader {
       const StoredTensor& stored =
           add(tensor.name(), tensor.type(), tensor.shape(), tensor.slice());
       for (const Slice& slice : std::span(stored.slices).last(tensor.slice_size())) {
-        const Shard* holder = holders_.try_emplace(slice.key(tensor.name()), &shard).first->second;
-        require_intact(holder == &shard, "it repeats ", quote(tensor.name()), " from ",
-                       printable(holder->path.filename().string()));
+        const Shard* first = shard_of_.try_emplace(slice.key(tensor.name()), &shard).first->second;
+        require_intact(first == &shard, "it repeats ", quote(tensor.name()), " from ",
+                       printable(first->path.filename().string()));
       }
     }
   }
 
   Tensor read_block(const std::string& name, const std::string& stored_key, DType dtype,
                     const Shape& shape) override {
-    const Shard& shard = *holders_.at(stored_key);
+    const Shard& shard = *shard_of_.at(stored_key);
     return about_file(shard.path, [&] {
       tf::SavedTensorSlices block = shard.find(stored_key, quote(name));
       tf::TensorProto& values = *block.mutable_data()->mutable_data();
@@ -176,7 +176,7 @@ class V1Reader : public CheckpointReader {
   }
 
   std::deque<Shard> shards_;
-  std::map<std::string, const Shard*> holders_;  // By each slice's key.
+  std::map<std::string, const Shard*> shard_of_;  // By each slice's key.
 };
 
 }  // namespace
@@ -220,7 +220,7 @@ Tensor CheckpointReader::read(const std::string& key) {
   if (stored.slices.empty()) return read_block(key, key, stored.dtype, stored.shape);
   std::int64_t covered = 0;
   std::map<std::string, std::pair<const Slice*, Tensor>> parts;
-  // The parts first, so that the files prove the whole's size before it is allocated.
+  // Reading the parts before allocating the whole proves that the files hold as much as they claim.
   for (const Slice& slice : stored.slices) {
     const std::string stored_key = slice.key(key);
     if (parts.contains(stored_key)) continue;

@@ -1,4 +1,9 @@
 // Reading a checkpoint of either version.
+//
+// A V2 checkpoint has an index, which gives each key a dtype, a shape and a range of bytes in a
+// data file. A V1 checkpoint has the values inside its tables, as messages. In both, a partitioned
+// variable is stored in slices: "w" of shape [10, 4] may list the slices 0,5:- and 5,5:-, each
+// under a key of its own, and read("w") joins them.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +13,9 @@
 #include <string>
 #include <vector>
 
+#include "io/files/file.h"
 #include "io/tensorflow/checkpoint/raw_entry.h"
 #include "io/tensorflow/checkpoint/slice.h"
-#include "io/files/file.h"
 
 namespace kiln::io {
 
@@ -27,7 +32,7 @@ struct StoredTensor {
   std::uint32_t checksum = 0;  // Of a whole tensor in a V2 checkpoint.
 };
 
-// It keeps saves into its folder waiting while it lives. Its errors name the file.
+// While a reader lives, saves into its folder wait. Its errors name the file.
 class CheckpointReader {
  public:
   static std::unique_ptr<CheckpointReader> open(const Path& prefix);

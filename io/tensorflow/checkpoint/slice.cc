@@ -13,8 +13,9 @@
 namespace kiln::io {
 namespace {
 
-// Keys are spelt so that they sort as their parts do. A number is big-endian, after as many one
-// bits as it has bytes; a negative one is the complement of that.
+// Appends a number in TensorFlow's "ordered code", whose bytes sort as the numbers do. A number is
+// big-endian, after as many one bits as it has bytes; a negative one is the complement of that. So
+// 5 is 0x85, 300 is 0xC1 0x2C, and -1 is 0x7F.
 void append_ordered(std::string& key, std::int64_t number) {
   const auto magnitude = static_cast<std::uint64_t>(number < 0 ? ~number : number);
   const int length = static_cast<int>(std::bit_width(magnitude) / 7) + 1;

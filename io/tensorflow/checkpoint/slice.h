@@ -11,7 +11,7 @@
 
 namespace kiln::io {
 
-// Always lies within its whole.
+// A start and a length on each axis of a tensor, its "whole". The constructor checks that they fit.
 class Slice {
  public:
   // From a saver's "10 4 0,5:-": the whole's sizes, then a start and a length, or "-", for each.

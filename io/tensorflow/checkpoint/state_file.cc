@@ -6,9 +6,9 @@
 #include <chrono>
 #include <vector>
 
+#include "io/files/text_encoding.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/table.h"
-#include "io/files/text_encoding.h"
 #include "io/tensorflow/format/proto_file.h"
 #include "runtime/base/hash_table.h"
 
@@ -63,7 +63,8 @@ std::vector<Path> places_after_a_move(const Path& folder, const std::string& lis
 }
 
 std::optional<Path> checkpoint_inside(const Path& folder, const Path& place) {
-  // A suffix after "." or ".." would name a file, and no checkpoint is called so.
+  // With a suffix added, "." or ".." would name an ordinary file, but no checkpoint has such a
+  // prefix.
   if (!place.has_filename() || place.filename() == "." || place.filename() == "..") return {};
   const std::optional<Path> prefix = checkpoint_at(folder / place);
   if (!prefix) return std::nullopt;
@@ -86,8 +87,9 @@ std::vector<ListEntry> earlier_entries(const Path& folder, const tf::CheckpointS
     const ListedCheckpoint found = find_listed(folder, listed);
     if (!found.prefix && !found.leads_outside) continue;
     const std::string path = found.prefix ? found.prefix->native() : listed;
-    if (seen.insert(path).second)
+    if (seen.insert(path).second) {
       entries.push_back({path, i < timestamps.size() ? timestamps[i] : 0});
+    }
   }
   return entries;
 }
@@ -152,11 +154,11 @@ ListedCheckpoint find_listed(const Path& folder, const std::string& listed) {
   if (listed.empty() || listed.find('\0') != std::string::npos) return {};
   const std::optional<Path> place = relative_place(folder, listed);
   if (place) {
-    // A path that names "model.index" is a slip, which the search below puts right.
+    // A listed "model.index" is a mistake for "model", which the search below corrects.
     const Path stripped = strip_checkpoint_suffix(*place);
-    const bool is_slip = stripped != *place && checkpoint_inside(folder, stripped) &&
-                         !is_file(index_path(folder / *place));
-    const auto prefix = is_slip ? std::nullopt : checkpoint_inside(folder, *place);
+    const bool names_a_file = stripped != *place && checkpoint_inside(folder, stripped) &&
+                              !is_file(index_path(folder / *place));
+    const auto prefix = names_a_file ? std::nullopt : checkpoint_inside(folder, *place);
     if (prefix) return {.prefix = prefix, .is_exact = true};
   }
   ListedCheckpoint found{.leads_outside = !place};

@@ -1,5 +1,8 @@
 // A folder's state file, named "checkpoint": the list of its checkpoints, and which is the latest.
-// It is untrusted, so nothing here leads out of the folder.
+//
+// It often names paths on the machine that wrote it. If it says "/home/ann/run/model-200" and the
+// folder has moved, the last parts of that path are tried in the folder: "run/model-200",
+// "model-200". The file is untrusted, so nothing here leads out of the folder.
 #pragma once
 
 #include <optional>

@@ -23,7 +23,7 @@ constexpr std::size_t kBlockTrailerBytes = 5;  // How it is compressed, and its 
 
 std::string_view view(const leveldb::Slice& slice) { return {slice.data(), slice.size()}; }
 
-void check(const Status& status) { require_intact(status.ok(), printable(status.ToString())); }
+void require_ok(const Status& status) { require_intact(status.ok(), printable(status.ToString())); }
 
 // LevelDB allocates whatever size a compressed block claims to have.
 bool expands_plausibly(std::string_view block) {
@@ -33,10 +33,11 @@ bool expands_plausibly(std::string_view block) {
   return take_varint(block, claimed) && claimed / kMostExpansion <= block.size();
 }
 
-// The file, and then `tail`. LevelDB is built without exceptions, so none may pass through it.
-class Source : public leveldb::RandomAccessFile {
+// Gives LevelDB the bytes of the file, followed by `tail`. LevelDB is built without exceptions, so
+// none may pass through it.
+class TableSource : public leveldb::RandomAccessFile {
  public:
-  explicit Source(const InputFile& file, std::string tail = {})
+  explicit TableSource(const InputFile& file, std::string tail = {})
       : file_(file), tail_(std::move(tail)) {}
 
   std::uint64_t size() const { return file_.size() + tail_.size(); }
@@ -91,14 +92,14 @@ std::string read_part(const InputFile& file, std::uint64_t offset, std::uint64_t
   return bytes;
 }
 
-struct Handle {
+struct BlockHandle {
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
 };
 
-// Takes a block's place off the front of `bytes`. LevelDB allocates whatever size it finds there.
-Handle take_handle(const InputFile& file, std::string_view& bytes) {
-  Handle handle;
+// Takes a handle off the front of `bytes`, and checks that its block lies within the file.
+BlockHandle take_handle(const InputFile& file, std::string_view& bytes) {
+  BlockHandle handle;
   require_intact(take_varint(bytes, handle.offset) && take_varint(bytes, handle.size),
                  "the place of a block is unreadable");
   file.require_range(handle.offset, handle.size);
@@ -106,7 +107,7 @@ Handle take_handle(const InputFile& file, std::string_view& bytes) {
   return handle;
 }
 
-std::string encode(Handle handle) {
+std::string encode(BlockHandle handle) {
   std::string bytes;
   append_varint(bytes, handle.offset);
   append_varint(bytes, handle.size);
@@ -126,8 +127,10 @@ std::string read_footer(const InputFile& file) {
   return footer;
 }
 
-// What to put after the file to make a table whose one block of data is the file's index block.
-std::string tail_over_index(const InputFile& file) {
+// LevelDB has no call that lists a table's index. So this makes a second index and a footer, to
+// follow the file, which describe a table whose only data block is the file's own index block.
+// Iterating over that table gives the handle of each of the file's data blocks.
+std::string tail_exposing_index(const InputFile& file) {
   const std::string footer = read_footer(file);
   std::string_view handles = footer;
   take_handle(file, handles);
@@ -142,13 +145,13 @@ std::string tail_over_index(const InputFile& file) {
   return tail + new_footer + footer.substr(kFooterBytes - kMagicBytes);
 }
 
-std::unique_ptr<leveldb::Table> open_table(Source& source, bool verify_index) {
+std::unique_ptr<leveldb::Table> open_table(TableSource& source, bool verify_index) {
   leveldb::Options options;
   options.paranoid_checks = verify_index;
   leveldb::Table* table = nullptr;
   const Status status = leveldb::Table::Open(options, &source, source.size(), &table);
   std::unique_ptr<leveldb::Table> owned(table);
-  check(status);
+  require_ok(status);
   return owned;
 }
 
@@ -164,15 +167,15 @@ void visit_all(const leveldb::Table& table,
   for (entry->SeekToFirst(); entry->Valid() && entry->status().ok(); entry->Next()) {
     visit(view(entry->key()), view(entry->value()));
   }
-  check(entry->status());
+  require_ok(entry->status());
 }
 
 // The blocks must follow one another, so that a small file cannot list one a million times.
 void check_index(const InputFile& file) {
-  Source source(file, tail_over_index(file));
+  TableSource source(file, tail_exposing_index(file));
   std::uint64_t end = 0;
   visit_all(*open_table(source, false), [&](std::string_view /*key*/, std::string_view value) {
-    const Handle block = take_handle(file, value);
+    const BlockHandle block = take_handle(file, value);
     require_intact(block.offset >= end, "its blocks overlap");
     end = block.offset + block.size + kBlockTrailerBytes;
   });
@@ -184,7 +187,7 @@ struct Table::Impl {
   explicit Impl(const Path& path) : file(path), source(file) {}
 
   InputFile file;
-  Source source;
+  TableSource source;
   std::unique_ptr<leveldb::Table> table;
 };
 
@@ -198,7 +201,7 @@ Table::~Table() = default;
 std::optional<std::string> Table::find(std::string_view key) const {
   const auto entry = iterate(*impl_->table);
   entry->Seek(leveldb::Slice(key.data(), key.size()));
-  check(entry->status());
+  require_ok(entry->status());
   if (!entry->Valid() || view(entry->key()) != key) return std::nullopt;
   return entry->value().ToString();
 }

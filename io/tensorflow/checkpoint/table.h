@@ -1,4 +1,9 @@
 // LevelDB's sorted tables: a V2 checkpoint's index, and the whole of a V1 checkpoint.
+//
+//   data blocks | meta block | index block | footer
+//
+// The footer gives the offset and size (the "handle") of the index block, which gives those of the
+// data blocks. LevelDB trusts all these sizes and allocates them, so Table checks them first.
 #pragma once
 
 #include <map>

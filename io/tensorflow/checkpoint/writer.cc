@@ -2,10 +2,10 @@
 
 #include <map>
 
+#include "io/files/bytes.h"
 #include "io/tensorflow/checkpoint/crc32c.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/table.h"
-#include "io/files/bytes.h"
 #include "io/tensorflow/format/tensor_proto.h"
 
 namespace kiln::io {
@@ -71,7 +71,7 @@ void write_index(OutputFile out, const Entries& entries,
 void write_checkpoint(const Path& prefix, const CheckpointContents& contents) {
   const Path data = data_path(prefix, 0, 1);
   const Path index = index_path(prefix);
-  // The index goes first: without its data beside it, it would pass for a finished one.
+  // The index is removed first, since a pending index without pending data counts as committed.
   const auto discard_pending = [&] {
     remove_file(pending(index));
     remove_file(pending(data));

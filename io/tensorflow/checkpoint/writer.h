@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "io/files/file.h"
 #include "io/tensorflow/checkpoint/raw_entry.h"
 #include "io/tensorflow/checkpoint/slice.h"
-#include "io/files/file.h"
 
 namespace kiln::io {
 

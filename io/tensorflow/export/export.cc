@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "io/tensorflow/format/special_forms.h"
-#include "io/tensorflow/format/proto_file.h"
-#include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/export/graph_writer.h"
-#include "io/tensorflow/format/import_record.h"
 #include "io/tensorflow/export/needed_nodes.h"
+#include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/import_record.h"
 #include "io/tensorflow/format/node_def.h"
+#include "io/tensorflow/format/proto_file.h"
+#include "io/tensorflow/format/special_forms.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/session/session_access.h"
@@ -41,11 +41,12 @@ void make_constant(tf::NodeDef& def, const Tensor& value) {
   set_attr(def, "value", value);
 }
 
-// Turns an op that reads through a handle into its twin on values.
+// In a frozen graph a variable is a constant. This turns an op that reads through a handle into the
+// op that does the same with a value.
 void read_from_value(const Node& node, tf::NodeDef& def, GraphWriter& writer) {
   const std::string& op = node.op->name;
-  const auto become = [&](const char* twin, const Attrs& attrs) {
-    def.set_op(twin);
+  const auto become = [&](const char* value_op, const Attrs& attrs) {
+    def.set_op(value_op);
     def.clear_attr();
     for (const Attr& attr : attrs) set_attr(def, attr.name, attr.value);
     if (is_on_demand(node)) set_attr(def, kOnDemand, true);
@@ -86,8 +87,9 @@ void freeze(const Session& session, const std::vector<Output>& outputs, tf::Grap
   for (const Node* node : nodes) {
     if (part.is_idle(*node)) continue;
     check_freezable(*node);
-    if (node->op->traits.is_variable)
+    if (node->op->traits.is_variable) {
       variables.emplace_back(HandleAccess::output(store, {node, 0}));
+    }
   }
   const SavedState state = SessionAccess::snapshot(session, variables);
 

@@ -5,19 +5,20 @@
 
 namespace kiln::io {
 
-FlatScope::FlatScope(FlatScope& parent, const Node& holder)
-    : writer_(parent.writer_), parent_(&parent), holder_(&holder) {
-  for (const int input : written_inputs(holder))
-    written_.insert(variable_behind(holder.inputs[input]));
+FlatScope::FlatScope(FlatScope& parent, const Node& owner)
+    : writer_(parent.writer_), parent_(&parent), owner_(&owner) {
+  for (const int input : written_inputs(owner)) {
+    written_.insert(variable_behind(owner.inputs[input]));
+  }
   written_.erase(nullptr);
 }
 
-FlatScope::FlatScope(FlatScope& parent, const Node& holder, const std::string& predicate, bool side)
-    : FlatScope(parent, holder) {
+FlatScope::FlatScope(FlatScope& parent, const Node& owner, const std::string& predicate, bool side)
+    : FlatScope(parent, owner) {
   predicate_ = predicate;
   side_ = side;
   pivot_ = writer_
-               .add(cat(holder.name, side ? "/switch_t" : "/switch_f"), "Identity",
+               .add(cat(owner.name, side ? "/switch_t" : "/switch_f"), "Identity",
                     {cross({.name = predicate, .dtype = DType::kBool}).name}, {{"T", DType::kBool}})
                .name();
 }
@@ -27,7 +28,8 @@ Wire FlatScope::wire(Edge edge) {
   for (;
        home->parent_ != nullptr && (home->region_ == nullptr || home->region_ != edge.node->region);
        home = home->parent_) {
-    // An alias would go on showing the value that the variable had before.
+    // If the scope writes the variable, take the variable itself. In TensorFlow, an Identity of it
+    // from outside would keep the value from before the write.
     const Node* variable = home->written_.empty() ? nullptr : variable_behind(edge);
     if (home->written_.contains(variable)) edge = {variable, 0};
   }
@@ -53,19 +55,19 @@ Wire FlatScope::cross(const Wire& outside) {
     inside.name = enter(outside, /*is_constant=*/true).name();
   } else {
     const tf::NodeDef& def =
-        writer_.add(holder_->name + "/Switch", outside.is_reference ? "RefSwitch" : "Switch",
+        writer_.add(owner_->name + "/Switch", outside.is_reference ? "RefSwitch" : "Switch",
                     {outside.name, predicate_}, {{"T", outside.dtype}});
     inside.name = side_ ? def.name() + ":1" : def.name();
   }
   return inside;
 }
 
-// One iteration at a time, so that each sees what the one before wrote.
+// "parallel_iterations" is 1, so that each iteration sees what the one before wrote.
 tf::NodeDef& FlatScope::enter(const Wire& wire, bool is_constant) {
-  return parent_->add(holder_->name + "/Enter",
+  return parent_->add(owner_->name + "/Enter",
                       is_constant && wire.is_reference ? "RefEnter" : "Enter", {wire.name},
                       {{"T", wire.dtype},
-                       {"frame_name", holder_->name},
+                       {"frame_name", owner_->name},
                        {"is_constant", is_constant},
                        {"parallel_iterations", 1}});
 }

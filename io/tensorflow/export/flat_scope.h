@@ -1,4 +1,9 @@
 // A branch or a loop as an exported graph has it: flat nodes behind a Switch or an Enter.
+//
+// Scopes nest as regions do. A tensor from outside crosses into each scope once: in a branch inside
+// a loop, x becomes Switch(Enter(x), predicate). A node with no input from its scope would run even
+// when the scope does not, so it gets a control input from the scope's "pivot", as TensorFlow calls
+// it.
 #pragma once
 
 #include <string>
@@ -21,9 +26,9 @@ class FlatScope {
   // The top level.
   explicit FlatScope(GraphWriter& writer) : writer_(writer) {}
   // One side of `predicate`, which is a tensor of `parent`.
-  FlatScope(FlatScope& parent, const Node& holder, const std::string& predicate, bool side);
-  // The frame of the loop `holder`. It needs a pivot before anything is added to it.
-  FlatScope(FlatScope& parent, const Node& holder);
+  FlatScope(FlatScope& parent, const Node& owner, const std::string& predicate, bool side);
+  // The frame of the loop `owner`. It needs a pivot before anything is added to it.
+  FlatScope(FlatScope& parent, const Node& owner);
 
   void set_region(const Region* region) { region_ = region; }
   // A node that is live exactly when the scope runs.
@@ -43,8 +48,8 @@ class FlatScope {
   // The value of `edge`, which is read after `controls` if it is a handle.
   Wire value(Edge edge, const std::string& reader, const std::vector<std::string>& controls = {});
 
-  // Control inputs for those of `nodes` that are in this scope. The node that
-  // holds a region already waits for the others.
+  // Control inputs for those of `nodes` that are in this scope. The owner of a region already waits
+  // for the others.
   std::vector<std::string> controls(const std::vector<const Node*>& nodes) const;
   // Adds a node that exists only in the file, and that runs only when the scope does.
   tf::NodeDef& add(std::string_view name, std::string_view op, std::vector<std::string> inputs,
@@ -58,7 +63,7 @@ class FlatScope {
 
   GraphWriter& writer_;
   FlatScope* parent_ = nullptr;
-  const Node* holder_ = nullptr;
+  const Node* owner_ = nullptr;
   const Region* region_ = nullptr;  // Null at the top, and between the branches of a Case.
   std::string predicate_;           // Empty for a loop.
   bool side_ = false;

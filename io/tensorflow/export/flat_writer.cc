@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "io/tensorflow/export/flat_scope.h"
-#include "io/tensorflow/format/special_forms.h"
 #include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/special_forms.h"
 #include "ops/control/regions.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/base/stack.h"
@@ -32,14 +32,16 @@ bool needs_variable(const Node& node, int index) {
 
 // Whether TensorFlow's op wants a variable's handle, not its value, as input `index`.
 bool takes_handle(const Node& node, int index) {
-  if (!node.runnable() || node.op->traits.forwards_inputs || needs_variable(node, index))
+  if (!node.runnable() || node.op->traits.forwards_inputs || needs_variable(node, index)) {
     return true;
+  }
   const std::string& op = node.op->name;
   return index == 0 &&
          (op == "ReadVariableOp" || op == "VariableShape" || op.starts_with("Resource"));
 }
 
-// The consumer is the variable's reader, so the read waits for all that the consumer waits for.
+// The nodes that a ReadVariableOp must wait for, if it is added in front of `consumer`. In Kiln the
+// consumer itself reads the variable, so these are all that the consumer waits for.
 std::vector<const Node*> awaited_by_read(const Node& consumer) {
   std::vector<const Node*> nodes = consumer.controls;
   for (const Edge& input : consumer.inputs) {
@@ -48,10 +50,10 @@ std::vector<const Node*> awaited_by_read(const Node& consumer) {
   return nodes;
 }
 
-Names controls_of_holder(const FlatScope& scope, const Node& holder) {
+Names controls_of_owner(const FlatScope& scope, const Node& owner) {
   const bool reads_variable = std::ranges::any_of(
-      holder.inputs, [](const Edge& input) { return variable_behind(input) != nullptr; });
-  return scope.controls(reads_variable ? awaited_by_read(holder) : holder.controls);
+      owner.inputs, [](const Edge& input) { return variable_behind(input) != nullptr; });
+  return scope.controls(reads_variable ? awaited_by_read(owner) : owner.controls);
 }
 
 bool grows_list(const Node& node) {
@@ -59,7 +61,7 @@ bool grows_list(const Node& node) {
          node.attrs.get_bool(kGrowsList);
 }
 
-const Tape& recalled_by(const Node& recall) { return *recall.attrs.get_object<Tape>(Tape::kAttr); }
+const Tape& tape_attr(const Node& tape) { return *tape.attrs.get_object<Tape>(Tape::kAttr); }
 
 // Its methods call each other once for each level of nesting, which is limited.
 class FlatWriter {
@@ -67,9 +69,10 @@ class FlatWriter {
   FlatWriter(GraphWriter& writer, const std::vector<const Node*>& nodes, AdjustNode adjust)
       : writer_(writer), adjust_(adjust) {
     for (const Node* node : nodes) {
-      if (node->op->name != "_Arg" || node->region == nullptr)
+      if (node->op->name != "_Arg" || node->region == nullptr) {
         members_[node->region].push_back(node);
-      if (node->op->traits.is_tape) recalls_[recalled_by(*node).owner].push_back(node);
+      }
+      if (node->op->traits.is_tape) tapes_[tape_attr(*node).owner].push_back(node);
     }
   }
 
@@ -80,8 +83,8 @@ class FlatWriter {
     if (members == members_.end()) return;
     for (const Node* node : members->second) {
       const auto regions = regions_of(*node->op, node->attrs);
-      if (const auto tape = tapes_.find(node); tape != tapes_.end()) {
-        writer_.add_as(*node, "Identity", {tape->second}, {{"T", DType::kVariant}});
+      if (const auto list = tape_lists_.find(node); list != tape_lists_.end()) {
+        writer_.add_as(*node, "Identity", {list->second}, {{"T", DType::kVariant}});
       } else if (writer_.is_idle(*node)) {
         Names inputs = scope.controls(node->controls);
         if (region != nullptr) inputs.push_back("^" + scope.pivot());
@@ -114,7 +117,7 @@ class FlatWriter {
     }
     const bool has_message = node.runnable() && node.op->name == "Assert";
     if (has_message) inputs.insert(inputs.begin() + 1, add_message(scope, node));
-    if (grows_list(node)) inputs[0] = make_room(scope, node, inputs[0], inputs[1]);
+    if (grows_list(node)) inputs[0] = add_list_resize(scope, node, inputs[0], inputs[1]);
     append(inputs, scope.controls(awaited));
     const auto is_inside = [&](const Edge& edge) { return edge.node->region == node.region; };
     if (node.region != nullptr && std::ranges::none_of(edges, is_inside)) {
@@ -124,8 +127,8 @@ class FlatWriter {
   }
 
   // TensorFlow 1.14's TensorListSetItem cannot grow a list.
-  static std::string make_room(FlatScope& scope, const Node& node, const std::string& list,
-                               const std::string& index) {
+  static std::string add_list_resize(FlatScope& scope, const Node& node, const std::string& list,
+                                     const std::string& index) {
     const auto add = [&](const char* op, const Names& inputs, const Attrs& attrs) {
       return scope.add(cat(node.name, "/", op), op, inputs, attrs).name();
     };
@@ -145,83 +148,83 @@ class FlatWriter {
     return def.name();
   }
 
-  std::vector<const Node*> recalls_of(const Node& holder) const {
-    const auto found = recalls_.find(&holder);
-    return found != recalls_.end() ? found->second : std::vector<const Node*>();
+  std::vector<const Node*> tapes_of(const Node& owner) const {
+    const auto found = tapes_.find(&owner);
+    return found != tapes_.end() ? found->second : std::vector<const Node*>();
   }
 
-  // A tape is the list of the values that a gradient needs of one tensor.
-  static Wire new_tape(FlatScope& scope, const Node& recall) {
-    const TensorInfo& info = *recall.outputs[0];
+  // The list that will hold the tape's values.
+  static Wire add_empty_list(FlatScope& scope, const Node& tape) {
+    const TensorInfo& info = *tape.outputs[0];
     const Shape shape = info.dtype == DType::kVariant ? Shape::unknown() : info.shape;
-    const Names inputs = {
-        scope.add_constant(recall.name + "/element_shape", shape_as_tensor(shape)),
-        scope.add_constant(recall.name + "/max_num_elements", Tensor::scalar(-1))};
+    const Names inputs = {scope.add_constant(tape.name + "/element_shape", shape_as_tensor(shape)),
+                          scope.add_constant(tape.name + "/max_num_elements", Tensor::scalar(-1))};
     const Attrs attrs = {{"element_dtype", info.dtype}, {"shape_type", DType::kInt32}};
-    return {.name = scope.add(recall.name + "/empty", "EmptyTensorList", inputs, attrs).name(),
+    return {.name = scope.add(tape.name + "/empty", "EmptyTensorList", inputs, attrs).name(),
             .dtype = DType::kVariant};
   }
 
-  Wire record(FlatScope& scope, const Node& recall, const Wire& tape) {
-    const Wire item = scope.value(recalled_by(recall).edge, recall.name);
+  Wire push_taped_value(FlatScope& scope, const Node& tape, const Wire& list) {
+    const Wire item = scope.value(tape_attr(tape).edge, tape.name);
     return {.name = writer_
-                        .add(recall.name + "/push", "TensorListPushBack", {tape.name, item.name},
+                        .add(tape.name + "/push", "TensorListPushBack", {list.name, item.name},
                              {{"element_dtype", item.dtype}})
                         .name(),
             .dtype = DType::kVariant};
   }
 
-  // `wires` are the holder's outputs, then its tapes; `done` is what else it waits for.
-  void finish_holder(const Node& holder, const std::vector<Wire>& wires, const Wire& done) {
+  // `wires` are the owner's outputs, then its tapes; `done` is what else it waits for.
+  void finish_owner(const Node& owner, const std::vector<Wire>& wires, const Wire& done) {
     Names inputs;
     std::vector<DType> dtypes;
     auto wire = wires.begin();
-    for (std::size_t i = 0; i < holder.outputs.size(); ++i, ++wire) {
+    for (std::size_t i = 0; i < owner.outputs.size(); ++i, ++wire) {
       inputs.push_back(wire->name);
       dtypes.push_back(wire->dtype);
     }
-    for (const Node* recall : recalls_of(holder)) tapes_[recall] = (wire++)->name;
+    for (const Node* tape : tapes_of(owner)) tape_lists_[tape] = (wire++)->name;
     if (!done.name.empty()) inputs.push_back("^" + done.name);
     if (dtypes.empty()) {
-      writer_.add_as(holder, "NoOp", inputs, {});
+      writer_.add_as(owner, "NoOp", inputs, {});
     } else {
       Attrs attrs = {{"T", dtypes}};
-      if (is_on_demand(holder)) attrs.set(kOnDemand, true);
-      writer_.add_as(holder, "IdentityN", inputs, attrs);
+      if (is_on_demand(owner)) attrs.set(kOnDemand, true);
+      writer_.add_as(owner, "IdentityN", inputs, attrs);
     }
   }
 
+  // The If or Case that is being written. `home` is the scope that it is in.
   struct Choice {
-    const Node& holder;
+    const Node& owner;
     const FlatScope& home;
     Wire selector;
     bool signals_end = false;  // Whether a last result says that the branch's effects are over.
   };
 
-  void write_branches(FlatScope& scope, const Node& holder, Regions regions) {
-    const Names controls = controls_of_holder(scope, holder);
-    Wire selector = scope.value(holder.inputs[0], holder.name, controls);
+  void write_branches(FlatScope& scope, const Node& owner, Regions regions) {
+    const Names controls = controls_of_owner(scope, owner);
+    Wire selector = scope.value(owner.inputs[0], owner.name, controls);
     Names inputs = {selector.name};
     append(inputs, controls);
     selector = {
-        .name = scope.add(holder.name + "/selector", "Identity", inputs, {{"T", selector.dtype}})
-                    .name(),
+        .name =
+            scope.add(owner.name + "/selector", "Identity", inputs, {{"T", selector.dtype}}).name(),
         .dtype = selector.dtype};
     const bool signals_end =
-        holder.outputs.empty() ||
+        owner.outputs.empty() ||
         std::ranges::any_of(regions, [](const auto& region) { return !region->effects.empty(); });
     const Choice choice{
-        .holder = holder, .home = scope, .selector = selector, .signals_end = signals_end};
+        .owner = owner, .home = scope, .selector = selector, .signals_end = signals_end};
     const std::vector<Wire> wires = regions.size() == 1
                                         ? write_only_branch(scope, choice, *regions[0])
                                         : write_choice(scope, choice, regions, 0);
-    finish_holder(holder, wires, signals_end ? wires.back() : Wire());
+    finish_owner(owner, wires, signals_end ? wires.back() : Wire());
   }
 
-  // It runs whatever the index is, so nothing is switched.
+  // The only branch of a Case runs whatever the index is, so it needs no Switch.
   std::vector<Wire> write_only_branch(FlatScope& scope, const Choice& choice,
                                       const Region& region) {
-    FlatScope always(scope, choice.holder);
+    FlatScope always(scope, choice.owner);
     always.leave_open(is_between(scope, choice, 0, 0));
     return write_branch(always, choice, region);
   }
@@ -231,18 +234,18 @@ class FlatWriter {
                                  int first) {
     if (regions.size() == 1) return write_branch(scope, choice, *regions[0]);
     const int half = static_cast<int>(regions.size() / 2);
-    const std::string predicate = choice.holder.op->name == "If"
+    const std::string predicate = choice.owner.op->name == "If"
                                       ? choice.selector.name
                                       : is_between(scope, choice, first, first + half);
-    FlatScope if_true(scope, choice.holder, predicate, true);
+    FlatScope if_true(scope, choice.owner, predicate, true);
     std::vector<Wire> wires = write_choice(if_true, choice, regions.first(half), first);
-    FlatScope if_false(scope, choice.holder, predicate, false);
+    FlatScope if_false(scope, choice.owner, predicate, false);
     const std::vector<Wire> others =
         write_choice(if_false, choice, regions.subspan(half), first + half);
     for (std::size_t i = 0; i < wires.size(); ++i) {
       wires[i] = {
           .name = writer_
-                      .add(choice.holder.name + "/Merge", "Merge", {others[i].name, wires[i].name},
+                      .add(choice.owner.name + "/Merge", "Merge", {others[i].name, wires[i].name},
                            {{"T", wires[i].dtype}, {"N", 2}})
                       .name(),
           .dtype = wires[i].dtype};
@@ -251,7 +254,7 @@ class FlatWriter {
   }
 
   static std::string is_between(FlatScope& scope, const Choice& choice, int begin, int end) {
-    const std::string& name = choice.holder.name;
+    const std::string& name = choice.owner.name;
     const std::string index = scope.bring(choice.selector, choice.home).name;
     const auto compare = [&](const char* op, int bound) {
       const std::string constant = scope.add_constant(name + "/bound", Tensor::scalar(bound));
@@ -264,53 +267,54 @@ class FlatWriter {
   std::vector<Wire> write_branch(FlatScope& scope, const Choice& choice, const Region& region) {
     write_members(scope, &region);
     std::vector<Wire> wires;
-    for (const Edge& result : region.results)
-      wires.push_back(scope.value(result, choice.holder.name));
-    for (const Node* recall : recalls_of(choice.holder)) {
-      const Wire tape = new_tape(scope, *recall);
-      const bool is_here = recalled_by(*recall).edge.node->region == &region;
-      wires.push_back(is_here ? record(scope, *recall, tape) : tape);
+    for (const Edge& result : region.results) {
+      wires.push_back(scope.value(result, choice.owner.name));
+    }
+    for (const Node* tape : tapes_of(choice.owner)) {
+      const Wire list = add_empty_list(scope, *tape);
+      const bool is_here = tape_attr(*tape).edge.node->region == &region;
+      wires.push_back(is_here ? push_taped_value(scope, *tape, list) : list);
     }
     if (!choice.signals_end) return wires;
     Names inputs = {scope.pivot()};
     append(inputs, scope.controls(region.effects));
     const Attrs attrs = {{"T", DType::kBool}};
     wires.push_back(
-        {.name = writer_.add(choice.holder.name + "/done", "Identity", inputs, attrs).name(),
+        {.name = writer_.add(choice.owner.name + "/done", "Identity", inputs, attrs).name(),
          .dtype = DType::kBool});
     return wires;
   }
 
   // One of the values that go round a loop.
-  struct Carried {
+  struct LoopVariable {
     DType dtype = DType::kInvalid;
     std::string merge;
     tf::NodeDef* next = nullptr;
     std::string inside{};  // As the body has it.
   };
 
-  std::vector<Carried> enter_loop(FlatScope& scope, FlatScope& frame, const Node& holder) {
-    const Names controls = controls_of_holder(scope, holder);
+  std::vector<LoopVariable> enter_loop(FlatScope& scope, FlatScope& frame, const Node& owner) {
+    const Names controls = controls_of_owner(scope, owner);
     std::vector<Wire> initial;
-    for (std::size_t i = 0; i < holder.outputs.size(); ++i) {
-      initial.push_back(scope.value(holder.inputs[i], holder.name, controls));
+    for (std::size_t i = 0; i < owner.outputs.size(); ++i) {
+      initial.push_back(scope.value(owner.inputs[i], owner.name, controls));
     }
-    for (const Node* recall : recalls_of(holder)) initial.push_back(new_tape(scope, *recall));
+    for (const Node* tape : tapes_of(owner)) initial.push_back(add_empty_list(scope, *tape));
     if (initial.empty()) {  // A loop needs a value to keep it going.
-      initial.push_back({.name = scope.add_constant(holder.name + "/token", Tensor::scalar(0)),
+      initial.push_back({.name = scope.add_constant(owner.name + "/token", Tensor::scalar(0)),
                          .dtype = DType::kInt32});
     }
-    std::vector<Carried> values;
+    std::vector<LoopVariable> values;
     for (const Wire& wire : initial) {
       const Attrs type = {{"T", wire.dtype}};
       tf::NodeDef& enter = frame.enter(wire, /*is_constant=*/false);
       for (const std::string& control : controls) enter.add_input(control);
-      tf::NodeDef& next = writer_.add(holder.name + "/NextIteration", "NextIteration", {}, type);
+      tf::NodeDef& next = writer_.add(owner.name + "/NextIteration", "NextIteration", {}, type);
       tf::NodeDef& merge =
-          writer_.add(holder.name + "/Merge", "Merge", {enter.name(), next.name()}, type);
+          writer_.add(owner.name + "/Merge", "Merge", {enter.name(), next.name()}, type);
       set_attr(merge, "N", 2);
-      if (values.size() < holder.outputs.size() && wire.dtype != DType::kVariant) {
-        const Edge param = holder.attrs.get_object<Region>("body")->params[values.size()];
+      if (values.size() < owner.outputs.size() && wire.dtype != DType::kVariant) {
+        const Edge param = owner.attrs.get_object<Region>("body")->params[values.size()];
         set_attr(merge, "_output_shapes", std::vector<Shape>{param.info().shape, Shape()});
       }
       values.push_back({.dtype = wire.dtype, .merge = merge.name(), .next = &next});
@@ -318,59 +322,61 @@ class FlatWriter {
     return values;
   }
 
-  void write_loop(FlatScope& scope, const Node& holder, const Region& cond, const Region& body) {
-    FlatScope frame(scope, holder);
-    std::vector<Carried> values = enter_loop(scope, frame, holder);
+  void write_loop(FlatScope& scope, const Node& owner, const Region& cond, const Region& body) {
+    FlatScope frame(scope, owner);
+    std::vector<LoopVariable> values = enter_loop(scope, frame, owner);
 
     frame.set_pivot(values[0].merge);
     for (std::size_t i = 0; i < cond.params.size(); ++i) {
       writer_.add_as(*cond.params[i].node, "Identity", {values[i].merge}, {{"T", values[i].dtype}});
     }
     write_members(frame, &cond);
-    Names tested = {frame.value(cond.results[0], holder.name).name};
+    Names tested = {frame.value(cond.results[0], owner.name).name};
     append(tested, frame.controls(cond.effects));
-    const std::string goes_on = frame.add(holder.name + "/LoopCond", "LoopCond", tested, {}).name();
+    const std::string loop_cond =
+        frame.add(owner.name + "/LoopCond", "LoopCond", tested, {}).name();
 
     std::vector<Wire> exits;
     for (std::size_t i = 0; i < values.size(); ++i) {
       const Attrs type = {{"T", values[i].dtype}};
-      const std::string fork =
-          writer_.add(holder.name + "/Switch", "Switch", {values[i].merge, goes_on}, type).name();
-      exits.push_back({.name = writer_.add(holder.name + "/Exit", "Exit", {fork}, type).name(),
+      const std::string switched =
+          writer_.add(owner.name + "/Switch", "Switch", {values[i].merge, loop_cond}, type).name();
+      exits.push_back({.name = writer_.add(owner.name + "/Exit", "Exit", {switched}, type).name(),
                        .dtype = values[i].dtype});
       values[i].inside =
           (i < body.params.size()
-               ? writer_.add_as(*body.params[i].node, "Identity", {fork + ":1"}, type)
-               : writer_.add(holder.name + "/Identity", "Identity", {fork + ":1"}, type))
+               ? writer_.add_as(*body.params[i].node, "Identity", {switched + ":1"}, type)
+               : writer_.add(owner.name + "/Identity", "Identity", {switched + ":1"}, type))
               .name();
     }
     frame.set_pivot(values[0].inside);
     write_members(frame, &body);
-    close_loop(frame, holder, body, values);
-    const bool signals_end = holder.outputs.empty() || holds_effects(holder);
-    finish_holder(holder, exits, signals_end ? exits[0] : Wire());
+    close_loop(frame, owner, body, values);
+    const bool signals_end = owner.outputs.empty() || holds_effects(owner);
+    finish_owner(owner, exits, signals_end ? exits[0] : Wire());
   }
 
-  void close_loop(FlatScope& frame, const Node& holder, const Region& body,
-                  const std::vector<Carried>& values) {
-    const std::vector<const Node*> recalls = recalls_of(holder);
+  void close_loop(FlatScope& frame, const Node& owner, const Region& body,
+                  const std::vector<LoopVariable>& values) {
+    const std::vector<const Node*> tapes = tapes_of(owner);
     const std::size_t count = body.results.size();
     for (std::size_t i = 0; i < values.size(); ++i) {
       Wire next{.name = values[i].inside};
-      if (i < count) next = frame.value(body.results[i], holder.name);
-      if (i >= count && !recalls.empty()) next = record(frame, *recalls[i - count], next);
+      if (i < count) next = frame.value(body.results[i], owner.name);
+      if (i >= count && !tapes.empty()) next = push_taped_value(frame, *tapes[i - count], next);
       values[i].next->add_input(next.name);
       values[i].next->add_input("^" + frame.pivot());
     }
-    for (const std::string& effect : frame.controls(body.effects))
+    for (const std::string& effect : frame.controls(body.effects)) {
       values[0].next->add_input(effect);
+    }
   }
 
   GraphWriter& writer_;
   AdjustNode adjust_;
   HashMap<const Region*, std::vector<const Node*>> members_;
-  HashMap<const Node*, std::vector<const Node*>> recalls_;  // By holder.
-  HashMap<const Node*, std::string> tapes_;                 // By "_Tape" node.
+  HashMap<const Node*, std::vector<const Node*>> tapes_;  // By owner.
+  HashMap<const Node*, std::string> tape_lists_;          // Each tape's list, by its name.
 };
 
 }  // namespace

@@ -1,7 +1,16 @@
-// Writing nodes, with each If, Case and While in TensorFlow 1's form.
-//
+// Writing nodes, with each If, Case and While in TensorFlow 1's "flat" form, which has no regions.
 // That form runs in every version of TensorFlow, and unlike a function it can write a reference
-// variable. The holder's name goes to an IdentityN of its results.
+// variable. For y = If(p, then: -x, else: x) the file gets:
+//
+//   t = Switch(x, p)          t:1 has a value only if p is true
+//   f = Switch(x, p)          f:0 has a value only if p is false
+//   m = Merge(f:0, Neg(t:1))  whichever has a value
+//   y = IdentityN(m)
+//
+// The If, Case or While is the "owner" of its regions, and its name goes to the last node. Each
+// value of a loop goes round through Enter, Merge, Switch and NextIteration, and leaves by an Exit.
+// A tape (see runtime/graph/region.h) becomes one more result: a tensor list that the region pushes
+// to.
 #pragma once
 
 #include <vector>

@@ -1,11 +1,11 @@
 #include "io/tensorflow/export/graph_writer.h"
 
 #include "io/tensorflow/export/flat_writer.h"
-#include "io/tensorflow/format/special_forms.h"
 #include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/back_edges.h"
 #include "io/tensorflow/format/import_record.h"
 #include "io/tensorflow/format/shared_names.h"
+#include "io/tensorflow/format/special_forms.h"
 #include "ops/autodiff/own_gradient.h"
 #include "runtime/op/signature.h"
 
@@ -16,13 +16,13 @@ constexpr int kProducer = 38;  // TensorFlow 1.14's.
 
 void write_attrs(const Attrs& attrs, tf::NodeDef& def) {
   for (const Attr& attr : attrs) {
-    const bool is_kilns = attr.name == BackEdges::kAttr || attr.name == kAssertMessage ||
-                          attr.name == OwnGradient::kAttr;
-    if (!is_kilns) set_attr(def, attr.name, attr.value);
+    const bool is_internal = attr.name == BackEdges::kAttr || attr.name == kAssertMessage ||
+                             attr.name == OwnGradient::kAttr;
+    if (!is_internal) set_attr(def, attr.name, attr.value);
   }
 }
 
-// What TensorFlow needs spelt otherwise than Kiln holds it.
+// Sets the attributes that TensorFlow needs in another form than Kiln holds them.
 void respell(const Node& node, tf::NodeDef& def) {
   const std::string& op = node.op->name;
   if (op == "Const" && node.runnable()) set_attr(def, "dtype", node.outputs[0]->dtype);
@@ -59,7 +59,8 @@ Attrs type_attrs(const Node& node, const GraphWriter& writer) {
 }  // namespace
 
 std::vector<const Node*> all_nodes(const GraphStore& store) {
-  // The scratch first: by then the graph has all that its nodes refer to.
+  // The scratch's nodes are listed first, so that the graph's list has all that they refer to, even
+  // if another thread is adding to both.
   std::vector<const Node*> own = store.nodes();
   if (!store.is_scratch()) return own;
   std::vector<const Node*> nodes = store.root().nodes();
@@ -94,7 +95,7 @@ tf::NodeDef& GraphWriter::write(const Node& node, const std::vector<std::string>
   try {
     Attrs attrs = node.attrs;
     if (node.runnable()) attrs.erase(kGrowsList);  // The list has been made long enough.
-    if (node.op->traits.is_variable) keep_apart(node, attrs);
+    if (node.op->traits.is_variable) make_shared_name_unique(node, attrs);
     tf::NodeDef& def = append(node.name, file_op_name(*node.op), inputs, attrs);
     if (node.runnable()) write_attrs(type_attrs(node, *this), def);
     respell(node, def);
@@ -106,7 +107,7 @@ tf::NodeDef& GraphWriter::write(const Node& node, const std::vector<std::string>
 }
 
 // Two variables, as from two imports, must not become one by having the same shared name.
-void GraphWriter::keep_apart(const Node& variable, Attrs& attrs) {
+void GraphWriter::make_shared_name_unique(const Node& variable, Attrs& attrs) {
   for (int suffix = 1;; ++suffix) {
     std::string key = variable_key(*variable.op, attrs, variable.name);
     if (key.empty() || variable_keys_.insert(std::move(key)).second) return;

@@ -30,8 +30,10 @@ inline std::string input_name(const Edge& edge) {
   return edge.index == 0 ? edge.node->name : edge.name();
 }
 
+// Changes what has just been written for a node.
 using AdjustNode = FunctionRef<void(const Node&, tf::NodeDef&)>;
 
+// Adds NodeDefs to `graph`. flat_writer.h decides their order and how they are connected.
 class GraphWriter {
  public:
   GraphWriter(const GraphStore& store, tf::GraphDef& graph);
@@ -41,7 +43,7 @@ class GraphWriter {
   // Writes `part` as if no variable were a handle or a reference; `adjust` has to make that so.
   void write_frozen(const UsedPart& part, AdjustNode adjust);
   bool is_frozen() const { return frozen_ != nullptr; }
-  // As in UsedPart.
+  // These two take account of what a frozen export leaves out; see UsedPart.
   bool is_idle(const Node& node) const { return is_frozen() && frozen_->is_idle(node); }
   std::vector<Edge> inputs_of(const Node& node) const;
   DType dtype_in_file(const Edge& edge) const;
@@ -58,7 +60,7 @@ class GraphWriter {
   std::string value_of(const Edge& edge, std::string_view reader);
 
  private:
-  void keep_apart(const Node& variable, Attrs& attrs);
+  void make_shared_name_unique(const Node& variable, Attrs& attrs);
   tf::NodeDef& append(const std::string& name, std::string_view op,
                       const std::vector<std::string>& inputs, const Attrs& attrs);
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "io/tensorflow/format/special_forms.h"
 #include "io/tensorflow/format/back_edges.h"
+#include "io/tensorflow/format/special_forms.h"
 #include "ops/control/regions.h"
 #include "runtime/graph/on_demand.h"
 

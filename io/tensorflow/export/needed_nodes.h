@@ -1,4 +1,8 @@
 // The part of a graph that an export must hold.
+//
+// That is all that the wanted outputs depend on. A frozen export holds less: an imported call ends
+// in an IdentityN of all its results, and if only result 0 of IdentityN(a, b) is used, b is left
+// out and the node is written as IdentityN(a, a). Such a node is "cut down".
 #pragma once
 
 #include <vector>
@@ -17,7 +21,8 @@ class UsedPart {
   explicit UsedPart(const std::vector<Edge>& roots);
 
   const std::vector<const Node*>& nodes() const { return nodes_; }
-  // Whether only the node's control inputs are left.
+  // Whether none of the node's outputs is used, so that it is written as a NoOp with its control
+  // inputs.
   bool is_idle(const Node& node) const;
   // A call's unused results repeat a used one, so that the others keep their numbers.
   std::vector<Edge> inputs_of(const Node& node) const;

@@ -23,19 +23,19 @@ class RawAttr : public AttrObject {
   std::string bytes_;
 };
 
-// Loses nothing.
+// Loses nothing: a value that AttrValue cannot hold becomes a RawAttr.
 AttrValue attr_from_proto(const tf::AttrValue& proto);
 // Throws UnimplementedError for an object other than a RawAttr.
 void attr_to_proto(const AttrValue& value, tf::AttrValue& proto);
 
 // Null if the node has no such attribute.
 const tf::AttrValue* find_attr(const tf::NodeDef& node, std::string_view name);
-// A message with nothing set, if it has none.
+// Like find_attr(), but gives an empty value if the node has no such attribute.
 inline const tf::AttrValue& attr_or_empty(const tf::NodeDef& node, std::string_view name) {
   const tf::AttrValue* value = find_attr(node, name);
   return value != nullptr ? *value : tf::AttrValue::default_instance();
 }
-// The attribute, added if it was missing, and emptied.
+// Empties the attribute, or adds it if it is missing, and returns it to be filled.
 tf::AttrValue& reset_attr(tf::NodeDef& node, std::string_view name);
 void set_attr(tf::NodeDef& node, std::string_view name, const AttrValue& value);
 

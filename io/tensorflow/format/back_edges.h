@@ -1,3 +1,4 @@
+// The edges that close a TensorFlow 1 loop which an import had to leave flat.
 #pragma once
 
 #include <memory>
@@ -8,8 +9,8 @@
 
 namespace kiln::io {
 
-// The inputs of a Merge that close a TensorFlow 1 loop. A graph has no cycles, so they are kept as
-// an attribute, for export.
+// The inputs of a Merge that come from a NextIteration. Kiln's graph has no cycles, so the Merge
+// keeps them as an attribute, from which an export writes them again.
 struct BackEdges : AttrObject {
   static constexpr std::string_view kAttr = "_kiln_back_edges";
 

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <vector>
 #include <optional>
+#include <vector>
 
 #include "io/files/wire_format.h"
-#include "runtime/base/check.h"
 #include "io/tensorflow/format/graph.pb.h"
+#include "runtime/base/check.h"
 #include "runtime/base/machine_memory.h"
 #include "runtime/graph/change.h"
 
@@ -25,7 +25,7 @@ constexpr std::uint64_t kNumberBytes = 8;
 // Protobuf's parser goes no deeper.
 constexpr std::size_t kDeepest = 100;
 
-// The graph that is made from the messages needs the other half.
+// The messages may take half of the memory, since the graph that is made from them needs as much.
 void check_memory(std::uint64_t bytes) {
   if (bytes <= machine_memory() / 2) return;
   throw ResourceExhaustedError(cat("once parsed, it would take more than ",

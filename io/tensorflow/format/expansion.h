@@ -1,5 +1,6 @@
-// Two bytes of a file can stand for a message that takes a hundred in memory. These weigh a file
-// before protobuf parses it, and throw ResourceExhaustedError if it is past a limit.
+// Estimating what a message will take in memory, before protobuf parses it. Two bytes of a file can
+// stand for an empty message that takes a hundred: 60 MB of "\x2a\x00" inside a node would parse to
+// 30 million attributes and several gigabytes. These throw ResourceExhaustedError past a limit.
 #pragma once
 
 #include <string_view>

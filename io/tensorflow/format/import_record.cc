@@ -66,8 +66,9 @@ Repetition record_import(Change& change, std::size_t fingerprint, std::string_vi
   } else {
     repetition.earlier_imports = file->imports++;
     // A scratch gives its nodes back when it ends.
-    if (!change.store().is_scratch())
+    if (!change.store().is_scratch()) {
       repetition.warning = warn_once(*file, change.location(), source);
+    }
   }
   change.set_attachment(kAttachment, record);
   return repetition;

@@ -10,6 +10,7 @@
 
 namespace kiln::io {
 
+// Whether an import repeats an earlier one, which is a common cause of a growing graph.
 struct Repetition {
   int earlier_imports = 0;  // Of the same file.
   std::string warning;      // Set the first time that a line repeats an import.

@@ -26,7 +26,7 @@ int text_nesting_limit() {
       std::min<std::size_t>(kMaxNesting, kLevelsInReserve + (spare_stack() / kBytesPerLevel)));
 }
 
-// Keeps the parser from printing.
+// Keeps the first error of the text parser, which would otherwise print them all.
 class FirstError : public pb::io::ErrorCollector {
  public:
 #if GOOGLE_PROTOBUF_VERSION >= 4022000
@@ -43,7 +43,8 @@ class FirstError : public pb::io::ErrorCollector {
   std::string text_;
 };
 
-// Holds an error back, because protobuf's serializer is not written for exceptions.
+// Passes protobuf's output to a file. Its serializer is not written for exceptions, so this keeps
+// one until rethrow().
 class FileSink : public pb::io::CopyingOutputStream {
  public:
   explicit FileSink(OutputFile& out) : out_(out) {}

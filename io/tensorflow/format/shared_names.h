@@ -9,11 +9,11 @@
 
 namespace kiln::io {
 
-// Equal for two variable nodes that TensorFlow takes for one variable. Empty if it shares with
-// none.
+// A key that is equal for two variable nodes exactly if TensorFlow takes them for one variable.
+// Empty for an anonymous variable, which is never shared.
 std::string variable_key(const OpDef& op, const Attrs& attrs, std::string_view node_name);
 
-// The nodes of one import. Two imports never share, even if they are of one file.
+// The shared names of one import. Two imports never share a variable, even if they are of one file.
 class SharedNames {
  public:
   // The first node with this variable_key(); null until it is set.

@@ -10,10 +10,11 @@
 namespace kiln::io {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kListTwins = {
+// TensorFlow's name for an op, and the op that Kiln uses in its place on tensor lists.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kListOps = {
     {{"AddN", "_ListAddN"}, {"ZerosLike", "_ListZerosLike"}}};
 
-// Text that is computed during the run is left out.
+// Appends the strings of `node` if it is a constant. Text that is computed in the run is left out.
 void append_text(const Node* node, std::string& message) {
   constexpr std::size_t kLongestMessage = 4096;
   constexpr int kLongestChain = 16;
@@ -62,13 +63,13 @@ Tensor shape_as_tensor(const Shape& shape) {
 void to_kiln_form(NodeSpec& spec, const OpRegistry& ops) {
   if (spec.op->name == "Assert") move_text_to_message(spec);
   if (spec.inputs.empty() || !spec.inputs[0].info().is_list()) return;
-  for (const auto& [in_file, for_lists] : kListTwins) {
+  for (const auto& [in_file, for_lists] : kListOps) {
     if (spec.op->name == in_file) spec.op = &ops.get(for_lists);
   }
 }
 
 std::string_view file_op_name(const OpDef& op) {
-  for (const auto& [in_file, for_lists] : kListTwins) {
+  for (const auto& [in_file, for_lists] : kListOps) {
     if (op.name == for_lists) return in_file;
   }
   return op.name;

@@ -16,7 +16,7 @@ constexpr std::string_view kGrowsList = "resize_if_index_out_of_bounds";
 // io/tensorflow/import/function_gradient.h.
 inline constexpr const char* kGradientFunction = "_kiln_gradient_function";
 
-// The dtype that a file gives the tensor: a handle and a list have their own.
+// The dtype that a file gives the tensor: "resource" for a variable's handle, "variant" for a list.
 DType file_dtype(const Edge& edge);
 
 // A shape as the ops on tensor lists take it.

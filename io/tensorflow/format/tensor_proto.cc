@@ -23,7 +23,8 @@ const auto& listed_values(const tf::TensorProto& proto) {
   } else if constexpr (std::is_same_v<T, bool>) {
     return proto.bool_val();
   } else {
-    // TensorFlow lists here the integers that an int32 can hold. Other dtypes have their own fields.
+    // TensorFlow lists here the integers that an int32 can hold. Other dtypes have their own
+    // fields.
     static_assert(std::is_integral_v<T> && std::numeric_limits<T>::digits <= 31);
     return proto.int_val();
   }

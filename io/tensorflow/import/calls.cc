@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "io/tensorflow/import/nodes/effects.h"
-#include "io/tensorflow/import/lifter.h"
-#include "io/tensorflow/import/nodes/loop_builder.h"
-#include "io/tensorflow/import/nodes/attr_check.h"
 #include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/tensor_proto.h"
+#include "io/tensorflow/import/lifter.h"
+#include "io/tensorflow/import/nodes/attr_check.h"
+#include "io/tensorflow/import/nodes/effects.h"
+#include "io/tensorflow/import/nodes/loop_builder.h"
 #include "ops/autodiff/own_gradient.h"
 #include "ops/control/regions.h"
 #include "runtime/base/stack.h"
@@ -61,17 +61,17 @@ class CallAdder {
     const std::vector<std::vector<int>> places = match_results(*callees.functions[0], branches);
     const bool keeps_all =
         std::ranges::all_of(places, [](const std::vector<int>& own) { return own.size() == 1; });
-    const Node* holder = add_holder(callees.kind, keeps_all ? site_ : holder_site(), branches);
-    if (keeps_all) return {.node = holder};
+    const Node* owner = add_owner(callees.kind, keeps_all ? site_ : owner_site(), branches);
+    if (keeps_all) return {.node = owner};
     std::vector<Edge> outputs;
     for (const std::vector<int>& own : places) {
       std::vector<Edge> alternatives;
-      for (const int place : own) alternatives.push_back({holder, place});
+      for (const int place : own) alternatives.push_back({owner, place});
       if (own.size() > 1) functions_.optionals().add(alternatives);
       outputs.push_back(own.empty() ? unsupported_output(static_cast<int>(outputs.size()))
                                     : alternatives[0]);
     }
-    return finish(std::move(outputs), {holder});
+    return finish(std::move(outputs), {owner});
   }
 
   CallResult add_loop(Function& cond, Function& body) {
@@ -93,14 +93,14 @@ class CallAdder {
                         .is_invariant = is_invariant || is_left_out});
     }
     AddedLoop loop = add_loop_node(
-        adder_, holder_site(), values,
+        adder_, owner_site(), values,
         [&](std::span<const Edge> params) { return add_region(cond, "cond/", params); },
         [&](std::span<const Edge> params) { return add_region(body, "body/", params); });
     return finish(std::move(loop.last_values), {loop.node});
   }
 
  private:
-  Site holder_site() const {
+  Site owner_site() const {
     return {.name = cat(site_.name, "/", def_.op()), .controls = site_.controls};
   }
 
@@ -113,7 +113,7 @@ class CallAdder {
                     .after = after,
                     .function = &function,
                     .caller = &caller_};
-    // Each level of calls lengthens every name, so long names count as nodes too.
+    // Each level of calls lengthens every name, so long names count towards the limit on nodes.
     constexpr std::int64_t kBytesPerNode = 256;
     functions_.count_copies(std::ssize(call.prefix) / kBytesPerNode * function.defs.size());
     Lifter lifter(*function.nodes, adder_, functions_, &call);
@@ -155,32 +155,33 @@ class CallAdder {
     return functions_.gradients().add(adder_, site_, call, results, site_.inputs);
   }
 
-  // The types of one result, given what each branch may give for it: none if Kiln cannot compute
-  // it, and several only for an optional. A list comes first; see Optionals::choose().
-  static std::vector<TensorInfo> types_of(const std::vector<std::vector<Edge>>& offers,
+  // The types that one result needs, given the tensors that each branch may give for it. There are
+  // none if Kiln cannot compute it, and several only for an optional. A list comes first; see
+  // Optionals::choose().
+  static std::vector<TensorInfo> types_of(const std::vector<std::vector<Edge>>& candidates,
                                           bool may_be_optional) {
     std::vector<TensorInfo> types;
-    for (const std::vector<Edge>& offer : offers) {
-      for (const Edge& edge : offer) {
+    for (const std::vector<Edge>& from_branch : candidates) {
+      for (const Edge& edge : from_branch) {
         const auto is_same = [&](const TensorInfo& type) { return has_type_of(edge, type); };
         if (!has_known_type(edge) || std::ranges::any_of(types, is_same)) continue;
         if (!types.empty() && !may_be_optional) break;
         types.insert(edge.info().is_list() ? types.begin() : types.end(), edge.info());
       }
     }
-    if (types.empty() && !offers[0].empty() && can_be_computed(offers[0][0])) {
-      types.push_back(offers[0][0].info());
+    if (types.empty() && !candidates[0].empty() && can_be_computed(candidates[0][0])) {
+      types.push_back(candidates[0][0].info());
     }
     return types;
   }
 
-  Edge result_of_type(const std::vector<Edge>& offer, const TensorInfo& type,
+  Edge result_of_type(const std::vector<Edge>& from_branch, const TensorInfo& type,
                       bool may_be_optional) {
-    for (const Edge& edge : offer) {
+    for (const Edge& edge : from_branch) {
       if (has_type_of(edge, type)) return edge;
     }
-    if (!offer.empty() && (!may_be_optional || !has_known_type(offer[0]))) {
-      return adder_.conform(offer[0], type);
+    if (!from_branch.empty() && (!may_be_optional || !has_known_type(from_branch[0]))) {
+      return adder_.conform(from_branch[0], type);
     }
     return adder_.add_filler(site_.part("none"), type);
   }
@@ -192,17 +193,17 @@ class CallAdder {
     std::vector<std::vector<Edge>> matched(branches.size());
     for (std::size_t i = 0; i < places.size(); ++i) {
       const bool may_be_optional = function.result_dtypes[i] == DType::kVariant;
-      std::vector<std::vector<Edge>> offers;
+      std::vector<std::vector<Edge>> candidates;
       for (const auto& branch : branches) {
         const Edge result = branch->results[i];
-        offers.push_back(may_be_optional ? functions_.optionals().alternatives(result)
-                                         : std::vector{result});
+        candidates.push_back(may_be_optional ? functions_.optionals().alternatives(result)
+                                             : std::vector{result});
       }
-      for (const TensorInfo& type : types_of(offers, may_be_optional)) {
+      for (const TensorInfo& type : types_of(candidates, may_be_optional)) {
         places[i].push_back(static_cast<int>(matched[0].size()));
         for (std::size_t branch = 0; branch < branches.size(); ++branch) {
           const ScopeGuard scope = adder_.reopen(*branches[branch]);
-          matched[branch].push_back(result_of_type(offers[branch], type, may_be_optional));
+          matched[branch].push_back(result_of_type(candidates[branch], type, may_be_optional));
         }
       }
     }
@@ -210,35 +211,38 @@ class CallAdder {
     return places;
   }
 
+  // Output `index` of the call as the file has it, which is added once, as an unsupported node.
   Edge unsupported_output(int index) {
-    if (unsupported_ == nullptr)
+    if (unsupported_ == nullptr) {
       unsupported_ = add_as_it_is_(site_.part("unsupported", site_.inputs));
+    }
     require(index < std::ssize(unsupported_->outputs), describe(def_),
             " has fewer outputs than its functions have results");
     return {unsupported_, index};
   }
 
-  const Node* add_holder(CallKind kind, const Site& site, const Branches& branches) {
+  const Node* add_owner(CallKind kind, const Site& site, const Branches& branches) {
     const Edge selector = kind == CallKind::kIf
                               ? as_predicate(adder_, site, site_.inputs[0])
                               : adder_.conform(site_.inputs[0], {.dtype = DType::kInt32});
     const std::string name = adder_.free_name(site);
-    NodeSpec spec = adder_.holder_at(site, name);
+    NodeSpec spec = adder_.owner_spec_at(site, name);
     if (site.name == site_.name) spec.attrs.add_missing(own_gradient());
     return kind == CallKind::kCase
                ? add_case(adder_.change(), std::move(spec), selector, branches)
                : add_if(adder_.change(), std::move(spec), selector, branches[0], branches[1]);
   }
 
-  // TensorFlow 2 names the ordinary gradient of each call, too.
+  // The call's attribute that overrides its gradient, if it has one. TensorFlow 2 also sets that
+  // attribute to name the ordinary gradient of a call, which is no override.
   Attrs own_gradient() const {
     const std::string& name = attr_or_empty(def_, kGradientOpType).s();
     if (name.empty() || name == def_.op() || name.starts_with("PartitionedCall")) return {};
     return {{kGradientOpType, name}};
   }
 
-  // The consumers of an output that Kiln cannot compute go round the caller's node, and so can tell
-  // that it comes from an unsupported one.
+  // Adds the node that has the call's name. An output that Kiln cannot compute bypasses that node,
+  // so that its consumers can tell that it comes from an unsupported one.
   CallResult finish(std::vector<Edge> outputs, const std::vector<const Node*>& effects) {
     Site site = site_;
     site.inputs = outputs;

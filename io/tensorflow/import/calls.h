@@ -1,4 +1,8 @@
-// Nodes that call functions: plain calls, which are inlined, and If, Case and While.
+// Nodes that call functions: plain calls, which are inlined, and If, Case and While, whose
+// functions become regions.
+//
+// If f(a) returns n = Neg(a), then c = PartitionedCall(x, f) becomes the nodes c/n = Neg(x) and c =
+// Identity(c/n). The last one keeps the call's name, and waits for the function's effects.
 #pragma once
 
 #include <optional>

@@ -8,10 +8,10 @@
 
 #include "io/files/file.h"
 #include "io/tensorflow/format/attr_proto.h"
-#include "io/tensorflow/import/nodes/named_outputs.h"
 #include "io/tensorflow/format/tensor_proto.h"
-#include "runtime/base/hash_table.h"
 #include "io/tensorflow/format/tensorflow_ops.h"
+#include "io/tensorflow/import/nodes/named_outputs.h"
+#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 namespace {
@@ -38,10 +38,10 @@ void fill_placeholders(tf::NodeDef& node, const tf::NodeDef& values) {
   }
 }
 
-class Reader {
+class FunctionReader {
  public:
-  Reader(const tf::FunctionDef& definition, const tf::NodeDef& attrs,
-         const OpDefinitions* op_definitions, Function& function)
+  FunctionReader(const tf::FunctionDef& definition, const tf::NodeDef& attrs,
+                 const OpDefinitions* op_definitions, Function& function)
       : definition_(definition),
         attrs_(attrs),
         named_outputs_(op_definitions),
@@ -84,8 +84,9 @@ class Reader {
     const std::vector<std::string> parts = absl::StrSplit(text.substr(is_control ? 1 : 0), ':');
     const auto node = places_.find(parts[0]);
     const auto arg = args_.find(parts[0]);
-    if (is_control && node != places_.end())
+    if (is_control && node != places_.end()) {
       return {{.node = node->second, .index = Edge::kWholeNode}};
+    }
     int index = 0;
     const bool has_index = parts.size() > 1 && absl::SimpleAtoi(parts.back(), &index) && index >= 0;
     if (arg != args_.end() && (parts.size() == 1 || (parts.size() == 2 && has_index))) {
@@ -150,7 +151,7 @@ class Reader {
 
 void read_function(const tf::FunctionDef& definition, const tf::NodeDef& attrs,
                    const OpDefinitions* op_definitions, Function& function) {
-  Reader(definition, attrs, op_definitions, function).run();
+  FunctionReader(definition, attrs, op_definitions, function).run();
 }
 
 }  // namespace kiln::io

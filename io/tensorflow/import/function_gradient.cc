@@ -1,8 +1,8 @@
 #include "io/tensorflow/import/function_gradient.h"
 
 #include "io/files/file.h"
-#include "io/tensorflow/format/proto_file.h"
 #include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/proto_file.h"
 #include "io/tensorflow/format/special_forms.h"
 #include "io/tensorflow/import/import_nodes.h"
 #include "ops/autodiff/gradient_context.h"

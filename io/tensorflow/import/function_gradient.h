@@ -1,8 +1,11 @@
 // A gradient that a function of the file computes.
 //
 // It belongs to an IdentityN that passes on some node's outputs, and also takes that node's inputs
-// and whatever else the function needs. The function is inlined when the gradient is asked for.
-// Attributes that a file can hold say how it is called, so the gradient survives an export.
+// and whatever else the function needs. For y = f(x), with the gradient function g(x, dy), that is
+// IdentityN(y, x) with the arguments {1, gradient_of(0)} and the results {1}.
+//
+// The function is inlined when the gradient is asked for. Attributes that a file can hold say how
+// it is called, so the gradient survives an export.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +17,7 @@
 
 namespace kiln::io {
 
-// Numbers refer to the inputs of the IdentityN.
+// How to call a gradient function. The numbers are indices among the inputs of the IdentityN.
 struct GradientCall {
   // As an argument: the gradient of this output, not the value of this input.
   static constexpr std::int64_t gradient_of(std::int64_t output) { return -1 - output; }
@@ -34,7 +37,8 @@ class FunctionGradients {
   // Adds the IdentityN, beside `site`, and returns what it makes of `outputs`.
   std::vector<Edge> add(NodeAdder& adder, const Site& site, const GradientCall& call,
                         const std::vector<Edge>& outputs, const std::vector<Edge>& others);
-  // Makes the gradient that the attributes describe one that can be built, if the file has it.
+  // If `attrs` name a gradient function that the file has, adds the object that inlines it. This is
+  // for an IdentityN that Kiln has exported before.
   void attach(Attrs& attrs);
 
  private:

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "io/tensorflow/import/function_body.h"
 #include "io/files/file.h"
 #include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/import/function_body.h"
 #include "runtime/base/stack.h"
 #include "runtime/graph/region.h"
 
@@ -102,13 +102,15 @@ std::optional<Callees> Functions::find_callees(const tf::NodeDef& def, int depth
     add_attrs(CallKind::kWhile, {"cond", "body"});
   } else if (op == "Case") {
     callees.kind = CallKind::kCase;
-    for (const auto& branch : attr_or_empty(def, "branches").list().func())
+    for (const auto& branch : attr_or_empty(def, "branches").list().func()) {
       add(branch.name(), branch.attr());
+    }
   } else if (library_.contains(def.op()) && adder_.find_op(def.op()) == nullptr) {
     add(def.op(), def.attr());
   }
-  if (callees.functions.empty() || std::ranges::count(callees.functions, nullptr) > 0)
+  if (callees.functions.empty() || std::ranges::count(callees.functions, nullptr) > 0) {
     return std::nullopt;
+  }
   return callees;
 }
 

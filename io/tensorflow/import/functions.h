@@ -1,4 +1,6 @@
-// A file's function library.
+// A file's function library. A function is read once for each set of values of its attributes,
+// however often it is called. Before anything is inlined, the calls are measured: 30 functions that
+// each call the next one twice would inline to a billion nodes, and are refused.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +10,8 @@
 #include <vector>
 
 #include "io/tensorflow/import/function_gradient.h"
-#include "io/tensorflow/import/nodes/optionals.h"
 #include "io/tensorflow/import/node_list.h"
+#include "io/tensorflow/import/nodes/optionals.h"
 #include "runtime/base/hash_table.h"
 
 namespace kiln::io {

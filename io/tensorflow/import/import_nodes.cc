@@ -18,7 +18,7 @@ NodesByName import_nodes(Change& change, NodeDefs& nodes, const NodeImport& impo
   for (int i = 0; i < nodes.size(); ++i) {
     if (const Node* node = lifter.named_node(i)) added.emplace(nodes[i].name(), node);
   }
-  adder.name_the_rest(change.store().nodes(first_node), added);
+  adder.name_other_nodes(change.store().nodes(first_node), added);
   return added;
 }
 

@@ -1,4 +1,14 @@
-// From a file's NodeDefs to the nodes of a Change.
+// From a file's NodeDefs to the nodes of a Change. An import goes through these stages:
+//
+//   nodes/sort_nodes.h            resolves each input, and orders the nodes
+//   structure/structured_graph.h  finds TensorFlow 1's conds, loops and TensorArrays
+//   lifter.h                      adds the nodes in that order, and the conds and loops as regions
+//   calls.h                       inlines each call of a function, with a Lifter of its own
+//   nodes/node_adder.h            adds one node: names it, and decides whether Kiln can run it
+//
+// Three terms recur. A node's "place" is its index in the file's list. TensorFlow 1 builds control
+// flow from Switch, Merge, Enter, Exit, LoopCond and NextIteration nodes, its "wiring", in a "flat"
+// graph. To "lift" it is to replace the wiring with If and While nodes that own regions.
 #pragma once
 
 #include <string_view>

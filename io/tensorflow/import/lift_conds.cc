@@ -1,4 +1,11 @@
 // From Switch and Merge to If.
+//
+//   s = Switch(x, p)
+//   a = Neg(s:1)        ->  y/If = If(p, then: {a = Neg(x)}, else: {x})
+//   y = Merge(s:0, a)       y = Identity(y/If)
+//
+// A tf.cond with several results has a Merge for each, and the file does not say which belong
+// together. The Grouper decides that, and each group of Merge nodes, a "cond", becomes one If.
 
 #include <algorithm>
 #include <array>
@@ -15,7 +22,8 @@ std::string_view scope_of(std::string_view name) {
   return name.substr(0, slash == std::string_view::npos ? 0 : slash);
 }
 
-// An alias of a variable and a constant can be made again outside their branch.
+// Whether an escaping tensor needs an output of the If. An alias of a variable does not, nor does a
+// constant: both can be made again outside the branch.
 bool needs_output(const Edge& edge) {
   return variable_behind(edge) == nullptr && !(edge.node->op->name == "Const" && edge.info().value);
 }
@@ -31,60 +39,61 @@ class Lifter::Grouper {
   Grouper(const Lifter& lifter, int context, const std::vector<int>& places)
       : lifter_(lifter), context_(context) {
     for (const int place : places) {
-      if (lifter.step(place).lifted) owners_[place] = kNobody;
+      if (lifter.structured(place).lifted) cond_of_[place] = kNoCond;
     }
   }
 
   void add(int merge) {
     Claim claim = claim_for(merge);
-    int owner = claim.latest_shared;
-    if (owner == kNobody || !can_join(conds_[owner], merge, claim)) {
-      owner = static_cast<int>(conds_.size());
+    int cond = claim.latest_shared;
+    if (cond == kNoCond || !can_join(conds_[cond], merge, claim)) {
+      cond = static_cast<int>(conds_.size());
       conds_.emplace_back();
     }
-    conds_[owner].merges.push_back(merge);
+    conds_[cond].merges.push_back(merge);
     for (const int member : claim.members) {
-      owners_[member] = owner;
-      conds_[owner].members.push_back(member);
+      cond_of_[member] = cond;
+      conds_[cond].members.push_back(member);
     }
   }
 
   std::vector<Cond> take() { return std::move(conds_); }
 
  private:
-  static constexpr int kNobody = -1;
-  static constexpr int kClaimed = -2;
+  static constexpr int kNoCond = -1;
+  static constexpr int kClaimed = -2;  // By the Merge that is being added.
 
   struct Claim {
     std::vector<int> members;
-    int latest_shared = kNobody;  // The last cond that has a node which the Merge needs.
+    int latest_shared = kNoCond;  // The last cond that has a node which the Merge needs.
     int latest_input = -1;        // The position of the last node that it needs from outside.
   };
 
   void visit(int place, Claim& claim) {
-    const auto owner = owners_.find(place);
-    if (owner == owners_.end() || owner->second == kClaimed) return;
-    const Step& step = lifter_.step(place);
-    if (step.context == context_) {
-      claim.latest_input = std::max(claim.latest_input, step.position);
-    } else if (owner->second != kNobody) {
-      claim.latest_shared = std::max(claim.latest_shared, owner->second);
+    const auto cond = cond_of_.find(place);
+    if (cond == cond_of_.end() || cond->second == kClaimed) return;
+    const StructuredNode& node = lifter_.structured(place);
+    if (node.context == context_) {
+      claim.latest_input = std::max(claim.latest_input, node.position);
+    } else if (cond->second != kNoCond) {
+      claim.latest_shared = std::max(claim.latest_shared, cond->second);
     } else {
-      owner->second = kClaimed;
+      cond->second = kClaimed;
       claim.members.push_back(place);
     }
   }
 
   Claim claim_for(int merge) {
     Claim claim;
-    for (int branch = 0; branch < 2; ++branch)
-      visit(lifter_.step(merge).inputs[branch].node, claim);
+    for (int branch = 0; branch < 2; ++branch) {
+      visit(lifter_.structured(merge).inputs[branch].node, claim);
+    }
     for (std::size_t next = 0; next < claim.members.size(); ++next) {
       const int place = claim.members[next];
-      const Step& step = lifter_.step(place);
-      for (const InputRef& input : step.inputs) visit(input.node, claim);
-      if (step.role != Role::kExit) continue;
-      const std::vector<int>& exits = lifter_.flow_->loop_of(place).exits;
+      const StructuredNode& node = lifter_.structured(place);
+      for (const InputRef& input : node.inputs) visit(input.node, claim);
+      if (node.role != Role::kExit) continue;
+      const std::vector<int>& exits = lifter_.structure_->loop_of(place).exits;
       if (exits[0] != place) continue;
       for (const int exit : exits) visit(exit, claim);
     }
@@ -93,21 +102,21 @@ class Lifter::Grouper {
 
   bool can_join(const Cond& cond, int merge, const Claim& claim) const {
     const int first = cond.merges[0];
-    return claim.latest_input < lifter_.step(first).position &&
-           lifter_.step(first).branches == lifter_.step(merge).branches &&
+    return claim.latest_input < lifter_.structured(first).position &&
+           lifter_.structured(first).branches == lifter_.structured(merge).branches &&
            scope_of(lifter_.list_.def(first).name()) == scope_of(lifter_.list_.def(merge).name());
   }
 
   const Lifter& lifter_;
   int context_;
-  HashMap<int, int> owners_;  // Of the nodes that are still to be added.
+  HashMap<int, int> cond_of_;  // By place, for the nodes that are still to be added.
   std::vector<Cond> conds_;
 };
 
 std::vector<Lifter::Cond> Lifter::group_conds(int context, const std::vector<int>& places) const {
   Grouper grouper(*this, context, places);
   for (const int place : places) {
-    const Step& merge = step(place);
+    const StructuredNode& merge = structured(place);
     if (merge.lifted && merge.role == Role::kMerge && merge.context == context) grouper.add(place);
   }
   return grouper.take();
@@ -115,27 +124,29 @@ std::vector<Lifter::Cond> Lifter::group_conds(int context, const std::vector<int
 
 void Lifter::add_cond(const Cond& cond) {
   const int first = cond.merges[0];
-  const int if_false = step(first).branches;
+  const int if_false = structured(first).branches;
   std::array<std::vector<int>, 2> members;
   for (const int place : cond.members) {
-    int context = step(place).context;
-    while (flow_->contexts[context].depth > flow_->contexts[if_false].depth) {
-      context = flow_->contexts[context].parent;
+    int context = structured(place).context;
+    while (structure_->contexts[context].depth > structure_->contexts[if_false].depth) {
+      context = structure_->contexts[context].parent;
     }
     members[context == if_false ? 0 : 1].push_back(place);
   }
   const Site site = site_at(first).part("If");
 
-  std::vector<Leak> leaks;
+  std::vector<EscapingTensor> escaping_tensors;
   std::array<std::shared_ptr<Region>, 2> branches;
   for (int branch = 0; branch < 2; ++branch) {
     RegionBuilder builder(adder_.change());
     sort_by_position(members[branch]);
-    add_steps(if_false + branch, members[branch]);
+    add_context_nodes(if_false + branch, members[branch]);
     std::vector<Edge> results;
-    for (const int merge : cond.merges)
-      results.push_back(edge_of(step(merge).inputs[branch], merge));
-    std::vector<const Node*> awaited = find_leaks(cond, branch, members[branch], leaks);
+    for (const int merge : cond.merges) {
+      results.push_back(edge_of(structured(merge).inputs[branch], merge));
+    }
+    std::vector<const Node*> awaited =
+        find_escaping(cond, branch, members[branch], escaping_tensors);
     branches[branch] = builder.finish(std::move(results), std::move(awaited));
   }
   for (int branch = 0; branch < 2; ++branch) {
@@ -144,80 +155,87 @@ void Lifter::add_cond(const Cond& cond) {
     for (std::size_t i = 0; i < cond.merges.size(); ++i) {
       results[i] = adder_.conform(results[i], branches[1 - branch]->results[i].info());
     }
-    for (const Leak& leak : leaks) {
-      if (!needs_output(leak.edge)) continue;
-      results.push_back(leak.branch == branch
-                            ? leak.edge
-                            : adder_.add_filler(site.part("unused"), leak.edge.info()));
+    for (const EscapingTensor& escaping : escaping_tensors) {
+      if (!needs_output(escaping.edge)) continue;
+      results.push_back(escaping.branch == branch
+                            ? escaping.edge
+                            : adder_.add_filler(site.part("unused"), escaping.edge.info()));
     }
   }
 
   const Edge predicate =
-      adder_.conform(edge_of(step(first).inputs[2], first), {.dtype = DType::kBool});
+      adder_.conform(edge_of(structured(first).inputs[2], first), {.dtype = DType::kBool});
   const std::string name = adder_.free_name(site);
-  const Node* holder =
-      add_if(adder_.change(), adder_.holder_at(site, name), predicate, branches[1], branches[0]);
+  const Node* owner = add_if(adder_.change(), adder_.owner_spec_at(site, name), predicate,
+                             branches[1], branches[0]);
   int next_output = 0;
-  for (const int merge : cond.merges) added_[merge] = {.outputs = {{holder, next_output++}}};
-  for (const Leak& leak : leaks) replace_leak(leak, site, holder, next_output);
-  for (const int member : cond.members) added_[member].done = holder;
+  for (const int merge : cond.merges) added_[merge] = {.outputs = {{owner, next_output++}}};
+  for (const EscapingTensor& escaping : escaping_tensors) {
+    replace_escaping(escaping, site, owner, next_output);
+  }
+  for (const int member : cond.members) added_[member].done = owner;
 }
 
-// Also returns the members that a later cond waits for. That one waits for this If instead, so they
-// must run whichever results are needed.
-std::vector<const Node*> Lifter::find_leaks(const Cond& cond, int branch,
-                                            const std::vector<int>& members,
-                                            std::vector<Leak>& leaks) const {
+// Adds the tensors that escape from one branch to `escaping_tensors`, and returns the branch's
+// effects. Those include each member that a later cond has a control edge from. That cond will wait
+// for this If instead, so the member must run whichever results are needed.
+std::vector<const Node*> Lifter::find_escaping(
+    const Cond& cond, int branch, const std::vector<int>& members,
+    std::vector<EscapingTensor>& escaping_tensors) const {
   HashSet<int> inside(members.begin(), members.end());
   inside.insert(cond.merges.begin(), cond.merges.end());
   std::vector<const Node*> awaited = effects_among(members);
   for (const int place : members) {
-    HashSet<int> leaked;
-    for (const InputRef& use : step(place).consumers) {
-      if (inside.contains(use.node) || !leaked.insert(use.index).second) continue;
+    HashSet<int> seen_outputs;
+    for (const InputRef& use : structured(place).consumers) {
+      if (inside.contains(use.node) || !seen_outputs.insert(use.index).second) continue;
       const InputRef tensor{.node = place, .index = use.index};
       if (use.is_control()) {
         if (added_[place].done != nullptr) awaited.push_back(added_[place].done);
       } else {
-        leaks.push_back({.tensor = tensor, .edge = edge_of(tensor, use.node), .branch = branch});
+        escaping_tensors.push_back(
+            {.tensor = tensor, .edge = edge_of(tensor, use.node), .branch = branch});
         // An alias of a variable may stand for "after that write".
-        if (variable_behind(leaks.back().edge) != nullptr)
-          awaited.push_back(leaks.back().edge.node);
+        if (variable_behind(escaping_tensors.back().edge) != nullptr) {
+          awaited.push_back(escaping_tensors.back().edge.node);
+        }
       }
     }
   }
   return awaited;
 }
 
-void Lifter::replace_leak(const Leak& leak, const Site& site, const Node* holder,
-                          int& next_output) {
-  Added& added = added_[leak.tensor.node];
+void Lifter::replace_escaping(const EscapingTensor& escaping, const Site& site, const Node* owner,
+                              int& next_output) {
+  Added& added = added_[escaping.tensor.node];
   if (added.outputs.empty()) {
-    for (int i = 0; i < std::ssize(added.named->outputs); ++i)
+    for (int i = 0; i < std::ssize(added.named->outputs); ++i) {
       added.outputs.push_back({added.named, i});
+    }
   }
-  Edge& stand_in = added.outputs[leak.tensor.index];
-  if (needs_output(leak.edge)) {
-    stand_in = {holder, next_output++};
-  } else if (const Node* variable = variable_behind(leak.edge)) {
+  Edge& replacement = added.outputs[escaping.tensor.index];
+  if (needs_output(escaping.edge)) {
+    replacement = {owner, next_output++};
+  } else if (const Node* variable = variable_behind(escaping.edge)) {
     Site alias = site.part("variable", {{variable, 0}});
-    alias.controls = {holder};
-    stand_in = {adder_.add_identity(alias), 0};
+    alias.controls = {owner};
+    replacement = {adder_.add_identity(alias), 0};
   } else {
-    stand_in = adder_.add_constant(site.part("constant"), *leak.edge.info().value);
+    replacement = adder_.add_constant(site.part("constant"), *escaping.edge.info().value);
   }
 }
 
 // The If is there already, and the Merge's value is among its outputs.
 void Lifter::add_merge(int place) {
-  const Step& merge = step(place);
+  const StructuredNode& merge = structured(place);
   Site site = site_of(place, InputRefs(merge.inputs.begin() + 2, merge.inputs.end()));
   const Edge predicate = site.inputs[0];
   site.inputs = added_[place].outputs;
   if (std::ranges::find(merge.consumers, 1, &InputRef::index) != merge.consumers.end()) {
     Edge second = predicate;  // The second output says which input was taken.
-    if (merge.true_input == 0)
+    if (merge.true_input == 0) {
       second = {adder_.add_op("LogicalNot", site.part("not", {second})), 0};
+    }
     site.inputs.push_back(
         {adder_.add_op("Cast", site.part("value_index", {second}), {{"DstT", DType::kInt32}}), 0});
   }

@@ -1,10 +1,15 @@
 // Nodes whose gradients a SavedModel holds as functions, as it does for tf.custom_gradient.
+//
+// Such a node names its gradient in the attribute "_gradient_op_type". It is added as
+// "NAME/forward", and its outputs go through an IdentityN that carries the function; see
+// function_gradient.h. The function may capture tensors of the functions around the node, which are
+// found here.
 
 #include <algorithm>
 
+#include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/import/functions.h"
 #include "io/tensorflow/import/lifter.h"
-#include "io/tensorflow/format/attr_proto.h"
 #include "ops/autodiff/own_gradient.h"
 
 namespace kiln::io {

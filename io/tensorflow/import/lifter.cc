@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "io/files/file.h"
 #include "io/tensorflow/import/calls.h"
 #include "io/tensorflow/import/nodes/effects.h"
 #include "io/tensorflow/import/nodes/tensor_arrays.h"
-#include "io/files/file.h"
 #include "runtime/graph/scope_stacks.h"
 
 namespace kiln::io {
@@ -24,18 +24,18 @@ Lifter::Lifter(NodeList& list, NodeAdder& adder, Functions& functions, const Cal
       adder_(adder),
       functions_(functions),
       call_(call),
-      flow_(list.flow()),
+      structure_(list.structure()),
       added_(list.size()) {}
 
 void Lifter::add_all() {
-  if (flow_ == nullptr) {
+  if (structure_ == nullptr) {
     for (const int place : list_.sorted().order) {
       add_plain(place, site_of(place, list_.sorted().inputs[place]));
       if (call_ == nullptr) list_.release(place);
     }
     return;
   }
-  add_steps(Context::kTop, flow_->order);
+  add_context_nodes(Context::kTop, structure_->order);
   close_flat_loops();
 }
 
@@ -72,7 +72,7 @@ Edge Lifter::edge_of(const InputRef& input, int consumer) const {
 Site Lifter::site_at(int place) const {
   const std::string& name = list_.def(place).name();
   if (call_ != nullptr) return {.name = call_->prefix + name, .in_function = true};
-  if (flow_ != nullptr && step(place).flat) return {.name = name + "/lifted"};
+  if (structure_ != nullptr && structured(place).flat) return {.name = name + "/lifted"};
   return {.name = name, .owns_name = true};
 }
 
@@ -95,35 +95,35 @@ Site Lifter::site_of(int place, const InputRefs& inputs) const {
 }
 
 void Lifter::sort_by_position(std::vector<int>& places) const {
-  std::ranges::sort(places, {}, [&](int place) { return step(place).position; });
+  std::ranges::sort(places, {}, [&](int place) { return structured(place).position; });
 }
 
 // `places` are in order, and in `context` or deeper.
-void Lifter::add_steps(int context, const std::vector<int>& places) {
+void Lifter::add_context_nodes(int context, const std::vector<int>& places) {
   const std::vector<Cond> conds = group_conds(context, places);
   auto cond = conds.begin();
   for (const int place : places) {
-    if (context == Context::kTop && step(place).flat) add_flat(place);
-    if (!step(place).lifted || step(place).context != context) continue;
+    if (context == Context::kTop && structured(place).flat) add_flat(place);
+    if (!structured(place).lifted || structured(place).context != context) continue;
     if (cond != conds.end() && cond->merges[0] == place) add_cond(*cond++);
-    add_step(place);
+    add_lifted(place);
   }
 }
 
-void Lifter::add_step(int place) {
-  const Step& current = step(place);
+void Lifter::add_lifted(int place) {
+  const StructuredNode& current = structured(place);
   const tf::NodeDef& def = list_.def(place);
   const auto become = [&](const Node* node) { added_[place] = {.named = node, .done = node}; };
   if (current.role == Role::kMerge) {
     add_merge(place);
   } else if (current.role == Role::kExit) {
-    const Loop& loop = flow_->loop_of(place);
+    const Loop& loop = structure_->loop_of(place);
     if (loop.exits[0] == place) add_loop(loop);
   } else if (current.role == Role::kArray) {
     const Node* list = add_array(adder_, def, site_of(place, current.inputs));
     added_[place] = {.named = list, .done = list, .outputs = {{list, 0}, {list, 0}}};
   } else if (current.role == Role::kArrayOp) {
-    become(add_array_step(place));
+    become(add_lifted_array_op(place));
   } else if (current.is_identity) {
     become(adder_.add_identity(site_of(place, current.inputs)));
   } else {
@@ -131,8 +131,8 @@ void Lifter::add_step(int place) {
   }
 }
 
-const Node* Lifter::add_array_step(int place) {
-  const Step& current = step(place);
+const Node* Lifter::add_lifted_array_op(int place) {
+  const StructuredNode& current = structured(place);
   const tf::NodeDef& array = list_.def(current.array);
   Site site = site_of(place, current.inputs);
   const int own_inputs = array_op_inputs(list_.def(place).op()) - 1;
@@ -141,7 +141,7 @@ const Node* Lifter::add_array_step(int place) {
   for (const int write : current.missed_writes) {
     const auto end = next + array_op_inputs(list_.def(write).op()) - 2;
     Site again = site.part("missed_write", {next, end});
-    // In TensorFlow, no gradient follows the edges that such a write is seen through.
+    // In TensorFlow a gradient follows only the flow, so none goes back to a missed write's value.
     for (Edge& input : again.inputs) {
       if (!is_floating(input.info().dtype) || input.info().is_list()) continue;
       input = {adder_.add_op("StopGradient", site.part("missed_value", {input})), 0};
@@ -206,7 +206,7 @@ void Lifter::add_flat(int place) {
     }
   }
   const Node* node = nullptr;
-  if (const int write = step(place).write_out_of_reach; write != kNoNode) {
+  if (const int write = structured(place).unrepeatable_write; write != kNoNode) {
     const std::string reason = cat("after the write ", quote(list_.def(write).name()),
                                    " in a branch or a loop, whose flow it does not take");
     node = adder_.add_unsupported(def.op(), reason, site, attrs, list_.guess_outputs(place));
@@ -214,7 +214,7 @@ void Lifter::add_flat(int place) {
     node = adder_.add(def, site, attrs, [&] { return list_.guess_outputs(place); });
   }
   flat_[place] = node;
-  if (!step(place).lifted) added_[place] = {.named = node, .done = node};
+  if (!structured(place).lifted) added_[place] = {.named = node, .done = node};
 }
 
 void Lifter::close_flat_loops() {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "io/tensorflow/import/nodes/attr_check.h"
 #include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/back_edges.h"
 #include "io/tensorflow/format/tensor_proto.h"
+#include "io/tensorflow/import/nodes/attr_check.h"
 
 namespace kiln::io {
 namespace {
@@ -68,7 +68,7 @@ NodeList::NodeList(NodeDefs& defs, const NodeAdder& adder, const Bindings& bindi
   check_implied_bytes(defs, adder.change().budget(), implied_bytes);
   for (tf::NodeDef& def : defs) modernize_shape(def, adder.import().producer);
   for (tf::NodeDef& def : defs) erase_newer_defaults(def, adder.import().definitions);
-  if (has_flat_control_flow(defs)) flow_ = make_flow_graph(defs, sorted_);
+  if (has_flat_control_flow(defs)) structure_ = find_structure(defs, sorted_);
 }
 
 const Attrs& NodeList::attrs(int place) {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "io/tensorflow/import/structure/structured_graph.h"
 #include "io/tensorflow/import/nodes/node_adder.h"
 #include "io/tensorflow/import/nodes/unsupported_outputs.h"
+#include "io/tensorflow/import/structure/structured_graph.h"
 
 namespace kiln::io {
 
@@ -21,7 +21,7 @@ class NodeList {
   const tf::NodeDef& def(int place) const { return defs_[place]; }
   const SortedNodes& sorted() const { return sorted_; }
   // Null if the nodes have none of TensorFlow 1's control flow.
-  const FlowGraph* flow() const { return flow_ ? &*flow_ : nullptr; }
+  const StructuredGraph* structure() const { return structure_ ? &*structure_ : nullptr; }
 
   // Converted once, so that all the calls of a function share its constants.
   const Attrs& attrs(int place);
@@ -29,7 +29,7 @@ class NodeList {
   void release(int place);
   // Says that the list's function returns this output.
   void note_result(int place, const OutputUse& use) { results_.emplace_back(place, use); }
-  // For a node that Kiln cannot run.
+  // The outputs of a node that Kiln cannot run; see unsupported_outputs.h.
   std::vector<TensorInfo> guess_outputs(int place);
 
  private:
@@ -38,7 +38,7 @@ class NodeList {
   NodeDefs& defs_;
   const NodeAdder& adder_;
   SortedNodes sorted_;
-  std::optional<FlowGraph> flow_;
+  std::optional<StructuredGraph> structure_;
   std::vector<std::optional<Attrs>> attrs_;
   std::vector<std::pair<int, OutputUse>> results_;
   std::vector<absl::InlinedVector<OutputUse, 2>> uses_;  // Filled when first needed.

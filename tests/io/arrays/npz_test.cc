@@ -86,7 +86,8 @@ TEST_F(Archives, SayWhyAnArrayCannotBeRead) {
   };
   EXPECT_ERROR(DataLossError, read_with(record - 1, '\x7f'), "b.npz: a.npy", "checksum");
   EXPECT_ERROR(UnimplementedError, read_with(record + 8, '\x01'), "a.npy", "encrypted");
-  EXPECT_ERROR(UnimplementedError, read_with(record + 10, '\x0c'), "a.npy", "other than by deflate");
+  EXPECT_ERROR(UnimplementedError, read_with(record + 10, '\x0c'), "a.npy",
+               "other than by deflate");
   EXPECT_ERROR(DataLossError, read_npz(put(at("b.npz"), whole.substr(0, record))),
                "directory is missing");
 }

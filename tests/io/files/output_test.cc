@@ -65,8 +65,9 @@ TEST_F(Overwrites, KeepTheModeOfEachFile) {
     const auto mode = [&](std::size_t i) { return kModes[(i + round) % kModes.size()]; };
     for (std::size_t i = 0; i < files.size(); ++i) ::chmod(files[i].c_str(), mode(i));
     write_one_of_each();
-    for (std::size_t i = 0; i < files.size(); ++i)
+    for (std::size_t i = 0; i < files.size(); ++i) {
       EXPECT_EQ(mode_of(files[i]), mode(i)) << files[i];
+    }
   }
 }
 

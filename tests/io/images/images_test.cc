@@ -56,8 +56,9 @@ TEST_F(Images, InJpegStayClose) {
   write_jpeg(at("a.jpg"), noise, {.quality = 100});
   const auto read = read_image(at("a.jpg")).values<std::uint8_t>();
   ASSERT_EQ(read.size(), 10000);
-  for (std::size_t i = 0; i < read.size(); ++i)
+  for (std::size_t i = 0; i < read.size(); ++i) {
     ASSERT_NEAR(read[i], noise.values<std::uint8_t>()[i], 2);
+  }
 }
 
 TEST_F(Images, ThatAreCutShortOrEnormousAreRefused) {

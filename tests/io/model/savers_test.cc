@@ -1,6 +1,6 @@
 // Which keys a TensorFlow 1 model's variables take, for each kind of saver.
-#include "tests/io/tensorflow/checkpoint/models.h"
 #include "tests/io/graph_text.h"
+#include "tests/io/tensorflow/checkpoint/models.h"
 #include "tests/support/expect_error.h"
 
 namespace kiln::test {

@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "io/tensorflow/import/nodes/attr_check.h"
-#include "io/tensorflow/format/attr_proto.h"
-#include "io/tensorflow/import/nodes/declared_attrs.h"
 #include "io/tensorflow/export/graph_writer.h"
+#include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/tensorflow_ops.h"
+#include "io/tensorflow/import/nodes/attr_check.h"
+#include "io/tensorflow/import/nodes/declared_attrs.h"
 #include "io/tensorflow/import/nodes/unsupported_outputs.h"
 #include "kiln/gradients.h"
 #include "ops/registry.h"
@@ -107,7 +107,8 @@ TEST(Registry, EveryAttributeOfTensorFlowsIsDeclared) {
   });
   for (const std::string& op : words_of(io::lifted_ops())) check_op(io::tensorflow_op(op).value());
   EXPECT_THAT(joined(undeclared), IsEmpty())
-      << "Only their defaults are accepted. Declare each in io/tensorflow/import/nodes/declared_attrs.cc, or else "
+      << "Only their defaults are accepted. Declare each in "
+         "io/tensorflow/import/nodes/declared_attrs.cc, or else "
          "expect it here and name it in docs/ops.md.";
 }
 

@@ -7,10 +7,10 @@
 
 #include "io/files/file.h"
 #include "io/tensorflow/format/attr_proto.h"
-#include "io/tensorflow/import/nodes/declared_attrs.h"
-#include "io/tensorflow/import/nodes/named_outputs.h"
 #include "io/tensorflow/format/tensor_proto.h"
 #include "io/tensorflow/format/tensorflow_ops.h"
+#include "io/tensorflow/import/nodes/declared_attrs.h"
+#include "io/tensorflow/import/nodes/named_outputs.h"
 #include "ops/registry.h"
 
 namespace kiln::io {
@@ -66,15 +66,16 @@ std::string show_value(const tf::AttrValue& value) {
   }
 }
 
-// Judges the attributes of one node. Most need no look at TensorFlow's definition.
-class AttrJudge {
+// Checks the attributes of one node. TensorFlow's definition of the op is parsed only if it is
+// needed.
+class AttrChecker {
  public:
-  explicit AttrJudge(std::string_view op) : name_(op), op_(builtin_ops().find(op)) {}
+  explicit AttrChecker(std::string_view op) : name_(op), op_(builtin_ops().find(op)) {}
 
   bool kiln_has_op() const { return op_ != nullptr ? !op_->traits.internal : is_lifted_op(name_); }
 
   // Whether Kiln takes account of the attribute, whatever its value.
-  bool heeds(std::string_view attr) {
+  bool accounts_for(std::string_view attr) {
     return attr.starts_with('_') || is_in_signature(attr) ||
            use_of_attr(name_, attr) != AttrUse::kUndeclared || describes_inputs(definition(), attr);
   }
@@ -83,7 +84,7 @@ class AttrJudge {
     if (attr.key() == kKernelLabel) {
       return std::ranges::find(kEquivalentKernels, attr.value().s()) != kEquivalentKernels.end();
     }
-    return heeds(attr.key()) || has_default_value(attr, definition());
+    return accounts_for(attr.key()) || has_default_value(attr, definition());
   }
 
   const tf::OpDef& definition() {
@@ -111,12 +112,12 @@ std::string refused_attrs(const tf::NodeDef& def) {
   if (find_attr(def, kGuessedOutputOrder) != nullptr) {
     return "whose outputs a function takes by name, though the file does not give their order";
   }
-  AttrJudge judge(def.op());
-  if (!judge.kiln_has_op()) return {};
+  AttrChecker checker(def.op());
+  if (!checker.kiln_has_op()) return {};
   std::string named;
   int count = 0;
   for (const tf::AttrEntry& attr : def.attr()) {
-    if (judge.accepts(attr) || ++count > kMostAttrsNamed) continue;
+    if (checker.accepts(attr) || ++count > kMostAttrsNamed) continue;
     named += cat(count > 1 ? ", " : "", quote(attr.key()), " = ", show_value(attr.value()));
   }
   if (count == 0) return {};
@@ -125,16 +126,16 @@ std::string refused_attrs(const tf::NodeDef& def) {
 }
 
 void erase_newer_defaults(tf::NodeDef& def, const OpDefinitions* in_file) {
-  AttrJudge judge(def.op());
-  if (!judge.kiln_has_op()) return;
+  AttrChecker checker(def.op());
+  if (!checker.kiln_has_op()) return;
   const std::vector<std::string_view> newer = newer_attrs(def.op());
   const tf::OpDef* own = definition_in_file(in_file, def.op());
   const auto is_needless = [&](const tf::AttrEntry& attr) {
     if (std::ranges::find(newer, attr.key()) != newer.end()) {
-      return has_default_value(attr, judge.definition());
+      return has_default_value(attr, checker.definition());
     }
-    return own != nullptr && !judge.heeds(attr.key()) &&
-           find_attr_def(judge.definition(), attr.key()) == nullptr &&
+    return own != nullptr && !checker.accounts_for(attr.key()) &&
+           find_attr_def(checker.definition(), attr.key()) == nullptr &&
            has_default_value(attr, *own);
   };
   auto& attrs = *def.mutable_attr();

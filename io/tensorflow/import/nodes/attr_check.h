@@ -1,6 +1,9 @@
 // Keeps a file's attribute from being ignored. Kiln runs one of its own ops only if each attribute
 // of the node is declared (see declared_attrs.h), describes the inputs, or has its default value.
 // One whose name begins with "_" is an annotation, as in TensorFlow, unless it picks a kernel.
+//
+// So a Conv2D may have "strides" (declared) and "T" (the dtype of its inputs). If it also has an
+// unknown attribute "mode", it still loads, but a run that needs it is refused.
 #pragma once
 
 #include <string>

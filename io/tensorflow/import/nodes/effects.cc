@@ -20,7 +20,8 @@ bool only_reads(const NodeSpec& spec) {
       op == "VariableShape" || op == "VarIsInitializedOp") {
     return true;
   }
-  // Only a node that Kiln cannot run is given its outputs. One that has none is there to write.
+  // A spec has outputs only if Kiln cannot run the node. Such a node without outputs can only be
+  // there to write something.
   if (spec.outputs.empty() || std::ranges::any_of(spec.inputs, is_variable_handle)) return false;
   const auto is_resource = [](const TensorInfo& info) { return info.dtype == DType::kResource; };
   return std::ranges::any_of(spec.inputs, is_resource, &Edge::info) ||

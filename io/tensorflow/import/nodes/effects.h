@@ -7,11 +7,11 @@
 
 namespace kiln::io {
 
-// Whether TensorFlow takes the node for stateful, although no run on Kiln could tell if it had run:
+// Whether the node is stateful to TensorFlow, but changes nothing, so that a run may leave it out:
 // it reads a variable, or gets a value from a resource that Kiln does not hold, such as a table.
 bool only_reads(const NodeSpec& spec);
 
-// For a function that does not list its effects.
+// Whether the node must run even if no result needs it. Older functions do not list such nodes.
 bool has_effect(const Node& node);
 
 // `effects`, with each node of `region` that only passes its control inputs on replaced by those.

@@ -26,7 +26,8 @@ std::vector<Edge> add_params(NodeAdder& adder, RegionBuilder& builder, const Sit
   return edges;
 }
 
-// A loop whose shapes cannot work may be in a branch that is never taken, so it must still load.
+// `edge`, or a node that fails when it runs if `edge` cannot have the wanted shape. A loop whose
+// shapes cannot work may be in a branch that is never taken, so it must still load.
 Edge with_shape_of(NodeAdder& adder, const Site& site, const Edge& edge, const TensorInfo& wanted) {
   if (wanted.shape.is_compatible_with(edge.info().shape)) return edge;
   return {adder.add_checked_op("EnsureShape", site.part("kept_shape", {edge}),
@@ -42,9 +43,9 @@ AddedLoop add_loop_node(NodeAdder& adder, const Site& site, const std::vector<Lo
   RegionResults made = add_condition(add_params(adder, cond_builder, site.part("tested"), values));
   require(made.results.size() == 1, "a loop's condition must have one result, but has ",
           made.results.size());
-  const Edge goes_on = with_shape_of(adder, site, as_predicate(adder, site, made.results[0]),
-                                     {.dtype = DType::kBool});
-  const auto cond = cond_builder.finish({goes_on}, made.effects);
+  const Edge condition = with_shape_of(adder, site, as_predicate(adder, site, made.results[0]),
+                                       {.dtype = DType::kBool});
+  const auto cond = cond_builder.finish({condition}, made.effects);
 
   RegionBuilder body_builder(adder.change());
   const std::vector<Edge> params = add_params(adder, body_builder, site.part("value"), values);
@@ -63,7 +64,7 @@ AddedLoop add_loop_node(NodeAdder& adder, const Site& site, const std::vector<Lo
 
   const std::string name = adder.free_name(site);
   AddedLoop loop{
-      .node = add_while(adder.change(), adder.holder_at(site, name), initial, cond, body),
+      .node = add_while(adder.change(), adder.owner_spec_at(site, name), initial, cond, body),
       .last_values = {}};
   int output = 0;
   for (const LoopValue& value : values) {

@@ -12,7 +12,7 @@
 namespace kiln::io {
 namespace {
 
-// One that is too large is reported where it is used.
+// Clamps the number to an int. If the node has no such output, its consumer reports that.
 int as_output_number(std::int64_t number) {
   return static_cast<int>(std::min<std::int64_t>(number, INT_MAX));
 }
@@ -45,7 +45,8 @@ std::vector<int> NamedOutputs::find(tf::NodeDef& node, const std::string& name,
   return {guess(node, name, index.value_or(0))};
 }
 
-// The first name to be used keeps its indices. Others follow, in the order of their use.
+// Numbers an output of an op that nothing defines. The outputs of the first argument to be used
+// keep their indices, and the others follow in the order of their use.
 int NamedOutputs::guess(tf::NodeDef& node, const std::string& name, int index) {
   Guesses& guesses = guesses_[&node];
   if (guesses.numbers.empty()) guesses.first_name = name;

@@ -1,5 +1,6 @@
 // In a function's body an input is "node:name:index", where `name` is one of the output arguments
-// of the node's op. This finds the number that the output has in a graph.
+// of the node's op. This finds the number that the output has in a graph. TopKV2 has the arguments
+// "values" and "indices", so "top:indices:0" is "top:1".
 #pragma once
 
 #include <cstdint>

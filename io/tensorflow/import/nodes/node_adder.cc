@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "io/files/file.h"
+#include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/special_forms.h"
+#include "io/tensorflow/format/tensor_proto.h"
+#include "io/tensorflow/import/nodes/attr_check.h"
 #include "io/tensorflow/import/nodes/effects.h"
 #include "io/tensorflow/import/nodes/optionals.h"
-#include "io/tensorflow/format/special_forms.h"
-#include "io/files/file.h"
-#include "io/tensorflow/import/nodes/attr_check.h"
-#include "io/tensorflow/format/attr_proto.h"
-#include "io/tensorflow/format/tensor_proto.h"
 #include "io/tensorflow/import/nodes/unsupported_outputs.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/on_demand.h"
@@ -48,13 +48,16 @@ DType declared_dtype(const tf::NodeDef& def, const Param& param, int index) {
   return dtype_from_proto(index < list.size() ? list[index] : type->type());
 }
 
-// Only Kiln's own files say what is in a list that comes out of a list.
+// Whether the op, on a list of lists, knows the dtype of the inner lists. For an op that takes one
+// out, only a file that Kiln wrote says so.
 bool knows_inner_lists(const NodeSpec& spec) {
   const std::string& op = spec.op->name;
-  if (op == "TensorListGetItem" || op == "TensorListPopBack")
+  if (op == "TensorListGetItem" || op == "TensorListPopBack") {
     return spec.attrs.has("_element_dtype");
-  if (op == "TensorListPushBack" || op == "TensorListSetItem")
+  }
+  if (op == "TensorListPushBack" || op == "TensorListSetItem") {
     return !spec.inputs.empty() && spec.inputs.back().info().is_list();
+  }
   return op == "EmptyTensorList" || op == "TensorListReserve";
 }
 
@@ -72,8 +75,9 @@ std::string unsupported_dtypes(const NodeSpec& spec) {
   for (const Attr& attr : spec.attrs) {
     if (attr.value.kind() != AttrValue::Kind::kDType || attr.name.starts_with('_')) continue;
     const DType dtype = attr.value.as_dtype();
-    if (attr.name == "element_dtype" && dtype == DType::kVariant && knows_inner_lists(spec))
+    if (attr.name == "element_dtype" && dtype == DType::kVariant && knows_inner_lists(spec)) {
       continue;
+    }
     if (dtype != DType::kInvalid && !is_supported(dtype)) return cat("on ", dtype, " tensors");
   }
   return {};
@@ -169,7 +173,7 @@ const Node* NodeAdder::add_node(const tf::NodeDef& def, const Site& site, const 
   return change_.add_node(std::move(spec));
 }
 
-// Null, with the reason, for a node that Kiln cannot run.
+// Adds the node, or returns null and says in `why` what keeps Kiln from running it.
 const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrunnable& why) {
   spec.attrs = without_derived(std::move(spec.attrs), *spec.op);
   to_kiln_form(spec, change_.store().ops());
@@ -195,11 +199,12 @@ const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrun
   return nullptr;
 }
 
-// Whether a node outside all branches and loops depends on a tensor that the caller gave. If that
-// does not fit, the caller is told at once.
+// Whether a node at the top level depends on a tensor of the input map. If such a node is invalid,
+// the map is the likely cause, so the import fails at once.
 bool NodeAdder::follows_input_map(const std::vector<Edge>& inputs) const {
-  if (import_.bindings.empty() || change_.store().scopes().current().region != nullptr)
+  if (import_.bindings.empty() || change_.store().scopes().current().region != nullptr) {
     return false;
+  }
   HashSet<const Node*> seen;
   for (std::vector<Edge> pending = inputs; !pending.empty();) {
     const Node* node = pending.back().node;
@@ -313,7 +318,7 @@ bool NodeAdder::is_in_file(std::string_view name) {
   return file_names_.contains(name);
 }
 
-// No node may take the name of one that is still to come.
+// A suffix must not give a name that a later node of the file has.
 std::string NodeAdder::free_name(const Site& site) {
   const GraphStore& store = change_.store();
   std::string wanted = cat(import_.prefix, site.name);
@@ -336,13 +341,13 @@ NodeSpec NodeAdder::spec_at(const Site& site, const std::string& name) const {
           .source = import_.source};
 }
 
-NodeSpec NodeAdder::holder_at(const Site& site, const std::string& name) const {
+NodeSpec NodeAdder::owner_spec_at(const Site& site, const std::string& name) const {
   NodeSpec spec = spec_at(site, name);
   spec.attrs.set(kOnDemand, true);
   return spec;
 }
 
-void NodeAdder::name_the_rest(const std::vector<const Node*>& nodes, NodesByName& named) const {
+void NodeAdder::name_other_nodes(const std::vector<const Node*>& nodes, NodesByName& named) const {
   for (const Node* node : nodes) {
     const auto renamed = renamed_.find(node->name);
     named.try_emplace(

@@ -1,19 +1,23 @@
 // Adding single nodes of an import: their names, and whether Kiln can run them.
+//
+// A node that Kiln cannot run is added as an "unsupported" node, which keeps its attributes and has
+// outputs that can be fed. Only a run that needs it fails, with the reason. So AddV2 on strings
+// loads, and a run that needs it reports that Kiln lacks AddV2 "on string tensors".
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "io/tensorflow/import/nodes/node_import.h"
-#include "runtime/graph/change.h"
 #include "io/tensorflow/format/shared_names.h"
+#include "io/tensorflow/import/nodes/node_import.h"
 #include "kiln/scopes.h"
 #include "runtime/base/hash_table.h"
+#include "runtime/graph/change.h"
 
 namespace kiln::io {
 
-// A node's place in the graph.
+// Where a new node goes: its name and its edges.
 struct Site {
   std::string name;  // Without the import's prefix.
   std::vector<Edge> inputs{};
@@ -22,7 +26,7 @@ struct Site {
   bool owns_name = false;
   bool in_function = false;
 
-  // For a node that helps to make this one.
+  // The site of a helper node, which is named "NAME/suffix".
   Site part(std::string_view suffix, std::vector<Edge> part_inputs = {}) const {
     return {.name = cat(name, "/", suffix), .inputs = std::move(part_inputs)};
   }
@@ -58,7 +62,7 @@ class NodeAdder {
   const Node* add_unsupported(std::string_view type, std::string_view reason, const Site& site,
                               Attrs attrs, std::vector<TensorInfo> outputs);
 
-  // For nodes that the file does not have in this form.
+  // Adds a node that the import makes up, or that replaces one of the file.
   const Node* add_op(std::string_view type, const Site& site, Attrs attrs = {});
   // The same for one that the file's shapes may make invalid. It then has these outputs, and fails
   // the runs that need it.
@@ -69,24 +73,25 @@ class NodeAdder {
   Edge add_element_shape(const Site& list_op, const Shape& shape);
   // Passes the inputs on, whatever they are: an Identity, an IdentityN or a NoOp.
   const Node* add_identity(const Site& site, Attrs attrs = {});
-  // Some tensor or list like `info`, for a result of a branch that is not used when it is taken.
+  // Adds an arbitrary tensor or list of the type `info`. Both branches of an If must give each
+  // result, and a filler is what a branch gives for one that only the other branch computes.
   Edge add_filler(const Site& site, const TensorInfo& info);
   // `edge`; or, if it comes from an unsupported node and its type was guessed wrong, an
   // unsupported node with the type of `wanted`.
   Edge conform(Edge edge, const TensorInfo& wanted);
 
-  // New nodes go into `region`, which no node holds yet, until the guard is destroyed.
+  // Until the guard is destroyed, new nodes go into `region`, which must have no owner yet.
   ScopeGuard reopen(Region& region) const;
 
   // The full name for a node at `site`. It stays free until a node takes it.
   std::string free_name(const Site& site);
-  // Refers to `name`, which must outlive it.
+  // The spec of a node at `site`. It refers to `name`, which must outlive it.
   NodeSpec spec_at(const Site& site, const std::string& name) const;
-  // The same for a branch or a loop.
-  NodeSpec holder_at(const Site& site, const std::string& name) const;
+  // The same for an If, a Case or a While, which computes only the outputs that a run needs.
+  NodeSpec owner_spec_at(const Site& site, const std::string& name) const;
 
   // Adds to `named` those of `nodes` that are not in the file's graph, such as a function's.
-  void name_the_rest(const std::vector<const Node*>& nodes, NodesByName& named) const;
+  void name_other_nodes(const std::vector<const Node*>& nodes, NodesByName& named) const;
 
  private:
   const Node* add_variable(const tf::NodeDef& def, Site site, const Attrs& attrs,

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "io/tensorflow/format/special_forms.h"
 #include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/special_forms.h"
 #include "io/tensorflow/format/tensor_proto.h"
 
 namespace kiln::io {

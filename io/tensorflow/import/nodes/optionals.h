@@ -2,7 +2,8 @@
 //
 // A branch wraps in an Optional each tensor that its gradient needs. Kiln passes the tensor itself.
 // But the branches share these outputs, so one output may be a float in one branch and an integer
-// in another. Kiln's node then has an output for each type: the alternatives of the first.
+// in another. Kiln's node then has an output for each type, and these are the "alternatives" of the
+// file's one output. An OptionalGetValue that asks for an integer is connected to the integer one.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,8 @@
-// The edges between a file's nodes, and an order in which to add them.
+// The edges between a file's nodes, and an order in which to add them. A node is known by its
+// "place", which is its index in the file's list.
+//
+// A file may list a node before its inputs. For [y = Neg(x), x, z], the input of y is {node: 1},
+// and a depth-first search gives the order 1, 0, 2.
 #pragma once
 
 #include <absl/container/inlined_vector.h>
@@ -13,12 +17,13 @@
 
 namespace kiln::io {
 
-// What stands in place of a file's tensors, by TensorName::to_string(). The file need not have
-// them.
+// Tensors of the graph that replace those of the file, as an input map asks. The key is
+// TensorName::to_string(), and the file need not have such a tensor.
 using Bindings = HashMap<std::string, Edge>;
 
 constexpr int kNoNode = -1;  // For a place in the file's list.
 
+// An input of a file's node: an output of another, or the tensor `bound` from the Bindings.
 struct InputRef {
   static constexpr int kBound = -1;
 
@@ -41,7 +46,7 @@ struct SortedNodes {
 // Takes linear time. Throws for a name that is used twice, a missing input, or a cycle.
 SortedNodes sort_nodes(const NodeDefs& nodes, const Bindings& bindings = {});
 
-// The order alone, for other inputs than the file's.
+// Only the order, for `inputs` that may differ from those that the file lists.
 std::vector<int> order_nodes(const NodeDefs& nodes, const std::vector<InputRefs>& inputs);
 
 }  // namespace kiln::io

@@ -6,9 +6,9 @@
 #include <string_view>
 
 #include "io/tensorflow/format/attr_proto.h"
-#include "io/tensorflow/import/nodes/named_outputs.h"
 #include "io/tensorflow/format/tensor_proto.h"
 #include "io/tensorflow/format/tensorflow_ops.h"
+#include "io/tensorflow/import/nodes/named_outputs.h"
 #include "runtime/base/check.h"
 
 namespace kiln::io {

@@ -1,4 +1,7 @@
 // Working out the outputs of a node that Kiln cannot run, so that they can be fed and consumed.
+//
+// The op's definition gives them, if there is one. Otherwise they are guessed: if the only use of
+// an unknown node n is Neg(n:1) with T = float, then n has two outputs, and the second is float32.
 #pragma once
 
 #include <cstdint>

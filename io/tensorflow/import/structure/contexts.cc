@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <tuple>
 
-#include "io/tensorflow/import/nodes/tensor_arrays.h"
-#include "io/tensorflow/import/nodes/attr_check.h"
 #include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/tensor_proto.h"
+#include "io/tensorflow/import/nodes/attr_check.h"
+#include "io/tensorflow/import/nodes/tensor_arrays.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/region.h"
 
@@ -31,15 +31,16 @@ bool has_hidden_state(std::string_view op) {
          op.starts_with("TensorArray") || op == "ControlTrigger";
 }
 
+// Whether a value of the dtype that `type_attr` gives can come out of an If or go round a While.
 bool can_carry(const tf::NodeDef& def, std::string_view type_attr) {
   const DType dtype = dtype_from_proto(attr_or_empty(def, type_attr).type());
   return is_supported(dtype) || dtype == DType::kVariant || dtype == DType::kInvalid ||
          (dtype == DType::kResource && !def.op().ends_with("Merge"));
 }
 
-class Finder {
+class ContextFinder {
  public:
-  Finder(const NodeDefs& defs, const SortedNodes& sorted)
+  ContextFinder(const NodeDefs& defs, const SortedNodes& sorted)
       : defs_(defs),
         sorted_(sorted),
         found_{.contexts = {Context{}}, .nodes = std::vector<Placement>(defs.size())},
@@ -86,10 +87,11 @@ class Finder {
     if (found_.encloses(other, node.context)) return;
     node.broken |= !found_.encloses(node.context, other);
     node.context = other;
-    node.gate = found_.gate_of(input);
+    node.via_switch = found_.switch_of(input);
   }
 
-  // Some outputs have only one proper kind of consumer.
+  // Whether the node at `place` may take `input` at `position`. An output of the wiring or of a
+  // TensorArray has only certain proper consumers.
   bool may_take(int place, Role role, const InputRef& input, int position) const {
     const Role from = role_at(input);
     if (from == Role::kNextIteration) return input.back_edge;
@@ -183,7 +185,7 @@ class Finder {
     const auto [low, high] =
         std::minmax({found_.context_of(inputs[0]), found_.context_of(inputs[1])});
     if (context(low).kind != Context::Kind::kIfFalse || high != low + 1 ||
-        found_.gate_of(inputs[0]) == kNoNode) {
+        found_.switch_of(inputs[0]) == kNoNode) {
       node.broken = true;
       for (node.context = low; !found_.encloses(node.context, high);) {
         node.context = context(node.context).parent;
@@ -191,7 +193,7 @@ class Finder {
       return;
     }
     node.context = context(low).parent;
-    node.gate = found_.nodes[found_.gate_of(inputs[0])].gate;
+    node.via_switch = found_.nodes[found_.switch_of(inputs[0])].via_switch;
     node.broken |= !can_carry(defs_[place], "T");
     for (std::size_t i = 2; i < inputs.size(); ++i) {
       node.broken |= !found_.encloses(found_.context_of(inputs[i]), node.context);
@@ -209,6 +211,7 @@ class Finder {
     }
   }
 
+  // Makes or finds the context that the node leads into, and checks the wiring of a loop.
   void enter(int place, Placement& node) {
     const auto& inputs = sorted_.inputs[place];
     if (node.role == Role::kSwitch) {
@@ -243,6 +246,7 @@ class Finder {
     return found_.is_flow(input) ? found_.nodes[input.node].flow_array : kNoNode;
   }
 
+  // Notes which of the node's outputs are the handle or the flow of a TensorArray.
   void trace_arrays(int place, Placement& node) const {
     const tf::NodeDef& def = defs_[place];
     const auto& inputs = sorted_.inputs[place];
@@ -315,9 +319,9 @@ bool Contexts::is_handle(const InputRef& input) const {
          carried_output(nodes[input.node], input.index) == 0;
 }
 
-int Contexts::gate_of(const InputRef& input) const {
+int Contexts::switch_of(const InputRef& input) const {
   const Placement& node = nodes[input.node];
-  return node.role == Role::kSwitch && !input.is_control() ? input.node : node.gate;
+  return node.role == Role::kSwitch && !input.is_control() ? input.node : node.via_switch;
 }
 
 bool has_flat_control_flow(const NodeDefs& defs) {
@@ -326,7 +330,7 @@ bool has_flat_control_flow(const NodeDefs& defs) {
 }
 
 Contexts find_contexts(const NodeDefs& defs, const SortedNodes& sorted) {
-  return Finder(defs, sorted).run();
+  return ContextFinder(defs, sorted).run();
 }
 
 }  // namespace kiln::io

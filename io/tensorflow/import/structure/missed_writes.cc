@@ -6,8 +6,8 @@
 #include <set>
 #include <span>
 
-#include "io/tensorflow/import/nodes/tensor_arrays.h"
 #include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/import/nodes/tensor_arrays.h"
 
 namespace kiln::io {
 namespace {
@@ -85,7 +85,7 @@ class WriteTracer {
     }
   }
 
-  // For each node that comes after any of the writes, which of them.
+  // For each node that comes after any of `writes`, the set of those that it comes after.
   HashMap<int, WriteSet> trace(const Array& array, std::span<const int> writes, bool only_flow,
                                bool across_iterations) const {
     HashMap<int, WriteSet> seen;
@@ -119,13 +119,13 @@ class WriteTracer {
       for (WriteSet left = seen[reader] & ~carried[reader]; left != 0; left &= left - 1) {
         const int write = writes[std::countr_zero(left)];
         const bool is_earlier_iteration = across_iterations && is_in_loop(write, array);
-        const bool is_in_reach =
+        const bool is_visible =
             found_.encloses(found_.nodes[write].context, found_.nodes[reader].context);
-        if (!is_earlier_iteration && is_in_reach && repeated_ < kMostRepeatedWrites) {
+        if (!is_earlier_iteration && is_visible && repeated_ < kMostRepeatedWrites) {
           missed_[reader].repeatable.push_back(write);
           ++repeated_;
         } else {
-          missed_[reader].out_of_reach = write;
+          missed_[reader].unrepeatable = write;
         }
       }
     }

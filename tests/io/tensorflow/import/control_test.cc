@@ -188,8 +188,9 @@ std::string function(const std::string& name, const std::vector<std::string>& no
   std::string text = "function { signature { name: '" + name +
                      "' input_arg { name: 'a' type_attr: 'T' } output_arg { name: 'r' type_attr: "
                      "'T' } attr { name: 'T' type: 'type' } } ret { key: 'r' value: 'b:r:0' } ";
-  for (const std::string& item : nodes)
+  for (const std::string& item : nodes) {
     text += "node_def" + item.substr(std::string("node").size());
+  }
   return text + "}\n";
 }
 

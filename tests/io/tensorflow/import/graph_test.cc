@@ -43,8 +43,9 @@ TEST_F(Graphs, KeepTheFilesOrderWhereTheyCan) {
 TEST_F(Graphs, OfGreatDepthLoadBackwards) {
   constexpr int kDepth = 100'000;
   std::string text;
-  for (int i = kDepth; i > 0; --i)
+  for (int i = kDepth; i > 0; --i) {
     text += node(std::to_string(i), "Identity", {std::to_string(i - 1)}, "");
+  }
   import(text + placeholder("0"));
   EXPECT_EQ(graph().node_count(), kDepth + 1);
 }
