@@ -23,7 +23,8 @@ std::string utf16_to_utf8(std::string& bytes) {
   char* out = text.data();
   std::size_t in_left = bytes.size();
   std::size_t out_left = text.size();
-  while (iconv(converter, &in, &in_left, &out, &out_left) != 0 && errno == EILSEQ) {
+  constexpr auto kFailed = static_cast<std::size_t>(-1);
+  while (iconv(converter, &in, &in_left, &out, &out_left) == kFailed && errno == EILSEQ) {
     // Half of a surrogate pair becomes the replacement character, as editors show it.
     constexpr std::string_view kReplacement = "\xef\xbf\xbd";
     out += kReplacement.copy(out, kReplacement.size());
