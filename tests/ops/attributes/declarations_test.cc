@@ -107,16 +107,22 @@ TEST(Registry, EveryAttributeOfTensorFlowsIsDeclared) {
   });
   for (const std::string& op : words_of(io::lifted_ops())) check_op(io::tensorflow_op(op).value());
   EXPECT_THAT(joined(undeclared), IsEmpty())
-      << "Only their defaults are accepted. Declare each in "
-         "io/tensorflow/import/nodes/declared_attrs.cc, or else "
-         "expect it here and name it in docs/ops.md.";
+      << "Only their defaults are accepted. Declare each in its OpDef (for a lifted op, in "
+         "declared_attrs.cc), or else expect it here and name it in docs/ops.md.";
 }
 
 TEST(Registry, EveryDeclaredAttributeExists) {
   Names unknown;
+  for_each_op([&](const OpDef& op, const tf::OpDef& definition) {
+    for (const std::vector<const char*>* attrs : {&op.attrs, &op.ignored_attrs}) {
+      for (const char* attr : *attrs) {
+        if (io::find_attr_def(definition, attr) == nullptr) unknown.insert(op.name + "." + attr);
+      }
+    }
+  });
   for (const io::AttrDeclaration& declared : io::attr_declarations()) {
     for (const std::string& op : words_of(declared.ops)) {
-      EXPECT_TRUE(builtin_ops().find(op) != nullptr || io::is_lifted_op(op)) << op;
+      EXPECT_TRUE(io::is_lifted_op(op)) << op << " must declare its attributes in its OpDef";
       const tf::OpDef definition = io::tensorflow_op(op).value();
       for (const std::string& attr : words_of(declared.attrs)) {
         if (io::find_attr_def(definition, attr) == nullptr) unknown.insert(cat(op, ".", attr));

@@ -1,4 +1,7 @@
 // What Kiln does with each attribute of the ops that it runs. See attr_check.h for the others.
+//
+// A registered op declares its attributes in its OpDef, as `attrs` and `ignored_attrs`. The table
+// here has the rest: those of the ops that an import lifts, and a few that no op needs to read.
 #pragma once
 
 #include <cstdint>
@@ -23,6 +26,7 @@ struct AttrDeclaration {
 // An attribute that only gives the dtypes or the number of an op's inputs needs no declaration.
 std::span<const AttrDeclaration> attr_declarations();
 
+// Looks in the op's OpDef, and then in attr_declarations().
 AttrUse use_of_attr(std::string_view op, std::string_view attr);
 
 // The ops that an import turns into others, so that they run without being in the registry.
