@@ -28,7 +28,8 @@ void check_file_size(std::uint64_t bytes) {
   if (bytes > kMaxFileBytes) throw ResourceExhaustedError("the file is past the limit of 2 GiB");
 }
 
-// -1 for a folder that may be used but not listed: it can be neither synced nor locked.
+// Returns -1 for a folder that this process may use but not list. Such a folder can be neither
+// synced nor locked.
 int open_folder(const Path& folder, std::string_view action) {
   const int descriptor = try_open(folder, O_RDONLY | O_DIRECTORY);
   if (descriptor < 0 && errno != EACCES) throw_system_error(action);
@@ -40,6 +41,10 @@ int open_folder(const Path& folder, std::string_view action) {
 std::string quote(std::string_view name) {
   constexpr std::size_t kLongest = 300;
   return cat("'", printable(name.substr(0, kLongest)), name.size() > kLongest ? "...'" : "'");
+}
+
+void throw_damaged(std::string_view cause) {
+  throw DataLossError(cat("the file is truncated or damaged: ", cause));
 }
 
 bool is_file(const Path& path) {

@@ -1,4 +1,10 @@
-// Telling what a file is from its content.
+// Telling what a file is from its content, so that a reader can parse it or say what it got
+// instead.
+//
+// Most formats begin with a fixed mark. TensorFlow's have none. As text they are told by their
+// first word, and as binary by which fields they have: "node { ... }" is a GraphDef, and so is a
+// message that begins with field 1, unless its field 2 holds a graph, which makes it a
+// MetaGraphDef.
 #pragma once
 
 #include <cstdint>
@@ -40,9 +46,6 @@ FileKind kind_of(std::string_view bytes);
 
 // Whether the start of `bytes` has none of the control characters that binary files have.
 bool is_text(std::string_view bytes);
-// Undoes what editors do to text: a byte order mark, and UTF-16. Leaves other bytes alone.
-void normalize_text(std::string& bytes);
-
 // Says what the file is in place of `wanted`, such as "a .npy file", and what to do about it.
 [[noreturn]] void throw_wrong_kind(std::string_view bytes, std::string_view wanted);
 

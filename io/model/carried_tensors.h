@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "io/checkpoint/reader.h"
+#include "io/tensorflow/checkpoint/reader.h"
 #include "runtime/base/fork.h"
 
 namespace kiln::io {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "io/checkpoint/slice.h"
+#include "io/tensorflow/checkpoint/slice.h"
+#include "io/tensorflow/format/node_def.h"
+#include "ops/registry.h"
 #include "runtime/base/hash_table.h"
 
 namespace kiln::io {
@@ -23,8 +25,9 @@ std::vector<FileVariable> collected_by_name(const tf::MetaGraphDef& meta, std::s
       if (!def.ParseFromString(item)) continue;
       StoredAs& stored = add(def.variable_name());
       const tf::SaveSliceInfoDef& part = def.save_slice_info_def();
-      if (!part.full_name().empty())
+      if (!part.full_name().empty()) {
         stored = {.key = part.full_name(), .slice = Slice::spec_of(part)};
+      }
     }
   }
   return variables;
@@ -39,9 +42,8 @@ std::vector<FileVariable> globals_by_name(const tf::MetaGraphDef& meta) {
     local.insert(variable.node);
   }
   for (const tf::NodeDef& def : meta.graph_def().node()) {
-    const bool is_variable =
-        def.op() == "Variable" || def.op() == "VariableV2" || def.op() == "VarHandleOp";
-    if (is_variable && !local.contains(def.name())) {
+    const OpDef* op = builtin_ops().find(def.op());
+    if (op != nullptr && op->traits.is_variable && !local.contains(def.name())) {
       variables.push_back({def.name(), {.key = def.name()}});
     }
   }
@@ -60,7 +62,7 @@ bool merge_keys(const SaverTrace& saver, SaverTrace& all, HashMap<std::string, s
 
 // A GraphDef does not say which of its savers is the model's, so they count only if they agree.
 void trace_unnamed_savers(const tf::GraphDef& graph, FileSaver& saver) {
-  constexpr int kMostSavers = 16;  // Each takes a walk of the graph, and a leak makes thousands.
+  constexpr int kMostSavers = 16;  // Each takes a walk of the graph, and a leaky one has thousands.
   HashMap<std::string, std::string> keys;
   int savers = 0;
   for (const tf::NodeDef& node : graph.node()) {
@@ -98,8 +100,9 @@ FileSaver read_file_saver(const ModelFile& file) {
     }
   }
   if (!saver.def && saver.trace.variables.empty()) saver.trace.variables = saver.by_name;
-  if (!saver.warning.empty())
+  if (!saver.warning.empty()) {
     saver.warning = cat(printable(file.path.string()), ": ", saver.warning);
+  }
   return saver;
 }
 

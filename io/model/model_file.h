@@ -1,4 +1,7 @@
 // Finding and parsing a model file of any kind.
+//
+// A folder stands for its saved_model.pb; else for the .meta of its latest checkpoint; else for its
+// only model. A checkpoint, such as "run/model-200" or "run/model-200.index", stands for its .meta.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +10,7 @@
 #include <vector>
 
 #include "io/files/file.h"
-#include "io/proto/model.pb.h"
+#include "io/tensorflow/format/model.pb.h"
 #include "kiln/io/import.h"
 
 namespace kiln::io {

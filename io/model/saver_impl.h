@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "io/model/carried_tensors.h"
-#include "io/proto/model.pb.h"
+#include "io/tensorflow/format/model.pb.h"
 #include "kiln/io/saver.h"
 
 namespace kiln::io {
@@ -41,7 +41,7 @@ struct SaverSpec {
   std::string save_warning{};
 };
 
-// "'a', 'b' and 7 more".
+// Lists the first few names for a message: "'a', 'b' and 7 more".
 std::string list_some(const std::vector<std::string>& names);
 
 }  // namespace kiln::io

@@ -8,12 +8,12 @@
 #include <string>
 #include <vector>
 
-#include "io/graph/attr_check.h"
-#include "io/graph/attr_proto.h"
-#include "io/graph/declared_attrs.h"
-#include "io/graph/graph_writer.h"
-#include "io/graph/tensorflow_ops.h"
-#include "io/graph/unsupported_outputs.h"
+#include "io/tensorflow/export/graph_writer.h"
+#include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/tensorflow_ops.h"
+#include "io/tensorflow/import/nodes/attr_check.h"
+#include "io/tensorflow/import/nodes/declared_attrs.h"
+#include "io/tensorflow/import/nodes/unsupported_outputs.h"
 #include "kiln/gradients.h"
 #include "ops/registry.h"
 #include "runtime/graph/handle_access.h"
@@ -107,15 +107,22 @@ TEST(Registry, EveryAttributeOfTensorFlowsIsDeclared) {
   });
   for (const std::string& op : words_of(io::lifted_ops())) check_op(io::tensorflow_op(op).value());
   EXPECT_THAT(joined(undeclared), IsEmpty())
-      << "Only their defaults are accepted. Declare each in io/graph/declared_attrs.cc, or else "
-         "expect it here and name it in docs/ops.md.";
+      << "Only their defaults are accepted. Declare each in its OpDef (for a lifted op, in "
+         "declared_attrs.cc), or else expect it here and name it in docs/ops.md.";
 }
 
 TEST(Registry, EveryDeclaredAttributeExists) {
   Names unknown;
+  for_each_op([&](const OpDef& op, const tf::OpDef& definition) {
+    for (const std::vector<const char*>* attrs : {&op.attrs, &op.ignored_attrs}) {
+      for (const char* attr : *attrs) {
+        if (io::find_attr_def(definition, attr) == nullptr) unknown.insert(op.name + "." + attr);
+      }
+    }
+  });
   for (const io::AttrDeclaration& declared : io::attr_declarations()) {
     for (const std::string& op : words_of(declared.ops)) {
-      EXPECT_TRUE(builtin_ops().find(op) != nullptr || io::is_lifted_op(op)) << op;
+      EXPECT_TRUE(io::is_lifted_op(op)) << op << " must declare its attributes in its OpDef";
       const tf::OpDef definition = io::tensorflow_op(op).value();
       for (const std::string& attr : words_of(declared.attrs)) {
         if (io::find_attr_def(definition, attr) == nullptr) unknown.insert(cat(op, ".", attr));
