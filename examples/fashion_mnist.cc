@@ -97,14 +97,14 @@ Output logits_of(const Output& images, bool training) {
   return layers::dense(x, 10);
 }
 
-struct Program {
+struct Classifier {
   kiln::Graph graph;
   kiln::Variable global_step;
   kiln::StepSpec train;  // Gives the loss.
   kiln::StepSpec test;   // Gives the number of right answers.
 };
 
-Program build(std::int64_t steps) {
+Classifier build(std::int64_t steps) {
   const kiln::Graph graph;
   graph.set_random_seed(1);
   const Output images = ops::placeholder(graph, DType::kUInt8, {kBatch, kSide, kSide, 1});
@@ -159,9 +159,9 @@ unsigned long checksum(const kiln::Session& session) {
 void run(const Settings& settings) {
   Dataset training(settings.data + "/train");
   Dataset testing(settings.data + "/t10k");
-  const Program program = build(settings.steps);
-  const kiln::Saver saver(program.graph);
-  kiln::Session session(program.graph);
+  const Classifier classifier = build(settings.steps);
+  const kiln::Saver saver(classifier.graph);
+  kiln::Session session(classifier.graph);
   std::filesystem::create_directories(settings.checkpoints);
   if (const auto checkpoint = kiln::latest_checkpoint(settings.checkpoints)) {
     saver.restore(session, *checkpoint);
@@ -170,9 +170,9 @@ void run(const Settings& settings) {
     session.initialize();
   }
 
-  kiln::Step train = session.prepare(program.train);
+  kiln::Step train = session.prepare(classifier.train);
   std::signal(SIGINT, [](int /*signal*/) { interrupted = 1; });
-  auto step = session.read(program.global_step).item<std::int64_t>();
+  auto step = session.read(classifier.global_step).item<std::int64_t>();
   while (step < settings.steps && step != settings.stop_at && interrupted == 0) {
     const auto loss = train(training.batch(step))[0].item<float>();
     show_progress(++step, settings.steps, loss);
@@ -182,7 +182,7 @@ void run(const Settings& settings) {
     std::printf("\nStopped. Run this again to go on from %s\n", saved.c_str());
     return;
   }
-  std::printf("Test accuracy: %.2f%%\n", 100 * accuracy(session.prepare(program.test), testing));
+  std::printf("Test accuracy: %.2f%%\n", 100 * accuracy(session.prepare(classifier.test), testing));
   std::printf("Checksum of the weights: %08lx\n", checksum(session));
 }
 

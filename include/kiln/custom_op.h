@@ -5,54 +5,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
+#include "kiln/attributes.h"
 #include "kiln/graph.h"
 #include "kiln/operand.h"
 
 namespace kiln {
-
-class Attrs;
-
-/// A setting of one node, such as `{"alpha", 0.2}`.
-struct Attribute {
-  std::string name;  ///< Unique in its node.
-  /// A `double` is kept as a float, as TensorFlow does.
-  std::variant<std::int64_t, double, bool, std::string, DType, Shape, Tensor,
-               std::vector<std::int64_t>, std::vector<float>>
-      value;
-};
-
-/// A node's attributes. A getter allocates nothing, and throws InvalidArgumentError if the
-/// attribute is missing or of another type.
-class Attributes {
- public:
-  /// None.
-  Attributes();
-  /// These: `{{"alpha", 0.2}, {"mode", "wrap"}}`.
-  Attributes(std::initializer_list<Attribute> attributes);
-
-  bool has(std::string_view name) const;                                   ///< Whether it is set.
-  std::int64_t get_int(std::string_view name) const;                       ///< An integer.
-  float get_float(std::string_view name) const;                            ///< A float.
-  bool get_bool(std::string_view name) const;                              ///< A bool.
-  const std::string& get_string(std::string_view name) const;              ///< A string.
-  DType get_dtype(std::string_view name) const;                            ///< A dtype.
-  const Shape& get_shape(std::string_view name) const;                     ///< A shape.
-  const Tensor& get_tensor(std::string_view name) const;                   ///< A tensor.
-  const std::vector<std::int64_t>& get_ints(std::string_view name) const;  ///< A list of integers.
-  const std::vector<float>& get_floats(std::string_view name) const;       ///< A list of floats.
-
- private:
-  friend struct CustomOpAccess;
-  std::shared_ptr<const Attrs> attrs_;
-};
 
 /// A dtype and a shape.
 struct TensorSpec {

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "kiln/attributes.h"
 #include "kiln/dtype.h"
 #include "kiln/location.h"
 #include "kiln/shape.h"
@@ -41,8 +42,31 @@ class Operation {
   std::string type() const;
   /// The line that made the node.
   Location location() const;
+  /// The model file that the node was imported from; empty for a node that was built here.
+  std::string file() const;
   /// The graph, or the Scratch, that the node belongs to.
   Graph graph() const;
+  /// The node's index in Graph::get_operations() of the graph, or the Scratch, that it was added
+  /// to. It lets a vector stand in for a map from nodes.
+  std::size_t position() const;
+  /// The node's share of Graph::bytes(). What nodes have in common counts for the first of them.
+  std::size_t bytes() const;
+
+  /// The attributes under TensorFlow's names, with the op's defaults and those that follow from the
+  /// inputs, such as "T". Any that no getter could read, such as a function, is left out.
+  Attributes attributes() const;
+  /// Whether the node's output is a variable itself, and not an alias of one or its value.
+  bool is_variable() const;
+  /// False for an imported node that Kiln cannot run. Only a run that needs it fails.
+  bool runnable() const;
+  /// Such as "Kiln cannot run Add on string tensors"; empty if the node is runnable().
+  std::string why_not_runnable() const;
+
+  /// How many branches and loops the node is inside. A run can feed or fetch only at depth 0.
+  int depth() const;
+  /// The innermost If, Case or While node that this one is inside. It is empty at depth 0, and
+  /// until that node is built. Takes time in proportion to the graph.
+  Operation owner() const;
 
   /// The tensors that the node consumes.
   std::vector<Output> inputs() const;
@@ -80,6 +104,10 @@ class Output {
   DType dtype() const;
   /// What is known of the shape before a run.
   Shape shape() const;
+  /// For a tensor list, whose dtype() is kVariant, the dtype of the tensors in it; else dtype().
+  DType element_dtype() const;
+  /// For a tensor list, whose shape() is a scalar's, the shape of the tensors in it; else shape().
+  Shape element_shape() const;
   /// The node that makes the tensor.
   Operation op() const { return op_; }
   /// Which of the node's outputs this is.

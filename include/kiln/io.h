@@ -7,7 +7,9 @@
 /// past a limit or on a full disk. A file is written whole or not at all.
 #pragma once
 
+#include "kiln/io/endpoints.h"
 #include "kiln/io/export.h"
+#include "kiln/io/files.h"
 #include "kiln/io/image.h"
 #include "kiln/io/import.h"
 #include "kiln/io/npy.h"

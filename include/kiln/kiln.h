@@ -2,12 +2,14 @@
 /// All of Kiln except files (kiln/io.h) and Eigen views (kiln/eigen.h).
 #pragma once
 
+#include "kiln/attributes.h"
 #include "kiln/custom_op.h"
 #include "kiln/error.h"
 #include "kiln/get_variable.h"
 #include "kiln/gradients.h"
 #include "kiln/graph.h"
 #include "kiln/layers.h"
+#include "kiln/needs.h"
 #include "kiln/operators.h"
 #include "kiln/ops/activations.h"
 #include "kiln/ops/array.h"
@@ -25,4 +27,5 @@
 #include "kiln/scopes.h"
 #include "kiln/session.h"
 #include "kiln/tensor.h"
+#include "kiln/text.h"
 #include "kiln/train.h"

@@ -65,36 +65,6 @@ struct CustomOpAccess {
   }
 };
 
-Attributes::Attributes() : attrs_(std::make_shared<const Attrs>()) {}
-
-Attributes::Attributes(std::initializer_list<Attribute> attributes) {
-  auto attrs = std::make_shared<Attrs>();
-  for (const Attribute& attribute : attributes) {
-    require(!attrs->has(attribute.name), "the attribute '", attribute.name, "' is given twice");
-    std::visit([&](const auto& value) { attrs->set(attribute.name, value); }, attribute.value);
-  }
-  attrs_ = std::move(attrs);
-}
-
-bool Attributes::has(std::string_view name) const { return attrs_->has(name); }
-std::int64_t Attributes::get_int(std::string_view name) const { return attrs_->get_int(name); }
-float Attributes::get_float(std::string_view name) const { return attrs_->get_float(name); }
-bool Attributes::get_bool(std::string_view name) const { return attrs_->get_bool(name); }
-DType Attributes::get_dtype(std::string_view name) const { return attrs_->get_dtype(name); }
-const Shape& Attributes::get_shape(std::string_view name) const { return attrs_->get_shape(name); }
-const std::string& Attributes::get_string(std::string_view name) const {
-  return attrs_->get_string(name);
-}
-const Tensor& Attributes::get_tensor(std::string_view name) const {
-  return attrs_->get_tensor(name);
-}
-const std::vector<std::int64_t>& Attributes::get_ints(std::string_view name) const {
-  return attrs_->get_ints(name);
-}
-const std::vector<float>& Attributes::get_floats(std::string_view name) const {
-  return attrs_->get_floats(name);
-}
-
 const Attributes& KernelContext::attributes() const { return impl_.prepared.shapes.attributes; }
 
 const TensorSpec& KernelContext::input_spec(int index) const {

@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include "runtime/graph/handle_access.h"
+#include "runtime/graph/region.h"
 
 namespace kiln {
 
@@ -58,10 +59,48 @@ std::string Operation::name() const { return HandleAccess::resolve(*this).edge.n
 std::string Operation::type() const { return HandleAccess::resolve(*this).edge.node->op->name; }
 Location Operation::location() const { return HandleAccess::resolve(*this).edge.node->location; }
 Graph Operation::graph() const { return HandleAccess::graph(HandleAccess::resolve(*this).store); }
+std::size_t Operation::position() const { return HandleAccess::resolve(*this).edge.node->id; }
+std::size_t Operation::bytes() const { return HandleAccess::resolve(*this).edge.node->bytes; }
+bool Operation::runnable() const { return HandleAccess::resolve(*this).edge.node->runnable(); }
+
+bool Operation::is_variable() const {
+  return HandleAccess::resolve(*this).edge.node->op->traits.is_variable;
+}
+
+std::string Operation::file() const {
+  const auto [store, edge] = HandleAccess::resolve(*this);
+  return edge.node->source != nullptr ? *edge.node->source : std::string();
+}
+
+std::string Operation::why_not_runnable() const {
+  const auto [store, edge] = HandleAccess::resolve(*this);
+  if (edge.node->runnable()) return {};
+  const std::string& reason = unsupported_reason(*edge.node);
+  return printable(cat("Kiln cannot run ", edge.node->op->name, reason.empty() ? "" : " ", reason));
+}
+
+int Operation::depth() const {
+  const auto [store, edge] = HandleAccess::resolve(*this);
+  return edge.node->region != nullptr ? edge.node->region->depth : 0;
+}
+
+Operation Operation::owner() const {
+  const auto [store, edge] = HandleAccess::resolve(*this);
+  const Region* region = edge.node->region;
+  if (region == nullptr) return {};
+  for (const Node* node : (region->in_scratch ? *store : store->root()).nodes()) {
+    if (!node->op->traits.has_regions) continue;
+    for (const auto& owned : regions_of(*node->op, node->attrs)) {
+      if (owned.get() == region) return HandleAccess::operation(store, node);
+    }
+  }
+  return {};
+}
 
 std::vector<Output> Operation::inputs() const {
   const auto [store, edge] = HandleAccess::resolve(*this);
   std::vector<Output> inputs;
+  inputs.reserve(edge.node->inputs.size());
   for (const Edge& input : edge.node->inputs) inputs.push_back(HandleAccess::output(store, input));
   return inputs;
 }
@@ -109,14 +148,17 @@ Graph Output::graph() const { return op_.graph(); }
 DType Output::dtype() const {
   const Resolved resolved = HandleAccess::resolve(*this);
   const TensorInfo& info = resolved.edge.info();
-  return info.kind == TensorInfo::Kind::kList ? DType::kVariant : info.dtype;
+  return info.is_list() ? DType::kVariant : info.dtype;
 }
 
 Shape Output::shape() const {
   const Resolved resolved = HandleAccess::resolve(*this);
   const TensorInfo& info = resolved.edge.info();
-  return info.kind == TensorInfo::Kind::kList ? Shape() : info.shape;
+  return info.is_list() ? Shape() : info.shape;
 }
+
+DType Output::element_dtype() const { return HandleAccess::resolve(*this).edge.info().dtype; }
+Shape Output::element_shape() const { return HandleAccess::resolve(*this).edge.info().shape; }
 
 Variable::Variable(const Output& output) {
   const auto [store, edge] = HandleAccess::resolve(output);

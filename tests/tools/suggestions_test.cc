@@ -3,7 +3,7 @@
 
 #include "kiln/kiln.h"
 #include "tests/io/graph_text.h"
-#include "tests/tools/program.h"
+#include "tests/tools/command_fixture.h"
 
 namespace kiln::test {
 namespace {
@@ -25,7 +25,7 @@ Tensor ones_for(const Output& input) {
   return Tensor::full(shape, 1).converted(input.dtype());
 }
 
-using Suggestions = Program;
+using Suggestions = CommandTest;
 
 TEST_F(Suggestions, GoPastWhatKilnLacksAndStopBeforeIt) {
   const std::string to_float = attr("out_type", "type: DT_FLOAT");

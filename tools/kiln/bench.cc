@@ -1,12 +1,15 @@
+// `kiln bench`: times the calls of a prepared Step.
+#include "bench.h"
+
 #include <algorithm>
 #include <chrono>
 #include <iostream>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "io/files/file.h"
-#include "tools/kiln/commands.h"
-#include "tools/kiln/job.h"
+#include "commands.h"
+#include "job.h"
+#include "json.h"
+#include "kiln/text.h"
 
 namespace kiln::cli {
 namespace {
@@ -17,7 +20,8 @@ double microseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
 
-// The time of each warm step, sorted. A long run keeps an even sample, so that memory is bounded.
+// The time of each warm step, sorted. To bound memory, a long run keeps only every `stride_`th
+// time, and doubles the stride whenever the list is full.
 class Timings {
  public:
   Timings(Step& step, const std::vector<Tensor>& feeds, double seconds) {
@@ -50,27 +54,28 @@ class Timings {
   std::int64_t stride_ = 1;
 };
 
-void print_report(const nlohmann::ordered_json& report) {
-  const auto time = [&](const char* key) {
-    const double microseconds = report[key];
-    std::ostringstream text;
-    text.precision(4);
-    if (microseconds < 1e3) {
-      text << microseconds << " us";
-    } else if (microseconds < 1e6) {
-      text << microseconds / 1e3 << " ms";
-    } else {
-      text << microseconds / 1e6 << " s";
-    }
-    return text.str();
-  };
-  std::cout << "warm step    " << time("median_us") << " (median of " << report["steps"]
-            << "; fastest " << time("min_us") << ", 90% within " << time("p90_us") << ")\n"
-            << "first run    " << time("first_run_us") << ", with planning\n"
-            << "loading      " << time("load_us") << '\n'
-            << "peak memory  " << (report["peak_is_exact"] ? "" : "at least ")
-            << format_bytes(report["peak_bytes"]) << " a step; the session holds "
-            << format_bytes(report["session_bytes"]) << '\n';
+std::string time_text(double microseconds) {
+  std::ostringstream text;
+  text.precision(4);
+  if (microseconds < 1e3) {
+    text << microseconds << " us";
+  } else if (microseconds < 1e6) {
+    text << microseconds / 1e3 << " ms";
+  } else {
+    text << microseconds / 1e6 << " s";
+  }
+  return text.str();
+}
+
+void print_report(std::ostream& out, const BenchReport& report) {
+  out << "warm step    " << time_text(report.median_us) << " (median of " << report.steps
+      << "; fastest " << time_text(report.min_us) << ", 90% within " << time_text(report.p90_us)
+      << ")\n"
+      << "first run    " << time_text(report.first_run_us) << ", with planning\n"
+      << "loading      " << time_text(report.load_us) << '\n'
+      << "peak memory  " << (report.peak_is_exact ? "" : "at least ")
+      << format_bytes(report.peak_bytes) << " a step; the session holds "
+      << format_bytes(report.session_bytes) << '\n';
 }
 
 }  // namespace
@@ -87,30 +92,30 @@ void bench(const BenchArguments& arguments) {
 
   const Timings timings(step, job.feeds(), arguments.seconds);
   const PeakMemory peak = step.peak_memory();
-  const nlohmann::ordered_json report = {{"median_us", timings.percentile(50)},
-                                         {"min_us", timings.percentile(0)},
-                                         {"p90_us", timings.percentile(90)},
-                                         {"steps", timings.steps()},
-                                         {"first_run_us", first_run_us},
-                                         {"load_us", load_us},
-                                         {"peak_bytes", peak.bytes},
-                                         {"peak_is_exact", peak.exact},
-                                         {"session_bytes", job.session().memory().total()}};
+  const BenchReport report = {.median_us = timings.percentile(50),
+                              .min_us = timings.percentile(0),
+                              .p90_us = timings.percentile(90),
+                              .steps = timings.steps(),
+                              .first_run_us = first_run_us,
+                              .load_us = load_us,
+                              .peak_bytes = peak.bytes,
+                              .peak_is_exact = peak.exact,
+                              .session_bytes = job.session().memory().total()};
   if (arguments.json) {
-    std::cout << report << '\n';
+    print_json(std::cout, report);
   } else {
-    print_report(report);
+    print_report(std::cout, report);
   }
 
   if (!arguments.profile && arguments.trace.empty()) return;
   const Profile profile = step.profile(job.feeds());
-  // Standard output stays one JSON object.
+  // With --json the profile goes to standard error, so that standard output is one object.
   if (arguments.profile) (arguments.json ? std::cerr : std::cout) << '\n' << profile << '\n';
   if (!arguments.trace.empty()) {
     std::ostringstream trace;
     profile.write_chrome_trace(trace);
     std::cout.flush();  // The file may be standard output.
-    io::about_file(arguments.trace, [&] { io::write_file(arguments.trace, trace.str()); });
+    write_whole_file(arguments.trace, trace.str());
   }
 }
 

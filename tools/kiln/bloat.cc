@@ -1,22 +1,33 @@
-#include "tools/kiln/bloat.h"
+#include "bloat.h"
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
 
 #include <algorithm>
 #include <limits>
 #include <tuple>
-
-#include "runtime/base/hash_table.h"
+#include <utility>
 
 namespace kiln::cli {
 namespace {
 
+constexpr int kNoMember = -1;
+
 std::string_view without_suffix(std::string_view part) {
-  const std::size_t last = part.find_last_not_of("0123456789");
-  const bool has_suffix =
-      last != std::string_view::npos && last + 1 < part.size() && part[last] == '_';
-  return has_suffix ? part.substr(0, last) : part;
+  std::size_t digits = part.size();
+  while (digits > 0 && part[digits - 1] >= '0' && part[digits - 1] <= '9') --digits;
+  const bool has_suffix = digits > 0 && digits < part.size() && part[digits - 1] == '_';
+  return has_suffix ? part.substr(0, digits - 1) : part;
 }
+
+// "a/b/c" gives "a/b"; a name in no scope gives nothing.
+std::string_view scope_of(std::string_view name) {
+  const std::size_t slash = name.rfind('/');
+  return name.substr(0, slash == std::string_view::npos ? 0 : slash);
+}
+
+std::string_view last_part(std::string_view name) { return name.substr(name.rfind('/') + 1); }
 
 // Calls `visit` with each part of "a/b/c", and the name up to that part's end.
 template <class Visit>
@@ -30,48 +41,87 @@ void for_each_part(std::string_view name, const Visit& visit) {
 
 // A node or a scope, with all that is under it.
 struct Member {
-  int parent = -1;
-  std::string_view part;
-  std::string_view name;
-  Size size;
-  bool used = false;
+  std::string_view name{};
+  Size size{};
+  int parent = kNoMember;
+  int depth = 0;      // The number of scopes around it.
+  bool used = false;  // Whether a node outside it consumes a node in it.
 };
 
-// Nothing consumes an assignment, and a sound graph has a few for each variable.
-bool is_early_write(const Node& node, HashMap<const Node*, int>& writes) {
-  constexpr int kUsualWrites = 5;
-  return node.op->name.starts_with("Assign") && !node.inputs.empty() &&
-         ++writes[node.inputs[0].node] <= kUsualWrites;
-}
-
-std::vector<Member> find_members(const Nodes& nodes) {
-  std::vector<Member> members;
-  HashMap<std::pair<int, std::string_view>, int> ids;
-  HashMap<const Node*, std::vector<int>> paths;
-  HashMap<const Node*, int> writes;
-  for (const Node* node : nodes) {
-    std::vector<int> path;
-    for_each_part(node->name, [&](std::string_view part, std::string_view name) {
-      const int parent = path.empty() ? -1 : path.back();
-      const auto [id, is_new] = ids.try_emplace({parent, part}, static_cast<int>(members.size()));
-      if (is_new) members.push_back({.parent = parent, .part = part, .name = name, .size = {}});
-      members[id->second].size.add(*node);
-      path.push_back(id->second);
-    });
-    const auto use = [&](const Node* producer) {
-      const std::vector<int>& other = paths[producer];
-      for (auto id = std::ranges::mismatch(other, path).in1; id != other.end(); ++id)
-        members[*id].used = true;
-    };
-    for (const Edge& input : node->inputs) use(input.node);
-    for (const Node* control : node->controls) use(control);
-    if (is_early_write(*node, writes)) members[path.back()].used = true;
-    paths[node] = std::move(path);
+// The tree of names, in which a member comes after its parent.
+class MemberTree {
+ public:
+  explicit MemberTree(const Nodes& nodes) : member_of_(position_limit(nodes), kNoMember) {
+    members_.reserve(nodes.size());
+    ids_.reserve(nodes.size());
+    for (const Node* node : nodes) {
+      add(*node);
+      for (const Input& input : node->inputs) mark_used(member_of_[input.producer]);
+      if (is_usual_assignment(*node)) members_[path_.back()].used = true;
+    }
   }
-  return members;
+
+  const std::vector<Member>& members() const { return members_; }
+
+ private:
+  void add(const Node& node) {
+    std::size_t depth = 0;
+    for_each_part(node.name, [&](std::string_view /*part*/, std::string_view name) {
+      // Neighbours share most scopes, which then need no look-up.
+      if (depth >= path_.size() || members_[path_[depth]].name != name) {
+        path_.resize(depth);
+        path_.push_back(find_or_add(name));
+      }
+      members_[path_[depth++]].size.add(node);
+    });
+    path_.resize(depth);
+    member_of_[node.position] = path_.back();
+  }
+
+  // The member `name`, whose scopes are in `path_`.
+  int find_or_add(std::string_view name) {
+    const auto [entry, is_new] = ids_.try_emplace(name, static_cast<int>(members_.size()));
+    if (is_new) {
+      members_.push_back({.name = name,
+                          .parent = path_.empty() ? kNoMember : path_.back(),
+                          .depth = static_cast<int>(path_.size())});
+    }
+    return entry->second;
+  }
+
+  // Marks a producer and its scopes, up to the first one that the latest node is in too.
+  void mark_used(int id) {
+    for (; id != kNoMember; id = members_[id].parent) {
+      const int depth = members_[id].depth;
+      if (depth < std::ssize(path_) && path_[depth] == id) return;
+      members_[id].used = true;
+    }
+  }
+
+  // Nothing consumes an assignment, yet a sound graph has a few for each variable: to initialize,
+  // restore and update it. So the first few count as used.
+  bool is_usual_assignment(const Node& node) {
+    constexpr int kUsualAssignments = 5;
+    return node.op.starts_with("Assign") && node.takes_tensors() &&
+           ++assignments_[node.inputs[0].producer] <= kUsualAssignments;
+  }
+
+  std::vector<Member> members_;
+  absl::flat_hash_map<std::string_view, int> ids_;       // By name.
+  std::vector<int> member_of_;                           // By a node's position.
+  std::vector<int> path_;                                // From the top to the latest node.
+  absl::flat_hash_map<std::uint32_t, int> assignments_;  // By a variable's position.
+};
+
+void add_member(Family& family, const Member& member) {
+  const auto rank = [](std::string_view name) { return std::pair(name.size(), name); };
+  if (family.members++ == 0 || rank(member.name) < rank(family.first)) family.first = member.name;
+  if (rank(member.name) > rank(family.last)) family.last = member.name;
+  family.unused += member.used ? 0 : 1;
+  family.size.nodes += member.size.nodes;
+  family.size.bytes += member.size.bytes;
 }
 
-// A deep model has dozens of layers with one name, but uses them all.
 bool looks_like_leak(const Family& family) {
   constexpr std::int64_t kManyUnused = 10;
   constexpr std::int64_t kTooManyForLayers = 1000;
@@ -79,22 +129,46 @@ bool looks_like_leak(const Family& family) {
          family.members >= kTooManyForLayers;
 }
 
-// Equal for nodes that do the same to the same kind of input, whatever scope or suffix they have.
-HashMap<const Node*, std::size_t> structure_hashes(const Nodes& nodes) {
-  HashMap<const Node*, std::size_t> hashes;
-  for (const Node* node : nodes) {
-    std::size_t hash = absl::HashOf(node->op->name,
-                                    without_suffixes(node->name.substr(node->name.rfind('/') + 1)));
-    for (const Edge& input : node->inputs)
-      hash = absl::HashOf(hash, hashes[input.node], input.index);
-    for (const TensorInfo* output : node->outputs)
-      hash = absl::HashOf(hash, output->shape.to_string());
-    hashes[node] = hash;
+// Equal for nodes with one op, one name and the same output shapes, in any scope and with any
+// suffix.
+std::size_t hash_of_node(const Node& node) {
+  std::size_t hash = absl::HashOf(node.op, without_suffix(last_part(node.name)));
+  for (const Output& output : node.operation.outputs()) {
+    const Shape shape = output.element_shape();
+    hash = absl::HashOf(hash, shape.rank());
+    for (const std::int64_t size : shape) hash = absl::HashOf(hash, size);
   }
-  return hashes;
+  return hash;
+}
+
+// Each copy of a model has placeholders of its own, which a repeated expression does not. So there
+// are at most as many copies as there are of the rarest placeholder.
+std::int64_t most_possible_copies(const Nodes& nodes) {
+  absl::flat_hash_map<std::size_t, std::int64_t> counts;
+  for (const Node* node : nodes) {
+    if (node->op == "Placeholder") ++counts[hash_of_node(*node)];
+  }
+  std::int64_t copies = counts.empty() ? 1 : std::numeric_limits<std::int64_t>::max();
+  for (const auto& [hash, count] : counts) copies = std::min(copies, count);
+  return copies;
+}
+
+absl::flat_hash_set<std::string_view> find_saver_scopes(const Nodes& nodes) {
+  absl::flat_hash_set<std::string_view> scopes;
+  for (const Node* node : nodes) {
+    const bool saves = node->op == "SaveV2" || node->op == "SaveSlices" || node->op == "Save";
+    if (saves && !scope_of(node->name).empty()) scopes.insert(scope_of(node->name));
+  }
+  return scopes;
 }
 
 }  // namespace
+
+void sort_by_nodes(std::vector<NamedSize>& sizes) {
+  std::ranges::sort(sizes, [](const NamedSize& a, const NamedSize& b) {
+    return std::tie(b.size.nodes, a.name) < std::tie(a.size.nodes, b.name);
+  });
+}
 
 std::string without_suffixes(std::string_view name) {
   std::string stem;
@@ -105,24 +179,21 @@ std::string without_suffixes(std::string_view name) {
   return stem;
 }
 
-std::string_view scope_of(std::string_view name) {
-  const std::size_t slash = name.rfind('/');
-  return name.substr(0, slash == std::string_view::npos ? 0 : slash);
-}
-
 std::vector<Family> find_families(const Nodes& nodes) {
   constexpr std::int64_t kLarge = 100;
-  HashMap<std::pair<int, std::string_view>, Family> by_stem;
-  const auto savers = find_savers(nodes);
-  for (const Member& member : find_members(nodes)) {
-    if (savers.contains(scope_of(member.name))) continue;  // It has nodes for each variable.
-    Family& family = by_stem[{member.parent, without_suffix(member.part)}];
-    const auto rank = [](std::string_view name) { return std::pair(name.size(), name); };
-    if (family.members++ == 0 || rank(member.name) < rank(family.first)) family.first = member.name;
-    if (rank(member.name) > rank(family.last)) family.last = member.name;
-    family.unused += member.used ? 0 : 1;
-    family.size.nodes += member.size.nodes;
-    family.size.bytes += member.size.bytes;
+  const MemberTree tree(nodes);
+  const auto savers = find_saver_scopes(nodes);
+  // Only a suffix starts a family, so a million unrelated names add nothing here.
+  absl::flat_hash_map<std::string_view, Family> by_stem;
+  for (const Member& member : tree.members()) {
+    const std::string_view stem = without_suffix(member.name);
+    if (stem.size() < member.name.size()) by_stem.try_emplace(stem);
+  }
+  for (const Member& member : tree.members()) {
+    const auto family = by_stem.find(without_suffix(member.name));
+    // A saver has nodes for each variable, which are no leak.
+    if (family == by_stem.end() || savers.contains(scope_of(member.name))) continue;
+    add_member(family->second, member);
   }
   std::vector<Family> families;
   for (auto& [stem, family] : by_stem) {
@@ -137,34 +208,43 @@ std::vector<Family> find_families(const Nodes& nodes) {
 }
 
 std::int64_t count_copies(const Nodes& nodes) {
-  const auto hashes = structure_hashes(nodes);
-  HashMap<std::size_t, std::int64_t> counts;
-  for (const auto& [node, hash] : hashes) ++counts[hash];
-  // Each copy of a model has inputs of its own, which a repeated expression does not.
-  std::int64_t copies = std::numeric_limits<std::int64_t>::max();
-  for (const auto& [node, hash] : hashes) {
-    if (node->op->name == "Placeholder") copies = std::min(copies, counts[hash]);
+  const std::int64_t copies = most_possible_copies(nodes);
+  if (copies == 1) return 1;
+  // With its inputs' hashes mixed in, a node's hash stands for the whole expression behind it.
+  std::vector<std::size_t> hashes(position_limit(nodes));
+  absl::flat_hash_map<std::size_t, std::int64_t> counts;
+  for (const Node* node : nodes) {
+    std::size_t hash = hash_of_node(*node);
+    for (const Input& input : node->inputs) {
+      if (input.index == Input::kControl) continue;
+      hash = absl::HashOf(hash, hashes[input.producer], input.index);
+    }
+    hashes[node->position] = hash;
+    ++counts[hash];
   }
-  const auto repeated = std::ranges::count_if(nodes, [&](const Node* node) {
-    return !node->inputs.empty() && counts[hashes.at(node)] >= copies;
-  });
-  const auto computed =
-      std::ranges::count_if(nodes, [](const Node* node) { return !node->inputs.empty(); });
-  return 3 * repeated > 2 * computed ? copies : 1;
+  // They are copies if more than two thirds of the expressions come that often.
+  std::int64_t expressions = 0;
+  std::int64_t repeated = 0;
+  for (const Node* node : nodes) {
+    if (!node->takes_tensors()) continue;
+    ++expressions;
+    if (counts[hashes[node->position]] >= copies) ++repeated;
+  }
+  return 3 * repeated > 2 * expressions ? copies : 1;
 }
 
-std::map<std::string, Size, std::less<>> find_savers(const Nodes& nodes) {
-  std::map<std::string, Size, std::less<>> savers;
-  for (const Node* node : nodes) {
-    const std::string& op = node->op->name;
-    const bool saves = op == "SaveV2" || op == "SaveSlices" || op == "Save";
-    if (saves && !scope_of(node->name).empty()) savers.emplace(scope_of(node->name), Size());
-  }
+std::vector<NamedSize> find_savers(const Nodes& nodes) {
+  const auto scopes = find_saver_scopes(nodes);
+  if (scopes.empty()) return {};
+  absl::flat_hash_map<std::string_view, Size> sizes;
   for (const Node* node : nodes) {
     for_each_part(scope_of(node->name), [&](std::string_view /*part*/, std::string_view scope) {
-      if (const auto saver = savers.find(scope); saver != savers.end()) saver->second.add(*node);
+      if (scopes.contains(scope)) sizes[scope].add(*node);
     });
   }
+  std::vector<NamedSize> savers;
+  for (const auto& [scope, size] : sizes) savers.push_back({std::string(scope), size});
+  sort_by_nodes(savers);
   return savers;
 }
 

@@ -1,17 +1,22 @@
-// Finding, from names and edges alone, what a program added to its graph again and again.
+// Finds, from names and edges alone, what a user's program added to its graph again and again.
+//
+// TensorFlow makes a name unique with a suffix, so a line that runs in a loop leaves a trail:
+//
+//     ArgMax/dimension   ArgMax   ArgMax_1/dimension   ArgMax_1   ArgMax_2/dimension   ArgMax_2
+//
+// Names form a tree of scopes. Siblings in it that differ only in a suffix are a "family", and each
+// is a "member", with all the nodes under it: here one family of three members and six nodes. A
+// deep model's layers are a family too, but each feeds the next. Unused members mark a leak.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "runtime/graph/node.h"
+#include "node_table.h"
 
 namespace kiln::cli {
-
-using Nodes = std::vector<const Node*>;
 
 struct Size {
   std::int64_t nodes = 0;
@@ -19,17 +24,25 @@ struct Size {
 
   void add(const Node& node) {
     ++nodes;
-    bytes += static_cast<std::int64_t>(node.bytes);
+    bytes += node.bytes;
   }
 };
 
-// The nodes or scopes whose names differ only in a suffix: add, add_1, add_2.
+// The size of the nodes that have something in common, such as an op or a scope.
+struct NamedSize {
+  std::string name;
+  Size size;
+};
+
+// Puts the most nodes first, and equal counts in the order of their names.
+void sort_by_nodes(std::vector<NamedSize>& sizes);
+
 struct Family {
-  std::string first;
-  std::string last;
+  std::string_view first{};  // The lowest and the highest member. They point into nodes' names.
+  std::string_view last{};
   std::int64_t members = 0;
   std::int64_t unused = 0;  // The members that nothing outside them consumes.
-  Size size;
+  Size size{};
   bool likely_leak = false;
 };
 
@@ -39,12 +52,10 @@ std::vector<Family> find_families(const Nodes& nodes);
 // How many times the graph seems to hold one model; 1 for an ordinary graph.
 std::int64_t count_copies(const Nodes& nodes);
 
-// The nodes of each saver, by its scope.
-std::map<std::string, Size, std::less<>> find_savers(const Nodes& nodes);
+// The scope of each saver with the size of its nodes, in the order of sort_by_nodes().
+std::vector<NamedSize> find_savers(const Nodes& nodes);
 
 // "scope_2/add_17" gives "scope/add".
 std::string without_suffixes(std::string_view name);
-// "a/b/c" gives "a/b"; a name in no scope gives nothing.
-std::string_view scope_of(std::string_view name);
 
 }  // namespace kiln::cli

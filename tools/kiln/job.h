@@ -1,18 +1,20 @@
 // A model loaded for a command, with the tensors that its arguments name.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "commands.h"
 #include "kiln/io.h"
-#include "tools/kiln/commands.h"
 
 namespace kiln::cli {
 
-struct Result {
-  std::string label;
-  std::string file;  // Empty to print it.
+// The two halves of an argument such as NAME=FILE.
+struct NameAndValue {
+  std::string name;
+  std::string value;  // Empty if there is no "=".
 };
 
 // The graph is finalized, and the checkpoint restored, by the time that it is constructed.
@@ -26,7 +28,7 @@ class Job {
   const std::vector<Tensor>& feeds() const { return feeds_; }
 
   // Prints or writes the values of spec().fetches.
-  void deliver(const std::vector<Tensor>& values) const;
+  void print_or_write(const std::vector<Tensor>& values) const;
 
  private:
   Output find_tensor(const std::string& name, const std::map<std::string, Output>& aliases) const;
@@ -38,7 +40,8 @@ class Job {
   Model model_;
   StepSpec spec_;
   std::vector<Tensor> feeds_;
-  std::vector<Result> results_;  // One for each fetch.
+  // For each fetch, its label and the file to write it to. One without a file is printed.
+  std::vector<NameAndValue> results_;
   std::optional<Session> session_;
 };
 

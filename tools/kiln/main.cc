@@ -4,7 +4,7 @@
 #include <iostream>
 #include <limits>
 
-#include "tools/kiln/commands.h"
+#include "commands.h"
 
 namespace kiln::cli {
 namespace {
@@ -63,6 +63,7 @@ void add_job(CLI::App& command, JobArguments& job) {
       ->check(CLI::Range(0, 4096).description(""));
 }
 
+// Refuses a job that would compute nothing.
 void require_work(const JobArguments& job) {
   if (job.fetches.empty() && job.targets.empty() && job.wrt.empty() && job.signature.empty()) {
     throw CLI::RequiredError("One of --fetch, --target, --wrt or --signature");

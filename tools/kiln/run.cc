@@ -1,10 +1,11 @@
+// `kiln run`: runs a model, and prints or writes what it computes.
 #include <unistd.h>
 
 #include <chrono>
 #include <iostream>
 
-#include "tools/kiln/commands.h"
-#include "tools/kiln/job.h"
+#include "commands.h"
+#include "job.h"
 
 namespace kiln::cli {
 namespace {
@@ -53,7 +54,7 @@ void run(const RunArguments& arguments) {
   const std::vector<Tensor> values = run_steps(job, arguments.steps);
   // The checkpoint first: it may hold hours of training, and a fetch's file may be unwritable.
   if (!arguments.save.empty()) job.model().saver().save(job.session(), arguments.save);
-  job.deliver(values);
+  job.print_or_write(values);
 }
 
 }  // namespace kiln::cli

@@ -103,4 +103,8 @@ Model import_graph_def(const Graph& graph, const std::filesystem::path& path,
 Saver import_meta_graph(const Graph& graph, const std::filesystem::path& path,
                         const ImportOptions& options = {}, Location where = Location::here());
 
+/// The inputs that close a TensorFlow 1 loop at a Merge node, where the import could not turn that
+/// loop into a While. A graph has no cycles, so Operation::inputs() leaves these out.
+std::vector<Output> back_edges(const Operation& operation);
+
 }  // namespace kiln

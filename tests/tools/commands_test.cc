@@ -1,5 +1,5 @@
 // The commands of the kiln program.
-#include "tests/tools/program.h"
+#include "tests/tools/command_fixture.h"
 
 #include <nlohmann/json.hpp>
 
@@ -15,22 +15,24 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
 
+using Commands = CommandTest;
+
 Tensor row(float first, float second) { return Tensor::of<float>({1, 2}, {first, second}); }
 
-TEST_F(Program, ConvertsFeedsAndWritesOrPrintsFetches) {
+TEST_F(Commands, ConvertsFeedsAndWritesOrPrintsFetches) {
   EXPECT_THAT(kiln("run --feed x=x.npy models/renamed --fetch y:0=y.npy --fetch b"),
               AllOf(HasSubstr("b = "), HasSubstr("20")));
   EXPECT_EQ(array("y.npy"), row(22, 36));
 }
 
-TEST_F(Program, TrainsSavesAndFreezes) {
+TEST_F(Commands, TrainsSavesAndFreezes) {
   kiln("run models/renamed --target step --steps 3 --save out.d/model");
   kiln("freeze models/renamed --checkpoint out.d --fetch y -o frozen.pb");
   kiln("run frozen.pb --feed x=x.npy --fetch y=y.npy");
   EXPECT_EQ(array("y.npy"), row(25, 39));
 }
 
-TEST_F(Program, CallsASignature) {
+TEST_F(Commands, CallsASignature) {
   const std::string call =
       "run models/saved_model_1 --signature serving_default --feed features=x.npy";
   EXPECT_THAT(kiln(call), HasSubstr("scores = "));
@@ -38,13 +40,13 @@ TEST_F(Program, CallsASignature) {
   EXPECT_EQ(array("y.npy"), row(22, 36));
 }
 
-TEST_F(Program, Differentiates) {
+TEST_F(Commands, Differentiates) {
   kiln("run models/sharded --feed x=x.npy --gradient-of y --wrt x=dx.npy w=dw.npy");
   EXPECT_EQ(array("dx.npy"), Tensor::of<float>({1, 4}, {1, 5, 9, 13}));
   EXPECT_EQ(array("dw.npy"), Tensor::full<float>({4, 2}, 1));
 }
 
-TEST_F(Program, TurnsAPhotoUprightAndWritesThroughStandardOutput) {
+TEST_F(Commands, TurnsAPhotoUprightAndWritesThroughStandardOutput) {
   const Graph graph;
   ops::placeholder(graph, DType::kUInt8, {5, 3, 3}, {.name = "photo"});
   export_graph_def(graph, at("photo.pb"));
@@ -55,7 +57,7 @@ TEST_F(Program, TurnsAPhotoUprightAndWritesThroughStandardOutput) {
   EXPECT_EQ(kiln(call + "/dev/stdout"), printed + bytes_in(at("photo.npy")));
 }
 
-TEST_F(Program, TakesAndWritesImages) {
+TEST_F(Commands, TakesAndWritesImages) {
   const Graph graph;
   ops::subtract(255.0f,
                 ops::placeholder(graph, DType::kFloat32, {1, kAny, kAny, 3}, {.name = "in"}),
@@ -66,7 +68,7 @@ TEST_F(Program, TakesAndWritesImages) {
   EXPECT_EQ(read_image(at("out.PNG")), Tensor::full<std::uint8_t>({2, 5, 3}, 200));
 }
 
-TEST_F(Program, TellsFailureFromBadUsage) {
+TEST_F(Commands, TellsFailureFromBadUsage) {
   EXPECT_THAT(kiln("run missing.pb --fetch y", 1), HasSubstr("missing.pb"));
   EXPECT_THAT(kiln("run models/renamed --fetch MatMal", 1), HasSubstr("MatMul"));
   EXPECT_THAT(kiln("run models/leak/early.meta --fetch w", 1), HasSubstr("'w'"));
@@ -82,7 +84,7 @@ TEST_F(Program, TellsFailureFromBadUsage) {
   EXPECT_THAT(kiln("--version"), testing::MatchesRegex("kiln [0-9.]+\n"));
 }
 
-TEST_F(Program, BenchesAndTraces) {
+TEST_F(Commands, BenchesAndTraces) {
   const Json report = Json::parse(kiln(
       "bench models/renamed --feed x=x.npy --fetch y --seconds 0 --json --profile --trace t.json"));
   EXPECT_EQ(report["steps"], 3);
@@ -91,7 +93,7 @@ TEST_F(Program, BenchesAndTraces) {
   EXPECT_THAT(Json::parse(bytes_in(at("t.json"))).dump(), HasSubstr("MatMul"));
 }
 
-TEST_F(Program, InspectsAModel) {
+TEST_F(Commands, InspectsAModel) {
   const Json report = Json::parse(kiln("inspect models/saved_model_1 --json"));
   EXPECT_EQ(report["inputs"],
             Json::parse(R"([{"name":"x:0","op":"Placeholder","dtype":"float32","shape":[-1,4]}])"));
@@ -104,7 +106,7 @@ TEST_F(Program, InspectsAModel) {
   EXPECT_THAT(kiln("inspect models/saved_model_1 --fetch y"), HasSubstr("can run every op"));
 }
 
-TEST_F(Program, NamesWhatBloatedAModel) {
+TEST_F(Commands, NamesWhatBloatedAModel) {
   EXPECT_THAT(
       kiln("inspect models/leak/late.meta"),
       AllOf(testing::ContainsRegex("ArgMax to ArgMax_29 .* likely a leak"), HasSubstr("save_1")));
@@ -120,7 +122,7 @@ TEST_F(Program, NamesWhatBloatedAModel) {
   EXPECT_THAT(kiln("inspect thrice.meta"), HasSubstr("3 copies"));
 }
 
-TEST_F(Program, KeepsNamesAsText) {
+TEST_F(Commands, KeepsNamesAsText) {
   put(at("odd.pbtxt"), R"(node { name: "a\"]\033[2J\377" op: "Odd" })");
   EXPECT_THAT(kiln("inspect odd.pbtxt"), Not(HasSubstr("\033")));
   EXPECT_THAT(kiln("inspect odd.pbtxt --dot"),
@@ -128,7 +130,7 @@ TEST_F(Program, KeepsNamesAsText) {
   EXPECT_TRUE(Json::accept(kiln("inspect odd.pbtxt --json")));
 }
 
-TEST_F(Program, KeepsNamesAsTextInProfilesTracesAndErrors) {
+TEST_F(Commands, KeepsNamesAsTextInProfilesTracesAndErrors) {
   const std::string odd = R"(a\"}\033[2J\377\n)";
   put(at("odd.pbtxt"), placeholder("x") + node(odd, "MatMul", {"x", "x"}) +
                            node("y", "Tanh", {odd}) + node(odd + "op", odd, {}) +

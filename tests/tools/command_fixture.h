@@ -1,4 +1,4 @@
-// The kiln program, as a shell runs it. KILN_PROGRAM gives its path.
+// A fixture that runs the kiln program as a shell does. KILN_PROGRAM gives its path.
 #pragma once
 
 #include <sys/wait.h>
@@ -11,7 +11,7 @@
 
 namespace kiln::test {
 
-class Program : public FolderTest {
+class CommandTest : public FolderTest {
  protected:
   void SetUp() override {
     ASSERT_NE(std::getenv("KILN_PROGRAM"), nullptr);
