@@ -12,6 +12,8 @@
 
 #include "kiln/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 class Attrs;
@@ -76,3 +78,5 @@ class Attributes {
 };
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 
 #include "kiln/session.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// The nodes that the fetches and targets need, up to the feeds, in the order they were built. An
@@ -37,3 +39,5 @@ std::vector<MissingOp> missing_ops(const std::vector<Operation>& operations);
 std::vector<Output> feeds_past_missing_ops(const StepSpec& run);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

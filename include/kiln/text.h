@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// `text` with each control character and each byte of broken UTF-8 as an escape, such as `\x1b`.
@@ -16,3 +18,5 @@ std::string printable(std::string_view text);
 std::string format_bytes(std::size_t bytes);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@
 #include "kiln/dtype.h"
 #include "kiln/error.h"
 #include "kiln/shape.h"
+#include "kiln/text.h"
 
 namespace kiln {
 
@@ -62,11 +63,5 @@ void require(bool condition, const Parts&... parts) {
     throw_invalid_argument({Piece(parts)...});
   }
 }
-
-// "1.5 MiB".
-std::string format_bytes(std::size_t bytes);
-
-// `text` with control characters escaped, so that a name from a file is safe on a terminal.
-std::string printable(std::string_view text);
 
 }  // namespace kiln

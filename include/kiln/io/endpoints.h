@@ -7,6 +7,8 @@
 #include "kiln/graph.h"
 #include "kiln/session.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// A model's inputs and outputs. The inputs are in the order they were built.
@@ -29,3 +31,5 @@ Endpoints suggest_endpoints(const Graph& graph, const std::vector<Output>& resul
 Endpoints endpoints_of(const StepSpec& run);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include "kiln/handles.h"
 #include "kiln/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// A value for `tensor` from a .npy, PNG or JPEG file, which may be a pipe. It is converted to the
@@ -21,3 +23,5 @@ Tensor read_feed(const std::filesystem::path& file, const Output& tensor);
 void write_whole_file(const std::filesystem::path& file, std::string_view bytes);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop
