@@ -14,6 +14,7 @@ struct JobArguments {
   std::vector<std::string> tags;
   std::string signature;
   std::vector<std::string> feeds;    // NAME=FILE
+  std::vector<std::string> shapes;   // NAME=SIZES; only for `explain`.
   std::vector<std::string> fetches;  // NAME[=FILE]
   std::vector<std::string> targets;
   std::string gradient_of;
@@ -35,6 +36,13 @@ struct BenchArguments {
   std::string trace;
 };
 
+struct ExplainArguments {
+  JobArguments job;
+  bool json = false;
+  bool passes = false;
+  std::string svg;
+};
+
 struct FreezeArguments {
   JobArguments job;
   std::string output;
@@ -54,6 +62,7 @@ struct InspectArguments {
 
 void run(const RunArguments& arguments);
 void bench(const BenchArguments& arguments);
+void explain(const ExplainArguments& arguments);
 void freeze(const FreezeArguments& arguments);
 void inspect(const InspectArguments& arguments);
 

@@ -4,9 +4,11 @@
 
 #include <iostream>
 
+#include "feed_shapes.h"
 #include "kiln/error.h"
 #include "kiln/gradients.h"
 #include "kiln/text.h"
+#include "summary.h"
 
 namespace kiln::cli {
 namespace {
@@ -33,7 +35,7 @@ void write_result(const std::filesystem::path& file, const Tensor& value) {
 
 }  // namespace
 
-Job::Job(const JobArguments& arguments)
+Job::Job(const JobArguments& arguments, Purpose purpose)
     : model_(import_model(graph_, arguments.model, {.tags = arguments.tags}, Location())) {
   const Signature signature =
       arguments.signature.empty() ? Signature() : model_.signature(arguments.signature);
@@ -45,6 +47,7 @@ Job::Job(const JobArguments& arguments)
   }
   if (!arguments.gradient_of.empty()) add_gradients(arguments, signature);
   graph_.finalize();
+  if (purpose == Purpose::kPlan) complete_for_planning(arguments, signature);
 
   session_.emplace(graph_, SessionOptions{.threads = arguments.threads});
   if (!arguments.checkpoint.empty()) {
@@ -105,6 +108,21 @@ void Job::add_gradients(const JobArguments& arguments, const Signature& signatur
   for (const Output& gradient : gradients(y, xs, {.unconnected = Unconnected::kZero}, Location())) {
     spec_.fetches.push_back(gradient);
   }
+}
+
+void Job::complete_for_planning(const JobArguments& arguments, const Signature& signature) {
+  for (const std::string& argument : arguments.shapes) {
+    const auto [name, sizes] = split_argument(argument);
+    feed_shape(spec_, find_tensor(name, signature.inputs), parse_shape(sizes).value());
+  }
+  if (spec_.fetches.empty() && spec_.targets.empty()) {
+    spec_.fetches = likely_endpoints(graph_, model_).outputs;
+    if (spec_.fetches.empty()) {
+      throw InvalidArgumentError(printable(arguments.model) +
+                                 ": found no likely output; give --fetch or --target");
+    }
+  }
+  feed_remaining_inputs(spec_);
 }
 
 void Job::print_or_write(const std::vector<Tensor>& values) const {

@@ -1,6 +1,7 @@
 // A model loaded for a command, with the tensors that its arguments name.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -20,7 +21,14 @@ struct NameAndValue {
 // The graph is finalized, and the checkpoint restored, by the time that it is constructed.
 class Job {
  public:
-  explicit Job(const JobArguments& arguments);
+  enum class Purpose : std::uint8_t {
+    kRun,
+    // The step is only planned. The job finds the fetches and the feeds that the arguments leave
+    // out, and feeds() has values only for those that came from files.
+    kPlan,
+  };
+
+  explicit Job(const JobArguments& arguments, Purpose purpose = Purpose::kRun);
 
   const Model& model() const { return model_; }
   Session& session() { return *session_; }
@@ -35,6 +43,7 @@ class Job {
   void add_feeds(const JobArguments& arguments, const Signature& signature);
   void add_fetches(const JobArguments& arguments, const Signature& signature);
   void add_gradients(const JobArguments& arguments, const Signature& signature);
+  void complete_for_planning(const JobArguments& arguments, const Signature& signature);
 
   Graph graph_;
   Model model_;

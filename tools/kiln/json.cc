@@ -4,6 +4,8 @@
 #include <ostream>
 #include <utility>
 
+#include "kiln/error.h"
+
 namespace kiln::cli {
 namespace {
 
@@ -87,6 +89,95 @@ Json heading_json(const Heading& heading) {
           {"bytes", heading.size.bytes}};
 }
 
+Json node_json(const ExplainedNode& node) {
+  return {{"name", node.name}, {"op", node.op}, {"file", node.file}};
+}
+
+const char* place_name(ExplainedTensor::Place place) {
+  switch (place) {
+    case ExplainedTensor::Place::kArena:
+      return "arena";
+    case ExplainedTensor::Place::kOwnBuffer:
+      return "own_buffer";
+    case ExplainedTensor::Place::kFeed:
+      return "feed";
+    case ExplainedTensor::Place::kVariable:
+      return "variable";
+    case ExplainedTensor::Place::kConstant:
+      return "constant";
+    case ExplainedTensor::Place::kPacked:
+      return "packed";
+  }
+  throw InternalError("a tensor has an unknown place");
+}
+
+const char* sharing_name(ExplainedTensor::Sharing sharing) {
+  switch (sharing) {
+    case ExplainedTensor::Sharing::kNone:
+      return "none";
+    case ExplainedTensor::Sharing::kView:
+      return "view";
+    case ExplainedTensor::Sharing::kInPlace:
+      return "in_place";
+  }
+  throw InternalError("a tensor shares memory in an unknown way");
+}
+
+Json planned_tensor_json(const ExplainedTensor& tensor) {
+  return {{"name", tensor.name},
+          {"dtype", to_string(tensor.dtype)},
+          {"shape", shape_json(tensor.shape)},
+          {"bytes", tensor.bytes},
+          {"place", place_name(tensor.place)},
+          {"offset", tensor.offset},
+          {"sharing", sharing_name(tensor.sharing)},
+          {"shares_with", tensor.shares_with},
+          {"first", tensor.first},
+          {"last", tensor.last}};
+}
+
+Json plan_json(const Explanation& plan);
+
+Json region_json(const ExplainedRegion& region) {
+  if (!region.error.empty()) return {{"name", region.name}, {"error", region.error}};
+  return {{"name", region.name}, {"plan", plan_json(region.plan)}};
+}
+
+Json kernel_json(const ExplainedKernel& kernel) {
+  return {{"op", kernel.op},
+          {"nodes", list_json(kernel.nodes, node_json)},
+          {"inputs", kernel.inputs},
+          {"outputs", kernel.outputs},
+          {"cost", kernel.cost},
+          {"scratch_bytes", kernel.scratch_bytes},
+          {"scratch_offset", kernel.scratch_offset},
+          {"planned_in_run", kernel.planned_in_run},
+          {"regions", list_json(kernel.regions, region_json)}};
+}
+
+Json packing_json(const ExplainedPacking& packing) {
+  return {{"nodes", list_json(packing.nodes, node_json)}, {"tensor", packing.tensor}};
+}
+
+Json pass_json(const ExplainedPass& pass) {
+  return {{"name", pass.name}, {"program", pass.program}};
+}
+
+Json plan_json(const Explanation& plan) {
+  return {{"nodes_in_graph", plan.nodes_in_graph},
+          {"nodes_needed", plan.nodes_needed},
+          {"kernels", list_json(plan.kernels, kernel_json)},
+          {"tensors", list_json(plan.tensors, planned_tensor_json)},
+          {"results", plan.results},
+          {"folded", list_json(plan.folded, node_json)},
+          {"merged", list_json(plan.merged, node_json)},
+          {"removed", list_json(plan.removed, node_json)},
+          {"packed", list_json(plan.packed, packing_json)},
+          {"arena_bytes", plan.arena_bytes},
+          {"peak_bytes", plan.peak_bytes},
+          {"passes", list_json(plan.passes, pass_json)}};
+}
+
 }  // namespace
 
 void print_json(std::ostream& out, const BenchReport& report) {
@@ -99,6 +190,10 @@ void print_json(std::ostream& out, const BenchReport& report) {
                    {"peak_bytes", report.peak_bytes},
                    {"peak_is_exact", report.peak_is_exact},
                    {"session_bytes", report.session_bytes}});
+}
+
+void print_json(std::ostream& out, const Explanation& explanation) {
+  print_line(out, plan_json(explanation));
 }
 
 void print_json(std::ostream& out, const Summary& summary) {

@@ -6,11 +6,13 @@
 #include <iosfwd>
 
 #include "bench.h"
+#include "kiln/explanation.h"
 #include "summary.h"
 
 namespace kiln::cli {
 
 void print_json(std::ostream& out, const BenchReport& report);
+void print_json(std::ostream& out, const Explanation& explanation);
 void print_json(std::ostream& out, const Summary& summary);
 void print_json(std::ostream& out, const Comparison& comparison);
 

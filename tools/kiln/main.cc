@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "commands.h"
+#include "feed_shapes.h"
 
 namespace kiln::cli {
 namespace {
@@ -21,6 +22,17 @@ CLI::Validator name_and_file(bool needs_file) {
                                                   : equals > 0 && equals + 1 < argument.size();
     if (fits) return {};
     return "'" + argument + "' is not " + (needs_file ? "NAME=FILE" : "NAME or NAME=FILE");
+  };
+  return {check, ""};
+}
+
+CLI::Validator name_and_shape() {
+  const auto check = [](const std::string& argument) -> std::string {
+    const std::size_t equals = argument.find('=');
+    if (equals != std::string::npos && equals > 0 && parse_shape(argument.substr(equals + 1))) {
+      return {};
+    }
+    return "'" + argument + "' is not NAME=SIZES, such as input=1,224,224,3";
   };
   return {check, ""};
 }
@@ -115,6 +127,28 @@ void add_bench(CLI::App& app, BenchArguments& arguments) {
   });
 }
 
+void add_explain(CLI::App& app, ExplainArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("explain", "Show the kernels and the memory that a step is planned as");
+  add_job(command, arguments.job);
+  add_list(command, "--shape", arguments.job.shapes, "NAME=SIZES",
+           "Plan for a feed of this shape, without a file")
+      ->check(name_and_shape());
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  command.add_flag("--passes", arguments.passes,
+                   "Also print the planner's program after each pass");
+  command.add_option("--svg", arguments.svg, "Write a picture of the tensors in the arena")
+      ->type_name("FILE");
+  command.footer(
+      R"(Nothing is run. Outputs and inputs that are not given are found as by 'kiln inspect'.
+
+Examples:
+  kiln explain frozen.pb
+  kiln explain frozen.pb --shape input=8,224,224,3 --fetch logits --svg arena.svg
+  kiln explain model.meta --target train --passes)");
+  command.callback([&arguments] { explain(arguments); });
+}
+
 void add_freeze(CLI::App& app, FreezeArguments& arguments) {
   CLI::App& command =
       *app.add_subcommand("freeze", "Write a model's graph and variables as one GraphDef");
@@ -176,6 +210,8 @@ int dispatch(int argc, char** argv) {
   add_run(app, run_arguments);
   BenchArguments bench_arguments;
   add_bench(app, bench_arguments);
+  ExplainArguments explain_arguments;
+  add_explain(app, explain_arguments);
   InspectArguments inspect_arguments;
   add_inspect(app, inspect_arguments);
   FreezeArguments freeze_arguments;
