@@ -1,24 +1,34 @@
 // A model loaded for a command, with the tensors that its arguments name.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "commands.h"
 #include "kiln/io.h"
-#include "tools/kiln/commands.h"
 
 namespace kiln::cli {
 
-struct Result {
-  std::string label;
-  std::string file;  // Empty to print it.
+// The two halves of an argument such as NAME=FILE.
+struct NameAndValue {
+  std::string name;
+  std::string value;  // Empty if there is no "=".
 };
 
 // The graph is finalized, and the checkpoint restored, by the time that it is constructed.
 class Job {
  public:
-  explicit Job(const JobArguments& arguments);
+  enum class Purpose : std::uint8_t {
+    kRun,
+    // The step is only planned. The job finds the fetches and the feeds that the arguments leave
+    // out, and feeds() has values only for those that came from files.
+    kPlan,
+  };
+
+  explicit Job(const JobArguments& arguments, Purpose purpose = Purpose::kRun);
 
   const Model& model() const { return model_; }
   Session& session() { return *session_; }
@@ -26,19 +36,21 @@ class Job {
   const std::vector<Tensor>& feeds() const { return feeds_; }
 
   // Prints or writes the values of spec().fetches.
-  void deliver(const std::vector<Tensor>& values) const;
+  void print_or_write(const std::vector<Tensor>& values) const;
 
  private:
   Output find_tensor(const std::string& name, const std::map<std::string, Output>& aliases) const;
   void add_feeds(const JobArguments& arguments, const Signature& signature);
   void add_fetches(const JobArguments& arguments, const Signature& signature);
   void add_gradients(const JobArguments& arguments, const Signature& signature);
+  void complete_for_planning(const JobArguments& arguments, const Signature& signature);
 
   Graph graph_;
   Model model_;
   StepSpec spec_;
   std::vector<Tensor> feeds_;
-  std::vector<Result> results_;  // One for each fetch.
+  // For each fetch, its label and the file to write it to. One without a file is printed.
+  std::vector<NameAndValue> results_;
   std::optional<Session> session_;
 };
 
