@@ -2,7 +2,7 @@ find_package(benchmark CONFIG REQUIRED)
 
 function(kiln_configure_benchmark target)
   kiln_configure_target(${target})
-  # The time goes in the library, so more optimization here would only slow the build.
+  # The time is spent in the library, so more optimization here would only slow the build.
   target_compile_options(${target} PRIVATE -O1)
 endfunction()
 

@@ -67,7 +67,7 @@ kiln::Tensor paint(int height, int width, Function colour_at) {
 /// What a pixel of a Scene shows.
 enum Figure : std::uint8_t { kBackground, kDisc, kSquare, kTriangle, kFigureCount };
 
-/// A drawing, with the truth about it.
+/// A drawing, with the correct label of each pixel.
 struct Scene {
   kiln::Tensor image;   ///< uint8, [height, width, 3].
   kiln::Tensor labels;  ///< uint8, [height, width]: a Figure for each pixel.

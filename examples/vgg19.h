@@ -62,7 +62,7 @@ class Vgg19 {
   std::map<std::string, kiln::Output> operator()(const kiln::Output& images) const {
     namespace ops = kiln::ops;
     kiln::Output x = images - kiln::Tensor::of<float>({3}, {123.68F, 116.779F, 103.939F});
-    if (keras_) x = ops::reverse(x, {3});  // Those weights are for BGR.
+    if (keras_) x = ops::reverse(x, {3});  // Keras's weights expect the channels in BGR order.
     std::map<std::string, kiln::Output> activations;
     for (const Layer& layer : layers_) {
       if (layer.block > 1 && layer.number == 1) x = ops::max_pool(x, 2, 2, ops::Padding::kValid);

@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 Series = list[dict[str, float]]  # A point for each stretch of a loop.
 Loops = dict[str, Series]  # The forms of one pattern, by their labels in STYLES.
 
-# Warm colours leak, cold ones do not; TensorFlow is dashed.
+# Forms that leak have warm colours, and the others cold ones. TensorFlow's lines are dashed.
 STYLES = {
     "TensorFlow, leaking": {"color": "#e69f00", "linestyle": "--"},
     "TensorFlow, finalized": {"color": "#56b4e9", "linestyle": "--"},

@@ -16,7 +16,7 @@ import charts
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "build"
 PARTS = ["loops", "targets", "unrolled"]
-# A process stops itself at its caps. These are the margins after which it is stopped.
+# A process stops itself at its caps. If it passes them by these margins, this script stops it.
 SPARE_SECONDS = 300
 SPARE_MIB = 3072
 

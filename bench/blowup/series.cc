@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::int64_t kStretches = 40;
 
-// A loop that goes on from one case to the next.
+// A loop that is timed in stretches of iterations. Each stretch is a benchmark case, and resumes
+// where the last one ended.
 class Series {
  public:
   Series(const Pattern& pattern, Form form, const Caps& caps) : loop_(pattern, form), caps_(caps) {

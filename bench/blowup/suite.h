@@ -15,7 +15,7 @@ struct Caps {
   double mebibytes = 1024;         ///< The growth of resident memory.
 };
 
-/// One loop, as a case for each stretch of its iterations.
+/// One loop, cut into stretches of consecutive iterations, with a case for each stretch.
 void register_series(const Pattern& pattern, Form form, const Caps& caps);
 
 /// The cases named "target/...". Each reports a `figure`, and the `limit` that it must stay under.

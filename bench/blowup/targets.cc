@@ -78,7 +78,8 @@ double median_step_seconds(Loop& loop, int steps) {
   return median(times);
 }
 
-// Young and old loops take turns, so that a change in the machine's speed falls on both.
+// A loop that has just begun takes turns with one that has run for long, so that a change in the
+// machine's speed affects both.
 double late_step_over_early_step(Counters& counters) {
   Loop old(find_pattern("add"), Form::kLeaking);
   old.run_until(100'000);

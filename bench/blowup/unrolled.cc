@@ -1,4 +1,4 @@
-// Graphs that grow with a number in the model, and no leak: a count of branches or of time steps.
+// Graphs that do not leak, but whose size follows a count of branches or of time steps.
 #include <benchmark/benchmark.h>
 
 #include <functional>
@@ -35,7 +35,8 @@ Job recurrent(const Graph& graph, std::int64_t steps) {
 // Builds, plans and runs a job once for its size, then times further runs.
 void measure(benchmark::State& state, const std::function<Job(const Graph&)>& build,
              const Optimizations& optimizations) {
-  const Graph first_graph;  // A process's first graph sets up the ops, which is no model's cost.
+  const Graph first_graph;  // A process's first graph registers the ops, which must not count
+                            // against a model.
   ops::constant(first_graph, 0);
   const double start_mib = resident_mib();
   const Graph graph;

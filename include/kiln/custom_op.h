@@ -66,7 +66,7 @@ struct ShapeContext {
   Attributes attributes;           ///< The node's, with the op's defaults.
 };
 
-/// The elements of a kernel's input or output, in row-major order. It is good until the kernel
+/// The elements of a kernel's input or output, in row-major order. It is valid until the kernel
 /// returns. kiln/eigen.h maps one as an Eigen array or matrix.
 template <class T>
 class TensorView : public std::span<T> {
@@ -152,7 +152,8 @@ struct BackwardContext {
 /// One input of a CustomOp.
 struct CustomInput {
   std::vector<DType> dtypes{};  ///< What it may be. By default, any dtype that a Tensor can hold.
-  /// Inputs that share a name, such as "T", must share a dtype, which a file gives under that name.
+  /// Inputs that share a name, such as "T", must share a dtype. In a model file, the node's
+  /// attribute of that name holds the dtype.
   std::string type_attribute{};
 };
 
@@ -165,13 +166,13 @@ struct CustomOp {
   /// Checks the inputs and gives the outputs. It runs as the graph is built, on shapes that may be
   /// partly unknown, and again on the actual ones before the kernel first runs on those.
   std::function<std::vector<TensorSpec>(const ShapeContext&)> shape_rule{};
-  /// Computes the outputs. Several threads may call it at once. If it allocates nothing, nor does a
-  /// warm Step.
+  /// Computes the outputs. Several threads may call it at once. If it allocates nothing, a Step
+  /// still allocates nothing after its first run.
   std::function<void(KernelContext&)> kernel{};
   /// Optional: the working memory that the kernel needs for inputs of these shapes.
   std::function<std::size_t(const ShapeContext&)> workspace_bytes{};
-  /// Optional: builds each input's gradient from other ops; an empty Output is none. Without this,
-  /// differentiating through the op throws UnimplementedError, unless it is not `differentiable`.
+  /// Optional: builds each input's gradient from other ops; an empty Output means no gradient.
+  /// Without this, differentiating through a `differentiable` op throws UnimplementedError.
   std::function<std::vector<Output>(const BackwardContext&)> gradient{};
 
   bool differentiable = true;  ///< False says that no gradient flows, as for a comparison.

@@ -1,7 +1,7 @@
 /// \file
 /// Eigen's views of tensors. Only this header needs Eigen 3.4 or later: link `Eigen3::Eigen`.
 ///
-/// A view copies nothing, and is good for as long as the elements that it was made from.
+/// A view copies nothing, and is valid for as long as the elements that it was made from.
 #pragma once
 
 #include <Eigen/Core>
@@ -26,7 +26,7 @@ using MatrixMap =
     MapOf<T,
           Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
 
-/// A tensor's elements, to read while the tensor is left alone.
+/// A tensor's elements, to read. The view is valid until the tensor is changed or destroyed.
 template <Element T>
 TensorView<const T> view(const Tensor& tensor) {
   return {tensor.values<T>().data(), tensor.shape()};

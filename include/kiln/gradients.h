@@ -13,7 +13,7 @@ namespace kiln {
 
 /// What gradients() gives for a tensor through which no gradient flows.
 enum class Unconnected : std::uint8_t {
-  kError,  ///< Throws InvalidArgumentError, which names the op that has no gradient, if one is why.
+  kError,  ///< Throws InvalidArgumentError, naming the op if one that has no gradient is the cause.
   kNone,   ///< An empty Output, as TensorFlow gives None.
   kZero,   ///< Zeros in the tensor's shape.
 };

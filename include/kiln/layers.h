@@ -33,10 +33,10 @@ Output dense(const Output& inputs, std::int64_t units, const DenseOptions& optio
 
 /// The options of conv2d().
 struct Conv2DOptions {
-  ops::Size2D strides = 1;                               ///< The steps between windows.
+  ops::Size2D strides = 1;                               ///< The distance between windows.
   ops::Padding padding = ops::Padding::kValid;           ///< What happens at the edges.
   ops::DataFormat data_format = ops::DataFormat::kNHWC;  ///< Of the inputs and the result.
-  ops::Size2D dilations = 1;                             ///< The steps between a window's taps.
+  ops::Size2D dilations = 1;                             ///< The distance between a window's taps.
   bool use_bias = true;                                  ///< Whether there is a "bias".
   Initializer kernel_initializer{};                      ///< By default, glorot_uniform().
   Initializer bias_initializer{};                        ///< By default, zeros.

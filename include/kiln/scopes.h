@@ -14,10 +14,10 @@
 
 namespace kiln {
 
-/// An entry on a thread's stack of scopes, which it leaves when destroyed. Only Kiln makes one.
+/// An entry on a thread's stack of scopes. Destroying it closes the scope. Only Kiln makes one.
 class ScopeGuard {
  public:
-  /// Takes charge of the entry `id`.
+  /// Takes ownership of the entry `id`.
   ScopeGuard(const Graph& graph, std::uint64_t id) : graph_(graph), id_(id) {}
   ScopeGuard(const ScopeGuard&) = delete;
   ScopeGuard& operator=(const ScopeGuard&) = delete;

@@ -58,8 +58,8 @@ class Cancellation {
 
 /// The options of one run.
 struct RunOptions {
-  /// After this long the run throws DeadlineExceededError at its next op, or its next step of
-  /// planning. 0 means never.
+  /// After this long the run throws DeadlineExceededError at its next op, or part of the way
+  /// through planning. 0 means never.
   std::int64_t timeout_in_ms = 0;
   const Cancellation* cancellation = nullptr;  ///< Lets another thread stop the run.
 };

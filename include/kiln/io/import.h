@@ -1,7 +1,7 @@
 /// \file
 /// Loading TensorFlow's graphs.
 ///
-/// An import is one change: if it throws, the graph is as before. A node that Kiln cannot run still
+/// An import is atomic: if it throws, the graph is as before. A node that Kiln cannot run still
 /// loads, and only a run that needs it fails; feed its output to get past it.
 #pragma once
 

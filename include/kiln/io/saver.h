@@ -29,9 +29,9 @@ struct SaverOptions {
 /// The options of Saver::save().
 struct SaveOptions {
   std::optional<std::int64_t> global_step{};  ///< If set, "-STEP" is appended to the prefix.
-  /// How many checkpoints to keep, among those that Kiln saved under this prefix with a step. 0
-  /// keeps all. A save deletes at most one, the oldest, and never one that was saved with 0 or
-  /// with a higher number than its own.
+  /// How many checkpoints to keep, among those that Kiln saved under this prefix with a global
+  /// step. 0 keeps all. A save deletes at most one, the oldest, and never one that was saved with
+  /// 0 or with a higher number than its own.
   std::size_t max_to_keep = 5;
   bool write_meta_graph = true;  ///< Whether to write PREFIX.meta.
   /// Whether to update the folder's `checkpoint` file. If false, nothing is deleted either.
@@ -76,8 +76,9 @@ class Saver {
 };
 
 /// The prefix of the checkpoint that the folder's `checkpoint` file names, in the folder or below
-/// it. Failing that, of the one that has the same name in a folder that moved, or else the highest
-/// step; a warning on standard error then says which it took. Nothing if there is none.
+/// it. If that is not there, as when the folder has moved, it takes the folder's checkpoint of the
+/// same name, or else the one with the highest global step, and says which on standard error.
+/// Nothing if the folder has no checkpoint.
 std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::path& folder);
 /// The same, but `on_warning` receives the warning. An empty handler drops it.
 std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::path& folder,

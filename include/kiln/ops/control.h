@@ -1,10 +1,10 @@
 /// \file
 /// Branches and loops inside the graph.
 ///
-/// The functions that you pass are called once, at once, to build their part of the graph. They may
-/// use any tensor from outside, read and write variables, and make variables through get_variable()
-/// or a layer. The tensors that they build cannot be used outside, except by returning them, and as
-/// anywhere in a graph only what the returned tensors depend on runs.
+/// The functions that you pass are called once, immediately, to build their part of the graph. They
+/// may use any tensor from outside, read and write variables, and make variables through
+/// get_variable() or a layer. The tensors that they build cannot be used outside, except by
+/// returning them, and as anywhere in a graph only what the returned tensors depend on runs.
 #pragma once
 
 #include <cstdint>

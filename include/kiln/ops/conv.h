@@ -13,11 +13,11 @@ namespace kiln::ops {
 
 /// The options of the two-dimensional convolutions.
 struct Conv2DOptions {
-  Size2D strides = 1;                                  ///< The steps between windows.
+  Size2D strides = 1;                                  ///< The distance between windows.
   Padding padding = Padding::kValid;                   ///< What happens at the edges.
   std::optional<ExplicitPadding> explicit_paddings{};  ///< If set, it replaces `padding`.
   DataFormat data_format = DataFormat::kNHWC;          ///< Of the input and the result.
-  Size2D dilations = 1;                                ///< The steps between a window's taps.
+  Size2D dilations = 1;                                ///< The distance between a window's taps.
   std::string name{};                                  ///< The node's name.
 };
 
@@ -30,10 +30,10 @@ Output conv2d(const Operand& input, const Operand& filter, const Conv2DOptions& 
 
 /// The options of conv1d().
 struct Conv1DOptions {
-  std::int64_t stride = 1;                     ///< The step between windows.
+  std::int64_t stride = 1;                     ///< The distance between windows.
   Padding padding = Padding::kValid;           ///< What happens at the ends.
   DataFormat data_format = DataFormat::kNHWC;  ///< kNCHW means `[batch, channels, width]`.
-  std::int64_t dilation = 1;                   ///< The step between a window's taps.
+  std::int64_t dilation = 1;                   ///< The distance between a window's taps.
   std::string name{};                          ///< The result's name.
 };
 

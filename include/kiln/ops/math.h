@@ -215,7 +215,8 @@ Output select(const Operand& condition, const Operand& x, const Operand& y,
 Output clip_by_value(const Operand& t, const Operand& clip_value_min, const Operand& clip_value_max,
                      const OpOptions& options = {}, Location where = Location::here());
 
-/// The sum of one or more tensors of one shape. A run adds each as it appears, and lets it go.
+/// The sum of one or more tensors of one shape. A run adds each term as soon as it is computed,
+/// and frees it.
 Output add_n(const OperandList& inputs, const OpOptions& options = {},
              Location where = Location::here());
 

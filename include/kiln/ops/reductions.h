@@ -63,8 +63,8 @@ struct ArgOptions {
   std::string name{};                 ///< The node's name.
 };
 
-/// The index of the first largest element along `axis`, which must not be empty. NaN is passed
-/// over.
+/// The index of the first largest element along `axis`, which must not be empty. NaN is
+/// ignored.
 Output argmax(const Operand& x, const Operand& axis = 0, const ArgOptions& options = {},
               Location where = Location::here());
 /// The index of the first smallest element along `axis`, on the terms of argmax().

@@ -65,9 +65,9 @@ struct AssignOptions {
   std::string name{};          ///< The node's name.
 };
 
-/// Sets the variable when run, and gives the variable after that: as in TensorFlow 1 an alias,
-/// which also sees later writes that its consumer is ordered after. To set a variable from C++
-/// without adding nodes, use Session::write().
+/// Sets the variable when run. As in TensorFlow 1, the result is an alias of the variable, not a
+/// copy: an op that uses it also sees any later write that the op is ordered after. To set a
+/// variable from C++ without adding nodes, use Session::write().
 Output assign(const Variable& variable, const Operand& value, const AssignOptions& options = {},
               Location where = Location::here());
 

@@ -31,7 +31,7 @@ struct ComputeGradientsOptions {
 /// The options of Optimizer::apply_gradients().
 struct ApplyGradientsOptions {
   Variable global_step{};  ///< If set, each run adds one to it, after the updates.
-  std::string name{};      ///< The step's name. By default, the optimizer's.
+  std::string name{};      ///< The node's name. By default, the optimizer's.
 };
 
 /// The options of Optimizer::minimize().
@@ -39,12 +39,13 @@ struct MinimizeOptions {
   Variable global_step{};            ///< If set, each run adds one to it, after the updates.
   std::vector<Variable> var_list{};  ///< By default, the graph's trainable variables.
   Output grad_loss{};                ///< The gradient that the loss starts with. By default, ones.
-  std::string name{};                ///< The step's name. By default, the optimizer's.
+  std::string name{};                ///< The node's name. By default, the optimizer's.
 };
 
 /// Builds training steps. What it keeps between steps, such as momentum, is in variables of the
-/// graph with TensorFlow's names ("w/Momentum"), so a step outlives its optimizer, and a checkpoint
-/// resumes it. Steps that one optimizer builds, or its copies, share those variables.
+/// graph with TensorFlow's names ("w/Momentum"), so training can go on without the optimizer
+/// object, and resume from a checkpoint. Those that belong to one trained variable are called its
+/// slots. All training steps that an optimizer or its copies build share these variables.
 ///
 /// An optimizer is for one thread at a time. For one of your own, override add_updates().
 class Optimizer {
@@ -74,7 +75,7 @@ class Optimizer {
   std::vector<Variable> variables() const;
 
  protected:
-  /// `name` is that of its steps, and the last part of its slots' names.
+  /// `name` is the default name of its training steps, and the last part of its slots' names.
   explicit Optimizer(std::string name);
   Optimizer(const Optimizer& other);             ///< Shares the slots.
   Optimizer& operator=(const Optimizer& other);  ///< Shares the slots.

@@ -14,8 +14,8 @@ namespace kiln::train {
 
 /// The options of GradientDescent.
 struct GradientDescentOptions {
-  Operand learning_rate = 0.01;  ///< The size of a step.
-  std::string name{};            ///< Of its steps and slots. By default, "GradientDescent".
+  Operand learning_rate = 0.01;  ///< The size of an update.
+  std::string name{};            ///< For its nodes and slots. By default, "GradientDescent".
 };
 
 /// `variable -= learning_rate * gradient`.
@@ -35,10 +35,10 @@ using SGD = GradientDescent;
 
 /// The options of Momentum.
 struct MomentumOptions {
-  Operand learning_rate = 0.01;  ///< The size of a step.
-  Operand momentum = 0.9;        ///< The share of the last step that goes on.
-  bool use_nesterov = false;     ///< Steps along the gradient plus the next momentum.
-  std::string name{};            ///< Of its steps and slots. By default, "Momentum".
+  Operand learning_rate = 0.01;  ///< The size of an update.
+  Operand momentum = 0.9;        ///< The share of the previous update to keep.
+  bool use_nesterov = false;     ///< Uses Nesterov's look-ahead momentum.
+  std::string name{};            ///< For its nodes and slots. By default, "Momentum".
 };
 
 /// `momentum = options.momentum * momentum + gradient; variable -= learning_rate * momentum`, with
@@ -56,14 +56,14 @@ class Momentum final : public Optimizer {
 
 /// The options of Adam.
 struct AdamOptions {
-  Operand learning_rate = 0.001;  ///< The size of a step.
+  Operand learning_rate = 0.001;  ///< The size of an update.
   Operand beta1 = 0.9;            ///< The decay of the mean gradient.
   Operand beta2 = 0.999;          ///< The decay of the mean squared gradient.
   Operand epsilon = 1e-8;         ///< Keeps the divisor above zero.
   /// Makes a sparse gradient change only its own rows. Otherwise, as in TensorFlow, the rows of
   /// earlier steps go on moving, which takes time in proportion to the whole variable.
   bool lazy = false;
-  std::string name{};  ///< Of its steps and slots. By default, "Adam".
+  std::string name{};  ///< For its nodes and slots. By default, "Adam".
 };
 
 /// Adam, with the slots "m" and "v". As in TensorFlow, `epsilon` is added to the root of `v` before
@@ -81,12 +81,12 @@ class Adam final : public Optimizer {
 
 /// The options of RMSProp.
 struct RMSPropOptions {
-  Operand learning_rate = 0.001;  ///< The size of a step.
+  Operand learning_rate = 0.001;  ///< The size of an update.
   Operand decay = 0.9;            ///< The decay of the mean squared gradient.
-  Operand momentum = 0;           ///< The share of the last step that goes on.
+  Operand momentum = 0;           ///< The share of the previous update to keep.
   Operand epsilon = 1e-10;        ///< Added under the root.
-  bool centered = false;          ///< Divides by the gradient's deviation, not its size.
-  std::string name{};             ///< Of its steps and slots. By default, "RMSProp".
+  bool centered = false;          ///< Divides by the gradient's standard deviation, not its RMS.
+  std::string name{};             ///< For its nodes and slots. By default, "RMSProp".
 };
 
 /// RMSProp, with the slots "rms", which starts at 1, "momentum" and, if centered, "mg".
@@ -103,9 +103,9 @@ class RMSProp final : public Optimizer {
 
 /// The options of Adagrad.
 struct AdagradOptions {
-  Operand learning_rate = 0.001;           ///< The size of a step.
+  Operand learning_rate = 0.001;           ///< The size of an update.
   double initial_accumulator_value = 0.1;  ///< Must be positive.
-  std::string name{};                      ///< Of its steps and slots. By default, "Adagrad".
+  std::string name{};                      ///< For its nodes and slots. By default, "Adagrad".
 };
 
 /// `accumulator += gradient^2; variable -= learning_rate * gradient / sqrt(accumulator)`, with the
