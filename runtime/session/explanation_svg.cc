@@ -262,11 +262,14 @@ class ArenaPanel {
   void draw_fullest_kernel() {
     const FullestKernel fullest = fullest_kernel(plan_, blocks_);
     const double x = x_of(2 * fullest.index + 1);
-    // A tint rather than a line, which would strike through labels.
+    // A wide column gets a bar above it, which hides nothing. A narrow one gets a faint line.
     const double width = std::max(column_width(), 3.0);
-    canvas_.rect({x - width / 2, plot_.y, width, plot_.height},
-                 cat(R"(class="peak" fill="#c81e3a" pointer-events="none" fill-opacity=")",
-                     width > 8 ? "0.13" : "0.45", "\""));
+    if (width > 8) {
+      canvas_.rect({x - width / 2, plot_.y - 3, width, 3}, R"(class="peak" fill="#c81e3a")");
+    } else {
+      canvas_.rect({x - width / 2, plot_.y, width, plot_.height},
+                   R"(class="peak" fill="#c81e3a" fill-opacity="0.45" pointer-events="none")");
+    }
     canvas_.path(cat("M", with_one_decimal(x), " ", with_one_decimal(plot_.y - 2), "l-5 -8h10z"),
                  R"(fill="#c81e3a")");
     const std::string words =
