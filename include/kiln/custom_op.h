@@ -14,6 +14,8 @@
 #include "kiln/graph.h"
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// A dtype and a shape.
@@ -161,3 +163,5 @@ Operation custom(const Graph& graph, std::string_view type, const OperandList& i
 
 }  // namespace ops
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include <string>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// The type of a tensor's elements. The numbers are those of TensorFlow's `DataType`, and a tensor
@@ -152,3 +154,5 @@ std::string to_string(DType dtype);
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

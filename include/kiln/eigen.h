@@ -10,6 +10,8 @@
 #include "kiln/custom_op.h"
 #include "kiln/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::eigen {
 
 /// `Plain`, made const if `T` is, over memory that it does not own.
@@ -70,3 +72,5 @@ Tensor to_tensor(const Eigen::DenseBase<Derived>& values) {
 }
 
 }  // namespace kiln::eigen
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// The base of every exception that Kiln throws. The message names the file or node and the cause.
@@ -107,3 +109,5 @@ class InternalError : public Error {
 };
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include "kiln/location.h"
 #include "kiln/shape.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// A node of the graph, as an Explanation names it.
@@ -124,3 +126,5 @@ struct ExplainOptions {
 std::ostream& operator<<(std::ostream& out, const Explanation& explanation);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include "kiln/graph.h"
 #include "kiln/initializers.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// The options of get_variable().
@@ -28,3 +30,5 @@ Variable get_variable(const Graph& graph, std::string_view name,
                       Location where = Location::here());
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

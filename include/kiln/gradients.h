@@ -9,6 +9,8 @@
 #include "kiln/graph.h"
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// What gradients() gives for a tensor through which no gradient flows.
@@ -45,3 +47,5 @@ std::vector<Output> gradients(const Output& y, const OperandList& xs,
                               Location where = Location::here());
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

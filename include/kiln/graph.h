@@ -15,6 +15,8 @@
 #include "kiln/handles.h"
 #include "kiln/location.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// Receives a warning's text, on the thread that caused it.
@@ -158,3 +160,5 @@ class Scratch {
 };
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

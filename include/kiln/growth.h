@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// What one line of the program added to a graph.
@@ -35,3 +37,5 @@ struct GraphBudget {
 };
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -18,6 +18,8 @@
 #include "kiln/location.h"
 #include "kiln/shape.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 class Graph;
@@ -167,3 +169,5 @@ struct std::hash<kiln::Output> {
     return (std::hash<kiln::Operation>()(output.op()) * 31) + output.index();
   }
 };
+
+#pragma GCC visibility pop

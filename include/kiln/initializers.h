@@ -9,6 +9,8 @@
 #include "kiln/graph.h"
 #include "kiln/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// Adds to the graph a tensor of that shape and dtype. Any lambda of this form will do.
@@ -89,3 +91,5 @@ Initializer he_normal(const SeedOptions& options = {});
 
 }  // namespace initializers
 }  // namespace kiln
+
+#pragma GCC visibility pop

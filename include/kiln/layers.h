@@ -15,6 +15,8 @@
 #include "kiln/operand.h"
 #include "kiln/ops/window.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::layers {
 
 /// The options of dense().
@@ -100,3 +102,5 @@ Output flatten(const Output& inputs, const ops::OpOptions& options = {},
                Location where = Location::here());
 
 }  // namespace kiln::layers
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <iosfwd>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// A line of the user's program. Functions that change a graph take one as their last, defaulted
@@ -26,3 +28,5 @@ struct Location {
 std::ostream& operator<<(std::ostream& out, const Location& location);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

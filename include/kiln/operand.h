@@ -15,6 +15,8 @@
 #include "kiln/location.h"
 #include "kiln/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// An input of an op. You never name this type; these convert to it:
@@ -122,3 +124,5 @@ struct OpOptions {
 
 }  // namespace ops
 }  // namespace kiln
+
+#pragma GCC visibility pop

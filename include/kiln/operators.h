@@ -8,6 +8,8 @@
 
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// What a comparison or a logical operator gives: an Output like any other, except that
@@ -68,3 +70,5 @@ void operator*=(Variable& x, const Operand& y) = delete;
 void operator/=(Variable& x, const Operand& y) = delete;
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include "kiln/location.h"
 #include "kiln/shape.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// What a session holds, in bytes unless said otherwise.
@@ -78,3 +80,5 @@ std::ostream& operator<<(std::ostream& out, const PeakMemory& peak);
 std::ostream& operator<<(std::ostream& out, const Profile& profile);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

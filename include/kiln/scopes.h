@@ -12,6 +12,8 @@
 
 #include "kiln/graph.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// An entry on a thread's stack of scopes. Destroying it closes the scope. Only Kiln makes one.
@@ -73,3 +75,5 @@ class VariableScope {
 };
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

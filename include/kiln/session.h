@@ -14,6 +14,8 @@
 #include "kiln/session_options.h"
 #include "kiln/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 class SessionCore;
@@ -142,3 +144,5 @@ class Session {
 };
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

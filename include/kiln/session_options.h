@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// What a session does about a graph that grows between its runs.
@@ -65,3 +67,5 @@ struct RunOptions {
 };
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <span>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// A dimension whose size is not known until the graph runs.
@@ -84,3 +86,5 @@ class Shape {
 std::ostream& operator<<(std::ostream& out, const Shape& shape);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

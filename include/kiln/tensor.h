@@ -12,6 +12,8 @@
 #include "kiln/dtype.h"
 #include "kiln/shape.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 class Buffer;
@@ -177,3 +179,5 @@ class Tensor {
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

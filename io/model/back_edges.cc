@@ -1,5 +1,5 @@
 // The public view of the edges that close a TensorFlow 1 loop.
-#include "io/graph/back_edges.h"
+#include "io/tensorflow/format/back_edges.h"
 
 #include "kiln/io/import.h"
 #include "runtime/graph/handle_access.h"

@@ -3,7 +3,7 @@
 #include "io/arrays/npy.h"
 #include "io/files/file.h"
 #include "io/files/file_kind.h"
-#include "io/image/codecs.h"
+#include "io/images/codecs.h"
 
 namespace kiln {
 namespace {

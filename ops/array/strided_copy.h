@@ -9,7 +9,7 @@
 //   3. The plane is cut into tiles that fit in the cache. Large copies share tiles among threads.
 #pragma once
 
-#include "absl/container/inlined_vector.h"
+#include <absl/container/inlined_vector.h>
 
 #include <cstddef>
 #include <cstdint>

@@ -19,7 +19,7 @@ using Regions = std::vector<std::shared_ptr<Region>>;
 // other unless it is empty.
 bool is_true(const Tensor& predicate) {
   if (predicate.shape().rank() > 0) return predicate.num_elements() > 0;
-  return dispatch<kAllDTypes>(predicate.dtype(),
+  return dispatch<kNumbersAndBool>(predicate.dtype(),
                               [&]<class T>() { return predicate.item<T>() != T{}; });
 }
 

@@ -112,7 +112,7 @@ void run_split(RunContext& run) {
 
 const TensorInfo& list_to_join(const OpContext& context) {
   const TensorInfo& list = list_input(context, 0, context.attrs().get_dtype("element_dtype"));
-  if (!is_supported(list.dtype)) throw_unsupported_dtype(list.dtype, kAllDTypes);
+  if (!is_supported(list.dtype)) throw_unsupported_dtype(list.dtype, kNumbersAndBool);
   return list;
 }
 

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "runtime/base/poison.h"
+#include "runtime/base/sanitizers.h"
 #include "runtime/plan/printer.h"
 
 namespace kiln {
@@ -28,7 +28,7 @@ std::size_t hash_of_types(const Instr& instr) {
 }  // namespace
 
 bool plans_are_verified() {
-  static const bool verified = kPoisonsMemory || std::getenv("KILN_VERIFY_PLANS") != nullptr;
+  static const bool verified = kIsSanitized || std::getenv("KILN_VERIFY_PLANS") != nullptr;
   return verified;
 }
 

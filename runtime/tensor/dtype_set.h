@@ -78,9 +78,6 @@ inline constexpr DTypeSet kByteCopyable =
 // Even dtypes that no Tensor holds. Only for an op that has no kernel and forwards its inputs.
 inline constexpr DTypeSet kAnyDType = {~0U};
 
-// Misnamed: write the set that is meant.
-inline constexpr DTypeSet kAllDTypes = kNumbersAndBool;
-
 [[noreturn]] void throw_unsupported_dtype(DType dtype, DTypeSet supported);
 
 inline void require_dtype(DType dtype, DTypeSet supported) {

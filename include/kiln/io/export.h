@@ -8,6 +8,8 @@
 #include "kiln/graph.h"
 #include "kiln/session.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// The options of an export.
@@ -31,3 +33,5 @@ void export_frozen_graph(const Session& session, const std::vector<Output>& outp
                          const std::filesystem::path& file, const ExportOptions& options = {});
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 
 #include "kiln/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// The options of read_image().
@@ -52,3 +54,5 @@ void write_jpeg(const std::filesystem::path& file, const Tensor& image,
                 const JpegOptions& options = {});
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

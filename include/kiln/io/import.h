@@ -19,6 +19,8 @@
 #include "kiln/graph.h"
 #include "kiln/io/saver.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// The options of an import.
@@ -108,3 +110,5 @@ Saver import_meta_graph(const Graph& graph, const std::filesystem::path& path,
 std::vector<Output> back_edges(const Operation& operation);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

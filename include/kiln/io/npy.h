@@ -9,6 +9,8 @@
 
 #include "kiln/tensor.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// Tensors by name.
@@ -42,3 +44,5 @@ void write_npz(const std::filesystem::path& file, const NamedTensors& tensors,
                const NpzOptions& options = {});
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

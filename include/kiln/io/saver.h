@@ -14,6 +14,8 @@
 #include "kiln/io/npy.h"
 #include "kiln/session.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// The options of a Saver.
@@ -93,3 +95,5 @@ NamedTensors read_checkpoint(const std::filesystem::path& checkpoint,
                              const WarningHandler& on_warning);
 
 }  // namespace kiln
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/window.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// The options of bias_add().
@@ -68,3 +70,5 @@ Output gelu(const Operand& features, const GeluOptions& options = {},
             Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

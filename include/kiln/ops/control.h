@@ -16,6 +16,8 @@
 #include "kiln/graph.h"
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// Builds a branch, and returns its results.
@@ -101,3 +103,5 @@ Operation assert_that(const Output& condition, const std::string& message,
                       const AssertOptions& options = {}, Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "kiln/operand.h"
 #include "kiln/ops/window.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// The options of the two-dimensional convolutions.
@@ -68,3 +70,5 @@ Output separable_conv2d(const Operand& input, const Operand& depthwise_filter,
                         Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// Where a resized image samples the original. By default, as in TensorFlow 1, pixel `i` is at
@@ -91,3 +93,5 @@ SelectedBoxes non_max_suppression_padded(const Operand& boxes, const Operand& sc
                                          Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

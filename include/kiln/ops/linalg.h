@@ -9,6 +9,8 @@
 
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// The options of matmul().
@@ -44,3 +46,5 @@ Output einsum(std::string_view equation, const OperandList& inputs, const OpOpti
               Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

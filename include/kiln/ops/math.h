@@ -11,6 +11,8 @@
 #include "kiln/operand.h"
 #include "kiln/ops/reductions.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 // ---- Functions of one tensor. They take floats only, unless they say otherwise.
@@ -236,3 +238,5 @@ Output l2_normalize(const Operand& x, const Operand& axis = std::nullopt,
                     const L2NormalizeOptions& options = {}, Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include "kiln/operand.h"
 #include "kiln/ops/window.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// The options of max_pool().
@@ -166,3 +168,5 @@ Output in_top_k(const Operand& predictions, const Operand& targets, const Operan
                 const OpOptions& options = {}, Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

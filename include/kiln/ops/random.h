@@ -19,6 +19,8 @@
 #include "kiln/graph.h"
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// The options of random_uniform().
@@ -75,3 +77,5 @@ Output random_shuffle(const Operand& value, const RandomShuffleOptions& options 
                       Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

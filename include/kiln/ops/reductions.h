@@ -10,6 +10,8 @@
 
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// The options of the reduce_ functions.
@@ -126,3 +128,5 @@ Output unsorted_segment_min(const Operand& data, const Operand& segment_ids,
                             Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

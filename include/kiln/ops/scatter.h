@@ -7,6 +7,8 @@
 
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// Sets row `indices[i]` of the variable to `updates[i]`. `updates` has the shape of `indices`
@@ -52,3 +54,5 @@ Output scatter_nd_sub(const Variable& variable, const Operand& indices, const Op
                       const OpOptions& options = {}, Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

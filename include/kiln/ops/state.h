@@ -8,6 +8,8 @@
 #include "kiln/graph.h"
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// The options of constant().
@@ -94,3 +96,5 @@ Operation global_variables_initializer(const Graph& graph, Location where = Loca
 Operation local_variables_initializer(const Graph& graph, Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

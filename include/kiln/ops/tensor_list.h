@@ -12,6 +12,8 @@
 #include "kiln/graph.h"
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// A list of `size` elements of `dtype` and `element_shape`, none of them set.
@@ -82,3 +84,5 @@ Output tensor_list_resize(const Output& list, const Operand& size, const OpOptio
                           Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

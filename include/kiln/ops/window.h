@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// What a window does at the edges of an image.
@@ -38,3 +40,5 @@ struct Size2D {
 };
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include "kiln/operand.h"
 #include "kiln/train/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// The L2 norm of the elements of all of `t_list`, which has at least one tensor. It has the dtype
@@ -43,3 +45,5 @@ ClippedGradients clip_by_global_norm(const std::vector<VariableGradient>& gradie
                                      Location where = Location::here());
 
 }  // namespace kiln::train
+
+#pragma GCC visibility pop

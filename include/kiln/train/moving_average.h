@@ -7,6 +7,8 @@
 
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::train {
 
 /// The options of ExponentialMovingAverage.
@@ -38,3 +40,5 @@ class ExponentialMovingAverage {
 };
 
 }  // namespace kiln::train
+
+#pragma GCC visibility pop

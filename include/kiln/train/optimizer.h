@@ -10,6 +10,8 @@
 #include "kiln/graph.h"
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::train {
 
 /// A variable with its gradient. That of an embedding is sparse: it holds only the rows used.
@@ -95,3 +97,5 @@ class Optimizer {
 };
 
 }  // namespace kiln::train
+
+#pragma GCC visibility pop

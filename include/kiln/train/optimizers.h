@@ -10,6 +10,8 @@
 
 #include "kiln/train/optimizer.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::train {
 
 /// The options of GradientDescent.
@@ -122,3 +124,5 @@ class Adagrad final : public Optimizer {
 };
 
 }  // namespace kiln::train
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include "kiln/graph.h"
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::train {
 
 /// The int64 scalar that counts training steps: the one in collections::kGlobalStep, or else the
@@ -63,3 +65,5 @@ Output piecewise_constant(const Operand& global_step, const std::vector<std::int
                           Location where = Location::here());
 
 }  // namespace kiln::train
+
+#pragma GCC visibility pop

@@ -54,7 +54,7 @@ std::int64_t next_integer(std::istream& line) { return std::stoll(next_word(line
 
 Tensor read_elements(std::istream& line, DType dtype, const Shape& shape) {
   Tensor tensor(dtype, shape);
-  dispatch<kAllDTypes>(dtype, [&]<class T>() {
+  dispatch<kNumbersAndBool>(dtype, [&]<class T>() {
     for (T& element : tensor.mutable_values<T>()) {
       element =
           is_floating(dtype) ? static_cast<T>(next_real(line)) : static_cast<T>(next_integer(line));

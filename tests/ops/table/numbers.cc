@@ -43,7 +43,7 @@ Tensor draw(const Input& input, std::string_view seed) {
 }
 
 std::vector<double> to_doubles(const Tensor& tensor) {
-  return dispatch<kAllDTypes>(tensor.dtype(), [&]<class T>() {
+  return dispatch<kNumbersAndBool>(tensor.dtype(), [&]<class T>() {
     const Values<T> values = tensor.values<T>();
     return std::vector<double>(values.begin(), values.end());
   });
@@ -51,7 +51,7 @@ std::vector<double> to_doubles(const Tensor& tensor) {
 
 Tensor from_doubles(DType dtype, const Shape& shape, const std::vector<double>& numbers) {
   Tensor tensor(dtype, shape);
-  dispatch<kAllDTypes>(dtype, [&]<class T>() {
+  dispatch<kNumbersAndBool>(dtype, [&]<class T>() {
     std::ranges::transform(numbers, tensor.mutable_values<T>().begin(), [&](double number) {
       return static_cast<T>(is_floating(dtype) ? number : std::floor(number));
     });

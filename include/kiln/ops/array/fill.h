@@ -11,6 +11,8 @@
 #include "kiln/graph.h"
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// A tensor of shape `dims` with the scalar `value` in every element.
@@ -108,3 +110,5 @@ Output eye(const Graph& graph, const Operand& num_rows, const EyeOptions& option
            Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

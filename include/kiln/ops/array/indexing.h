@@ -10,6 +10,8 @@
 
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// The options of gather().
@@ -133,3 +135,5 @@ SetDiffResult setdiff1d(const Operand& x, const Operand& y, const UniqueOptions&
                         Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

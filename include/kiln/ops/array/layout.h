@@ -10,6 +10,8 @@
 #include "kiln/operand.h"
 #include "kiln/ops/window.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// Reorders the dimensions: axis i of the result is axis `perm[i]` of `a`. By default, reverses
@@ -135,3 +137,5 @@ Output batch_to_space(const Operand& input, const Operand& crops, std::int64_t b
                       const OpOptions& options = {}, Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// Keeps the main diagonal, `num_lower` below it and `num_upper` above it, and sets the rest to
@@ -69,3 +71,5 @@ Output matrix_set_diag(const Operand& input, const Operand& diagonal,
                        const MatrixSetDiagOptions& options = {}, Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

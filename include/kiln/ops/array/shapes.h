@@ -7,6 +7,8 @@
 
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln::ops {
 
 /// The options of shape(), shape_n() and size().
@@ -75,3 +77,5 @@ Output prevent_gradient(const Operand& input, const PreventGradientOptions& opti
                         Location where = Location::here());
 
 }  // namespace kiln::ops
+
+#pragma GCC visibility pop

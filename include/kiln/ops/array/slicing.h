@@ -11,6 +11,8 @@
 
 #include "kiln/operand.h"
 
+#pragma GCC visibility push(default)
+
 namespace kiln {
 
 /// The end of a Slice that goes as far as it can.
@@ -118,3 +120,5 @@ Output strided_slice(const Operand& input, const Operand& begin, const Operand& 
 
 }  // namespace ops
 }  // namespace kiln
+
+#pragma GCC visibility pop
