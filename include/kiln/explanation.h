@@ -103,6 +103,7 @@ struct Explanation {
 
   std::size_t arena_bytes = 0;  ///< The size of the arena.
   std::size_t peak_bytes = 0;   ///< As PeakMemory::bytes.
+  bool peak_exact = true;       ///< As PeakMemory::exact.
 
   std::vector<ExplainedPass> passes;  ///< Empty unless ExplainOptions::passes is set.
 

@@ -5,6 +5,7 @@
 #include "kiln/attributes.h"
 #include "kiln/custom_op.h"
 #include "kiln/error.h"
+#include "kiln/explanation.h"
 #include "kiln/get_variable.h"
 #include "kiln/gradients.h"
 #include "kiln/graph.h"

@@ -37,7 +37,8 @@ Kernel prepare_assert(PrepareContext& context) {
 
 void register_assert_op(OpRegistry& registry) {
   registry.add({.name = "Assert",
-                .inputs = {input(DType::kBool), mixed_list("T").used_as(Param::Use::kTensor)},
+                .inputs = {input(DType::kBool),
+                           mixed_list("T", kNumbersAndBool).used_as(Param::Use::kTensor)},
                 .attrs = {"summarize"},
                 .defaults = {{"summarize", 3}},
                 .traits = {.stateful = true},

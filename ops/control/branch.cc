@@ -20,7 +20,7 @@ using Regions = std::vector<std::shared_ptr<Region>>;
 bool is_true(const Tensor& predicate) {
   if (predicate.shape().rank() > 0) return predicate.num_elements() > 0;
   return dispatch<kNumbersAndBool>(predicate.dtype(),
-                              [&]<class T>() { return predicate.item<T>() != T{}; });
+                                   [&]<class T>() { return predicate.item<T>() != T{}; });
 }
 
 std::size_t branch_taken(bool is_case, const Tensor& selector, std::size_t branch_count) {
@@ -174,7 +174,7 @@ void register_branch_ops(OpRegistry& registry) {
                   .gradient = differentiate_branches,
                   .refine = refine_branches});
   };
-  add("If", input("Tcond"));
+  add("If", input("Tcond", kNumbersAndBool));
   add("Case", input(DType::kInt32));
 }
 

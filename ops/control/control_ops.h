@@ -12,7 +12,7 @@ namespace kiln {
 // Any number of inputs that the kernel takes whole, whatever their shapes, lists too. Any
 // dtype will do: a region may capture the output of an imported node that cannot run.
 inline constexpr Param kWholeTensors = {.type_attr = "Tin",
-                                        .dtypes = {~0U},
+                                        .dtypes = kAnyDType,
                                         .is_list = true,
                                         .use = Param::Use::kTensor,
                                         .accepts_lists = true};

@@ -272,8 +272,8 @@ void register_list_element_ops(OpRegistry& registry) {
       differentiate_resize);
   add("_ListZerosLike", {kListInput}, infer_same_list, prepare_list_op<run_zeros_like>,
       kNoGradient);
-  add("_ListAddN", {whole(input_list("T", "N")).or_tensor_list()}, infer_sum, prepare_sum,
-      differentiate_sum);
+  add("_ListAddN", {whole(input_list("T", "N", kNumbersAndBool)).or_tensor_list()}, infer_sum,
+      prepare_sum, differentiate_sum);
 }
 
 namespace ops {

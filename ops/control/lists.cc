@@ -8,7 +8,8 @@
 namespace kiln {
 
 TensorInfo list_info(DType dtype, const Shape& element_shape) {
-  if (!is_supported(dtype) && dtype != DType::kVariant) throw_unsupported_dtype(dtype, kNumbersAndBool);
+  if (!is_supported(dtype) && dtype != DType::kVariant)
+    throw_unsupported_dtype(dtype, kNumbersAndBool);
   return {.dtype = dtype, .kind = TensorInfo::Kind::kList, .shape = element_shape};
 }
 

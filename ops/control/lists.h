@@ -14,9 +14,9 @@
 namespace kiln {
 
 constexpr Param whole(Param param) { return param.used_as(Param::Use::kTensor); }
-inline constexpr Param kListInput = whole(input(nullptr)).or_tensor_list();
+inline constexpr Param kListInput = whole(input(nullptr, kByteCopyable)).or_tensor_list();
 inline constexpr Param kInt32Input = whole(input(DType::kInt32));
-inline constexpr Param kItemInput = whole(input("element_dtype"));
+inline constexpr Param kItemInput = whole(input("element_dtype", kByteCopyable));
 
 using ListKernel = void (*)(RunContext&);
 template <ListKernel kRun>

@@ -67,14 +67,15 @@ Output map_fn(const std::function<Output(const Output& row)>& function, const Ou
   const Composite composite("map", {elements}, options.name, where);
   require(static_cast<bool>(function), "map_fn at ", where.to_string(), " needs a function");
   const DType dtype = options.dtype != DType::kInvalid ? options.dtype : elements.dtype();
-  const auto step = [&](const LoopValues& /*state*/, const Output& row) {
+  const auto per_row = [&](const LoopValues& /*state*/, const Output& row) {
     const ScopeGuard entered = user_code.enter();
     const Output result = function(row);
     require(result.dtype() == dtype, "map_fn at ", where.to_string(), ": the function gives ",
             result.dtype(), ", not ", dtype, "; say so in MapOptions::dtype");
     return RowResults{{}, {result}};
   };
-  return composite.result(loop_over_rows(composite.graph(), elements, {}, {dtype}, false, step)[0]);
+  return composite.result(
+      loop_over_rows(composite.graph(), elements, {}, {dtype}, false, per_row)[0]);
 }
 
 std::vector<Output> scan(
@@ -104,13 +105,13 @@ Output scan(const std::function<Output(const Output& state, const Output& row)>&
   const Composite composite("scan", {elements, initial}, options.name, where);
   require(static_cast<bool>(function), "scan at ", where.to_string(), " needs a function");
   const Output start = composite.tensor(initial, elements.dtype());
-  const auto step = [&](const LoopValues& state, const Output& row) {
+  const auto per_row = [&](const LoopValues& state, const Output& row) {
     const ScopeGuard entered = user_code.enter();
     const Output next = function(state[0], row);
     return RowResults{{next}, {next}};
   };
   return composite.result(loop_over_rows(composite.graph(), elements, {start}, {start.dtype()},
-                                         options.reverse, step)[0]);
+                                         options.reverse, per_row)[0]);
 }
 
 }  // namespace kiln::ops

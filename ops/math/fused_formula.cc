@@ -61,10 +61,8 @@ std::string FusedFormula::describe() const {
 }
 
 void register_fused_elementwise_op(OpRegistry& registry) {
-  Param inputs = mixed_list("T");
-  inputs.dtypes = kNumbersAndBool;
   registry.add({.name = "_FusedElementwise",
-                .inputs = {inputs},
+                .inputs = {mixed_list("T", kNumbersAndBool)},
                 .traits = {.elementwise = true, .internal = true},
                 .infer = infer_chain,
                 .prepare = prepare_chain,

@@ -1,21 +1,14 @@
 #include "runtime/graph/graph_store.h"
 
 #include <algorithm>
-#include <cstdio>
 
+#include "runtime/base/warning.h"
 #include "runtime/graph/growth.h"
 #include "runtime/graph/info_table.h"
 #include "runtime/graph/name_table.h"
 #include "runtime/graph/scope_stacks.h"
 
 namespace kiln {
-namespace {
-
-void print_warning(const std::string& message) {
-  std::fputs(("kiln: warning: " + message + "\n").c_str(), stderr);
-}
-
-}  // namespace
 
 struct GraphStore::Shared {
   explicit Shared(const OpRegistry* builtin_ops) : ops(builtin_ops) {}

@@ -4,6 +4,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/tensor/shape_math.h"
+#include "runtime/tensor/tensor_ints.h"
 
 namespace kiln {
 namespace {
@@ -24,8 +25,7 @@ std::optional<std::vector<std::int64_t>> OpContext::ints(int index) const {
   if (tensor == nullptr) return std::nullopt;
   require(!is_floating(tensor->dtype()), "input ", index, " must hold integers, not ",
           tensor->dtype());
-  const Values<std::int64_t> wide = tensor->converted(DType::kInt64).values<std::int64_t>();
-  return std::vector<std::int64_t>(wide.begin(), wide.end());
+  return to_ints(*tensor);
 }
 
 std::optional<std::int64_t> OpContext::int_scalar(int index) const {

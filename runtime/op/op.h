@@ -1,5 +1,5 @@
 // The definition of an op: all that the graph, the planner and autodiff know about it.
-// ops/state/assign.cc is a short example.
+// ops/math/check_numerics.cc is a short example.
 #pragma once
 
 #include <any>
@@ -38,10 +38,10 @@ struct Param {
     kProbed,       // A variable whose address is null in the kernel if it has no value yet.
   };
 
-  const char* type_attr = nullptr;    // Inputs that share one must have the same dtype.
-  DTypeSet dtypes = kNumbersAndBool;  // Only those that the kernel handles; see dtype_set.h.
-  bool is_list = false;               // Several lists in one signature have the same length.
-  const char* count_attr = nullptr;   // Set for a list of one dtype; without it, dtypes may differ.
+  const char* type_attr = nullptr;   // Inputs that share one must have the same dtype.
+  DTypeSet dtypes{};                 // Only those that the kernel handles; see dtype_set.h.
+  bool is_list = false;              // Several lists in one signature have the same length.
+  const char* count_attr = nullptr;  // Set for a list of one dtype; without it, dtypes may differ.
   Use use = Use::kData;
   bool accepts_lists = false;  // Whether a tensor list may stand here.
 
@@ -61,17 +61,16 @@ struct Param {
   }
 };
 
-constexpr Param input(const char* type_attr, DTypeSet dtypes = kNumbersAndBool) {
+constexpr Param input(const char* type_attr, DTypeSet dtypes) {
   return {.type_attr = type_attr, .dtypes = dtypes};
 }
 constexpr Param input(DType dtype) { return {.dtypes = DTypeSet::of({dtype})}; }
 // One or more inputs of one dtype.
-constexpr Param input_list(const char* type_attr, const char* count_attr,
-                           DTypeSet dtypes = kNumbersAndBool) {
+constexpr Param input_list(const char* type_attr, const char* count_attr, DTypeSet dtypes) {
   return {.type_attr = type_attr, .dtypes = dtypes, .is_list = true, .count_attr = count_attr};
 }
 // Any number of inputs whose dtypes may differ. `type_attr` lists them.
-constexpr Param mixed_list(const char* type_attr, DTypeSet dtypes = kNumbersAndBool) {
+constexpr Param mixed_list(const char* type_attr, DTypeSet dtypes) {
   return {.type_attr = type_attr, .dtypes = dtypes, .is_list = true};
 }
 

@@ -11,7 +11,7 @@ Instr* Value::made_by(std::string_view type) const {
 
 const OpDef& barrier_op() {
   static const OpDef* const op = new OpDef{.name = "_Barrier",
-                                           .inputs = {mixed_list("T")},
+                                           .inputs = {mixed_list("T", kStorable)},
                                            .traits = {.internal = true},
                                            .prepare = [](PrepareContext&) { return Kernel(); }};
   return *op;
@@ -19,7 +19,7 @@ const OpDef& barrier_op() {
 
 const OpDef& alias_op() {
   static const OpDef* const op = new OpDef{.name = "_Alias",
-                                           .inputs = {input("T")},
+                                           .inputs = {input("T", kStorable)},
                                            .traits = {.only_reshapes = true, .internal = true},
                                            .infer = infer_like_first_input,
                                            .prepare = prepare_view};

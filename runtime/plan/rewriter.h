@@ -27,7 +27,7 @@ class Rewriter {
   int threads() const;
 
   // Adds an op and returns its first output. The new op is checked, expanded, simplified, folded
-  // and merged with an equal one, like any other, and later phases see it.
+  // and merged with an equal one, like any other, and later passes see it.
   Value* add(std::string_view type, const std::vector<Value*>& inputs, Attrs attrs = {});
   virtual std::vector<Value*> add_outputs(std::string_view type, const std::vector<Value*>& inputs,
                                           Attrs attrs = {}) = 0;

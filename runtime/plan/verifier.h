@@ -1,7 +1,7 @@
 // Checks that a Program is well formed, so that a faulty pass is caught where it went wrong, and
 // not later as a wrong number:
-//   - the order holds each instruction once, after all that it takes or waits for, and ends in
-//   end()
+//   - the order holds each instruction once, after all that it takes or waits for
+//   - the last one takes the results
 //   - no instruction is dead, or takes a value that was replaced
 //   - each value knows its producer, and how often it is used
 //   - each instruction's outputs are what its op's shape rule gives for its inputs

@@ -84,6 +84,7 @@ class Explainer {
     result_.nodes_needed = compilation_.needed.nodes.size();
     result_.arena_bytes = compilation_.plan.arena_bytes;
     result_.peak_bytes = compilation_.plan.peak_bytes;
+    result_.peak_exact = compilation_.plan.peak_is_exact;
     for (const ProgramInput& input : program.inputs()) given_by_[input.value] = input.origin;
     for (const Hoisted& item : compilation_.hoisted) hoisted_[item.value] = &item;
     for (const VariableUse& variable : compilation_.plan.variables) {

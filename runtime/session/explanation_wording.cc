@@ -81,15 +81,7 @@ std::string arena_in_words(const Explanation& plan) {
 }
 
 std::string peak_in_words(const Explanation& plan) {
-  const auto varies = [&](int output) {
-    return !explained_tensor(plan, output).shape.is_fully_defined();
-  };
-  const bool is_partial =
-      std::any_of(plan.kernels.begin(), plan.kernels.end(), [&](const ExplainedKernel& kernel) {
-        return kernel.planned_in_run || !kernel.regions.empty() ||
-               std::any_of(kernel.outputs.begin(), kernel.outputs.end(), varies);
-      });
-  return cat(is_partial ? "at least " : "", format_bytes(plan.peak_bytes));
+  return cat(plan.peak_exact ? "" : "at least ", format_bytes(plan.peak_bytes));
 }
 
 }  // namespace kiln

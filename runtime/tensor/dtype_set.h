@@ -66,8 +66,8 @@ inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
 // What TensorFlow allows for indices, axes and sizes.
 inline constexpr DTypeSet kIndices = DTypeSet::of({DType::kInt32, DType::kInt64});
 
-// Every dtype that a Tensor can hold. No signature uses it, since no kernel handles a dtype merely
-// because it can be stored.
+// Every dtype that a Tensor can hold. Only for an op that never touches an element: no kernel
+// handles a dtype merely because it can be stored.
 inline constexpr DTypeSet kStorable =
     kNumbersAndBool | DTypeSet::where(&DTypeTraits::support, DTypeSupport::kStored);
 
@@ -75,7 +75,7 @@ inline constexpr DTypeSet kStorable =
 inline constexpr DTypeSet kByteCopyable =
     kStorable & DTypeSet::where(&DTypeTraits::copies_as_bytes, true);
 
-// Even dtypes that no Tensor holds. Only for an op that has no kernel and forwards its inputs.
+// Even dtypes that no Tensor holds. Only for an op that hands its inputs on unread.
 inline constexpr DTypeSet kAnyDType = {~0U};
 
 [[noreturn]] void throw_unsupported_dtype(DType dtype, DTypeSet supported);

@@ -81,8 +81,9 @@ TEST(Registry, EveryGradientIsChecked) {
 std::string dtypes_of(const OpDef& op) {
   std::vector<std::string> parts;
   for (const Param& param : op.inputs) {
-    const std::string dtypes =
-        (param.dtypes.bits & kNumbersAndBool.bits) == kNumbersAndBool.bits ? "any" : param.dtypes.to_string();
+    const std::string dtypes = (param.dtypes.bits & kNumbersAndBool.bits) == kNumbersAndBool.bits
+                                   ? "any"
+                                   : param.dtypes.to_string();
     const std::string part =
         param.type_attr == nullptr ? dtypes : cat("`", param.type_attr, "`: ", dtypes);
     if (std::ranges::find(parts, part) == parts.end()) parts.push_back(part);

@@ -65,11 +65,11 @@ Kernel prepare_deferred(PrepareContext& context) {
 }
 
 const OpDef& deferred_op() {
-  static const OpDef* const op =
-      new OpDef{.name = "_PlannedInRun",
-                .inputs = {mixed_list("T").used_as(Param::Use::kTensor).or_tensor_list()},
-                .traits = {.internal = true},
-                .prepare = prepare_deferred};
+  static const OpDef* const op = new OpDef{
+      .name = "_PlannedInRun",
+      .inputs = {mixed_list("T", kStorable).used_as(Param::Use::kTensor).or_tensor_list()},
+      .traits = {.internal = true},
+      .prepare = prepare_deferred};
   return *op;
 }
 

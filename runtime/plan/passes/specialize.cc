@@ -42,7 +42,7 @@ int overwritten_input(const OpDef& op) {
 const OpDef& check_shape_op() {
   static const OpDef* const op = new OpDef{
       .name = "_CheckShape",
-      .inputs = {input("T")},
+      .inputs = {input("T", kStorable)},
       .traits = {.only_reshapes = true, .internal = true},
       .infer =
           [](InferContext& context) {

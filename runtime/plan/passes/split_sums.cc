@@ -21,7 +21,7 @@ constexpr std::size_t kSmallestSumSplit = kSmallTensorBytes / 4;
 // It gives only a token, so it allocates nothing, and the scheduler runs it as early as it can.
 const OpDef& term_op() {
   static const OpDef* const op = new OpDef{.name = "_Term",
-                                           .inputs = {input("T")},
+                                           .inputs = {input("T", kStorable)},
                                            .traits = {.internal = true},
                                            .prepare = [](PrepareContext&) { return Kernel(); }};
   return *op;

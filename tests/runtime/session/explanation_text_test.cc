@@ -194,6 +194,7 @@ TEST(ExplanationText, IndentsRegionsUnderTheirKernel) {
   Explanation plan;
   add_kernel(plan, "If", {built("cond", "If", 30)});
   plan.kernels[0].regions = {{"then", body, ""}, {"else", {}, "the sizes differ"}};
+  plan.peak_exact = false;
   EXPECT_THAT(text_of(plan), AllOf(HasSubstr("Peak   at least"), HasSubstr(R"(
 0  If  float32 [16, 16]  1.0 KiB  arena at 0
      from cond at net.cc:30
@@ -210,6 +211,7 @@ TEST(ExplanationText, MarksWhatDependsOnData) {
   Explanation plan;
   add_kernel(plan, "Exp", {built("Exp", "Exp", 5)});
   plan.kernels[0].planned_in_run = true;
+  plan.peak_exact = false;
   plan.tensors[0].shape = {kAny};
   plan.tensors[0].bytes = 0;
   plan.tensors[0].place = Place::kOwnBuffer;
