@@ -374,7 +374,13 @@ class PlanPrinter {
   }
 
   void print_passes() {
+    const std::string* previous = nullptr;
     for (const ExplainedPass& pass : plan_.passes) {
+      if (previous != nullptr && pass.program == *previous) {
+        page_.add_line(indent_, cat("After ", printable(pass.name), ": the same"));
+        continue;
+      }
+      previous = &pass.program;
       begin_section();
       page_.add_line(indent_, cat("After ", printable(pass.name), ":"));
       for (std::string_view rest = pass.program; !rest.empty();) {

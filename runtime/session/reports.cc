@@ -116,8 +116,10 @@ void Profile::write_chrome_trace(std::ostream& out) const {
     text << (&kernel == kernels.data() ? "\n" : ",\n") << R"({"name": )" << json_string(kernel.op)
          << R"(, "ph": "X", "pid": 0, "tid": )" << track_of(kernel, *this) << R"(, "ts": )"
          << kernel.start_us << R"(, "dur": )" << kernel.duration_us + kernel.inner_us
-         << R"(, "args": {"node": )" << json_string(kernel.name) << R"(, "calls": )" << kernel.calls
-         << R"(, "line": )" << json_string(kernel.location.to_string()) << "}}";
+         << R"(, "args": {"node": )" << json_string(kernel.name) << R"(, "line": )"
+         << json_string(kernel.location.to_string());
+    if (kernel.calls != 1) text << R"(, "calls": )" << kernel.calls;
+    text << "}}";
   }
   out << text.str() << "\n]}\n";
 }

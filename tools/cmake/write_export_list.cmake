@@ -29,6 +29,7 @@ list(REMOVE_ITEM named ${defined})
 function(list_symbols result)
   execute_process(COMMAND ${NM} --extern-only --defined-only --no-sort ${ARGN} ${ARCHIVES}
                   OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
+  string(REPLACE ";" "@" listing "${listing}")  # A demangled `requires` clause may have one.
   string(REGEX MATCHALL "[0-9a-f]+ [A-Za-z] [^\n]+" lines "${listing}")
   list(TRANSFORM lines REPLACE "^[0-9a-f]+ [A-Za-z] " "")
   set(${result} "${lines}" PARENT_SCOPE)

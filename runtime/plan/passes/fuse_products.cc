@@ -1,7 +1,7 @@
 // Lets matrix products and convolutions take in their neighbours, by their Rewrites::fuse. What
 // follows a product is then done while its result is still in registers.
 //
-//   %4 = MatMul(%0, %1)         %7 = _PackMatrix(%1)
+//   %4 = MatMul(%0, %1)         %7 = _PackMatrices(%1)
 //   %5 = AddV2(%4, %2)     =>   %8 = _FusedMatMul(%0, %7, %2)
 //   %6 = Relu(%5)
 //

@@ -1,7 +1,7 @@
 // Takes large folded constants and packed weights out of the program, to be computed once.
 //
 //   %1 = variable w                      %4 = kept
-//   %4 = _PackMatrix(%1)            =>   %5 = _FusedMatMul(%0, %4)
+//   %4 = _PackMatrices(%1)          =>   %5 = _FusedMatMul(%0, %4)
 //   %5 = _FusedMatMul(%0, %4)
 //
 // Each becomes a small plan of its own, a KeptValue, which the session runs again only after one of

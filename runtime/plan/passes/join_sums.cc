@@ -16,8 +16,9 @@ void passes::join_sums(Compilation& compilation) {
   if (compilation.sums.empty()) return;
   Program& program = compilation.program;
   std::vector<std::size_t> position(program.instr_count());
-  for (std::size_t at = 0; at < program.order().size(); ++at)
+  for (std::size_t at = 0; at < program.order().size(); ++at) {
     position[program.order()[at]->id] = at;
+  }
   const auto prepare_again = [&](const Instr& instr) {
     compilation.preparations[instr.id] = prepare(instr, program.environment());
   };
@@ -41,6 +42,12 @@ void passes::join_sums(Compilation& compilation) {
     prepare_again(*sum.whole);
   }
   std::erase_if(program.order(), [](const Instr* instr) { return instr->dead; });
+  // read_before_update may have made an update wait for a first term.
+  for (Instr* instr : program.order()) {
+    std::erase_if(instr->after, [](const Value* value) {
+      return value->producer != nullptr && value->producer->dead;
+    });
+  }
 }
 
 }  // namespace kiln

@@ -236,8 +236,10 @@ TEST(ExplanationText, GroupsAndCutsLongListsWithinOneHundredColumns) {
 TEST(ExplanationText, EndsWithThePasses) {
   Explanation plan;
   plan.passes = {{"prune", "%0 = Exp\n%1 = Neg %0\n"}, {"fuse", "%0 = Fused"}};
-  EXPECT_THAT(text_of(plan), testing::EndsWith("\n\nAfter prune:\n  %0 = Exp\n  %1 = Neg %0\n"
-                                               "\nAfter fuse:\n  %0 = Fused\n"));
+  plan.passes.push_back({"place", plan.passes.back().program});
+  EXPECT_THAT(text_of(plan),
+              testing::EndsWith("\n\nAfter prune:\n  %0 = Exp\n  %1 = Neg %0\n"
+                                "\nAfter fuse:\n  %0 = Fused\nAfter place: the same\n"));
 }
 
 TEST(ExplanationSvg, PlacesEachTensorByOffsetAndLifetime) {
