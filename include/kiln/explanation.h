@@ -28,12 +28,14 @@ struct ExplainedNode {
 struct ExplainedTensor {
   /// Where a tensor's elements are during a run.
   enum class Place : std::uint8_t {
-    kArena,      ///< At `offset` in the one block that is planned in advance.
-    kOwnBuffer,  ///< In a buffer of its own: a result, or a tensor whose size depends on data.
-    kFeed,       ///< In the caller's tensor; in a region, a loop value or a tensor from outside.
-    kVariable,   ///< In a variable.
-    kConstant,   ///< In a constant of the graph, or one that was folded.
-    kPacked,     ///< In weights that the session has laid out for a kernel, and keeps.
+    kArena,  ///< At `offset` in the one block that is planned in advance.
+    /// In a buffer of its own: a result, what goes into or comes out of a branch or a loop, or a
+    /// tensor whose size depends on data.
+    kOwnBuffer,
+    kFeed,      ///< In the caller's tensor; in a region, a loop value or a tensor from outside.
+    kVariable,  ///< In a variable.
+    kConstant,  ///< In a constant of the graph, or one that was folded.
+    kPacked,    ///< In weights that the session has laid out for a kernel, and keeps.
   };
   /// How a tensor uses another's memory.
   enum class Sharing : std::uint8_t {
@@ -61,11 +63,14 @@ struct ExplainedRegion;
 /// One call of a kernel in each run.
 struct ExplainedKernel {
   std::string op;  ///< The op that runs. The planner's own begin with "_".
-  /// The nodes whose work it does, in the order they were built. More than one were fused.
+  /// The nodes whose work it does, in the order they were built. More than one were fused. A
+  /// node whose work is split is in several kernels.
   std::vector<ExplainedNode> nodes;
-  std::vector<int> inputs;         ///< Indices in Explanation::tensors.
-  std::vector<int> outputs;        ///< Likewise.
-  double cost = 0;                 ///< An estimate of its arithmetic; a multiply-add counts as two.
+  std::vector<int> inputs;   ///< Indices in Explanation::tensors.
+  std::vector<int> outputs;  ///< Likewise.
+  /// An estimate of its arithmetic; a multiply-add counts as two. 0 if it has `regions`, whose
+  /// kernels have their own, or is `planned_in_run`.
+  double cost = 0;
   std::size_t scratch_bytes = 0;   ///< The working memory that it has in the arena.
   std::size_t scratch_offset = 0;  ///< Where that begins.
   bool planned_in_run = false;     ///< Whether its inputs' shapes are known only during the run.
@@ -85,8 +90,8 @@ struct ExplainedPass {
   std::string program;  ///< One line for each instruction. The form may change between releases.
 };
 
-/// The plan of a step. Each node that the step needs is in a kernel, a packing, `folded`, `merged`
-/// or `removed`, or else is a source: a constant, a variable or a placeholder.
+/// The plan of a step. Each node that the step needs is in a kernel, a packing, `folded`, `merged`,
+/// `assigned` or `removed`, or else is a source: a constant, a variable or a placeholder.
 struct Explanation {
   std::size_t nodes_in_graph = 0;  ///< All the nodes of the graph, or of the region.
   std::size_t nodes_needed = 0;    ///< Those that the fetches and targets need.
@@ -97,13 +102,15 @@ struct Explanation {
 
   std::vector<ExplainedNode> folded;  ///< Computed once, from constants and shapes.
   std::vector<ExplainedNode> merged;  ///< Equal to an earlier node, whose result they use.
-  /// These need no kernel: they pass a tensor on, reshape it, order others, or cancel out.
+  /// These need no kernel, since their input simply becomes a variable's new value.
+  std::vector<ExplainedNode> assigned;
+  /// These only pass a tensor on, reshape it or order others; or they cancel out, or are not read.
   std::vector<ExplainedNode> removed;
   std::vector<ExplainedPacking> packed;  ///< The weights that are kept in a kernel's layout.
 
   std::size_t arena_bytes = 0;  ///< The size of the arena.
   std::size_t peak_bytes = 0;   ///< As PeakMemory::bytes.
-  bool peak_exact = true;       ///< As PeakMemory::exact.
+  bool peak_is_exact = true;    ///< As PeakMemory::exact.
 
   std::vector<ExplainedPass> passes;  ///< Empty unless ExplainOptions::passes is set.
 

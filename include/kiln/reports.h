@@ -40,7 +40,7 @@ struct LiveTensor {
 
 /// The memory that one run needs, beyond its feeds, the variables and the packed weights.
 struct PeakMemory {
-  std::size_t bytes = 0;  ///< The arena and the results.
+  std::size_t bytes = 0;  ///< The arena, and the buffers outside it, such as the results.
   /// False if the run needs more than `bytes`: for shapes that depend on data, branches or loops.
   bool exact = true;
   std::vector<LiveTensor> tensors;  ///< The 100 largest that are live at the peak, in order.

@@ -14,8 +14,9 @@
 //      its fallback's).
 //   7. BufferPool::mutex_, which dropping a Tensor may take.
 //
-// A fork takes 3, 4 and every TableMutex in that order, and waits for none of the others. Clang
-// does not check the order, since these mutexes belong to different objects.
+// A fork takes 3, 4 and every TableMutex in that order, each kind after the mutex of its list of
+// ForkHooks, and waits for none of the others. Clang does not check the order, since these mutexes
+// belong to different objects.
 #pragma once
 
 #include <absl/base/thread_annotations.h>

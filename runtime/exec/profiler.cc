@@ -3,7 +3,7 @@
 namespace kiln {
 
 double Profiler::now_us() const {
-  return std::chrono::duration<double, std::micro>(Clock::now() - start_).count();
+  return std::chrono::duration<double, std::micro>(Clock::now() - start_).count() - overhead_us_;
 }
 
 std::size_t Profiler::entry_for(const KernelCall& call) {
@@ -23,10 +23,11 @@ std::size_t Profiler::entry_for(const KernelCall& call) {
 }
 
 void Profiler::time(const KernelCall& call, RunContext& context) {
+  const double begin = now_us();
   const std::size_t index = entry_for(call);
   const double siblings_us = std::exchange(inner_us_, 0);
   ++depth_;  // An exception ends the run and the profile, so nothing needs restoring then.
-  const double begin = now_us();
+  overhead_us_ += now_us() - begin;
   call.kernel(context);
   const double took = now_us() - begin;
   --depth_;

@@ -27,6 +27,8 @@ class Profiler {
 
   Profile profile_;
   Clock::time_point start_;
+  // What making entries has taken. now_us() leaves it out, or a loop would be charged for it.
+  double overhead_us_ = 0;
   int depth_ = 0;
   double inner_us_ = 0;  // What the subgraphs of the running kernel have taken so far.
   std::size_t inner_entries_ = 0;

@@ -119,7 +119,7 @@ class PrepareContext : public SizedContext {
   // Says that the kernel makes every output itself, with RunContext::set_output().
   void sets_own_outputs();
 
-  // This node's stream in this session; the seeds count only the first time. Ops that are stateful.
+  // This node's stream in this session, for a stateful op. The seeds count only the first time.
   virtual std::shared_ptr<RandomStream> random_stream(std::int64_t seed,
                                                       std::int64_t seed2) const = 0;
 

@@ -144,13 +144,14 @@ struct GradientRule {
 inline constexpr GradientRule kNoGradient(GradientRule::Kind::kNone);
 inline constexpr GradientRule kPassGradientThrough(GradientRule::Kind::kPassThrough);
 
-// The planner applies each of these to the whole program, in the passes simplify, fuse_products and
-// fuse_chains; `expand` runs as the instruction is added. See runtime/plan/rewriter.h.
+// The planner applies `expand` always, as the instruction is added. It applies the others in the
+// passes simplify, fuse_products and fuse_chains, if Optimizations::fuse is on. See
+// runtime/plan/rewriter.h.
 struct Rewrites {
-  RewriteFn expand = nullptr;       // Always: for an op, or attributes, that prepare does not take.
-  RewriteFn simplify = nullptr;     // The rest only with Optimizations::fuse.
+  RewriteFn expand = nullptr;       // For an op, or attributes, that prepare does not take.
+  RewriteFn simplify = nullptr;     // Replaces the op with something cheaper.
   RewriteFn fuse = nullptr;         // Products take in their neighbours.
-  RewriteFn fuse_chains = nullptr;  // What is left of the elementwise ops.
+  RewriteFn fuse_chains = nullptr;  // Joins what is left of the elementwise ops.
 };
 
 struct OpDef {

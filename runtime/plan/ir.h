@@ -35,7 +35,7 @@ struct Value {
   const Shape& shape() const { return info.shape; }
   // The value, if it is known now. Large results of constants are folded later, and are invariant.
   const Tensor* constant() const { return info.value.get(); }
-  // The producer if it is a `type` that rewrites may look into, else null.
+  // The producer if it is a `type` and is_open_to_rewrites(), else null.
   Instr* made_by(std::string_view type) const;
 };
 
@@ -58,7 +58,8 @@ struct Instr {
 const OpDef& barrier_op();  // Waits for its control edges.
 const OpDef& alias_op();    // Its output is its input.
 
-// Whether a rewrite may look at the instruction's op and inputs.
+// Whether a rewrite may look at the instruction's op and inputs: it is not dead, deferred or a
+// barrier.
 bool is_open_to_rewrites(const Instr& instr);
 
 // What an instruction of the op gives: its outputs, without an alias of a variable, and then the

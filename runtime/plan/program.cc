@@ -7,6 +7,7 @@
 #include "runtime/exec/planning_stop.h"
 #include "runtime/op/key.h"
 #include "runtime/plan/invariance.h"
+#include "runtime/plan/printer.h"
 #include "runtime/plan/provenance.h"
 
 namespace kiln {
@@ -62,7 +63,10 @@ Value* Program::add_input(TensorInfo info, const Node* origin, std::uint64_t ide
   Value* value = new_value(info);
   value->invariant = identity != 0 && environment_.optimizations.fold_constants;
   inputs_.push_back({value, origin, identity});
-  return known ? constant(*known) : value;
+  if (!known) return value;
+  Value* same = constant(*known);  // Such as a constant that a region captures.
+  if (provenance_ != nullptr && origin != nullptr) provenance_->constants.try_emplace(same, origin);
+  return same;
 }
 
 std::uint64_t Program::identity_of(const Value* value) const {
@@ -225,7 +229,9 @@ void Program::sort() {
     const std::size_t waits = instr->after.size();
     Instr* producer = (edge < waits ? instr->after[edge] : instr->inputs[edge - waits])->producer;
     if (producer == nullptr || visits[producer->id] == Visit::kDone) continue;
-    if (visits[producer->id] == Visit::kOpen) throw InternalError("a rewrite made a cycle");
+    if (visits[producer->id] == Visit::kOpen) {
+      throw InternalError(cat("a rewrite made a cycle through `", print_instr(*producer), "`"));
+    }
     if (producer->dead) turn_into_barrier(*producer);
     visits[producer->id] = Visit::kOpen;
     stack.emplace_back(producer, 0);

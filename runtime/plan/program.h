@@ -33,8 +33,13 @@ struct ProgramInput {
 
 class Program {
  public:
-  // Which rewrites are being applied. kBuild is for `expand`, which runs as instructions are added.
-  enum class Phase : std::uint8_t { kBuild, kSimplify, kFuse };
+  // The kind of rewrite that is being applied. It decides what replace() does with an unused
+  // instruction that a control edge waits for, and whose error the waiter is therefore owed.
+  enum class Phase : std::uint8_t {
+    kBuild,     // `expand`, which runs as instructions are added.
+    kSimplify,  // The replacement may skip that instruction's work, so the instruction stays.
+    kFuse,      // The replacement does all the work, and would fail alike, so it goes.
+  };
 
   explicit Program(const PlanEnvironment& environment, Provenance* provenance = nullptr);
   Program(const Program&) = delete;

@@ -14,17 +14,23 @@ void Provenance::note_results(const Node& node, const std::vector<Value*>& resul
 }
 
 void Provenance::pass_on(const Instr& retired, const Instr& successor) {
-  const std::vector<const Node*> nodes = nodes_of(retired);
+  const std::vector<const Node*> nodes = work_of(retired);
   std::vector<const Node*>& list = taken_over_[&successor];
   list.insert(list.end(), nodes.begin(), nodes.end());
 }
 
-std::vector<const Node*> Provenance::nodes_of(const Instr& instr) const {
+std::vector<const Node*> Provenance::work_of(const Instr& instr) const {
   const auto found = taken_over_.find(&instr);
   std::vector<const Node*> nodes;
   if (found != taken_over_.end()) nodes = found->second;
-  if (instr.origin != nullptr) nodes.push_back(instr.origin);
+  if (instr.origin != nullptr && !added_by_fusion_.contains(&instr)) nodes.push_back(instr.origin);
   sort_by_serial(nodes);
+  return nodes;
+}
+
+std::vector<const Node*> Provenance::nodes_of(const Instr& instr) const {
+  std::vector<const Node*> nodes = work_of(instr);
+  if (nodes.empty() && instr.origin != nullptr) nodes.push_back(instr.origin);
   return nodes;
 }
 

@@ -15,6 +15,9 @@ class Provenance {
  public:
   // Notes the values that specialize got for the node.
   void note_results(const Node& node, const std::vector<Value*>& results);
+  // For an instruction that a fusion adds. Its origin is only the node that the fusion started
+  // from, so that counts only if the instruction takes over no other's work.
+  void note_added_by_fusion(const Instr& instr) { added_by_fusion_.insert(&instr); }
   // `successor` now does the work of `retired`.
   void pass_on(const Instr& retired, const Instr& successor);
   // In the order they were built.
@@ -25,6 +28,9 @@ class Provenance {
   HashMap<const Value*, const Node*> constants;  // The first node that gave each.
 
  private:
+  std::vector<const Node*> work_of(const Instr& instr) const;
+
+  HashSet<const Instr*> added_by_fusion_;
   HashMap<const Instr*, std::vector<const Node*>> taken_over_;
 };
 

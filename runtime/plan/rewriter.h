@@ -39,8 +39,8 @@ class Rewriter {
   // on `old`.
   void replace(Value* old, Value* replacement);
 
-  // The instruction that is the value's only use, if it takes it as data, once, and rewrites may
-  // look into it. Else null.
+  // The instruction that is the value's only use, if it takes it as data, once, and
+  // is_open_to_rewrites(). Else null.
   Instr* sole_consumer(const Value* value) const;
   // Every instruction that takes the value as data. Takes time in proportion to their number.
   std::vector<Instr*> consumers(const Value* value) const;

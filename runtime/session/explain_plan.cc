@@ -66,6 +66,10 @@ std::string print_progress(const Compilation& compilation) {
                        [&](const Value& value) { return print_storage(compilation, value); });
 }
 
+bool overwrites_variable(const OpDef& op) {
+  return !op.inputs.empty() && op.inputs.front().use == Param::Use::kOverwritten;
+}
+
 class Explainer {
  public:
   Explainer(const PlanRequest& request, const PlanEnvironment& environment,
@@ -84,7 +88,7 @@ class Explainer {
     result_.nodes_needed = compilation_.needed.nodes.size();
     result_.arena_bytes = compilation_.plan.arena_bytes;
     result_.peak_bytes = compilation_.plan.peak_bytes;
-    result_.peak_exact = compilation_.plan.peak_is_exact;
+    result_.peak_is_exact = compilation_.plan.peak_is_exact;
     for (const ProgramInput& input : program.inputs()) given_by_[input.value] = input.origin;
     for (const Hoisted& item : compilation_.hoisted) hoisted_[item.value] = &item;
     for (const VariableUse& variable : compilation_.plan.variables) {
@@ -113,7 +117,7 @@ class Explainer {
     for (const Value* output : instr.outputs) {
       if (output->dtype() != DType::kInvalid) kernel.outputs.push_back(use(output));
     }
-    kernel.cost = cost_of(instr);
+    if (!instr.deferred && !instr.op->traits.has_regions) kernel.cost = cost_of(instr);
     kernel.scratch_bytes = compilation_.preparations[instr.id].scratch_bytes;
     kernel.scratch_offset = compilation_.scratch_offsets[at];
     kernel.planned_in_run = instr.deferred;
@@ -252,6 +256,8 @@ class Explainer {
       result_.folded.push_back(explained(node));
     } else if (provenance_.merged.contains(&node)) {
       result_.merged.push_back(explained(node));
+    } else if (overwrites_variable(*node.op)) {
+      result_.assigned.push_back(explained(node));
     } else {
       result_.removed.push_back(explained(node));
     }

@@ -129,7 +129,8 @@ class ArenaPanel {
 
   std::string summary() const {
     return cat(count_with_noun(plan_.kernels.size(), "kernel"), ". The arena is ",
-               arena_in_words(plan_), ". Peak with the results: ", peak_in_words(plan_), ".");
+               arena_in_words(plan_), ". Peak with the buffers outside it: ", peak_in_words(plan_),
+               ".");
   }
 
   // Lists only what the panel shows.
@@ -273,7 +274,7 @@ class ArenaPanel {
     canvas_.path(cat("M", with_one_decimal(x), " ", with_one_decimal(plot_.y - 2), "l-5 -8h10z"),
                  R"(fill="#c81e3a")");
     const std::string words =
-        cat("peak: ", format_bytes(fullest.bytes), " in use at kernel ", fullest.index);
+        cat("fullest: ", format_bytes(fullest.bytes), " in use at kernel ", fullest.index);
     const double half = SvgCanvas::text_width(words) / 2;
     canvas_.text(std::clamp(x, plot_.x + half, plot_.right() - half), plot_.y - 20, words,
                  R"(fill="#c81e3a" text-anchor="middle")");
@@ -324,7 +325,7 @@ class ArenaPanel {
     }
     if (indices.size() > kOutsideRows) {
       canvas_.text(kPlotLeft + kPlotWidth, y_ + kTextLine / 2,
-                   cat("and ", indices.size() - kOutsideRows, " more, none larger"),
+                   cat("and ", indices.size() - kOutsideRows, " more, smaller or of unknown size"),
                    kAxisTextRight);
       y_ += kTextLine + 3;
     }

@@ -2,7 +2,7 @@
 //
 //   Nodes  12 in the graph, 9 needed, run as 2 kernels
 //   Arena  16.0 KiB for 1 tensor; reuse saves nothing here
-//   Peak   17.2 KiB for the arena and the results
+//   Peak   17.2 KiB for the arena and the buffers outside it
 //   Cost   about 6.5M arithmetic operations
 //
 //   #  op            output                 size  place        cost
@@ -136,6 +136,7 @@ class NodeOrigins {
     }
     collect(plan.folded);
     collect(plan.merged);
+    collect(plan.assigned);
     collect(plan.removed);
     for (const ExplainedPacking& packing : plan.packed) collect(packing.nodes);
   }
@@ -159,14 +160,15 @@ class TitledGroups {
     std::stable_sort(groups_.begin(), groups_.end(), [](const Group& a, const Group& b) {
       return a.items.size() > b.items.size();
     });
+    // One more group takes no more room than the line that would say it was left out.
+    const std::size_t listed = groups_.size() > kGroupsListed + 1 ? kGroupsListed : groups_.size();
     std::size_t unlisted = 0;
-    for (std::size_t i = kGroupsListed; i < groups_.size(); ++i)
-      unlisted += groups_[i].items.size();
+    for (std::size_t i = listed; i < groups_.size(); ++i) unlisted += groups_[i].items.size();
     const std::size_t digits = cat(std::max(unlisted, groups_.front().items.size())).size();
     const auto count = [&](std::size_t number) {
       return cat(std::string(digits - cat(number).size(), ' '), number, "  ");
     };
-    for (std::size_t i = 0; i < std::min(groups_.size(), kGroupsListed); ++i) {
+    for (std::size_t i = 0; i < listed; ++i) {
       const auto& [title, items] = groups_[i];
       std::string lead = cat(count(items.size()), title, ":");
       if (!noun.empty()) lead += cat(" ", noun, items.size() > 1 ? "s" : "");
@@ -174,7 +176,7 @@ class TitledGroups {
     }
     if (unlisted > 0) {
       page.add_line(indent, cat(count(unlisted), "more, of ",
-                                count_with_noun(groups_.size() - kGroupsListed, "other kind")));
+                                count_with_noun(groups_.size() - listed, "other kind")));
     }
   }
 
@@ -202,7 +204,8 @@ class PlanPrinter {
   void print_step() {
     page_.add_line(0, cat("Nodes  ", plan_.nodes_in_graph, " in the graph, ", needed_in_words()));
     page_.add_line(0, "Arena  " + arena_in_words(plan_));
-    page_.add_line(0, cat("Peak   ", peak_in_words(plan_), " for the arena and the results"));
+    page_.add_line(
+        0, cat("Peak   ", peak_in_words(plan_), " for the arena and the buffers outside it"));
     if (!plan_.kernels.empty()) page_.add_line(0, "Cost   " + total_cost_in_words());
     origins_.print_files(page_);
     print_details();
@@ -219,14 +222,11 @@ class PlanPrinter {
     double total = 0;
     bool is_partial = false;
     for (const ExplainedKernel& kernel : plan_.kernels) {
-      if (kernel.planned_in_run || !kernel.regions.empty()) {
-        is_partial = true;
-      } else {
-        total += kernel.cost;
-      }
+      is_partial = is_partial || kernel.planned_in_run || !kernel.regions.empty();
+      total += kernel.cost;
     }
     return cat("about ", cost_in_words(total), " arithmetic operations",
-               is_partial ? ", without the kernels whose cost depends on data" : "");
+               is_partial ? ", outside branches, loops and ops planned in the run" : "");
   }
 
   void print_details() {
@@ -234,7 +234,8 @@ class PlanPrinter {
     print_kernels();
     print_nodes("Folded", plan_.folded, "computed once, from constants and shapes");
     print_nodes("Merged", plan_.merged, "replaced by an equal, earlier node");
-    print_nodes("Removed", plan_.removed, "with no need of a kernel");
+    print_nodes("Assigned", plan_.assigned, "whose input becomes a variable's value");
+    print_nodes("Removed", plan_.removed, "passing a tensor on, ordering others, or not read");
     print_fused();
     print_packed();
     print_passes();
@@ -337,19 +338,19 @@ class PlanPrinter {
 
   void print_fused() {
     TitledGroups groups;
-    std::size_t nodes = 0;
+    HashSet<std::string_view> nodes;
     std::size_t kernels = 0;
     for (std::size_t i = 0; i < plan_.kernels.size(); ++i) {
       const ExplainedKernel& kernel = plan_.kernels[i];
       if (kernel.nodes.size() < 2) continue;
       groups.add(ops_in_words(kernel.nodes), cat(i));
-      nodes += kernel.nodes.size();
+      for (const ExplainedNode& node : kernel.nodes) nodes.insert(node.name);
       ++kernels;
     }
     if (kernels == 0) return;
     begin_section();
-    page_.add_line(indent_,
-                   cat("Fused: ", nodes, " nodes into ", count_with_noun(kernels, "kernel")));
+    page_.add_line(
+        indent_, cat("Fused: ", nodes.size(), " nodes into ", count_with_noun(kernels, "kernel")));
     std::move(groups).print(page_, indent_ + 2, "kernel");
   }
 

@@ -81,7 +81,7 @@ std::string arena_in_words(const Explanation& plan) {
 }
 
 std::string peak_in_words(const Explanation& plan) {
-  return cat(plan.peak_exact ? "" : "at least ", format_bytes(plan.peak_bytes));
+  return cat(plan.peak_is_exact ? "" : "at least ", format_bytes(plan.peak_bytes));
 }
 
 }  // namespace kiln

@@ -66,7 +66,7 @@ void print_times(std::ostream& out, const Profile& profile, std::string_view tit
                                                                             groups.end());
   std::stable_sort(rows.begin(), rows.end(), [](auto& a, auto& b) { return a.second > b.second; });
   rows.resize(std::min(rows.size(), kRowsPrinted));
-  out << "          us   share  kernels  " << title << '\n';
+  out << "          us   share    calls  " << title << '\n';
   for (const auto& [name, sums] : rows) {
     out << std::setw(12) << sums.first << std::setw(7) << (total > 0 ? 100 * sums.first / total : 0)
         << '%' << std::setw(9) << sums.second << "  " << printable(name) << '\n';
@@ -99,9 +99,12 @@ std::ostream& operator<<(std::ostream& out, const PeakMemory& peak) {
 std::ostream& operator<<(std::ostream& out, const Profile& profile) {
   std::ostringstream text = plain_stream(1);
   print_times(text, profile, "op", [](const KernelTime& kernel) { return kernel.op; });
-  text << '\n';
-  print_times(text, profile, "line",
-              [](const KernelTime& kernel) { return kernel.location.to_string(); });
+  if (std::ranges::any_of(profile.kernels,
+                          [](const KernelTime& kernel) { return kernel.location.line > 0; })) {
+    text << '\n';
+    print_times(text, profile, "line",
+                [](const KernelTime& kernel) { return kernel.location.to_string(); });
+  }
   text << '\n';
   print_times(text, profile, "node",
               [](const KernelTime& kernel) { return cat(kernel.name, " (", kernel.op, ")"); });

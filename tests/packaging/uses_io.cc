@@ -1,4 +1,4 @@
-// Reaches every library behind kiln::io: protobuf, LevelDB, libpng, libjpeg, libexif and zlib.
+// Uses every library behind kiln::io: protobuf, LevelDB, libzip, libpng, libjpeg, libexif and zlib.
 #include <kiln/io.h>
 #include <kiln/kiln.h>
 
@@ -33,7 +33,8 @@ kiln::Tensor load_picture() {
 
 int main() {
   save_picture_in_a_model();
-  kiln::write_png("picture.png", load_picture());
+  kiln::write_npz("picture.npz", {{"picture", load_picture()}});
+  kiln::write_png("picture.png", kiln::read_npz("picture.npz").begin()->second);
   kiln::write_jpeg("picture.jpg", kiln::read_image("picture.png"));
   const kiln::Tensor picture = kiln::read_image("picture.jpg", {.apply_exif_orientation = true});
   if (std::ranges::count(picture.values<std::uint8_t>(), kGrey) != 192) {

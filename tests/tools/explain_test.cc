@@ -53,7 +53,7 @@ TEST_F(Explain, TakesAShapeFromAFlagOrAFile) {
 
 TEST_F(Explain, NamesTheFlagForAnUnknownSize) {
   write_model({kAny, kAny, 3});
-  EXPECT_THAT(kiln("explain model.pb", 1), HasSubstr("--shape x:0=1,N,3"));
+  EXPECT_THAT(kiln("explain model.pb", 1), HasSubstr("--shape x:0=N,N,3"));
   EXPECT_THAT(kiln("explain model.pb --shape x=1,5,4", 1),
               AllOf(HasSubstr("does not fit"), HasSubstr("[?, ?, 3]")));
   for (const std::string shape : {"x", "=1", "x=1,,3", "x=-1,5,3", "x=1x5"}) {
@@ -94,7 +94,8 @@ TEST_F(Explain, ShowsThePlansOfBranches) {
   const Graph graph;
   const Output x = ops::placeholder(graph, DType::kFloat32, {3});
   const Output y = ops::cond(
-      ops::placeholder(graph, DType::kBool, {}), [&] { return ops::tanh(x); }, [&] { return x; });
+      ops::placeholder(graph, DType::kBool, {}), [&] { return ops::tanh(x); },
+      [&] { return Output(x); });
   ops::identity(y, {.name = "y"});
   export_graph_def(graph, at("model.pb"));
   EXPECT_THAT(plan("model.pb --fetch y")["kernels"].dump(),

@@ -92,7 +92,8 @@ TEST_F(Inspection, FindsTheBranchThatANodeIsIn) {
   const Output flag = ops::placeholder(graph, DType::kBool, {});
   const Output x = ops::placeholder(graph, DType::kFloat32, {});
   Output inside;
-  const Output y = ops::cond(flag, [&] { return inside = ops::tanh(x); }, [&] { return x; });
+  const Output y =
+      ops::cond(flag, [&] { return inside = ops::tanh(x); }, [&] { return Output(x); });
   EXPECT_EQ(inside.op().depth(), 1);
   EXPECT_EQ(inside.op().owner(), y.op());
   EXPECT_EQ(y.op().depth(), 0);

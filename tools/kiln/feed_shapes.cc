@@ -30,7 +30,7 @@ Shape with_batch_of_one(Shape shape) {
   return shape;
 }
 
-// "--shape x:0=1,N,N,3", with an N for each size that the user must choose.
+// "--shape x:0=N,N,N,3", with an N for each size that the user must choose.
 std::string shape_flag(const Output& tensor, const Shape& shape) {
   std::string sizes = shape.has_rank() ? "" : "N,N,...";
   for (const std::int64_t size : shape) {
@@ -71,7 +71,7 @@ void feed_remaining_inputs(StepSpec& spec) {
   for (const Output& input : find_unfed_inputs(spec)) {
     const Shape shape = with_batch_of_one(input.shape());
     if (!shape.is_fully_defined()) {
-      errors += "\n  " + describe_input(input) + ": give " + shape_flag(input, shape);
+      errors += "\n  " + describe_input(input) + ": give " + shape_flag(input, input.shape());
     } else if (shape != input.shape()) {
       notes += "kiln: " + describe_input(input) + "; planning for a batch of 1, as with " +
                shape_flag(input, shape) + "\n";

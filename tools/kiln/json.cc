@@ -171,10 +171,12 @@ Json plan_json(const Explanation& plan) {
           {"results", plan.results},
           {"folded", list_json(plan.folded, node_json)},
           {"merged", list_json(plan.merged, node_json)},
+          {"assigned", list_json(plan.assigned, node_json)},
           {"removed", list_json(plan.removed, node_json)},
           {"packed", list_json(plan.packed, packing_json)},
           {"arena_bytes", plan.arena_bytes},
           {"peak_bytes", plan.peak_bytes},
+          {"peak_is_exact", plan.peak_is_exact},
           {"passes", list_json(plan.passes, pass_json)}};
 }
 

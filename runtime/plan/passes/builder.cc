@@ -22,8 +22,14 @@ class InstrRewriter final : public Rewriter {
     // In later phases, replace() moves the control edges to the users instead. An instruction with
     // control edges could be neither merged nor hoisted, so weights would be packed in every run.
     const bool building = program_.phase() == Program::Phase::kBuild;
-    return builder_.add(op, program_.keep(std::move(attrs)), inputs,
-                        building ? current_.after : std::vector<Value*>(), current_.origin);
+    try {
+      return builder_.add(op, program_.keep(std::move(attrs)), inputs,
+                          building ? current_.after : std::vector<Value*>(), current_.origin);
+    } catch (InvalidArgumentError& error) {
+      // The user's node has passed its checks by now, so the fault is most likely the rewrite's.
+      if (!building) error.add_context(cat("a rewrite cannot add ", type));
+      throw;
+    }
   }
 
  private:
@@ -73,6 +79,9 @@ std::vector<Value*> Builder::add_checked(const OpDef& op, const Attrs* attrs,
   }
 
   Instr& instr = program_.append(op, attrs, std::move(inputs), std::move(after), origin, outputs);
+  if (program_.provenance() != nullptr && program_.phase() == Program::Phase::kFuse) {
+    program_.provenance()->note_added_by_fusion(instr);
+  }
   if (deferred) defer(program_, instr);
   if (!pure) program_.keep_alive(instr.outputs.front());
   if (!key.empty()) duplicates_.remember(std::move(key), instr);

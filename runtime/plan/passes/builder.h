@@ -20,6 +20,8 @@ namespace kiln {
 
 class Builder {
  public:
+  // The order in which rewrite_all() visits instructions. Inputs first suits most rules, which then
+  // see inputs that are already rewritten.
   enum class Direction : std::uint8_t { kInputsFirst, kResultsFirst };
 
   explicit Builder(Program& program) : program_(program) {}

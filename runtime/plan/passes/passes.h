@@ -2,9 +2,10 @@
 // folder, and that file opens with what it does. To add one, write the file, declare it here and
 // give it a row.
 //
-// A pass finds Program::order() sorted, and leaves it so: call Program::sort() after changing the
-// program. From prepare_kernels on, a pass may add no instruction without preparing it, and after
-// schedule it must not sort, which would undo the schedule.
+// A pass finds Program::order() sorted, and leaves it so: after changing the program it calls
+// Program::sort(), as Builder::rewrite_all() does. From prepare_kernels on, a pass may add no
+// instruction without preparing it, and after schedule it must not sort, which would undo the
+// schedule.
 #pragma once
 
 #include <array>
@@ -36,8 +37,9 @@ void lower(Compilation& compilation);
 
 }  // namespace passes
 
-// Not every program needs every pass. One that starts at a stage gets its passes and the later
-// ones.
+// Not every program needs every pass. A pass runs for the programs that start at its stage or at an
+// earlier one. So an optimization is kOptimize wherever it stands in the list, and only a pass
+// that no Plan can do without is kLower.
 enum class Stage : std::uint8_t {
   kBuild,     // Makes the program from the graph. A run, a branch and a loop's body start here.
   kOptimize,  // An op that is planned during the run starts here.

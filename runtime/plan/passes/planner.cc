@@ -11,11 +11,11 @@ void run_passes(Compilation& compilation, Stage first) {
   compilation.program.sort();
   for (const Pass& pass : kPasses) {
     if (pass.stage < first || (pass.option != nullptr && !(optimizations.*pass.option))) continue;
-    pass.run(compilation);
     try {
+      pass.run(compilation);
       if (plans_are_verified()) verifier.verify(compilation.program);
     } catch (InternalError& error) {
-      error.add_context(cat("after the pass ", pass.name));
+      error.add_context(cat("the pass ", pass.name));
       throw;
     }
     if (compilation.after_each_pass) compilation.after_each_pass(pass.name);

@@ -84,7 +84,33 @@ TEST_F(VerifierTest, RunsAfterEveryPassAndNamesIt) {
     if (pass == "schedule") ++broken.compilation().program.order()[0]->outputs[0]->uses;
   };
   EXPECT_THAT([&] { broken.run(); },
-              ThrowsMessage<InternalError>(HasSubstr("after the pass join_sums: ")));
+              ThrowsMessage<InternalError>(HasSubstr("the pass join_sums: ")));
+}
+
+// Applies `rewrite` to the Exp of exp(x) once the program is built.
+void rewrite_exp(RewriteFn rewrite) {
+  const Graph graph;
+  const Output x = ops::placeholder(graph, DType::kFloat32, {4});
+  Planned planned(x, {4}, {ops::exp(x)}, {}, Optimizations::none());
+  planned.run().builder.rewrite_all(
+      Program::Phase::kSimplify, Builder::Direction::kInputsFirst,
+      [&](const Instr& instr) { return instr.is("Exp") ? rewrite : nullptr; });
+}
+
+TEST(FaultyRewrite, IsBlamedForAnOpThatCannotBeAdded) {
+  const RewriteFn add_half_a_product = [](Rewriter& rewriter, Instr& instr) {
+    rewriter.add("Mul", instr.inputs);
+  };
+  EXPECT_THAT([&] { rewrite_exp(add_half_a_product); },
+              ThrowsMessage<InvalidArgumentError>(HasSubstr("a rewrite cannot add Mul")));
+}
+
+TEST(FaultyRewrite, IsShownAnInstructionOfItsCycle) {
+  const RewriteFn depend_on_itself = [](Rewriter& rewriter, Instr& instr) {
+    rewriter.replace(instr.outputs[0], rewriter.add("Neg", instr.outputs));
+  };
+  EXPECT_THAT([&] { rewrite_exp(depend_on_itself); },
+              ThrowsMessage<InternalError>(testing::ContainsRegex("cycle through `%. = Neg")));
 }
 
 TEST(VerifyLayout, RefusesOnlyBlocksThatOverlapWhileLive) {

@@ -68,6 +68,13 @@ TEST_F(ExplainTest, SaysWhatWasFoldedMergedAndRemoved) {
   EXPECT_THAT(op_names(plan.kernels), ElementsAre("Softmax", "Mul"));
 }
 
+TEST_F(ExplainTest, TellsAnAssignmentFromWhatWasRemoved) {
+  Session session(graph);
+  const Explanation plan = session.prepare({.targets = {w.initializer()}}).explain();
+  EXPECT_THAT(op_names(plan.assigned), ElementsAre("Assign"));
+  EXPECT_THAT(plan.removed, IsEmpty());
+}
+
 TEST_F(ExplainTest, ShowsViewsAndResultsInPlace) {
   const Output flat = ops::reshape(ops::exp(x), {-1});
   const Explanation plan = explain({ops::reduce_sum(ops::tanh(flat))}, {.fuse = false});
@@ -114,6 +121,8 @@ TEST_F(ExplainTest, LooksInsideLoopsAndBranches) {
   const Explanation plan = explain({last[1]});
   ASSERT_THAT(op_names(plan.kernels), ElementsAre("While"));
   const std::vector<ExplainedRegion>& regions = plan.kernels[0].regions;
+  EXPECT_FALSE(plan.peak_is_exact);
+  EXPECT_EQ(plan.kernels[0].cost, 0);
   ASSERT_EQ(regions.size(), 2);
   EXPECT_EQ(regions[0].name, "condition");
   EXPECT_THAT(op_names(regions[0].plan.kernels), ElementsAre("Less"));
@@ -123,6 +132,15 @@ TEST_F(ExplainTest, LooksInsideLoopsAndBranches) {
   EXPECT_EQ(branch->regions[0].name, "then");
   EXPECT_THAT(op_names(branch->regions[0].plan.kernels), ElementsAre("Softmax"));
   EXPECT_THAT(branch->regions[1].plan.kernels, IsEmpty());
+}
+
+TEST_F(ExplainTest, NamesTheCapturedWeightsThatARegionPacks) {
+  const Output weights = ops::constant(graph, Tensor::full({64, 64}, 0.5F), {.name = "weights"});
+  const Output y = ops::cond(
+      ops::reduce_sum(x) > 0, [&] { return ops::matmul(x, weights); }, [&] { return -x; });
+  const Explanation branch = explain({y}).kernels.back().regions.at(0).plan;
+  ASSERT_EQ(branch.packed.size(), 1);
+  EXPECT_EQ(branch.packed[0].nodes.at(0).name, "weights");
 }
 
 TEST_F(ExplainTest, MarksOpsThatArePlannedInTheRun) {

@@ -136,7 +136,7 @@ std::vector<double> rectangle(const std::string& svg, const std::string& kind) {
 TEST(ExplanationText, ShowsAWholeSmallPlan) {
   EXPECT_EQ(text_of(small_plan()), R"(Nodes  15 in the graph, 10 needed, run as 3 kernels
 Arena  1.5 KiB for 2 tensors and scratch, which would take 2.5 KiB with no reuse
-Peak   1.5 KiB for the arena and the results
+Peak   1.5 KiB for the arena and the buffers outside it
 Cost   about 8.7k arithmetic operations
 
 #  op            output               size  place          cost
@@ -154,7 +154,7 @@ Folded: 1 node computed once, from constants and shapes
 Merged: 1 node replaced by an equal, earlier node
   1  Tanh: Tanh_1 at net.cc:14
 
-Removed: 1 node with no need of a kernel
+Removed: 1 node passing a tensor on, ordering others, or not read
   1  Reshape: flat at net.cc:13
 
 Fused: 2 nodes into 1 kernel
@@ -168,7 +168,7 @@ Packed: 1 tensor of weights, 1.0 KiB, kept in a kernel's layout
 TEST(ExplanationText, SaysThatAnEmptyPlanRunsNothing) {
   EXPECT_EQ(text_of({}), R"(Nodes  0 in the graph, 0 needed, no kernel to run
 Arena  empty
-Peak   0 B for the arena and the results
+Peak   0 B for the arena and the buffers outside it
 )");
 }
 
@@ -194,7 +194,7 @@ TEST(ExplanationText, IndentsRegionsUnderTheirKernel) {
   Explanation plan;
   add_kernel(plan, "If", {built("cond", "If", 30)});
   plan.kernels[0].regions = {{"then", body, ""}, {"else", {}, "the sizes differ"}};
-  plan.peak_exact = false;
+  plan.peak_is_exact = false;
   EXPECT_THAT(text_of(plan), AllOf(HasSubstr("Peak   at least"), HasSubstr(R"(
 0  If  float32 [16, 16]  1.0 KiB  arena at 0
      from cond at net.cc:30
@@ -211,7 +211,7 @@ TEST(ExplanationText, MarksWhatDependsOnData) {
   Explanation plan;
   add_kernel(plan, "Exp", {built("Exp", "Exp", 5)});
   plan.kernels[0].planned_in_run = true;
-  plan.peak_exact = false;
+  plan.peak_is_exact = false;
   plan.tensors[0].shape = {kAny};
   plan.tensors[0].bytes = 0;
   plan.tensors[0].place = Place::kOwnBuffer;
@@ -259,11 +259,11 @@ TEST(ExplanationSvg, PlacesEachTensorByOffsetAndLifetime) {
   EXPECT_NEAR(scratch[1] + scratch[3], input[1], kRounding);
   EXPECT_NEAR(2 * scratch[3], input[3], kRounding);
   EXPECT_EQ(rectangle(svg, "peak")[0], scratch[0]);
-  EXPECT_THAT(
-      svg, AllOf(HasSubstr("<title>hidden\nfloat32 [16, 16]\n1024 bytes at offset 0\n"
-                           "kernels 0 to 1\nfrom net.cc:12</title>"),
-                 HasSubstr("written over hidden"), HasSubstr("a view of Tanh"),
-                 HasSubstr("peak: 1.5 KiB in use at kernel 0"), HasSubstr("result total (4 B)")));
+  EXPECT_THAT(svg, AllOf(HasSubstr("<title>hidden\nfloat32 [16, 16]\n1024 bytes at offset 0\n"
+                                   "kernels 0 to 1\nfrom net.cc:12</title>"),
+                         HasSubstr("written over hidden"), HasSubstr("a view of Tanh"),
+                         HasSubstr("fullest: 1.5 KiB in use at kernel 0"),
+                         HasSubstr("result total (4 B)")));
 }
 
 TEST(ExplanationSvg, SaysWhyAnArenaIsEmpty) {
