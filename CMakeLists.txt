@@ -36,6 +36,9 @@ target_link_libraries(kiln PRIVATE kiln_internal TBB::tbb Threads::Threads)
 add_subdirectory(runtime)
 add_subdirectory(ops)
 kiln_compile_by_folder(kiln)
+kiln_precompile(kiln <absl/container/inlined_vector.h> <absl/hash/hash.h> <algorithm> <atomic>
+  <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional>
+  <span> <sstream> <string> <thread> <unordered_map> <unordered_set> <variant> <vector>)
 if(KILN_BUILD_IO)
   add_subdirectory(io)
 endif()

@@ -14,4 +14,4 @@ target_compile_options(kiln_cli PRIVATE $<$<CONFIG:Release>:-O2>)
 set_source_files_properties(${CMAKE_CURRENT_SOURCE_DIR}/kiln/main.cc PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(kiln_cli PRIVATE
   kiln::io CLI11::CLI11 nlohmann_json::nlohmann_json absl::flat_hash_map absl::flat_hash_set
-  absl::hash absl::inlined_vector absl::node_hash_set absl::strings)
+  absl::hash absl::inlined_vector absl::node_hash_set absl::strings Threads::Threads)

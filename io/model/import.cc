@@ -79,7 +79,7 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
                           .saved_functions = saved_functions(file.meta)};
   const FileSaver saver = read_file_saver(file);  // While the nodes have their attributes.
 
-  const NodesByName nodes = import_nodes(change, *graph_def.mutable_node(), import);
+  NodesByName nodes = import_nodes(change, *graph_def.mutable_node(), import);
   check_bound_inputs(import.bindings, nodes);
   if (parts == Parts::kNodesAndCollections && !store->is_scratch()) {
     import_collections(change, file.meta, nodes);
@@ -91,8 +91,7 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
       !warning.empty()) {
     file.warnings.push_back(cat(printable(model.source), ": ", warning));
   }
-  model.nodes.reserve(nodes.size());
-  for (const auto& [name, node] : nodes) model.nodes[name] = HandleAccess::operation(store, node);
+  model.nodes = std::move(nodes);
   for (const auto& signature : file.meta.signature_def()) {
     if (!signature.key().starts_with("__saved_model_")) {  // These name initializers, not calls.
       model.signatures[signature.key()] = signature.value();

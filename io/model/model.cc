@@ -3,6 +3,7 @@
 
 #include "io/model/model_impl.h"
 #include "io/tensorflow/format/node_def.h"
+#include "runtime/graph/handle_access.h"
 
 namespace kiln {
 
@@ -11,13 +12,13 @@ Model::Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 ModelKind Model::kind() const { return impl_->kind; }
 
 Operation Model::operation(std::string_view name) const {
-  const auto found = impl_->nodes.find(std::string(name));
-  if (found != impl_->nodes.end()) return found->second;
-  if (!impl_->nodes.empty()) {
+  if (const std::optional<Graph> graph = impl_->nodes.graph()) {
+    if (const Node* node = impl_->nodes.find(name)) {
+      return HandleAccess::operation(HandleAccess::store(*graph), node);
+    }
     // The graph's own error suggests the nearest names.
-    const Graph graph = impl_->nodes.begin()->second.graph();
     io::about_file(impl_->source,
-                   [&] { return graph.get_operation_by_name(cat(impl_->saver.scope, name)); });
+                   [&] { return graph->get_operation_by_name(cat(impl_->saver.scope, name)); });
   }
   throw NotFoundError(cat(printable(impl_->source), ": there is no node named ", io::quote(name)));
 }

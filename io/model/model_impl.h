@@ -8,15 +8,15 @@
 
 #include "io/files/file.h"
 #include "io/model/saver_impl.h"
+#include "io/tensorflow/import/nodes/nodes_by_name.h"
 #include "kiln/io/import.h"
-#include "runtime/base/hash_table.h"
 
 namespace kiln::io {
 
 struct ImportedModel {
   ModelKind kind = ModelKind::kGraphDef;
   std::string source{};
-  HashMap<std::string, Operation> nodes{};  // By their names in the file.
+  NodesByName nodes{};
   std::map<std::string, tf::SignatureDef> signatures{};
   SaverSpec saver{};
   std::optional<Path> checkpoint{};

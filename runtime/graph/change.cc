@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "runtime/base/flat_table.h"
 #include "runtime/graph/growth.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/info_table.h"
@@ -227,9 +228,10 @@ void Change::store_node(Node node, const std::vector<TensorInfo>& outputs) {
 
 std::size_t Change::count_constant(const Tensor& tensor) {
   const Buffer* buffer = TensorAccess::buffer(tensor);
-  auto& counted = contents().constant_buffers;
+  auto& counted = contents().infos->constant_buffers;
   if (buffer == nullptr || counted.contains(buffer)) return 0;
   on_rollback([&counted, buffer] { counted.erase(buffer); });
+  make_room_for_one(counted);
   counted.insert(buffer);
   return buffer->footprint() + kTableOverhead;
 }

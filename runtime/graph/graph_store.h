@@ -110,7 +110,6 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
     std::unique_ptr<NameTable> names;
     std::unique_ptr<InfoTable> infos;
     std::unique_ptr<GrowthWatch> growth_watch;
-    HashSet<const void*> constant_buffers;  // So that a shared one is counted once.
     HashMap<std::string, std::vector<Edge>> collections;
     HashMap<const Node*, VariableRecord> variables;
     HashMap<std::string, std::shared_ptr<const AttrObject>> attachments;

@@ -1,10 +1,11 @@
 // Interning what is known of each output before a run: its dtype, shape and perhaps value.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <cstddef>
 #include <deque>
 
-#include "runtime/base/hash_table.h"
 #include "runtime/op/tensor_info.h"
 
 namespace kiln {
@@ -18,16 +19,24 @@ class InfoTable {
   // Drops the newest entries until `size` are left.
   void truncate(std::size_t size) noexcept;
 
+  // The buffers of the constants that the store has counted, so that a shared one counts once.
+  absl::flat_hash_set<const void*> constant_buffers;
+
  private:
-  struct Hash {
-    std::size_t operator()(const TensorInfo* info) const;
+  // With its hash at hand, the index grows without reading any info.
+  struct Entry {
+    const TensorInfo* info;
+    std::size_t hash;
+
+    explicit Entry(const TensorInfo& indexed);
+    bool operator==(const Entry& other) const;
   };
-  struct Equal {
-    bool operator()(const TensorInfo* a, const TensorInfo* b) const;
+  struct Hash {
+    std::size_t operator()(const Entry& entry) const { return entry.hash; }
   };
 
   std::deque<TensorInfo> infos_;
-  HashSet<const TensorInfo*, Hash, Equal> index_;
+  absl::flat_hash_set<Entry, Hash> index_;
 };
 
 }  // namespace kiln

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "runtime/base/flat_table.h"
+
 namespace kiln {
 namespace {
 
@@ -37,13 +39,15 @@ bool is_under_a_scope(std::string_view whole, std::string_view tail) {
 
 const Node* NameTable::find(std::string_view name) const {
   const auto found = nodes_.find(name);
-  return found != nodes_.end() ? *found : nullptr;
+  return found != nodes_.end() ? found->node : nullptr;
 }
 
-void NameTable::erase(const Node* node) {
-  const auto found = nodes_.find(node);
-  if (found != nodes_.end() && *found == node) nodes_.erase(found);
+void NameTable::insert(const Node* node) {
+  make_room_for_one(nodes_);
+  nodes_.insert({node, Hash()(node->name)});
 }
+
+void NameTable::erase(const Node* node) { nodes_.erase(Entry{node, Hash()(node->name)}); }
 
 void check_name(std::string_view name) {
   const auto allowed = [](char c) {

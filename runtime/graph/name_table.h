@@ -1,6 +1,8 @@
 // Node names: finding a node by its name, checking a new one, and suggesting a near one.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,7 +16,8 @@ namespace kiln {
 class NameTable {
  public:
   const Node* find(std::string_view name) const;
-  void insert(const Node* node) { nodes_.insert(node); }
+  // No other node in the table may have its name.
+  void insert(const Node* node);
   void erase(const Node* node);
 
   HashSet<std::string> scopes;  // The names that name scopes have taken.
@@ -22,20 +25,25 @@ class NameTable {
   HashMap<std::string, std::size_t> last_suffix;
 
  private:
-  static std::string_view name_of(std::string_view name) { return name; }
-  static std::string_view name_of(const Node* node) { return node->name; }
+  // With its hash at hand, the table grows without reading any node.
+  struct Entry {
+    const Node* node;
+    std::size_t hash;
+  };
   struct Hash {
     using is_transparent = void;
-    std::size_t operator()(const auto& key) const {
-      return absl::Hash<std::string_view>()(name_of(key));
-    }
+    std::size_t operator()(std::string_view name) const { return absl::HashOf(name); }
+    std::size_t operator()(const Entry& entry) const { return entry.hash; }
   };
   struct Equal {
     using is_transparent = void;
-    bool operator()(const auto& a, const auto& b) const { return name_of(a) == name_of(b); }
+    bool operator()(const Entry& a, const Entry& b) const { return a.node == b.node; }
+    bool operator()(const Entry& entry, std::string_view name) const {
+      return entry.node->name == name;
+    }
   };
 
-  HashSet<const Node*, Hash, Equal> nodes_;
+  absl::flat_hash_set<Entry, Hash, Equal> nodes_;
 };
 
 // Throws InvalidArgumentError for a name that TensorFlow would refuse.

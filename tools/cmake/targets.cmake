@@ -4,7 +4,7 @@
 add_library(kiln_internal INTERFACE)
 target_include_directories(kiln_internal INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(kiln_internal INTERFACE
-  absl::hash absl::inlined_vector absl::strings
+  absl::flat_hash_map absl::flat_hash_set absl::hash absl::inlined_vector absl::strings
   $<BUILD_INTERFACE:Eigen3::Eigen>)
 
 # Language level and warnings.
@@ -61,4 +61,12 @@ function(kiln_compile_by_folder target)
     string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
+endfunction()
+
+# Shortens a clean build further, by parsing other libraries' headers once for the whole target.
+# It is left out under ccache, which does not cache a source that uses a precompiled header.
+function(kiln_precompile target)
+  if(KILN_UNITY_BUILD AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
 endfunction()

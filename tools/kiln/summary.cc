@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
 #include "kiln/error.h"
@@ -133,18 +134,23 @@ Summary summarize(const InspectedModel& inspected) {
   const Nodes& nodes = inspected.nodes;
   const Model& model = inspected.model;
   const auto checkpoint = model.checkpoint();
-  return {.heading = heading_of(inspected),
-          .checkpoint = checkpoint ? std::optional(checkpoint->string()) : std::nullopt,
-          .endpoints = inspected.run ? endpoints_of(*inspected.run)
-                                     : likely_endpoints(inspected.graph, model),
-          .signatures = signatures_of(model),
-          .variables = find_variables(inspected),
-          .largest_constants = find_largest_constants(nodes),
-          .ops = gains({}, nodes, op_of),
-          .missing_ops = find_missing_ops(nodes),
-          .families = find_families(nodes),
-          .copies = count_copies(nodes),
-          .savers = find_savers(nodes)};
+  // For a huge graph this takes as long as all the rest, so it gets a thread if there is one.
+  std::future<Endpoints> endpoints = std::async([&] {
+    return inspected.run ? endpoints_of(*inspected.run) : likely_endpoints(inspected.graph, model);
+  });
+  Summary summary = {.heading = heading_of(inspected),
+                     .checkpoint = checkpoint ? std::optional(checkpoint->string()) : std::nullopt,
+                     .endpoints = {},
+                     .signatures = signatures_of(model),
+                     .variables = find_variables(inspected),
+                     .largest_constants = find_largest_constants(nodes),
+                     .ops = gains({}, nodes, op_of),
+                     .missing_ops = find_missing_ops(nodes),
+                     .families = find_families(nodes),
+                     .copies = count_copies(nodes),
+                     .savers = find_savers(nodes)};
+  summary.endpoints = endpoints.get();
+  return summary;
 }
 
 Comparison compare(const InspectedModel& before, const InspectedModel& after) {

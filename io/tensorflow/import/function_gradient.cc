@@ -56,7 +56,7 @@ class InlinedGradient : public OwnGradient {
     const std::string prefix = change.store().scopes().current().name_prefix;
     const NodeImport import{
         .source = source_, .prefix = prefix, .bindings = std::move(bindings), .library = &library};
-    const Node* node = import_nodes(change, defs, import).at("call");
+    const Node* node = import_nodes(change, defs, import).find("call");
 
     const std::vector<std::int64_t>& results = context.attrs().get_ints(kGradientResults);
     require(node->outputs.size() == results.size(), "its gradient function gives ",

@@ -13,22 +13,23 @@ NodesByName import_nodes(Change& change, NodeDefs& nodes, const NodeImport& impo
   functions.check_calls(nodes);
   Lifter lifter(list, adder, functions);
   lifter.add_all();
-  NodesByName added;
-  added.reserve(nodes.size());
+  NodesByName added(change.store().shared_from_this(), first_node, import.prefix);
   for (int i = 0; i < nodes.size(); ++i) {
-    if (const Node* node = lifter.named_node(i)) added.emplace(nodes[i].name(), node);
+    const Node* node = lifter.named_node(i);
+    if (node != nullptr && !added.kept_name(*node, nodes[i].name())) {
+      added.list(nodes[i].name(), node);
+    }
   }
-  adder.name_other_nodes(change.store().nodes(first_node), added);
+  adder.list_renamed(change.store().nodes(first_node), added);
   return added;
 }
 
 Edge find_edge(const NodesByName& nodes, std::string_view name) {
   const TensorName parsed = TensorName::parse(name);
-  const auto found = nodes.find(std::string(parsed.node));
-  if (found == nodes.end()) return {};
-  if (parsed.node == name) return {found->second, Edge::kWholeNode};
-  return parsed.index < std::ssize(found->second->outputs) ? Edge{found->second, parsed.index}
-                                                           : Edge{};
+  const Node* node = nodes.find(parsed.node);
+  if (node == nullptr) return {};
+  if (parsed.node == name) return {node, Edge::kWholeNode};
+  return parsed.index < std::ssize(node->outputs) ? Edge{node, parsed.index} : Edge{};
 }
 
 }  // namespace kiln::io

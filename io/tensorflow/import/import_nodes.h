@@ -14,6 +14,7 @@
 #include <string_view>
 
 #include "io/tensorflow/import/nodes/node_import.h"
+#include "io/tensorflow/import/nodes/nodes_by_name.h"
 #include "runtime/graph/change.h"
 
 namespace kiln::io {

@@ -7,12 +7,14 @@
 // A tf.cond with several results has a Merge for each, and the file does not say which belong
 // together. The Grouper decides that, and each group of Merge nodes, a "cond", becomes one If.
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <array>
 
 #include "io/tensorflow/import/lifter.h"
 #include "ops/control/regions.h"
-#include "runtime/base/hash_table.h"
+#include "runtime/base/flat_table.h"
 
 namespace kiln::io {
 namespace {
@@ -37,7 +39,9 @@ bool needs_output(const Edge& edge) {
 class Lifter::Grouper {
  public:
   Grouper(const Lifter& lifter, int context, const std::vector<int>& places)
-      : lifter_(lifter), context_(context) {
+      : lifter_(lifter),
+        context_(context),
+        cond_of_(table_with_room_for<CondByPlace>(places.size())) {
     for (const int place : places) {
       if (lifter.structured(place).lifted) cond_of_[place] = kNoCond;
     }
@@ -60,6 +64,8 @@ class Lifter::Grouper {
   std::vector<Cond> take() { return std::move(conds_); }
 
  private:
+  using CondByPlace = absl::flat_hash_map<int, int>;
+
   static constexpr int kNoCond = -1;
   static constexpr int kClaimed = -2;  // By the Merge that is being added.
 
@@ -109,7 +115,7 @@ class Lifter::Grouper {
 
   const Lifter& lifter_;
   int context_;
-  HashMap<int, int> cond_of_;  // By place, for the nodes that are still to be added.
+  CondByPlace cond_of_;  // For the nodes that are still to be added.
   std::vector<Cond> conds_;
 };
 

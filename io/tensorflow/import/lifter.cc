@@ -107,6 +107,8 @@ void Lifter::add_context_nodes(int context, const std::vector<int>& places) {
     if (!structured(place).lifted || structured(place).context != context) continue;
     if (cond != conds.end() && cond->merges[0] == place) add_cond(*cond++);
     add_lifted(place);
+    const bool is_ordinary = context == Context::kTop && structured(place).role == Role::kPlain;
+    if (is_ordinary && call_ == nullptr) list_.release(place);
   }
 }
 

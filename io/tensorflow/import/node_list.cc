@@ -22,26 +22,23 @@ void modernize_shape(tf::NodeDef& def, int producer) {
   if (shape == nullptr || shape->shape().dim().empty()) set_attr(def, "shape", Shape::unknown());
 }
 
-// Checks all the constants before any is allocated.
-void check_implied_bytes(const NodeDefs& defs, const GraphBudget& budget, std::uint64_t& total) {
+// Adds the size of the node's constants to `total`, and throws if that is too much.
+void check_implied_bytes(const tf::NodeDef& def, const GraphBudget& budget, std::uint64_t& total) {
   const bool budgeted = budget.bytes != 0 && budget.bytes < kMaxImpliedBytes;
-  for (const tf::NodeDef& def : defs) {
-    try {
-      for (const tf::AttrEntry& attr : def.attr()) {
-        const tf::TensorProto& tensor = attr.value().tensor();
-        if (!is_supported(dtype_from_proto(tensor.dtype()))) continue;
-        total += std::min(implied_bytes(tensor), kMaxImpliedBytes + 1);
-        if (total <= (budgeted ? budget.bytes : kMaxImpliedBytes)) continue;
-        throw ResourceExhaustedError(
-            cat("with this one of shape ", shape_from_proto(tensor.tensor_shape()),
-                ", the constants that repeat a value are past ",
-                budgeted ? "the graph's budget of " + format_bytes(budget.bytes)
-                         : "the limit of 4 GiB"));
-      }
-    } catch (Error& error) {
-      error.add_context(describe(def));
-      throw;
+  try {
+    for (const tf::AttrEntry& attr : def.attr()) {
+      const tf::TensorProto& tensor = attr.value().tensor();
+      if (!is_supported(dtype_from_proto(tensor.dtype()))) continue;
+      total += std::min(implied_bytes(tensor), kMaxImpliedBytes + 1);
+      if (total <= (budgeted ? budget.bytes : kMaxImpliedBytes)) continue;
+      throw ResourceExhaustedError(cat(
+          "with this one of shape ", shape_from_proto(tensor.tensor_shape()),
+          ", the constants that repeat a value are past ",
+          budgeted ? "the graph's budget of " + format_bytes(budget.bytes) : "the limit of 4 GiB"));
     }
+  } catch (Error& error) {
+    error.add_context(describe(def));
+    throw;
   }
 }
 
@@ -65,9 +62,12 @@ Attrs attrs_of(const tf::NodeDef& def) {
 NodeList::NodeList(NodeDefs& defs, const NodeAdder& adder, const Bindings& bindings,
                    std::uint64_t& implied_bytes)
     : defs_(defs), adder_(adder), sorted_(sort_nodes(defs, bindings)), attrs_(defs.size()) {
-  check_implied_bytes(defs, adder.change().budget(), implied_bytes);
-  for (tf::NodeDef& def : defs) modernize_shape(def, adder.import().producer);
-  for (tf::NodeDef& def : defs) erase_newer_defaults(def, adder.import().definitions);
+  for (tf::NodeDef& def : defs) {
+    // All the constants are checked here, before any is allocated.
+    check_implied_bytes(def, adder.change().budget(), implied_bytes);
+    modernize_shape(def, adder.import().producer);
+    erase_newer_defaults(def, adder.import().definitions);
+  }
   if (has_flat_control_flow(defs)) structure_ = find_structure(defs, sorted_);
 }
 

@@ -26,6 +26,8 @@ foreach(isa IN LISTS isas)
     -O3 -fno-exceptions -fno-math-errno -Wno-ignored-attributes ${${isa}_flags})
   set_target_properties(${copy} PROPERTIES
     POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF)
+  # These files are not compiled as one, which would change what the compiler inlines.
+  kiln_precompile(${copy} <Eigen/Core>)
   if(NOT isa STREQUAL "baseline")
     # The linter need not read each file three times.
     set_target_properties(${copy} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

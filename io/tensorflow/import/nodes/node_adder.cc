@@ -11,6 +11,7 @@
 #include "io/tensorflow/import/nodes/effects.h"
 #include "io/tensorflow/import/nodes/optionals.h"
 #include "io/tensorflow/import/nodes/unsupported_outputs.h"
+#include "runtime/base/flat_table.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/scope_stacks.h"
@@ -313,6 +314,7 @@ ScopeGuard NodeAdder::reopen(Region& region) const {
 
 bool NodeAdder::is_in_file(std::string_view name) {
   if (file_names_.empty()) {
+    file_names_ = table_with_room_for<decltype(file_names_)>(file_nodes_.size());
     for (const tf::NodeDef& def : file_nodes_) file_names_.insert(def.name());
   }
   return file_names_.contains(name);
@@ -347,19 +349,20 @@ NodeSpec NodeAdder::owner_spec_at(const Site& site, const std::string& name) con
   return spec;
 }
 
-void NodeAdder::name_other_nodes(const std::vector<const Node*>& nodes, NodesByName& named) const {
+void NodeAdder::list_renamed(const std::vector<const Node*>& nodes, NodesByName& named) const {
+  if (renamed_.empty()) return;
+  std::vector<std::pair<const Node*, std::string_view>> suffixed;
   for (const Node* node : nodes) {
     const auto renamed = renamed_.find(node->name);
-    named.try_emplace(
-        renamed != renamed_.end() ? renamed->second : node->name.substr(import_.prefix.size()),
-        node);
+    if (renamed == renamed_.end()) continue;
+    const std::string& wanted = renamed->second;
+    suffixed.emplace_back(node, wanted);
+    const Node* rival = named.find(wanted);
+    if (rival == nullptr || renamed_.contains(rival->name)) named.list(wanted, node);
   }
-  // A name that was taken is also found with its suffix, as the graph shows it.
-  for (const auto& [name, wanted] : renamed_) {
-    const Node* node = change_.store().find(name);
-    if (node != nullptr && named.at(wanted) != node) {
-      named.try_emplace(name.substr(import_.prefix.size()), node);
-    }
+  // The name with the suffix finds a node only if the name that it wanted finds another.
+  for (const auto& [node, wanted] : suffixed) {
+    if (named.find(wanted) == node) named.list(node->name.substr(import_.prefix.size()), nullptr);
   }
 }
 

@@ -5,12 +5,15 @@
 // loads, and a run that needs it reports that Kiln lacks AddV2 "on string tensors".
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "io/tensorflow/format/shared_names.h"
 #include "io/tensorflow/import/nodes/node_import.h"
+#include "io/tensorflow/import/nodes/nodes_by_name.h"
 #include "kiln/scopes.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/change.h"
@@ -90,8 +93,8 @@ class NodeAdder {
   // The same for an If, a Case or a While, which computes only the outputs that a run needs.
   NodeSpec owner_spec_at(const Site& site, const std::string& name) const;
 
-  // Adds to `named` those of `nodes` that are not in the file's graph, such as a function's.
-  void name_other_nodes(const std::vector<const Node*>& nodes, NodesByName& named) const;
+  // Lists in `named` those of `nodes` that got a suffix because their names were taken.
+  void list_renamed(const std::vector<const Node*>& nodes, NodesByName& named) const;
 
  private:
   const Node* add_variable(const tf::NodeDef& def, Site site, const Attrs& attrs,
@@ -105,7 +108,7 @@ class NodeAdder {
   Change& change_;
   const NodeDefs& file_nodes_;
   const NodeImport& import_;
-  HashSet<std::string_view> file_names_;  // Filled when first needed.
+  absl::flat_hash_set<std::string_view> file_names_;  // Filled when first needed.
   HashMap<std::string, std::int64_t> next_suffixes_;
   HashMap<std::string, std::string> renamed_;  // From a full name to the site's.
   SharedNames shared_names_;

@@ -1,4 +1,4 @@
-// What an import of nodes is given, and what it gives back.
+// What an import of nodes is given.
 #pragma once
 
 #include <string>
@@ -9,9 +9,6 @@
 #include "runtime/base/hash_table.h"
 
 namespace kiln::io {
-
-// The nodes that an import has added, by the names that they had in the file.
-using NodesByName = HashMap<std::string, const Node*>;
 
 // What a SavedModel's object graph says about a function.
 struct SavedFunction {

@@ -1,19 +1,20 @@
 #include "io/tensorflow/import/nodes/sort_nodes.h"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <cstdint>
 
 #include "io/files/file.h"
-#include "runtime/base/hash_table.h"
+#include "runtime/base/flat_table.h"
 
 namespace kiln::io {
 namespace {
 
-using Places = HashMap<std::string_view, int>;
+using Places = absl::flat_hash_map<std::string_view, int>;
 
 Places places_by_name(const NodeDefs& nodes) {
-  Places places;
-  places.reserve(nodes.size());
+  auto places = table_with_room_for<Places>(nodes.size());
   for (int i = 0; i < nodes.size(); ++i) {
     const tf::NodeDef& node = nodes[i];
     require_intact(!node.name().empty() && !node.op().empty(), "node number ", i + 1,

@@ -93,6 +93,18 @@ TEST_F(Graphs, GiveTakenNamesASuffixThatTheFileDoesNotUse) {
   EXPECT_EQ(model.operation("x_1").name(), "x_1");
 }
 
+TEST_F(Graphs, AreSearchedOnlyForTheirOwnNodes) {
+  ops::constant(graph(), 1, {.name = "earlier"});
+  ops::constant(graph(), 1, {.name = "x"});
+  const Model model = import(placeholder("x") + placeholder("y"));
+  ops::constant(graph(), 1, {.name = "later"});
+  EXPECT_EQ(model.operation("x").name(), "x_1");
+  EXPECT_EQ(model.operation("y").name(), "y");
+  for (const char* name : {"earlier", "later", "x_1"}) {
+    EXPECT_ERROR(NotFoundError, model.operation(name), "there is no node named", name);
+  }
+}
+
 TEST_F(Graphs, ImportedAgainWarnOnceALine) {
   std::vector<std::string> warnings;
   graph().set_warning_handler([&](const std::string& message) { warnings.push_back(message); });

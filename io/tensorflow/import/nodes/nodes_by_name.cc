@@ -1,0 +1,41 @@
+#include "io/tensorflow/import/nodes/nodes_by_name.h"
+
+#include "runtime/graph/handle_access.h"
+
+namespace kiln::io {
+
+NodesByName::NodesByName(const std::shared_ptr<GraphStore>& store, std::size_t first,
+                         std::string_view prefix)
+    : prefix_(prefix) {
+  const std::vector<const Node*> nodes = store->nodes(first);
+  if (nodes.empty()) return;
+  first_ = HandleAccess::operation(store, nodes.front());
+  last_serial_ = nodes.back()->serial;
+}
+
+const Node* NodesByName::find(std::string_view name) const {
+  if (!first_) return nullptr;
+  const auto [store, first] = HandleAccess::resolve(first_);
+  if (const auto listed = exceptions_.find(name); listed != exceptions_.end()) {
+    return listed->second;
+  }
+  const Node* node = store->find(cat(prefix_, name));
+  const bool is_of_import =
+      node != nullptr && node->serial >= first.node->serial && node->serial <= last_serial_;
+  return is_of_import ? node : nullptr;
+}
+
+std::optional<Graph> NodesByName::graph() const {
+  return first_ ? std::optional(first_.graph()) : std::nullopt;
+}
+
+void NodesByName::list(std::string_view name, const Node* node) {
+  exceptions_.try_emplace(std::string(name), node);
+}
+
+bool NodesByName::kept_name(const Node& node, std::string_view name) const {
+  return node.name.size() == prefix_.size() + name.size() && node.name.starts_with(prefix_) &&
+         node.name.ends_with(name);
+}
+
+}  // namespace kiln::io
