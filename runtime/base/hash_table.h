@@ -1,5 +1,6 @@
 // The hash tables of the whole project. They are the standard library's, with Abseil's hashes:
 // Abseil's own tables are left corrupt when an allocation fails, and Kiln must survive that.
+// flat_table.h shows how the few tables that need their speed use them safely.
 #pragma once
 
 #include <absl/hash/hash.h>

@@ -10,7 +10,8 @@
 
 namespace kiln {
 
-// The TensorInfos of one store's nodes. Most nodes share theirs, which keeps a node small.
+// The TensorInfos and constants of one store's nodes. Most nodes share their infos, which keeps a
+// node small.
 class InfoTable {
  public:
   // The table's copy of `info`, which is made if it is new. Adds to `bytes` what the table grew by.
