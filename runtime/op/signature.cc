@@ -75,6 +75,11 @@ const Param& param_of(const OpDef& op, int index, int count) {
   fail("the op has no input ", index);
 }
 
+int find_param(const OpDef& op, Param::Use use) {
+  const auto found = std::ranges::find(op.inputs, use, &Param::use);
+  return found != op.inputs.end() ? static_cast<int>(found - op.inputs.begin()) : -1;
+}
+
 std::vector<TensorInfo> infer_outputs(const OpDef& op, const Attrs& attrs,
                                       std::span<const TensorInfo* const> inputs) {
   check_inputs(op, inputs);
@@ -110,10 +115,9 @@ std::vector<int> updated_inputs(const OpDef& op, const Attrs& attrs, int input_c
       updated.push_back(static_cast<int>(index));
     }
   }
-  const auto is_updated = [](const Param& param) { return param.use == Param::Use::kUpdated; };
-  if (std::none_of(op.inputs.begin(), op.inputs.end(), is_updated)) return updated;
+  if (find_param(op, Param::Use::kUpdated) < 0) return updated;
   for (int i = 0; i < input_count; ++i) {
-    if (is_updated(param_of(op, i, input_count))) updated.push_back(i);
+    if (param_of(op, i, input_count).use == Param::Use::kUpdated) updated.push_back(i);
   }
   return updated;
 }

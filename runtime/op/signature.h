@@ -12,6 +12,9 @@ namespace kiln {
 // does not take that many.
 const Param& param_of(const OpDef& op, int index, int count);
 
+// The index of the first parameter that the op uses in this way, or -1.
+int find_param(const OpDef& op, Param::Use use);
+
 // Checks the inputs against the signature, then applies the shape rule.
 std::vector<TensorInfo> infer_outputs(const OpDef& op, const Attrs& attrs,
                                       std::span<const TensorInfo* const> inputs);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/op/key.h"
+#include "runtime/op/signature.h"
 
 namespace kiln {
 namespace {
@@ -17,10 +18,9 @@ constexpr std::size_t kMostGrowth = 4;
 
 void mark_invariance(Instr& instr) {
   const Traits& traits = instr.op->traits;
-  const auto updates = [](const Param& param) { return param.use == Param::Use::kUpdated; };
   bool invariant = !traits.stateful && !instr.deferred && !traits.has_regions &&
                    instr.op != &barrier_op() && instr.after.empty() && !instr.inputs.empty() &&
-                   std::none_of(instr.op->inputs.begin(), instr.op->inputs.end(), updates);
+                   find_param(*instr.op, Param::Use::kUpdated) < 0;
   bool from_constants = true;
   int expression_size = 1;
   std::size_t input_bytes = 0;

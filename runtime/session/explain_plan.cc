@@ -7,6 +7,7 @@
 #include "runtime/base/stack.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/graph/region.h"
+#include "runtime/op/signature.h"
 #include "runtime/plan/invariance.h"
 #include "runtime/plan/passes/defer.h"
 #include "runtime/plan/passes/passes.h"
@@ -64,10 +65,6 @@ std::string print_progress(const Compilation& compilation) {
   if (!compilation.storage) return print_program(program);
   return print_program(program,
                        [&](const Value& value) { return print_storage(compilation, value); });
-}
-
-bool overwrites_variable(const OpDef& op) {
-  return !op.inputs.empty() && op.inputs.front().use == Param::Use::kOverwritten;
 }
 
 class Explainer {
@@ -256,7 +253,7 @@ class Explainer {
       result_.folded.push_back(explained(node));
     } else if (provenance_.merged.contains(&node)) {
       result_.merged.push_back(explained(node));
-    } else if (overwrites_variable(*node.op)) {
+    } else if (find_param(*node.op, Param::Use::kOverwritten) >= 0) {
       result_.assigned.push_back(explained(node));
     } else {
       result_.removed.push_back(explained(node));

@@ -15,6 +15,7 @@
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/region.h"
+#include "runtime/op/signature.h"
 #include "runtime/plan/passes/passes.h"
 #include "runtime/plan/provenance.h"
 #include "runtime/plan/writes_seen.h"
@@ -30,13 +31,6 @@ struct Binding {
   Value* guard = nullptr;
   int variable = -1;  // For an alias, the index of its variable.
 };
-
-int overwritten_input(const OpDef& op) {
-  const auto found = std::find_if(op.inputs.begin(), op.inputs.end(), [](const Param& param) {
-    return param.use == Param::Use::kOverwritten;
-  });
-  return found != op.inputs.end() ? static_cast<int>(found - op.inputs.begin()) : -1;
-}
 
 // Checks, once the shape is known, what an assignment's shape rule could not.
 const OpDef& check_shape_op() {
@@ -282,7 +276,7 @@ class Specializer {
       bind_tape(node);
     } else if (traits.forwards_inputs && !traits.feedable) {
       forward(pending);
-    } else if (const int index = overwritten_input(*node.op); index >= 0) {
+    } else if (const int index = find_param(*node.op, Param::Use::kOverwritten); index >= 0) {
       overwrite(pending, index);
     } else {
       compute(pending);
