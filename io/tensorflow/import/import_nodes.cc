@@ -13,14 +13,15 @@ NodesByName import_nodes(Change& change, NodeDefs& nodes, const NodeImport& impo
   functions.check_calls(nodes);
   Lifter lifter(list, adder, functions);
   lifter.add_all();
-  NodesByName added(change.store().shared_from_this(), first_node, import.prefix);
+  const std::vector<const Node*> new_nodes = change.store().nodes(first_node);
+  NodesByName added(change.store().shared_from_this(), new_nodes, import.prefix);
   for (int i = 0; i < nodes.size(); ++i) {
     const Node* node = lifter.named_node(i);
     if (node != nullptr && !added.kept_name(*node, nodes[i].name())) {
       added.list(nodes[i].name(), node);
     }
   }
-  adder.list_renamed(change.store().nodes(first_node), added);
+  adder.list_renamed(new_nodes, added);
   return added;
 }
 

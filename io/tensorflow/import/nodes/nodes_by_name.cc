@@ -4,10 +4,9 @@
 
 namespace kiln::io {
 
-NodesByName::NodesByName(const std::shared_ptr<GraphStore>& store, std::size_t first,
-                         std::string_view prefix)
+NodesByName::NodesByName(const std::shared_ptr<GraphStore>& store,
+                         const std::vector<const Node*>& nodes, std::string_view prefix)
     : prefix_(prefix) {
-  const std::vector<const Node*> nodes = store->nodes(first);
   if (nodes.empty()) return;
   first_ = HandleAccess::operation(store, nodes.front());
   last_serial_ = nodes.back()->serial;

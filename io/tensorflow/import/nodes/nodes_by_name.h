@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/graph_store.h"
@@ -19,8 +20,9 @@ namespace kiln::io {
 class NodesByName {
  public:
   NodesByName() = default;
-  // For the nodes of `store` from the position `first` to the last that it has now.
-  NodesByName(const std::shared_ptr<GraphStore>& store, std::size_t first, std::string_view prefix);
+  // `nodes` are all that the import added to `store`, in order.
+  NodesByName(const std::shared_ptr<GraphStore>& store, const std::vector<const Node*>& nodes,
+              std::string_view prefix);
 
   // Null if the import has no node of that name.
   const Node* find(std::string_view name) const;
