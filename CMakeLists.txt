@@ -3,6 +3,7 @@ project(kiln VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "A dataflow-graph runtime whose graphs can be finalized")
 
 option(KILN_BUILD_IO "Build kiln::io and the kiln program" ON)
+option(KILN_BUILD_EXTENDED "Build kiln::extended even without kiln::io, which needs it" OFF)
 option(KILN_BUILD_TESTS "Build the tests" OFF)
 option(KILN_BUILD_EXAMPLES "Build the examples" OFF)
 option(KILN_BUILD_BENCHMARKS "Build the benchmarks" OFF)
@@ -28,17 +29,21 @@ find_package(Threads REQUIRED)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
-# runtime/ and ops/ add their sources to this one library. It and kiln_io are always static: a
-# shared build links them into one libkiln.so.
+# runtime/ and ops/ add their sources to this one library. It, kiln_extended and kiln_io are always
+# static: a shared build links them into one libkiln.so.
 add_library(kiln STATIC)
 kiln_configure_library(kiln)
 target_link_libraries(kiln PRIVATE kiln_internal TBB::tbb Threads::Threads)
 add_subdirectory(runtime)
 add_subdirectory(ops)
 kiln_compile_by_folder(kiln)
-kiln_precompile(kiln <absl/container/inlined_vector.h> <absl/hash/hash.h> <algorithm> <atomic>
-  <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional>
-  <span> <sstream> <string> <thread> <unordered_map> <unordered_set> <variant> <vector>)
+set(library_headers <absl/container/inlined_vector.h> <absl/hash/hash.h> <algorithm> <atomic>
+  <chrono> <cmath> <complex> <deque> <filesystem> <functional> <map> <memory> <mutex> <numeric>
+  <optional> <span> <sstream> <string> <thread> <unordered_map> <unordered_set> <variant> <vector>)
+kiln_precompile(kiln ${library_headers})
+if(KILN_BUILD_EXTENDED OR KILN_BUILD_IO)
+  add_subdirectory(ops/extended)
+endif()
 if(KILN_BUILD_IO)
   add_subdirectory(io)
 endif()

@@ -2,6 +2,7 @@ include(${PROJECT_SOURCE_DIR}/tools/cmake/find_protobuf.cmake)
 find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(GIF REQUIRED)
 find_path(KILN_LEVELDB_INCLUDE_DIR leveldb/table.h REQUIRED)
 include(${PROJECT_SOURCE_DIR}/tools/cmake/find_leveldb.cmake)
 find_path(KILN_EXIF_INCLUDE_DIR libexif/exif-data.h REQUIRED)
@@ -29,12 +30,13 @@ kiln_add_folders(kiln_io
   files arrays images
   tensorflow/format tensorflow/checkpoint tensorflow/export
   tensorflow/import/nodes tensorflow/import/structure tensorflow/import
-  model)
+  ops/* model)
 kiln_configure_library(kiln_io)
 kiln_compile_by_folder(kiln_io)
+kiln_list_ops(kiln_io io)
 target_include_directories(kiln_io SYSTEM PRIVATE
   ${generated_dir} ${KILN_LEVELDB_INCLUDE_DIR} ${KILN_EXIF_INCLUDE_DIR} ${KILN_ZIP_INCLUDE_DIR})
 set_target_properties(kiln_io PROPERTIES KILN_GENERATED_DIR ${generated_dir})
-target_link_libraries(kiln_io PUBLIC kiln PRIVATE
-  kiln_internal protobuf::libprotobuf ZLIB::ZLIB PNG::PNG JPEG::JPEG
+target_link_libraries(kiln_io PUBLIC kiln_extended PRIVATE
+  kiln_internal protobuf::libprotobuf ZLIB::ZLIB PNG::PNG JPEG::JPEG GIF::GIF
   kiln::leveldb kiln::exif kiln::zip)

@@ -10,11 +10,17 @@ namespace {
 
 const OpRegistry* make_builtin_ops() {
   auto registry = std::make_unique<OpRegistry>();
-  add_builtin_ops(*registry);
+  add_core_ops(*registry);
+  add_extended_ops(*registry);
+  add_io_ops(*registry);
   return registry.release();
 }
 
 }  // namespace
+
+// For a program that does not link those libraries. See op_list_anchor.h.
+[[gnu::weak]] void add_extended_ops(OpRegistry& /*registry*/) {}
+[[gnu::weak]] void add_io_ops(OpRegistry& /*registry*/) {}
 
 const OpRegistry& builtin_ops() {
   // Never destroyed, so that a graph in a static variable may outlive it.

@@ -7,8 +7,11 @@ namespace kiln {
 
 const OpRegistry& builtin_ops();
 
-// Calls every `void register_NAME(OpRegistry& registry)` under ops/. The build writes it (see
-// tools/cmake/write_op_list.cmake), because static linking would drop an op that registered itself.
-void add_builtin_ops(OpRegistry& registry);
+// Each calls every `void register_NAME(OpRegistry& registry)` of one library. The build writes them
+// (see kiln_list_ops in tools/cmake), because static linking would drop an op that registered
+// itself.
+void add_core_ops(OpRegistry& registry);
+void add_extended_ops(OpRegistry& registry);
+void add_io_ops(OpRegistry& registry);
 
 }  // namespace kiln

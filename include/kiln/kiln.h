@@ -1,5 +1,6 @@
 /// \file
-/// All of Kiln except files (kiln/io.h) and Eigen views (kiln/eigen.h).
+/// All of Kiln except further ops (kiln/extended.h), files (kiln/io.h) and Eigen views
+/// (kiln/eigen.h).
 #pragma once
 
 #include "kiln/attributes.h"

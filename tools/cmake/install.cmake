@@ -1,4 +1,4 @@
-# The installed package: headers, kiln::kiln, kiln::io and the kiln program.
+# The installed package: headers, kiln::kiln, kiln::extended, kiln::io and the kiln program.
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
@@ -14,7 +14,14 @@ endif()
 install(EXPORT kiln-targets NAMESPACE kiln:: DESTINATION ${package_dir})
 install(DIRECTORY include/kiln TYPE INCLUDE)
 
-# io has an export file of its own, so that the core is found where io's dependencies are not.
+# The other two have export files of their own, so that the core is found where their dependencies
+# are not.
+if(TARGET kiln_extended)
+  set_target_properties(${KILN_EXTENDED_TARGET} PROPERTIES EXPORT_NAME extended)
+  install(TARGETS ${KILN_EXTENDED_TARGET} EXPORT kiln-extended-targets)
+  install(EXPORT kiln-extended-targets NAMESPACE kiln:: DESTINATION ${package_dir})
+  install(FILES ${CMAKE_CURRENT_LIST_DIR}/find_text_libraries.cmake DESTINATION ${package_dir})
+endif()
 if(TARGET kiln_io)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set(origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
@@ -65,10 +72,13 @@ if(PROJECT_IS_TOP_LEVEL)
   else()
     # A program that links the static libraries links their dependencies too.
     set(CPACK_DEBIAN_PACKAGE_DEPENDS "libabsl-dev, libtbb-dev")
+    if(TARGET kiln_extended)
+      string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libre2-dev, libfarmhash-dev, libutf8proc-dev")
+    endif()
     if(TARGET kiln_io)
       string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS
              ", libprotobuf-dev, libleveldb-dev, libpng-dev, libjpeg-dev, libexif-dev, zlib1g-dev"
-             ", libzip-dev")
+             ", libzip-dev, libgif-dev")
     endif()
   endif()
   include(CPack)

@@ -1,16 +1,18 @@
-# kiln::kiln and kiln::io, the targets that programs link.
+# kiln::kiln, kiln::extended and kiln::io, the targets that programs link.
 #
-# In a static build they are the two archives. A shared library exports the public API alone, but
-# kiln::io uses the core's internals. So a shared build puts both archives into one libkiln.so, and
-# both targets name that. A static build makes it too if there are tests, which check its exports.
+# In a static build they are three archives. A shared library exports the public API alone, but the
+# other two use the core's internals. So a shared build puts all the archives into one libkiln.so,
+# and each target names that. A static build makes it too if there are tests, which check its exports.
 
 if(BUILD_SHARED_LIBS OR KILN_BUILD_TESTS)
   set(archives kiln)
   set(archive_files $<TARGET_FILE:kiln>)
-  if(TARGET kiln_io)
-    list(PREPEND archives kiln_io)
-    list(APPEND archive_files $<TARGET_FILE:kiln_io>)
-  endif()
+  foreach(archive IN ITEMS kiln_extended kiln_io)
+    if(TARGET ${archive})
+      list(PREPEND archives ${archive})
+      list(APPEND archive_files $<TARGET_FILE:${archive}>)
+    endif()
+  endforeach()
 
   set(script ${CMAKE_CURRENT_LIST_DIR}/write_export_list.cmake)
   set(export_list ${PROJECT_BINARY_DIR}/exports.map)
@@ -31,14 +33,21 @@ endif()
 if(BUILD_SHARED_LIBS)
   set(KILN_CORE_TARGET kiln_shared)
   set(KILN_IO_TARGET kiln_shared_io)
-  add_library(kiln_shared_io INTERFACE)
-  target_link_libraries(kiln_shared_io INTERFACE kiln_shared)
+  set(KILN_EXTENDED_TARGET kiln_shared_extended)
+  foreach(target IN ITEMS kiln_shared_extended kiln_shared_io)
+    add_library(${target} INTERFACE)
+    target_link_libraries(${target} INTERFACE kiln_shared)
+  endforeach()
 else()
   set(KILN_CORE_TARGET kiln)
   set(KILN_IO_TARGET kiln_io)
+  set(KILN_EXTENDED_TARGET kiln_extended)
 endif()
 
 add_library(kiln::kiln ALIAS ${KILN_CORE_TARGET})
+if(TARGET kiln_extended)
+  add_library(kiln::extended ALIAS ${KILN_EXTENDED_TARGET})
+endif()
 if(TARGET kiln_io)
   add_library(kiln::io ALIAS ${KILN_IO_TARGET})
 endif()

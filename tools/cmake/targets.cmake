@@ -70,3 +70,24 @@ function(kiln_precompile target)
     target_precompile_headers(${target} PRIVATE ${ARGN})
   endif()
 endfunction()
+
+# Adds `void add_PART_ops(OpRegistry&)` to the target, which registers the ops in its sources.
+function(kiln_list_ops target part)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "/ops/.*\\.cc$")
+  set(script ${PROJECT_SOURCE_DIR}/tools/cmake/write_op_list.cmake)
+  set(op_list ${CMAKE_CURRENT_BINARY_DIR}/${part}_op_list.cc)
+  add_custom_command(OUTPUT ${op_list}.stamp BYPRODUCTS ${op_list} DEPENDS ${script} ${sources}
+    COMMAND ${CMAKE_COMMAND} "-DSOURCES=${sources}" -DPART=${part} -DOUTPUT=${op_list} -P ${script}
+    COMMAND ${CMAKE_COMMAND} -E touch ${op_list}.stamp
+    VERBATIM)
+  add_library(kiln_${part}_op_list OBJECT ${op_list} ${op_list}.stamp)
+  kiln_configure_target(kiln_${part}_op_list)
+  set_target_properties(kiln_${part}_op_list PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:kiln_${part}_op_list>)
+  if(NOT part STREQUAL "core")
+    # Whichever of the target's objects a program uses then brings the list along; see that header.
+    target_compile_definitions(${target} PRIVATE KILN_OP_LIST=${part}_op_list)
+    target_compile_options(${target} PRIVATE "SHELL:-include ops/op_list_anchor.h")
+  endif()
+endfunction()

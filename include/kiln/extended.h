@@ -1,0 +1,6 @@
+/// \file
+/// The op families outside the core: text, look-up tables, sparse and ragged tensors, signals,
+/// decompositions, quantization and more. Link kiln::extended, or kiln::io, which brings it along.
+#pragma once
+
+#include "kiln/kiln.h"
