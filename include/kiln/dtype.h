@@ -2,12 +2,16 @@
 /// Element types.
 #pragma once
 
+#include <complex>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
 #include <string>
+#include <string_view>
 #include <type_traits>
+
+#include "kiln/elements.h"
 
 #pragma GCC visibility push(default)
 
@@ -16,16 +20,30 @@ namespace kiln {
 /// The type of a tensor's elements. The numbers are those of TensorFlow's `DataType`, and a tensor
 /// in an imported graph may have one that is not listed here.
 enum class DType : std::int32_t {
-  kInvalid = 0,    ///< No type, or not known.
-  kFloat32 = 1,    ///< `float`
-  kFloat64 = 2,    ///< `double`
-  kInt32 = 3,      ///< `std::int32_t`
-  kUInt8 = 4,      ///< `std::uint8_t`
-  kString = 7,     ///< Loads and exports again, but cannot be computed with.
-  kInt64 = 9,      ///< `std::int64_t`
-  kBool = 10,      ///< `bool`
-  kResource = 20,  ///< A handle in an imported graph.
-  kVariant = 21,   ///< A container in an imported graph.
+  kInvalid = 0,      ///< No type, or not known.
+  kFloat32 = 1,      ///< `float`
+  kFloat64 = 2,      ///< `double`
+  kInt32 = 3,        ///< `std::int32_t`
+  kUInt8 = 4,        ///< `std::uint8_t`
+  kInt16 = 5,        ///< `std::int16_t`
+  kInt8 = 6,         ///< `std::int8_t`
+  kString = 7,       ///< Any bytes, read as `std::string_view`.
+  kComplex64 = 8,    ///< `std::complex<float>`
+  kInt64 = 9,        ///< `std::int64_t`
+  kBool = 10,        ///< `bool`
+  kQInt8 = 11,       ///< QInt8
+  kQUInt8 = 12,      ///< QUInt8
+  kQInt32 = 13,      ///< QInt32
+  kBFloat16 = 14,    ///< BFloat16
+  kQInt16 = 15,      ///< QInt16
+  kQUInt16 = 16,     ///< QUInt16
+  kUInt16 = 17,      ///< `std::uint16_t`
+  kComplex128 = 18,  ///< `std::complex<double>`
+  kFloat16 = 19,     ///< Float16
+  kResource = 20,    ///< A handle in an imported graph.
+  kVariant = 21,     ///< A container in an imported graph.
+  kUInt32 = 22,      ///< `std::uint32_t`
+  kUInt64 = 23,      ///< `std::uint64_t`
 };
 
 /// \cond
@@ -58,8 +76,8 @@ struct Traits {
   Category category;
   std::uint8_t size;  // The bytes of one element; 0 if that is not fixed.
   Support support;
-  bool copies_as_bytes;         // Whether memcpy copies an element, and zeroed bytes are one.
-  const char* numpy_code;       // Without the byte order; empty if NumPy has no fixed code.
+  std::int32_t widened;    // The dtype in whose kernels it is computed, if not in its own; else 0.
+  const char* numpy_code;  // Without the byte order; empty if NumPy has no fixed code.
   std::uint8_t promotion_rank;  // Of two dtypes the higher wins; 0 takes no part.
 };
 
@@ -87,31 +105,31 @@ struct Table {
 
 // clang-format off
 inline constexpr Table kTable{
-    //  C++ type         number, name      category  size  support    as bytes NumPy  rank
-    Row<void>          {{ 0, "invalid",    kNone,       0, kNamed,    false,   "",    0}},
-    Row<float>         {{ 1, "float32",    kFloat,      4, kComputed, true,    "f4",  5}},
-    Row<double>        {{ 2, "float64",    kFloat,      8, kComputed, true,    "f8",  6}},
-    Row<std::int32_t>  {{ 3, "int32",      kSigned,     4, kComputed, true,    "i4",  3}},
-    Row<std::uint8_t>  {{ 4, "uint8",      kUnsigned,   1, kComputed, true,    "u1",  2}},
-    Row<std::int16_t>  {{ 5, "int16",      kSigned,     2, kNamed,    true,    "i2",  0}},
-    Row<std::int8_t>   {{ 6, "int8",       kSigned,     1, kNamed,    true,    "i1",  0}},
-    Row<void>          {{ 7, "string",     kString,     0, kNamed,    false,   "",    0}},
-    Row<void>          {{ 8, "complex64",  kComplex,    8, kNamed,    true,    "c8",  0}},
-    Row<std::int64_t>  {{ 9, "int64",      kSigned,     8, kComputed, true,    "i8",  4}},
-    Row<bool>          {{10, "bool",       kBool,       1, kComputed, true,    "b1",  1}},
-    Row<void>          {{11, "qint8",      kQuantized,  1, kNamed,    true,    "",    0}},
-    Row<void>          {{12, "quint8",     kQuantized,  1, kNamed,    true,    "",    0}},
-    Row<void>          {{13, "qint32",     kQuantized,  4, kNamed,    true,    "",    0}},
-    Row<void>          {{14, "bfloat16",   kFloat,      2, kNamed,    true,    "",    0}},
-    Row<void>          {{15, "qint16",     kQuantized,  2, kNamed,    true,    "",    0}},
-    Row<void>          {{16, "quint16",    kQuantized,  2, kNamed,    true,    "",    0}},
-    Row<std::uint16_t> {{17, "uint16",     kUnsigned,   2, kNamed,    true,    "u2",  0}},
-    Row<void>          {{18, "complex128", kComplex,   16, kNamed,    true,    "c16", 0}},
-    Row<void>          {{19, "float16",    kFloat,      2, kNamed,    true,    "f2",  0}},
-    Row<void>          {{20, "resource",   kHandle,     0, kNamed,    false,   "",    0}},
-    Row<void>          {{21, "variant",    kHandle,     0, kNamed,    false,   "",    0}},
-    Row<std::uint32_t> {{22, "uint32",     kUnsigned,   4, kNamed,    true,    "u4",  0}},
-    Row<std::uint64_t> {{23, "uint64",     kUnsigned,   8, kNamed,    true,    "u8",  0}},
+    //  C++ type                number, name      category  size  support widened NumPy  rank
+    Row<void>                 {{ 0, "invalid",    kNone,       0, kNamed,    0,   "",     0}},
+    Row<float>                {{ 1, "float32",    kFloat,      4, kComputed, 0,   "f4",  12}},
+    Row<double>               {{ 2, "float64",    kFloat,      8, kComputed, 0,   "f8",  13}},
+    Row<std::int32_t>         {{ 3, "int32",      kSigned,     4, kComputed, 0,   "i4",   6}},
+    Row<std::uint8_t>         {{ 4, "uint8",      kUnsigned,   1, kComputed, 0,   "u1",   3}},
+    Row<std::int16_t>         {{ 5, "int16",      kSigned,     2, kStored,   3,   "i2",   4}},
+    Row<std::int8_t>          {{ 6, "int8",       kSigned,     1, kStored,   3,   "i1",   2}},
+    Row<std::string_view>     {{ 7, "string",     kString,    16, kStored,   0,   "",     0}},
+    Row<std::complex<float>>  {{ 8, "complex64",  kComplex,    8, kStored,   0,   "c8",  14}},
+    Row<std::int64_t>         {{ 9, "int64",      kSigned,     8, kComputed, 0,   "i8",   9}},
+    Row<bool>                 {{10, "bool",       kBool,       1, kComputed, 0,   "b1",   1}},
+    Row<QInt8>                {{11, "qint8",      kQuantized,  1, kStored,   0,   "",     0}},
+    Row<QUInt8>               {{12, "quint8",     kQuantized,  1, kStored,   0,   "",     0}},
+    Row<QInt32>               {{13, "qint32",     kQuantized,  4, kStored,   0,   "",     0}},
+    Row<BFloat16>             {{14, "bfloat16",   kFloat,      2, kStored,   1,   "",    11}},
+    Row<QInt16>               {{15, "qint16",     kQuantized,  2, kStored,   0,   "",     0}},
+    Row<QUInt16>              {{16, "quint16",    kQuantized,  2, kStored,   0,   "",     0}},
+    Row<std::uint16_t>        {{17, "uint16",     kUnsigned,   2, kStored,   3,   "u2",   5}},
+    Row<std::complex<double>> {{18, "complex128", kComplex,   16, kStored,   0,   "c16", 15}},
+    Row<Float16>              {{19, "float16",    kFloat,      2, kStored,   1,   "f2",  10}},
+    Row<void>                 {{20, "resource",   kHandle,     0, kNamed,    0,   "",     0}},
+    Row<void>                 {{21, "variant",    kHandle,     0, kNamed,    0,   "",     0}},
+    Row<std::uint32_t>        {{22, "uint32",     kUnsigned,   4, kStored,   9,   "u4",   7}},
+    Row<std::uint64_t>        {{23, "uint64",     kUnsigned,   8, kComputed, 0,   "u8",   8}},
 };
 // clang-format on
 
@@ -137,14 +155,19 @@ concept Element = is_supported(detail::dtypes::kTable.find<T>());
 template <Element T>
 inline constexpr DType kDTypeOf = detail::dtypes::kTable.find<T>();
 
-/// The bytes of one element; 0 for a dtype that tensors cannot hold.
+/// The bytes of one element, without a string's characters; 0 for a dtype that tensors cannot hold.
 constexpr std::size_t size_of(DType dtype) {
   return is_supported(dtype) ? detail::dtypes::traits_of(dtype).size : 0;
 }
 
-/// Whether this is a floating-point dtype that tensors can hold: float32 or float64.
+/// Whether this is float16, bfloat16, float32 or float64.
 constexpr bool is_floating(DType dtype) {
   return is_supported(dtype) && detail::dtypes::traits_of(dtype).category == detail::dtypes::kFloat;
+}
+
+/// Whether this is complex64 or complex128.
+constexpr bool is_complex(DType dtype) {
+  return detail::dtypes::traits_of(dtype).category == detail::dtypes::kComplex;
 }
 
 /// TensorFlow's Python name for the dtype, such as "float32".

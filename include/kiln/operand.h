@@ -8,6 +8,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -27,6 +28,7 @@ namespace kiln {
 /// | a Tensor | a new constant of that dtype |
 /// | `2`, `0.5f`, `true` | a new constant in the dtype that the op needs, if the number fits it |
 /// | `{-1, 784}`, `{{0, 0}, {1, 1}}`, `{}`, a Shape, a `std::vector` of numbers | likewise |
+/// | `"text"`, a `std::string`, a `std::vector` of them | a new constant of strings |
 /// | `{batch_size, 784}` | a stack of tensors and numbers |
 ///
 /// Where the op leaves the dtype open, numbers become float32, int32 or bool, as in TensorFlow.
@@ -44,10 +46,19 @@ class Operand {
       : Operand(Numbers{Tensor::scalar(static_cast<Widest<T>>(number))}, where) {}
   /// A vector of numbers.
   template <Element T>
-    requires(!std::same_as<T, bool>)
+    requires(std::is_arithmetic_v<T> && !std::same_as<T, bool>)
   Operand(const std::vector<T>& numbers, Location where = Location::here())
       : Operand(Numbers{Tensor::of<T>({static_cast<std::int64_t>(numbers.size())}, numbers)},
                 where) {}
+  /// A string.
+  template <class Text>
+    requires(std::convertible_to<const Text&, std::string_view> && !std::is_null_pointer_v<Text>)
+  Operand(const Text& text, Location where = Location::here())
+      : Operand(Tensor::scalar<std::string_view>(text), where) {}
+  /// A vector of strings.
+  template <std::same_as<std::string> Text>
+  Operand(const std::vector<Text>& strings, Location where = Location::here())
+      : Operand(Tensor::of<Text>({static_cast<std::int64_t>(strings.size())}, strings), where) {}
   /// A shape's sizes; kAny becomes -1.
   Operand(const Shape& shape, Location where = Location::here());
   /// A list, stacked along a new first axis.

@@ -7,6 +7,8 @@
 #include <initializer_list>
 #include <iosfwd>
 #include <span>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include "kiln/dtype.h"
@@ -47,6 +49,10 @@ class BufferRef {
   Buffer* buffer_ = nullptr;
 };
 
+/// What a tensor can be made from: an Element, or a `std::string`.
+template <class T>
+concept ElementOrString = Element<T> || std::same_as<T, std::string>;
+
 /// A read-only range over a tensor's elements. It keeps them alive, so it may outlive the tensor.
 template <class T>
 class Values {
@@ -82,38 +88,52 @@ class Values {
 /// tensor never changes behind its owner's back. Threads may read one tensor and use their own
 /// copies freely.
 ///
+/// A tensor of strings owns their characters, and is not written element by element: make it with
+/// `Tensor::of<std::string>({2}, {"a", "b"})`, and read it with `values<std::string_view>()` or
+/// `item<std::string>()`.
+///
 /// Asking for the wrong element type throws InvalidArgumentError; a size that cannot be allocated
 /// throws ResourceExhaustedError.
 class Tensor {
  public:
   /// No value: the dtype is kInvalid and there are no elements.
   Tensor() = default;
-  /// A tensor of zeros.
+  /// A tensor of zeros, or of empty strings.
   Tensor(DType dtype, const Shape& shape);
 
   /// A copy of `values`, whose number must match `shape`.
-  template <Element T>
+  template <ElementOrString T>
   static Tensor of(const Shape& shape, std::span<const T> values) {
-    return from_bytes(kDTypeOf<T>, shape, std::as_bytes(values));
+    if constexpr (kIsText<T>) {
+      return from_strings(shape, values);
+    } else {
+      return from_bytes(kDTypeOf<T>, shape, std::as_bytes(values));
+    }
   }
   /// A copy of `values`: `Tensor::of<float>({2, 2}, {0, 1, 5, 3})`.
-  template <Element T>
+  template <ElementOrString T>
   static Tensor of(const Shape& shape, std::initializer_list<T> values) {
     return of<T>(shape, std::span<const T>(values.begin(), values.size()));
   }
   /// A tensor of rank 0.
-  template <Element T>
+  template <ElementOrString T>
   static Tensor scalar(T value) {
     return of<T>({}, {value});
   }
+  /// A string of rank 0.
+  static Tensor scalar(const char* text) { return scalar<std::string_view>(text); }
   /// A tensor with `value` in every element.
-  template <Element T>
+  template <ElementOrString T>
   static Tensor full(const Shape& shape, T value) {
-    Tensor tensor(kDTypeOf<T>, shape);
-    for (T& element : tensor.mutable_values<T>()) element = value;
-    return tensor;
+    if constexpr (kIsText<T>) {
+      return filled_with_string(shape, value);
+    } else {
+      Tensor tensor(kDTypeOf<T>, shape);
+      for (T& element : tensor.mutable_values<T>()) element = value;
+      return tensor;
+    }
   }
-  /// A copy of `bytes`: elements in row-major order and the machine's byte order.
+  /// A copy of `bytes`: elements in row-major order and the machine's byte order. Not for strings.
   static Tensor from_bytes(DType dtype, const Shape& shape, std::span<const std::byte> bytes);
 
   /// False for a default-constructed or moved-from tensor.
@@ -126,7 +146,7 @@ class Tensor {
   Shape shape() const&& { return shape_; }
   /// The number of elements.
   std::int64_t num_elements() const { return has_value() ? elements_ : 0; }
-  /// The bytes that the elements take.
+  /// The bytes that the elements take, without the characters of strings.
   std::size_t byte_size() const {
     return static_cast<std::size_t>(num_elements()) * size_of(dtype_);
   }
@@ -140,25 +160,29 @@ class Tensor {
   /// The elements, to write; copies them first if they are shared. The span is good until this
   /// tensor is next copied, fed, assigned to or destroyed: call again to write again.
   template <Element T>
+    requires(!std::same_as<T, std::string_view>)
   std::span<T> mutable_values() & {
     expect(kDTypeOf<T>);
     return {static_cast<T*>(mutable_data()), static_cast<std::size_t>(elements_)};
   }
-  /// The only element. Throws unless there is exactly one.
-  template <Element T>
+  /// The only element. Throws unless there is exactly one. A string is copied, so that it may
+  /// outlive the tensor: ask for `std::string`.
+  template <ElementOrString T>
+    requires(!std::same_as<T, std::string_view>)
   T item() const {
     expect_one_element();
-    return values<T>()[0];
+    return T(values<std::conditional_t<kIsText<T>, std::string_view, T>>()[0]);
   }
   /// The first element's address, aligned to 64 bytes. Good while this tensor is left alone.
   const void* data() const;
-  /// The first element's address, to write through, on the terms of mutable_values().
+  /// The first element's address, to write through, on the terms of mutable_values(). Not for
+  /// strings.
   void* mutable_data() &;
 
   /// The same elements under another shape, without a copy. One size may be kAny.
   Tensor reshaped(const Shape& shape) const;
   /// The same numbers in another dtype. Floats are rounded to the nearest float; a conversion that
-  /// would drop a fraction or overflow throws InvalidArgumentError.
+  /// would drop a fraction or an imaginary part, or overflow, throws InvalidArgumentError.
   Tensor converted(DType dtype) const;
 
   /// Whether dtype, shape and every element are equal. NaN equals NaN here.
@@ -166,6 +190,12 @@ class Tensor {
 
  private:
   friend struct TensorAccess;
+  template <class T>
+  static constexpr bool kIsText = std::same_as<T, std::string> || std::same_as<T, std::string_view>;
+
+  static Tensor from_strings(const Shape& shape, std::span<const std::string> strings);
+  static Tensor from_strings(const Shape& shape, std::span<const std::string_view> strings);
+  static Tensor filled_with_string(const Shape& shape, std::string_view text);
   void expect(DType dtype) const;
   void expect_one_element() const;
 

@@ -11,10 +11,19 @@
 
 namespace kiln::io {
 
+// The array in the file's own dtype.
 Tensor decode_npy(std::string_view bytes);
-// What the array holds, such as "strings of the NumPy dtype '<U5'", if a tensor cannot hold it.
-std::optional<std::string> unsupported_elements(std::string_view bytes);
-// The bytes that come before the elements in a .npy file of this tensor.
-std::string npy_header(const Tensor& tensor);
+// What the array holds, such as "strings of the NumPy dtype '<U5'", if a tensor cannot hold it, or
+// if it is not real numbers or bools and only those are wanted.
+std::optional<std::string> unsupported_elements(std::string_view bytes, bool only_real);
+// What read_npy() and read_npz() give unless they are asked to keep the dtype.
+Tensor widened_array(const Tensor& tensor);
+
+// A .npy file, in two parts.
+struct EncodedNpy {
+  std::string header;
+  Tensor elements;  // Whose bytes follow the header.
+};
+EncodedNpy encode_npy(const Tensor& tensor);
 
 }  // namespace kiln::io

@@ -43,7 +43,7 @@ std::vector<Member> list_arrays(const ZipReader& archive, std::vector<std::strin
 }
 
 // Says in `skipped` what is left out, and why.
-NamedTensors decode_npz(std::string file, std::vector<std::string>& skipped) {
+NamedTensors decode_npz(std::string file, bool keep_dtypes, std::vector<std::string>& skipped) {
   if (kind_of(file) != FileKind::kZip) throw_wrong_kind(file, "a .npz file");
   const ZipReader archive(std::move(file));
   const std::vector<Member> members = list_arrays(archive, skipped);
@@ -59,10 +59,10 @@ NamedTensors decode_npz(std::string file, std::vector<std::string>& skipped) {
     const std::string name = member.name.substr(0, member.name.size() - kSuffix.size());
     about_file(member.name, [&] {
       const std::string bytes = archive.read(member);
-      if (const std::optional<std::string> elements = unsupported_elements(bytes)) {
+      if (const std::optional<std::string> elements = unsupported_elements(bytes, !keep_dtypes)) {
         skipped.push_back(cat(quote(name), ", which holds ", *elements));
       } else {
-        tensors[name] = decode_npy(bytes);
+        tensors[name] = keep_dtypes ? decode_npy(bytes) : widened_array(decode_npy(bytes));
       }
     });
   }
@@ -77,17 +77,19 @@ NamedTensors decode_npz(std::string file, std::vector<std::string>& skipped) {
 void write_archive(OutputFile& out, const NamedTensors& tensors, bool compressed) {
   constexpr std::size_t kMostHeaderBytes = 1024;  // Of the .npy header and the archive's records.
   std::uint64_t total = 0;
+  std::map<std::string, EncodedNpy> arrays;
   for (const auto& [name, tensor] : tensors) {
-    total += tensor.byte_size() + (2 * name.size()) + kMostHeaderBytes;
+    const EncodedNpy& array = arrays[name] = encode_npy(tensor);
+    total += array.elements.byte_size() + (2 * name.size()) + kMostHeaderBytes;
   }
   if (total >= kMaxArchiveBytes || tensors.size() >= UINT16_MAX) {
     throw ResourceExhaustedError("a .npz file is limited to 4 GiB and 65,534 arrays");
   }
   std::vector<ZipInput> inputs;
   inputs.reserve(tensors.size());
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, array] : arrays) {
     inputs.push_back(
-        {.name = cat(name, kSuffix), .header = npy_header(tensor), .body = bytes_of(tensor)});
+        {.name = cat(name, kSuffix), .header = array.header, .body = bytes_of(array.elements)});
   }
   write_zip(out, inputs, compressed);
 }
@@ -99,8 +101,8 @@ namespace kiln {
 
 NamedTensors read_npz(const std::filesystem::path& file, const ReadNpzOptions& options) {
   std::vector<std::string> skipped;
-  NamedTensors tensors =
-      io::about_file(file, [&] { return io::decode_npz(io::read_file(file), skipped); });
+  NamedTensors tensors = io::about_file(
+      file, [&] { return io::decode_npz(io::read_file(file), options.keep_dtypes, skipped); });
   for (const std::string& entry : skipped) {
     const std::string warning = cat(printable(file.string()), ": left out ", entry);
     if (options.on_warning) {

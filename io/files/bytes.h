@@ -20,13 +20,13 @@ static_assert(std::endian::native == std::endian::little,
 
 // The elements as a file holds them. Throws for a dtype whose elements are more than their bytes.
 inline std::string_view bytes_of(const Tensor& tensor) {
-  if (tensor.has_value()) require_dtype(tensor.dtype(), kByteCopyable);
+  if (tensor.has_value()) require_dtype(tensor.dtype(), kPlainBytes);
   return {static_cast<const char*>(tensor.data()), tensor.byte_size()};
 }
 
 // A tensor whose elements the caller will fill with a file's bytes. Throws for the same dtypes.
 inline Tensor tensor_for_bytes(DType dtype, const Shape& shape) {
-  require_dtype(dtype, kByteCopyable);
+  require_dtype(dtype, kPlainBytes);
   return TensorAccess::uninitialized(dtype, shape);
 }
 

@@ -112,6 +112,7 @@ DType one_hot_dtype(const ops::OneHotOptions& options) {
   if (options.dtype != DType::kInvalid) return options.dtype;
   DType dtype = DType::kInvalid;
   for (const Operand* value : {&options.on_value, &options.off_value}) {
+    if (value->has_value() && dtype_of(*value) == DType::kString) return DType::kString;
     if (value->has_value()) dtype = promote(dtype, dtype_of(*value));
   }
   return dtype == DType::kInvalid ? DType::kFloat32 : dtype;
@@ -155,7 +156,7 @@ void register_fill_ops(OpRegistry& registry) {
                   .rewrites = {.simplify = simplify}});
   };
   add_like("ZerosLike", kByteCopyable, prepare_like<zero_of>, simplify_like<zero_of>);
-  add_like("OnesLike", kNumbersAndBool, prepare_like<one_of>, simplify_like<one_of>);
+  add_like("OnesLike", kPlainBytes, prepare_like<one_of>, simplify_like<one_of>);
   registry.add({.name = "OneHot",
                 .inputs = {input("TI", kIntegers), kPlanInt32, input("T", kByteCopyable),
                            input("T", kByteCopyable)},

@@ -7,6 +7,7 @@
 
 #include "ops/common/operand_access.h"
 #include "runtime/graph/handle_access.h"
+#include "runtime/tensor/strings.h"
 
 namespace kiln {
 namespace {
@@ -32,6 +33,7 @@ Tensor stack(const std::vector<Tensor>& rows, DType dtype, const Shape& shape) {
     std::memcpy(target, row.data(), row.byte_size());
     target += row.byte_size();
   }
+  own_characters(result);
   return result;
 }
 
@@ -102,7 +104,7 @@ DType OperandAccess::default_dtype(const Operand& operand, DTypeSet allowed) {
   }
   if (dtype == DType::kInvalid) dtype = DType::kInt32;  // `{}` is an empty list of axes or sizes.
   if (allowed.contains(dtype)) return dtype;
-  for (const DTypeSet preferred : {kIndices, kFloats, kNumbersAndBool}) {
+  for (const DTypeSet preferred : {kIndices, kFloats, kNumbersAndBool, kComplexes}) {
     if (const DTypeSet choices = allowed & preferred; choices.size() > 0) return choices.first();
   }
   return dtype;
@@ -157,7 +159,8 @@ std::string OperandAccess::describe(const Operand& operand) {
   }
   if (!operand.has_value()) return "none";
   const Tensor& tensor = operand.value_;
-  if (tensor.shape().rank() > 0) return cat("a constant ", tensor.shape());
+  if (tensor.shape().rank() > 0 || tensor.dtype() == DType::kString || is_complex(tensor.dtype()))
+    return cat("a constant ", tensor.shape());
   return cat(tensor.converted(DType::kFloat64).item<double>());
 }
 

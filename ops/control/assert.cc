@@ -1,5 +1,6 @@
 // Assert: fails the run unless a condition holds.
 #include <algorithm>
+#include <sstream>
 
 #include "kiln/ops/control.h"
 #include "ops/common/builder.h"
@@ -9,11 +10,22 @@ namespace kiln {
 namespace {
 
 std::string first_elements(const Tensor& tensor, std::int64_t most) {
-  const Values<double> values = tensor.converted(DType::kFloat64).values<double>();
-  const std::size_t shown = std::min(values.size(), static_cast<std::size_t>(most));
-  std::string text = " [";
-  for (std::size_t i = 0; i < shown; ++i) text += cat(i > 0 ? " " : "", values[i]);
-  return text + (shown < values.size() ? "...]" : "]");
+  const std::int64_t shown =
+      most < 0 ? tensor.num_elements() : std::min(tensor.num_elements(), most);
+  std::ostringstream text;
+  text << " [";
+  for (std::int64_t i = 0; i < shown; ++i) {
+    if (i > 0) text << ' ';
+    dispatch<kStorable>(tensor.dtype(), [&]<class T>() {
+      const T element = tensor.values<T>()[i];
+      if constexpr (std::same_as<T, std::string_view>) {
+        text << printable(element);
+      } else {
+        text << +plain_value(element);
+      }
+    });
+  }
+  return text.str() + (shown < tensor.num_elements() ? "...]" : "]");
 }
 
 void infer_assert(InferContext& context) {
@@ -36,15 +48,15 @@ Kernel prepare_assert(PrepareContext& context) {
 }  // namespace
 
 void register_assert_op(OpRegistry& registry) {
-  registry.add({.name = "Assert",
-                .inputs = {input(DType::kBool),
-                           mixed_list("T", kNumbersAndBool).used_as(Param::Use::kTensor)},
-                .attrs = {"summarize"},
-                .defaults = {{"summarize", 3}},
-                .traits = {.stateful = true},
-                .infer = infer_assert,
-                .prepare = prepare_assert,
-                .gradient = kNoGradient});
+  registry.add(
+      {.name = "Assert",
+       .inputs = {input(DType::kBool), mixed_list("T", kStorable).used_as(Param::Use::kTensor)},
+       .attrs = {"summarize"},
+       .defaults = {{"summarize", 3}},
+       .traits = {.stateful = true},
+       .infer = infer_assert,
+       .prepare = prepare_assert,
+       .gradient = kNoGradient});
 }
 
 Operation ops::assert_that(const Output& condition, const std::string& message,

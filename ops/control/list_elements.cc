@@ -156,9 +156,9 @@ Tensor add_elements(RunContext& run, const Tensor& a, const Tensor& b) {
   if (!a.has_value()) return b;
   merge_shapes(a.shape(), b.shape(), "the shapes of the elements to add");
   Tensor sum = run.allocate_tensor(a.dtype(), a.shape());
-  dispatch<kFloats>(a.dtype(), [&]<class T>() {
+  dispatch<kFloats | kNarrowFloats | kComplexes>(a.dtype(), [&]<class T>() {
     std::ranges::transform(a.values<T>(), b.values<T>(), sum.mutable_values<T>().begin(),
-                           std::plus());
+                           [](T x, T y) { return T(plain_value(x) + plain_value(y)); });
   });
   return sum;
 }

@@ -28,6 +28,7 @@ Tensor take_piece(RunContext& run, DType dtype, const Shape& shape, const std::b
   Tensor piece = run.allocate_tensor(dtype, shape);
   std::memcpy(piece.mutable_data(), source, piece.byte_size());
   source += piece.byte_size();
+  FrameContext::of(run).own_strings(piece);
   return piece;
 }
 
@@ -112,7 +113,7 @@ void run_split(RunContext& run) {
 
 const TensorInfo& list_to_join(const OpContext& context) {
   const TensorInfo& list = list_input(context, 0, context.attrs().get_dtype("element_dtype"));
-  if (!is_supported(list.dtype)) throw_unsupported_dtype(list.dtype, kNumbersAndBool);
+  if (!is_supported(list.dtype)) throw_unsupported_dtype(list.dtype, kStorable);
   return list;
 }
 

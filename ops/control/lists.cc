@@ -8,8 +8,7 @@
 namespace kiln {
 
 TensorInfo list_info(DType dtype, const Shape& element_shape) {
-  if (!is_supported(dtype) && dtype != DType::kVariant)
-    throw_unsupported_dtype(dtype, kNumbersAndBool);
+  if (!is_supported(dtype) && dtype != DType::kVariant) throw_unsupported_dtype(dtype, kStorable);
   return {.dtype = dtype, .kind = TensorInfo::Kind::kList, .shape = element_shape};
 }
 

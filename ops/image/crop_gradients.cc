@@ -48,7 +48,7 @@ AxisMatrices axis_matrices(GradientContext& context, int axis) {
 // As in TensorFlow, the boxes get the bilinear method's gradient whatever the method.
 void crop_gradient(GradientContext& context) {
   const Output& image = context.input(0);
-  if (context.needs(0) && kFloats.contains(image.dtype())) {
+  if (context.needs(0) && is_floating(image.dtype())) {
     context.set(
         0, add_tensor("CropAndResizeGradImage",
                       {context.grad(), context.input(1), context.input(2), shape_tensor(image)},
@@ -93,7 +93,7 @@ void crop_boxes_grad_gradient(GradientContext& context) {
   if (context.needs(0)) {
     context.set(0, crop(rows.motion, columns.weights) + crop(rows.weights, columns.motion));
   }
-  if (context.needs(1) && kFloats.contains(image.dtype())) {
+  if (context.needs(1) && is_floating(image.dtype())) {
     const Output each = uncrop(rows.motion, columns.weights) + uncrop(rows.weights, columns.motion);
     const Output sum = ops::unsorted_segment_sum(each, context.input(3), shape_tensor(image)[0]);
     context.set(1, ops::cast(sum, image.dtype()));

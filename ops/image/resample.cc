@@ -125,7 +125,7 @@ void grad_gradient(GradientContext& context) {
 // TensorFlow has no op for this. Resizing an identity matrix gives the weights along one axis.
 void area_gradient(GradientContext& context) {
   const Output& images = context.input(0);
-  if (!kFloats.contains(images.dtype())) return;
+  if (!is_floating(images.dtype())) return;
   const auto weights = [&](int axis) {
     const Output from = shape_tensor(images)[axis];
     const Output to = context.input(1)[axis - 1];

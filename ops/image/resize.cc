@@ -71,7 +71,7 @@ void expand_images_in_float32(Rewriter& rewriter, Instr& instr) {
 }
 
 void float_resize_gradient(GradientContext& context) {
-  if (!kFloats.contains(context.input(0).dtype())) return;
+  if (!is_floating(context.input(0).dtype())) return;
   context.set(0, add_tensor(context.op().type() + "Grad", {context.grad(), context.input(0)},
                             context.attrs()));
 }

@@ -6,6 +6,7 @@
 #include "kiln/ops/math.h"
 #include "ops/common/builder.h"
 #include "ops/common/scalar_math.h"
+#include "ops/math/add_strings.h"
 #include "ops/math/elementwise.h"
 #include "runtime/plan/rewriter.h"
 
@@ -59,7 +60,6 @@ Output squared_radius(const Backward& b) { return ops::square(b.x) + ops::square
 
 constexpr ElementwiseOp kAddition = {
     .name = "AddV2",
-    .alias = "Add",
     .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return scalar::add(x, y); }),
     .fast = &Fast::add,
     .partials = {[](const Backward& b) { return b.grad; },
@@ -70,7 +70,6 @@ constexpr ElementwiseOp kAddition = {
     }};
 
 constexpr ElementwiseOp kArithmeticOps[] = {
-    kAddition,
     {.name = "Sub",
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return scalar::subtract(x, y); }),
      .fast = &Fast::sub,
@@ -149,12 +148,18 @@ const ElementwiseOp& addition() { return kAddition; }
 
 void register_arithmetic_ops(OpRegistry& registry) {
   register_elementwise(registry, kArithmeticOps);
+  for (const char* name : {"AddV2", "Add"}) {
+    OpDef add = define_elementwise(kAddition);
+    add.name = name;
+    accept_strings(add);
+    registry.add(std::move(add));
+  }
 }
 
 namespace ops {
 
 Output add(const Operand& x, const Operand& y, const OpOptions& options, Location where) {
-  return add_elementwise("AddV2", {&x, &y}, options, where, "Add");
+  return add_elementwise(addition_of(x, y), {&x, &y}, options, where, "Add");
 }
 
 Output subtract(const Operand& x, const Operand& y, const OpOptions& options, Location where) {

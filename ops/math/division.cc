@@ -126,7 +126,7 @@ namespace ops {
 
 Output divide(const Operand& x, const Operand& y, const OpOptions& options, Location where) {
   const DType dtype = common_dtype(x, y);
-  if (!kIntegers.contains(dtype)) {
+  if (!kAllIntegers.contains(dtype)) {
     return add_elementwise("RealDiv", {&x, &y}, options, where, "truediv");
   }
   const Composite composite("RealDiv", {x, y}, where);
@@ -148,8 +148,8 @@ Output truediv(const Operand& x, const Operand& y, const OpOptions& options, Loc
 }
 
 Output div(const Operand& x, const Operand& y, const OpOptions& options, Location where) {
-  return add_elementwise(kIntegers.contains(common_dtype(x, y)) ? "FloorDiv" : "RealDiv", {&x, &y},
-                         options, where, "div");
+  return add_elementwise(kAllIntegers.contains(common_dtype(x, y)) ? "FloorDiv" : "RealDiv",
+                         {&x, &y}, options, where, "div");
 }
 
 Output realdiv(const Operand& x, const Operand& y, const OpOptions& options, Location where) {

@@ -146,7 +146,7 @@ FormulaOperation make_operation(const ElementwiseOp& op, DType last_input, DType
 
 bool is_filled_with(const Value& value, double number) {
   const Tensor* tensor = value.constant();
-  if (tensor == nullptr) return false;
+  if (tensor == nullptr || !kNumbersAndBool.contains(tensor->dtype())) return false;
   return dispatch<kNumbersAndBool>(tensor->dtype(), [&]<class T>() {
     const auto* elements = static_cast<const T*>(tensor->data());
     return std::all_of(elements, elements + tensor->num_elements(), [number](T element) {

@@ -97,16 +97,21 @@ void repeat_elements(void* out, const void* elements, const void* columns, const
 }
 
 Loop layout_loop(Tiling::Access access, DType dtype) {
+  using TwoWords = std::array<std::uint64_t, 2>;
   const bool rows = access == Tiling::Access::kSameRow;
   switch (size_of(dtype)) {
     case 1:
       return rows ? repeat_row<std::uint8_t> : repeat_elements<std::uint8_t>;
+    case 2:
+      return rows ? repeat_row<std::uint16_t> : repeat_elements<std::uint16_t>;
     case 4:
       return rows ? repeat_row<std::uint32_t> : repeat_elements<std::uint32_t>;
     case 8:
       return rows ? repeat_row<std::uint64_t> : repeat_elements<std::uint64_t>;
+    case 16:
+      return rows ? repeat_row<TwoWords> : repeat_elements<TwoWords>;
     default:
-      throw_unsupported_dtype(dtype, kNumbersAndBool);
+      throw_unsupported_dtype(dtype, kByteCopyable);
   }
 }
 

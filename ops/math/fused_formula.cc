@@ -62,7 +62,7 @@ std::string FusedFormula::describe() const {
 
 void register_fused_elementwise_op(OpRegistry& registry) {
   registry.add({.name = "_FusedElementwise",
-                .inputs = {mixed_list("T", kNumbersAndBool)},
+                .inputs = {mixed_list("T", kByteCopyable)},
                 .traits = {.elementwise = true, .internal = true},
                 .infer = infer_chain,
                 .prepare = prepare_chain,

@@ -16,12 +16,14 @@ namespace {
 
 using Fast = kernels::ElementwiseKernels;
 
+constexpr DTypeSet kComparable = kNumbersAndBool | kComplexes | kQuantized | kStrings;
+
 constexpr ElementwiseOp kEqualities[] = {
     {.name = "Equal",
-     .loops = loops<kNumbersAndBool>([]<class T>(T x, T y) -> bool { return x == y; }),
+     .loops = loops<kComparable>([]<class T>(T x, T y) -> bool { return x == y; }),
      .fast = &Fast::equal},
     {.name = "NotEqual",
-     .loops = loops<kNumbersAndBool>([]<class T>(T x, T y) -> bool { return x != y; }),
+     .loops = loops<kComparable>([]<class T>(T x, T y) -> bool { return x != y; }),
      .fast = &Fast::not_equal},
 };
 
@@ -78,7 +80,7 @@ struct Choose {
 };
 
 kernels::Loop select_loop(DType dtype) {
-  return dispatch<kNumbersAndBool>(
+  return dispatch<kByteCopyable>(
       dtype, []<class T>() -> kernels::Loop { return portable_loop<Choose, bool, T, T>; });
 }
 
@@ -92,7 +94,7 @@ void simplify_select(Rewriter& rewriter, Instr& instr) {
 
 constexpr ElementwiseOp kSelectV2 = {
     .name = "SelectV2",
-    .loops = {.dtypes = kNumbersAndBool, .arity = 3, .for_dtype = select_loop},
+    .loops = {.dtypes = kByteCopyable, .arity = 3, .for_dtype = select_loop},
     .fast = &Fast::select,
     .partials = {nullptr, [](const Backward& b) { return ops::where(b.x, b.grad, 0); },
                  [](const Backward& b) { return ops::where(b.x, 0, b.grad); }},

@@ -71,7 +71,8 @@ void infer_matmul(InferContext& context) {
   shape.push_back(b[transposed.b ? -2 : -1]);
   const DType dtype =
       type == "BatchMatMulV3" ? context.attrs().get_dtype("Tout") : context.dtype(0);
-  require(kSigned.contains(dtype), "the result must be ", kSigned.to_string(), ", not ", dtype);
+  require(kSigned.contains(widened(dtype)), "the result must be ", kSigned.to_string(), ", not ",
+          dtype);
   context.add_output(dtype, shape);
 }
 

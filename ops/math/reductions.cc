@@ -85,12 +85,14 @@ void simplify_reduction(Rewriter& rewriter, Instr& instr) {
 void expand_mean(Rewriter& rewriter, Instr& instr) {
   Value* input = instr.inputs[0];
   if (kFloats.contains(input->dtype())) return;
-  Value* wide = rewriter.add("Cast", {input}, {{"DstT", DType::kInt64}});
+  const DType dtype = input->dtype() == DType::kUInt64 ? DType::kUInt64 : DType::kInt64;
+  Value* wide = rewriter.add("Cast", {input}, {{"DstT", dtype}});
   Value* sum = rewriter.add("Sum", {wide, instr.inputs[1]},
                             {{"keep_dims", instr.attrs->get_bool("keep_dims")}});
   const std::int64_t elements = input->shape().num_elements();
   const std::int64_t count = elements == 0 ? 1 : elements / sum->shape().num_elements();
-  Value* mean = rewriter.add("Div", {sum, rewriter.constant(Tensor::scalar(count))});
+  Value* mean =
+      rewriter.add("Div", {sum, rewriter.constant(Tensor::scalar(count).converted(dtype))});
   rewriter.replace(instr.outputs[0], rewriter.add("Cast", {mean}, {{"DstT", input->dtype()}}));
 }
 
@@ -189,15 +191,17 @@ void differentiate_l2_loss(GradientContext& context) {
 
 template <Reduction kReduction>
 void register_reduction(OpRegistry& registry, const char* name, Param data, GradientRule gradient) {
-  registry.add({.name = name,
-                .inputs = {data, input("Tidx", kIndices).at_plan_time()},
-                .attrs = {"keep_dims"},
-                .defaults = {{"keep_dims", false}},
-                .infer = infer_reduction,
-                .prepare = prepare_reduction<kReduction>,
-                .gradient = gradient,
-                .rewrites = {.expand = kReduction == Reduction::kMean ? expand_mean : nullptr,
-                             .simplify = simplify_reduction}});
+  registry.add(
+      {.name = name,
+       .inputs = {data, input("Tidx", kIndices).at_plan_time()},
+       .attrs = {"keep_dims"},
+       .defaults = {{"keep_dims", false}},
+       .traits = {.gives_limits = kReduction == Reduction::kMax || kReduction == Reduction::kMin},
+       .infer = infer_reduction,
+       .prepare = prepare_reduction<kReduction>,
+       .gradient = gradient,
+       .rewrites = {.expand = kReduction == Reduction::kMean ? expand_mean : nullptr,
+                    .simplify = simplify_reduction}});
 }
 
 Output add_reduction(std::string_view type, const Operand& x, const Operand& axis,

@@ -217,6 +217,7 @@ void register_both(OpRegistry& registry, const std::string& kind, GradientRule g
   registry.add({.name = "UnsortedSegment" + kind,
                 .inputs = {input("T", kNumbers), input("Tindices", kIndices),
                            input("Tnumsegments", kIndices).at_plan_time()},
+                .traits = {.gives_limits = kind == "Max" || kind == "Min"},
                 .infer = infer_unsorted,
                 .prepare =
                     [](PrepareContext& context) {

@@ -64,17 +64,21 @@ Shape merge_channels(const InferContext& context, const Shape& images, int first
   return shape;
 }
 
+// Images of 16-bit floats may have float32 statistics. Input 2 is one in every op here.
+DType statistics_dtype(const InferContext& context) { return context.dtype(2); }
+
 void add_images_and_vectors(InferContext& context, const Shape& images, int vectors) {
   context.add_output(context.dtype(0), images);
   for (int i = 0; i < vectors; ++i) {
-    context.add_output(context.dtype(0), {images[layout_of(context.attrs()).channel_axis()]});
+    context.add_output(statistics_dtype(context),
+                       {images[layout_of(context.attrs()).channel_axis()]});
   }
 }
 
 void require_one_dtype(const InferContext& context) {
   for (int index = 1; index < context.input_count(); ++index) {
-    require(context.dtype(index) == context.dtype(0), "input ", index, " must be ",
-            context.dtype(0), " like the first, but is ", context.dtype(index));
+    require(widened(context.dtype(index)) == widened(context.dtype(0)), "input ", index,
+            " must be ", context.dtype(0), " like the first, but is ", context.dtype(index));
   }
 }
 
@@ -87,7 +91,7 @@ void infer_fused(InferContext& context) {
   const bool reads_statistics = !attrs.get_bool("is_training") || average_factor(attrs) != 1;
   add_images_and_vectors(context,
                          merge_channels(context, context.shape(0), 1, reads_statistics ? 4 : 2), 4);
-  if (kThirdReserve) context.add_output(context.dtype(0), {});
+  if (kThirdReserve) context.add_output(statistics_dtype(context), {});
 }
 
 void infer_fused_grad(InferContext& context) {
@@ -95,7 +99,7 @@ void infer_fused_grad(InferContext& context) {
   const Shape images =
       merge_shapes(context.shape(0), context.shape(1), "the shapes of x and of the gradient of y");
   add_images_and_vectors(context, merge_channels(context, images, 2, 3), 2);
-  for (int i = 0; i < 2; ++i) context.add_output(context.dtype(0), {0});
+  for (int i = 0; i < 2; ++i) context.add_output(statistics_dtype(context), {0});
 }
 
 void infer_global(InferContext& context) {

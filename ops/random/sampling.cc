@@ -171,7 +171,7 @@ Output dropout(const Operand& x, const Operand& rate, const DropoutOptions& opti
   if (options.noise_shape.has_value()) inputs.push_back(options.noise_shape);
   const Composite composite("dropout", inputs, options.name, where);
   const Output input = composite.tensor(x);
-  require(kFloats.contains(input.dtype()), "dropout needs floats, but x is ", input.dtype());
+  require(is_floating(input.dtype()), "dropout needs floats, but x is ", input.dtype());
   with_rank(shape_of(rate), 0, "dropout's rate");
   if (const std::optional<Tensor> known = constant_value(rate)) {
     const auto value = known->converted(DType::kFloat64).item<double>();

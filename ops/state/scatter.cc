@@ -73,7 +73,7 @@ void combine_slice(void* slice, const void* updates, std::int64_t stride, std::i
 
 CombineFn combine_fn(Combine combine, DType dtype) {
   if (combine == Combine::kUpdate) {
-    return dispatch<kNumbersAndBool>(
+    return dispatch<kByteCopyable>(
         dtype, []<class T>() -> CombineFn { return combine_slice<Combine::kUpdate, T>; });
   }
   return dispatch<kNumbers>(dtype, [&]<class T>() {
@@ -139,7 +139,7 @@ void register_scatter(OpRegistry& registry, const std::string& name, ScatterForm
   std::vector<const char*> attrs;
   if (form.nd) attrs.push_back("bad_indices_policy");
   const auto definition = [&](const std::string& op_name, const char* type_attr) {
-    const Param values = input(type_attr, copies ? kNumbersAndBool : kNumbers);
+    const Param values = input(type_attr, copies ? kByteCopyable : kNumbers);
     return OpDef{.name = op_name,
                  .inputs = {values.updated(), input("Tindices", kIndices), values},
                  .attrs = attrs,

@@ -4,6 +4,7 @@
 
 #include "runtime/base/stack.h"
 #include "runtime/exec/planning_stop.h"
+#include "runtime/tensor/tensor_access.h"
 #include "runtime/tensor/tensor_list.h"
 
 namespace kiln {
@@ -22,8 +23,7 @@ TensorInfo describe(const CalleeInput& input, const Tensor& argument) {
   }
   if (!input.keyed_by_value) return {.dtype = argument.dtype(), .shape = argument.shape()};
   // A copy, so that the plan holds on to no buffer of the pool or of a variable.
-  const std::span bytes(static_cast<const std::byte*>(argument.data()), argument.byte_size());
-  return TensorInfo::of_constant(Tensor::from_bytes(argument.dtype(), argument.shape(), bytes));
+  return TensorInfo::of_constant(TensorAccess::copy(argument));
 }
 
 bool matches(const TensorInfo& key, const CalleeInput& input, const Tensor& argument) {

@@ -59,6 +59,7 @@ void Frame::fill(std::uint32_t slot, Tensor tensor) {
 void Frame::clear(bool failed) noexcept {
   for (Tensor& tensor : slots_) TensorAccess::release_buffer(tensor);
   if (!failed) return;
+  temporaries_.clear();
   for (const auto& state : kernel_states_) {
     if (state) state->clear();
   }
@@ -107,6 +108,7 @@ void Frame::run_calls(FrameContext& context) {
       state_->profiler == nullptr ? call.kernel(context) : state_->profiler->time(call, context);
     }
     for (std::uint32_t i = 0; i < call.actions_after; ++i) context.perform(*action++);
+    if (!temporaries_.empty()) temporaries_.clear();
   }
 }
 

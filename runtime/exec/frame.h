@@ -8,6 +8,7 @@
 
 #include "runtime/exec/plan.h"
 #include "runtime/exec/run_state.h"
+#include "runtime/exec/temporaries.h"
 
 namespace kiln {
 
@@ -49,6 +50,7 @@ class Frame {
   std::vector<std::byte*> bases_;
   std::vector<Tensor> slots_;                                // By base.
   std::vector<std::unique_ptr<KernelState>> kernel_states_;  // By call.
+  Temporaries temporaries_;                                  // Of the call that is running.
 };
 
 // Throws FailedPreconditionError for the variable that `node` is, or is an alias of.

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "runtime/exec/thread_pool.h"
-#include "runtime/tensor/buffer.h"
+#include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
@@ -37,27 +37,49 @@ void FrameContext::perform(const SlotAction& action) {
     frame_.fill(slot, allocate_tensor(info.dtype, info.shape));
     return;
   }
+  if (action.kind == SlotAction::Kind::kOwnStrings) {
+    own_strings(frame_.slots_[slot]);
+    return;
+  }
   Tensor variable = take_input(static_cast<int>(action.input));
-  if (TensorAccess::buffer(variable)->is_writable_as(variable_at(*call_, action.input))) {
+  // Strings are copied, since a variable must not be left with borrowed ones if the run then fails.
+  if (info.dtype != DType::kString &&
+      TensorAccess::buffer(variable)->is_writable_as(variable_at(*call_, action.input))) {
     // A buffer that the run alone holds is a copy, which the session does not see yet.
     if (!TensorAccess::buffer(variable)->is_unique()) run_state().has_updated = true;
     TensorAccess::buffer(variable)->note_write();
     frame_.fill(slot, std::move(variable));
   } else {
-    frame_.fill(slot, allocate_tensor(info.dtype, info.shape));
-    std::memcpy(frame_.bases_[slot], variable.data(), variable.byte_size());
+    frame_.fill(slot, copy_of(info, variable.data()));
+    TensorAccess::buffer(frame_.slots_[slot])->note_write();
   }
+}
+
+void FrameContext::own_strings(Tensor& tensor) const {
+  own_characters(tensor, [this](std::size_t bytes) { return run_state().allocate(bytes); });
+}
+
+Tensor FrameContext::copy_of(const TensorInfo& info, const void* elements) const {
+  Tensor copy = allocate_tensor(info.dtype, info.shape);
+  std::memcpy(TensorAccess::buffer(copy)->data(), elements, copy.byte_size());
+  own_strings(copy);
+  return copy;
+}
+
+std::byte* FrameContext::borrow(std::int64_t count, std::size_t size, std::size_t alignment) {
+  std::size_t bytes = 0;
+  if (__builtin_mul_overflow(count, size, &bytes)) {
+    throw ResourceExhaustedError(
+        cat("working memory for ", count, " elements is past the machine's memory limit"));
+  }
+  return frame_.temporaries_.take(run_state(), bytes, alignment);
 }
 
 Tensor FrameContext::take_input(int index) {
   const Port& port = frame_.plan_.ports[call_->first_port + index];
   const TensorInfo& info = port.info;
   if (info.value) return *info.value;
-  if (!port.fills_slot) {
-    Tensor copy = allocate_tensor(info.dtype, info.shape);
-    std::memcpy(TensorAccess::buffer(copy)->data(), input(index), copy.byte_size());
-    return copy;
-  }
+  if (!port.fills_slot) return copy_of(info, input(index));
   Tensor& held = frame_.slots_[input_address(index).base];
   Tensor tensor = port.last_use ? std::move(held) : held;
   // A view, or a kernel that worked in place, may have given the buffer another shape or dtype.

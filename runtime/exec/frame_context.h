@@ -28,6 +28,8 @@ class FrameContext final : public RunContext {
     set_addresses(inputs, inputs + call.input_count, call.scratch_offset);
   }
   void perform(const SlotAction& action);
+  // For a tensor of strings that a kernel makes but does not output, as an element of a list.
+  void own_strings(Tensor& tensor) const;
 
   void parallel_for(std::int64_t count, FunctionRef<void(std::int64_t, int)> body) const override;
   Tensor take_input(int index) override;
@@ -37,6 +39,8 @@ class FrameContext final : public RunContext {
  private:
   Address updated_address(int index) const override;
   void allocate(int index, const Shape& shape) override;
+  std::byte* borrow(std::int64_t count, std::size_t size, std::size_t alignment) override;
+  Tensor copy_of(const TensorInfo& info, const void* elements) const;
   const TensorInfo& output_info(int index) const;
 
   Frame& frame_;

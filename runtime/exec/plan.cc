@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/op/key.h"
+#include "runtime/tensor/strings.h"
 
 namespace kiln {
 namespace {
@@ -25,7 +26,7 @@ std::size_t Plan::bytes() const {
   // The large ones are the graph's, or are counted as packed weights.
   for (const auto& constant : constants) {
     total +=
-        sizeof(Tensor) + (constant->byte_size() <= kSmallTensorBytes ? constant->byte_size() : 0);
+        sizeof(Tensor) + (bytes_held(*constant) <= kSmallTensorBytes ? bytes_held(*constant) : 0);
   }
   return total;
 }

@@ -36,9 +36,10 @@ struct Port {
 // Done around a call's kernel.
 struct SlotAction {
   enum class Kind : std::uint8_t {
-    kAllocate,  // Before: gives `output` its memory.
-    kUpdate,    // Before: makes `input` the `output`, copying it if it is shared.
-    kRelease,   // After: empties the slot `input`.
+    kAllocate,    // Before: gives `output` its memory.
+    kUpdate,      // Before: makes `input` the `output`, copying it if it is shared.
+    kOwnStrings,  // After: gives the strings of `output` their own characters.
+    kRelease,     // After: empties the slot `input`.
   };
 
   Kind kind = Kind::kAllocate;

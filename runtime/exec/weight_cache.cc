@@ -6,6 +6,7 @@
 
 #include "runtime/exec/planning_stop.h"
 #include "runtime/tensor/buffer.h"
+#include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
@@ -32,8 +33,8 @@ KeptValue::~KeptValue() {
 }
 
 void KeptValue::set(Tensor value) noexcept {
-  cache_.bytes_ += value.byte_size();
-  cache_.bytes_ -= value_.byte_size();
+  cache_.bytes_ += bytes_held(value);
+  cache_.bytes_ -= bytes_held(value_);
   value_ = std::move(value);
 }
 

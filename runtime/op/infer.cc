@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/check.h"
+#include "runtime/tensor/dtype_set.h"
 #include "runtime/tensor/shape_math.h"
 #include "runtime/tensor/tensor_ints.h"
 
@@ -23,8 +24,8 @@ TensorInfo TensorInfo::of_constant(const Tensor& value) {
 std::optional<std::vector<std::int64_t>> OpContext::ints(int index) const {
   const Tensor* tensor = value(index);
   if (tensor == nullptr) return std::nullopt;
-  require(!is_floating(tensor->dtype()), "input ", index, " must hold integers, not ",
-          tensor->dtype());
+  require((kAllIntegers | kBools).contains(tensor->dtype()), "input ", index,
+          " must hold integers, not ", tensor->dtype());
   return to_ints(*tensor);
 }
 

@@ -69,6 +69,12 @@ Kernel prepare_view(PrepareContext& context) {
   return {};
 }
 
+std::string_view RunContext::keep(std::string_view text) {
+  const std::span<char> room = keep_bytes(text.size());
+  std::ranges::copy(text, room.begin());
+  return {room.data(), room.size()};
+}
+
 void RunContext::parallel_ranges(std::int64_t count, double cycles_each,
                                  FunctionRef<void(std::int64_t, std::int64_t, int)> body) const {
   if (count <= 0) return;

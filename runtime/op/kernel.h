@@ -20,6 +20,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -174,6 +175,22 @@ class RunContext {
     return output<T>(index);
   }
 
+  // Working memory whose size depends on data: not cleared, from the session's pool, and good until
+  // the kernel's outputs own their strings (see runtime/tensor/strings.h). Like all that allocates,
+  // these must be called from the kernel's own thread.
+  template <class T>
+  std::span<T> temporary(std::int64_t count) {
+    static_assert(std::is_trivially_destructible_v<T>);
+    return {reinterpret_cast<T*>(borrow(count, sizeof(T), alignof(T))),
+            static_cast<std::size_t>(count)};
+  }
+  // Room for the characters of a string that the kernel makes.
+  std::span<char> keep_bytes(std::size_t count) {
+    return temporary<char>(static_cast<std::int64_t>(count));
+  }
+  // A copy of `text` in such room.
+  std::string_view keep(std::string_view text);
+
   // Calls `body(task, worker)` for each task in [0, count), with worker < threads(); no two calls
   // with one worker overlap. Each worker starts on its own contiguous share, then helps the others.
   // A hand-off costs under a microsecond while the run is busy. The first exception is thrown again
@@ -212,6 +229,7 @@ class RunContext {
   }
   virtual Address updated_address(int index) const = 0;
   virtual void allocate(int index, const Shape& shape) = 0;
+  virtual std::byte* borrow(std::int64_t count, std::size_t size, std::size_t alignment) = 0;
 
   std::byte* const* bases_;
   int threads_;

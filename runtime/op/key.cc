@@ -1,6 +1,6 @@
 #include "runtime/op/key.h"
 
-#include "runtime/tensor/buffer.h"
+#include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
@@ -25,10 +25,14 @@ void append_key(std::string& key, const Shape& shape) {
 void append_key(std::string& key, const Tensor& tensor) {
   append_key(key, static_cast<std::int64_t>(tensor.dtype()));
   append_key(key, tensor.shape());
-  if (tensor.byte_size() <= kSmallTensorBytes) {
-    key += std::string_view(static_cast<const char*>(tensor.data()), tensor.byte_size());
-  } else {
+  const bool is_small = bytes_held(tensor) <= kSmallTensorBytes;
+  key += is_small ? 's' : 'l';
+  if (!is_small) {
     append_key(key, static_cast<std::int64_t>(TensorAccess::buffer(tensor)->version()));
+  } else if (tensor.dtype() == DType::kString) {
+    for (const std::string_view text : tensor.values<std::string_view>()) append_key(key, text);
+  } else {
+    key += std::string_view(static_cast<const char*>(tensor.data()), tensor.byte_size());
   }
 }
 

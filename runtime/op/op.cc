@@ -19,7 +19,17 @@ double cost_of(const SizedContext& context) {
   return static_cast<double>(elements);
 }
 
+bool is_expanded(const OpContext& context) {
+  const Rewrites& rewrites = context.op().rewrites;
+  if (rewrites.expand == nullptr) return false;
+  for (int i = 0; i < context.input_count(); ++i) {
+    if (rewrites.expand_for.contains(context.dtype(i))) return true;
+  }
+  return rewrites.expand_for == kAnyDType;
+}
+
 struct OpRegistry::Impl {
+  Conversion conversion;
   const OpRegistry* fallback = nullptr;
   mutable SharedMutex mutex;
   HashMap<std::string_view, std::unique_ptr<const OpDef>> ops ABSL_GUARDED_BY(mutex);
@@ -66,6 +76,12 @@ std::vector<const OpDef*> OpRegistry::all() const {
   for (const auto& [name, op] : impl_->ops) ops.push_back(op.get());
   std::sort(ops.begin(), ops.end(), [](auto* a, auto* b) { return a->name < b->name; });
   return ops;
+}
+
+void OpRegistry::set_conversion(Conversion conversion) { impl_->conversion = conversion; }
+
+const Conversion& OpRegistry::conversion() const {
+  return impl_->fallback != nullptr ? impl_->fallback->conversion() : impl_->conversion;
 }
 
 }  // namespace kiln

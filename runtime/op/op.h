@@ -39,11 +39,16 @@ struct Param {
   };
 
   const char* type_attr = nullptr;   // Inputs that share one must have the same dtype.
-  DTypeSet dtypes{};                 // Only those that the kernel handles; see dtype_set.h.
+  DTypeSet dtypes{};                 // Those that the kernel handles; see accepted_dtypes().
   bool is_list = false;              // Several lists in one signature have the same length.
   const char* count_attr = nullptr;  // Set for a list of one dtype; without it, dtypes may differ.
   Use use = Use::kData;
   bool accepts_lists = false;  // Whether a tensor list may stand here.
+
+  // Whether all its inputs have the dtype that `type_attr` names.
+  constexpr bool has_one_dtype() const {
+    return type_attr != nullptr && (!is_list || count_attr != nullptr);
+  }
 
   constexpr Param used_as(Use new_use) const {
     Param param = *this;
@@ -74,6 +79,10 @@ constexpr Param mixed_list(const char* type_attr, DTypeSet dtypes) {
   return {.type_attr = type_attr, .dtypes = dtypes, .is_list = true};
 }
 
+// All the inputs of an op that has several lists of different lengths. The op declares the
+// attributes that count them and give their dtypes, and its shape rule checks them.
+constexpr Param inputs_counted_by_attrs(DTypeSet dtypes) { return mixed_list(nullptr, dtypes); }
+
 struct Traits {
   // Has an effect, or gives another result each time: never folded, merged or dropped. An op that
   // writes a variable need not say so.
@@ -92,6 +101,9 @@ struct Traits {
   // Combines any number of inputs of one shape, in any order, so that the scheduler may apply it to
   // two at a time as they appear.
   bool accumulates = false;
+  // Gives its dtype's lowest or highest number where it has no element to choose from. When the op
+  // is widened, the planner turns that into the narrow dtype's.
+  bool gives_limits = false;
   // Lays weights out for another kernel. If its inputs come only from constants and variables that
   // the run does not write, the result is kept, and shared by all plans, until one is written.
   bool packs_weights = false;
@@ -149,6 +161,7 @@ inline constexpr GradientRule kPassGradientThrough(GradientRule::Kind::kPassThro
 // runtime/plan/rewriter.h.
 struct Rewrites {
   RewriteFn expand = nullptr;       // For an op, or attributes, that prepare does not take.
+  DTypeSet expand_for = kAnyDType;  // `expand` applies only if some input has one of these dtypes.
   RewriteFn simplify = nullptr;     // Replaces the op with something cheaper.
   RewriteFn fuse = nullptr;         // Products take in their neighbours.
   RewriteFn fuse_chains = nullptr;  // Joins what is left of the elementwise ops.
@@ -178,6 +191,15 @@ struct OpDef {
 // An estimate of the arithmetic in one run of the op, for comparing ops before they have run.
 double cost_of(const SizedContext& context);
 
+// Whether the planner applies Rewrites::expand.
+bool is_expanded(const OpContext& context);
+
+// The op with which the planner widens narrow inputs, and narrows the results again.
+struct Conversion {
+  const OpDef* op = nullptr;
+  Attrs (*attrs)(DType to, bool saturates) = nullptr;
+};
+
 // Ops by name. A definition keeps its address for as long as the registry lives.
 class OpRegistry {
  public:
@@ -194,6 +216,10 @@ class OpRegistry {
   const OpDef& get(std::string_view name) const;
   // Sorted by name, without the fallback's.
   std::vector<const OpDef*> all() const;
+
+  // Only while the registry is being filled.
+  void set_conversion(Conversion conversion);
+  const Conversion& conversion() const;
 
  private:
   struct Impl;

@@ -22,15 +22,13 @@ int list_length(const OpDef& op, int count) {
   return (count - singles) / lists;
 }
 
-bool has_one_dtype(const Param& param) {
-  return param.type_attr != nullptr && (!param.is_list || param.count_attr != nullptr);
-}
-
-void check_input(const Param& param, const TensorInfo& input, int index) {
+void check_input(const OpDef& op, const Param& param, const TensorInfo& input, int index) {
   require(input.kind != TensorInfo::Kind::kList || param.accepts_lists, "input ", index,
           " cannot be a tensor list");
-  if (!param.dtypes.contains(input.dtype) && input.kind != TensorInfo::Kind::kList) {
-    fail("input ", index, " must be ", param.dtypes.to_string(), ", but is ", input.dtype);
+  if (param.dtypes.contains(input.dtype) || input.is_list()) return;
+  const DTypeSet accepted = accepted_dtypes(op, param);
+  if (!accepted.contains(input.dtype)) {
+    fail("input ", index, " must be ", accepted.to_string(), ", but is ", input.dtype);
   }
 }
 
@@ -40,8 +38,8 @@ void check_inputs(const OpDef& op, std::span<const TensorInfo* const> inputs) {
   absl::InlinedVector<std::pair<const char*, int>, 4> first_with_type;
   for (int i = 0; i < count; ++i) {
     const Param& param = param_of(op, i, count);
-    check_input(param, *inputs[i], i);
-    if (!has_one_dtype(param)) continue;
+    check_input(op, param, *inputs[i], i);
+    if (!param.has_one_dtype()) continue;
     const auto* first =
         std::find_if(first_with_type.begin(), first_with_type.end(),
                      [&](auto& entry) { return std::strcmp(entry.first, param.type_attr) == 0; });
@@ -75,6 +73,11 @@ const Param& param_of(const OpDef& op, int index, int count) {
   fail("the op has no input ", index);
 }
 
+DTypeSet accepted_dtypes(const OpDef& op, const Param& param) {
+  const bool widens = param.has_one_dtype() && !op.traits.is_custom;
+  return widens ? with_narrow_dtypes(param.dtypes) : param.dtypes;
+}
+
 int find_param(const OpDef& op, Param::Use use) {
   const auto found = std::ranges::find(op.inputs, use, &Param::use);
   return found != op.inputs.end() ? static_cast<int>(found - op.inputs.begin()) : -1;
@@ -99,7 +102,7 @@ Attrs derived_attrs(const OpDef& op, std::span<const TensorInfo* const> inputs) 
       dtypes.push_back(declared_dtype(op, **input++));
     }
     if (param.count_attr != nullptr) attrs.set(param.count_attr, length);
-    if (has_one_dtype(param)) {
+    if (param.has_one_dtype()) {
       attrs.set(param.type_attr, dtypes.front());
     } else if (param.type_attr != nullptr) {
       attrs.set(param.type_attr, std::move(dtypes));

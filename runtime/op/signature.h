@@ -12,6 +12,9 @@ namespace kiln {
 // does not take that many.
 const Param& param_of(const OpDef& op, int index, int count);
 
+// The dtypes that the kernel handles, and the narrow ones that the planner widens to those.
+DTypeSet accepted_dtypes(const OpDef& op, const Param& param);
+
 // The index of the first parameter that the op uses in this way, or -1.
 int find_param(const OpDef& op, Param::Use use);
 

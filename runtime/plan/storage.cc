@@ -54,8 +54,14 @@ bool StorageMap::fills_storage(const Value* value) const {
 
 void StorageMap::add_storage(const Value* value, Storage::Kind kind, std::uint32_t at) {
   places_[value->id] = {static_cast<std::uint32_t>(storages_.size()), 0};
-  storages_.push_back(
-      {.kind = kind, .first = at, .last = at, .bytes = static_bytes(value->info), .value = value});
+  // Only a Tensor can own the characters of strings, so they are never in the arena.
+  const bool escapes = value->dtype() == DType::kString;
+  storages_.push_back({.kind = kind,
+                       .escapes = escapes,
+                       .first = at,
+                       .last = at,
+                       .bytes = static_bytes(value->info),
+                       .value = value});
 }
 
 void StorageMap::assign(const Instr& instr, std::uint32_t at) {
@@ -96,7 +102,7 @@ bool StorageMap::can_overwrite(const Instr& instr, Preparation::InPlace pair) co
   const Storage& fresh = first_storage_of(output);
   if (old.kind != Storage::Kind::kArena || old.escapes || !fills_storage(input) ||
       fresh.kind != Storage::Kind::kArena || fresh.value != output || fresh.bytes != old.bytes ||
-      size_of(input->dtype()) != size_of(output->dtype())) {
+      output->dtype() == DType::kString || size_of(input->dtype()) != size_of(output->dtype())) {
     return false;
   }
   // The same memory may come in through several inputs, and the kernel must allow it for each.

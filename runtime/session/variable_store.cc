@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/tensor/buffer.h"
+#include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
@@ -133,7 +134,7 @@ void VariableStore::forget_runs_of_parent() noexcept {
   writers_.clear();
   for (auto& [variable, cell] : cells_) {
     if (!cell.being_updated_) continue;
-    bytes_ -= cell.value_.byte_size();
+    bytes_ -= bytes_held(cell.value_);
     leak_and_reset(cell);
     note_variables_lost_in_fork();
   }
@@ -177,8 +178,8 @@ void VariableStore::write_all(std::span<Cell* const> cells, std::span<const Tens
 }
 
 void VariableStore::set(Cell& cell, Tensor value) noexcept {
-  bytes_ += value.byte_size();
-  bytes_ -= cell.value_.byte_size();
+  bytes_ += bytes_held(value);
+  bytes_ -= bytes_held(cell.value_);
   cell.value_ = std::move(value);
 }
 

@@ -78,6 +78,7 @@ void BufferRef::release() noexcept {
       continue;
     }
     Buffer* buffer = std::exchange(unreferenced, unreferenced->next_idle_);
+    drop_reference(std::exchange(buffer->characters_.buffer_, nullptr));
     const std::shared_ptr<BufferPool> home = std::move(buffer->home_);
     if (!home || !home->take_back(buffer)) buffer->destroy();
   }

@@ -59,7 +59,18 @@ class Buffer {
 
   // Identifies the contents. No two buffers share a version, and a write leads to a new one.
   std::uint64_t version() const;
-  void note_write() { version_.store(0, std::memory_order_relaxed); }
+  void note_write() {
+    version_.store(0, std::memory_order_relaxed);
+    owns_characters_ = false;
+  }
+
+  // For the buffer of strings: whether they all lie in its own block of characters. See strings.h.
+  bool owns_characters() const { return owns_characters_; }
+  void set_characters(BufferRef characters) {
+    characters_ = std::move(characters);
+    owns_characters_ = true;
+  }
+  const Buffer* characters() const { return characters_.get(); }
 
   // For the buffer of a tensor list; else null.
   TensorList* list() const { return list_.get(); }
@@ -74,11 +85,13 @@ class Buffer {
   void destroy() noexcept;
 
   std::atomic<int> references_ = 1;
+  bool owns_characters_ = false;
   std::atomic<const void*> updatable_variable_ = nullptr;
   mutable std::atomic<std::uint64_t> version_ = 0;  // 0 until version() assigns one.
   std::byte* data_;
   std::size_t capacity_;
   std::unique_ptr<TensorList> list_;
+  BufferRef characters_;
   std::shared_ptr<BufferPool> home_;  // While it is in use: the pool that it returns to, if any.
   Buffer* next_idle_ = nullptr;
 };

@@ -19,6 +19,7 @@ constexpr bool rows_are_in_order() {
 }
 
 static_assert(rows_are_in_order(), "a row's index must be its dtype's number");
+static_assert(sizeof(std::string_view) == size_of(DType::kString));
 static_assert(kDTypeTable.size() <= DTypeSet::kCapacity, "DTypeSet needs more bits");
 
 }  // namespace

@@ -66,17 +66,45 @@ inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
 // What TensorFlow allows for indices, axes and sizes.
 inline constexpr DTypeSet kIndices = DTypeSet::of({DType::kInt32, DType::kInt64});
 
-// Every dtype that a Tensor can hold. Only for an op that never touches an element: no kernel
-// handles a dtype merely because it can be stored.
+// The other dtypes. A kernel gets one only if its signature lists it.
+
+constexpr DTypeSet dtypes_in(DTypeCategory category) {
+  return DTypeSet::where(&DTypeTraits::category, category);
+}
+
+inline constexpr DTypeSet kStrings = dtypes_in(DTypeCategory::kString);
+inline constexpr DTypeSet kComplexes = dtypes_in(DTypeCategory::kComplex);
+inline constexpr DTypeSet kQuantized = dtypes_in(DTypeCategory::kQuantized);
+inline constexpr DTypeSet kNarrowFloats = DTypeSet::of({DType::kFloat16, DType::kBFloat16});
+inline constexpr DTypeSet kAllIntegers =
+    dtypes_in(DTypeCategory::kSigned) | dtypes_in(DTypeCategory::kUnsigned);
+// Every integer and real floating dtype.
+inline constexpr DTypeSet kAllNumbers = kAllIntegers | kFloats | kNarrowFloats;
+
+// Every dtype that a Tensor can hold.
 inline constexpr DTypeSet kStorable =
     kNumbersAndBool | DTypeSet::where(&DTypeTraits::support, DTypeSupport::kStored);
 
 // For kernels that copy or zero elements without looking at them, and work for any element size.
-inline constexpr DTypeSet kByteCopyable =
-    kStorable & DTypeSet::where(&DTypeTraits::copies_as_bytes, true);
+// That serves for strings too; see strings.h.
+inline constexpr DTypeSet kByteCopyable = kStorable;
+
+// The dtypes whose elements are nothing but their bytes, as a file holds them.
+inline constexpr DTypeSet kPlainBytes = kStorable.without(DType::kString);
 
 // Even dtypes that no Tensor holds. Only for an op that hands its inputs on unread.
 inline constexpr DTypeSet kAnyDType = {~0U};
+
+// The set, with the narrow dtypes that are computed in one of its members.
+constexpr DTypeSet with_narrow_dtypes(DTypeSet set) {
+  DTypeSet all = set;
+  for (const DTypeTraits& row : detail::dtypes::kTable.rows) {
+    if (row.widened != 0 && set.contains(static_cast<DType>(row.widened))) {
+      all.bits |= 1U << row.number;
+    }
+  }
+  return all;
+}
 
 [[noreturn]] void throw_unsupported_dtype(DType dtype, DTypeSet supported);
 

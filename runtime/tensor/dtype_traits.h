@@ -43,6 +43,33 @@ constexpr DType promote(DType a, DType b) {
   return traits_of(b).promotion_rank > traits_of(a).promotion_rank ? b : a;
 }
 
+// The dtype whose kernels compute this one: float32 for the 16-bit floats, int32 for int8, int16
+// and uint16, int64 for uint32, and otherwise the dtype itself.
+constexpr DType widened(DType dtype) {
+  const std::int32_t wide = traits_of(dtype).widened;
+  return wide != 0 ? static_cast<DType>(wide) : dtype;
+}
+
+template <class T>
+concept NarrowFloat = std::same_as<T, Float16> || std::same_as<T, BFloat16>;
+template <class T>
+concept ComplexNumber =
+    std::same_as<T, std::complex<float>> || std::same_as<T, std::complex<double>>;
+template <class T>
+concept QuantizedInteger = traits_of(kDTypeOf<T>).category == DTypeCategory::kQuantized;
+
+// The element as a type that C++ can compare and compute with.
+template <class T>
+auto plain_value(T element) {
+  if constexpr (NarrowFloat<T>) {
+    return static_cast<float>(element);
+  } else if constexpr (QuantizedInteger<T>) {
+    return element.value;
+  } else {
+    return element;
+  }
+}
+
 // The dtype that NumPy calls `code`, such as "f4", whether or not tensors can hold it. kInvalid if
 // there is none.
 DType dtype_from_numpy_code(std::string_view code);

@@ -1,4 +1,8 @@
 // Printing a tensor, in the manner of NumPy.
+#include <absl/strings/escaping.h>
+
+#include <algorithm>
+#include <cmath>
 #include <ostream>
 #include <string>
 
@@ -12,14 +16,21 @@ namespace {
 
 constexpr std::int64_t kMostPrintedWhole = 1000;
 constexpr std::int64_t kPrintedAtEachEnd = 3;
+constexpr std::size_t kMostCharacters = 200;
 
 void print_element(std::ostream& out, const Tensor& tensor, std::int64_t index) {
-  dispatch<kNumbersAndBool>(tensor.dtype(), [&]<class T>() {
+  dispatch<kStorable>(tensor.dtype(), [&]<class T>() {
     const T value = static_cast<const T*>(tensor.data())[index];
     if constexpr (std::same_as<T, bool>) {
       out << (value ? "true" : "false");
+    } else if constexpr (std::same_as<T, std::string_view>) {
+      out << '"'
+          << absl::Utf8SafeCHexEscape({value.data(), std::min(value.size(), kMostCharacters)})
+          << (value.size() > kMostCharacters ? "\"..." : "\"");
+    } else if constexpr (ComplexNumber<T>) {
+      out << value.real() << (std::signbit(value.imag()) ? "" : "+") << value.imag() << 'j';
     } else {
-      out << +value;
+      out << +plain_value(value);
     }
   });
 }

@@ -10,13 +10,36 @@
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/dispatch.h"
 #include "runtime/tensor/shape_math.h"
+#include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
+namespace {
+
+template <class T>
+bool is_same_element(T a, T b) {
+  if constexpr (ComplexNumber<T>) {
+    return is_same_element(a.real(), b.real()) && is_same_element(a.imag(), b.imag());
+  } else if constexpr (std::same_as<T, std::string_view>) {
+    return a == b;
+  } else {
+    return plain_value(a) == plain_value(b) ||
+           (std::isnan(plain_value(a)) && std::isnan(plain_value(b)));
+  }
+}
+
+}  // namespace
 
 Tensor TensorAccess::uninitialized(DType dtype, const Shape& shape) {
   require_dtype(dtype, kByteCopyable);
   return over(Buffer::allocate(byte_size(dtype, shape)), dtype, shape);
+}
+
+Tensor TensorAccess::copy(const Tensor& tensor) {
+  Tensor result = uninitialized(tensor.dtype(), tensor.shape());
+  std::memcpy(buffer(result)->data(), tensor.data(), tensor.byte_size());
+  own_characters(result);
+  return result;
 }
 
 Tensor TensorAccess::over(BufferRef buffer, DType dtype, const Shape& shape) {
@@ -31,10 +54,12 @@ Tensor TensorAccess::over(BufferRef buffer, DType dtype, const Shape& shape) {
 Tensor::Tensor(DType dtype, const Shape& shape)
     : Tensor(TensorAccess::uninitialized(dtype, shape)) {
   std::memset(mutable_data(), 0, byte_size());
+  own_characters(*this);
 }
 
 Tensor Tensor::from_bytes(DType dtype, const Shape& shape, std::span<const std::byte> bytes) {
-  require_dtype(dtype, kByteCopyable);
+  require(dtype != DType::kString, "strings cannot be made from bytes: use Tensor::of");
+  require_dtype(dtype, kPlainBytes);
   if (kiln::byte_size(dtype, shape) != bytes.size()) {
     const FloatMode mode;
     fail("a tensor of shape ", shape, " needs ", shape.num_elements(), " values, but got ",
@@ -56,11 +81,7 @@ const void* Tensor::data() const { return has_value() ? buffer_.get()->data() : 
 
 void* Tensor::mutable_data() & {
   if (!has_value()) return nullptr;
-  if (!buffer_.get()->is_unique()) {
-    BufferRef copy = Buffer::allocate(byte_size());
-    std::memcpy(copy.get()->data(), data(), byte_size());
-    buffer_ = std::move(copy);
-  }
+  if (!buffer_.get()->is_unique()) *this = TensorAccess::copy(*this);
   buffer_.get()->note_write();
   return buffer_.get()->data();
 }
@@ -84,15 +105,14 @@ bool Tensor::operator==(const Tensor& other) const {
   if (dtype() != other.dtype()) return false;
   if (!has_value()) return true;
   if (shape_ != other.shape_) return false;
-  if ((kIntegers | kBools).contains(dtype_)) {
+  if ((kAllIntegers | kQuantized | kBools).contains(dtype_)) {
     return std::memcmp(data(), other.data(), byte_size()) == 0;
   }
   const FloatMode mode;
-  return dispatch<kFloats>(dtype_, [&]<class T>() {
-    const Values<T> mine = values<T>();
-    return std::equal(mine.begin(), mine.end(), other.values<T>().begin(),
-                      [](T a, T b) { return a == b || (std::isnan(a) && std::isnan(b)); });
-  });
+  return dispatch < kFloats | kNarrowFloats | kComplexes |
+         kStrings > (dtype_, [&]<class T>() {
+           return std::ranges::equal(values<T>(), other.values<T>(), is_same_element<T>);
+         });
 }
 
 void Tensor::expect(DType dtype) const {

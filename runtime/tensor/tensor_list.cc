@@ -4,6 +4,7 @@
 #include "runtime/base/machine_memory.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/shape_math.h"
+#include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
@@ -44,6 +45,7 @@ void TensorList::set(std::size_t index, Tensor element) {
       common_shape_ = relax_shapes(common_shape_, element.shape());
     }
     any_set_ = true;
+    own_characters(element);
   }
   items_[index] = std::move(element);
 }

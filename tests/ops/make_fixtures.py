@@ -48,18 +48,23 @@ def read_variable(graph, name):
     return tf.raw_ops.ReadVariableOp(resource=node.outputs[0], dtype=node.get_attr("dtype"))
 
 
+def read_feed(path):
+    return tf.make_ndarray(tf.GraphDef.FromString(path.read_bytes()).node[0].attr["value"].tensor)
+
+
 def run(case, folder):
     """The case's results, and then its variables' values after the run."""
     with tf.Graph().as_default() as graph:
         graph_def = tf.GraphDef.FromString((folder / case["graph"][0]).read_bytes())
         tf.import_graph_def(graph_def, name="")
         variables = [read_variable(graph, name) for name in case["variable"]]
-    feeds = {name: np.load(folder / file) for name, file in map(str.split, case["feed"])}
+        tensors = [*map(graph.get_tensor_by_name, case["fetch"]), *variables]
+    feeds = {name: read_feed(folder / file) for name, file in map(str.split, case["feed"])}
     with tf.Session(graph=graph, config=session_config()) as session:
         for initializer in case["initializer"]:
             session.run(initializer, feeds)
         results, _ = session.run((case["fetch"], case["target"]), feeds)
-        return [np.asarray(value) for value in results + session.run(variables)]
+        return zip(tensors, results + session.run(variables))
 
 
 def digest(array):
@@ -69,13 +74,32 @@ def digest(array):
     return np.bincount(index % DIGEST_SIZE, weights * elements, DIGEST_SIZE)
 
 
-def format_result(array):
-    if array.size > MOST_ELEMENTS_LISTED:
-        digits = 9 if array.dtype == np.float32 else 15
-        words = [f"{total:.{digits}g}" for total in digest(array)]
+def quote(text):
+    letters = (chr(b) if 32 < b < 127 and chr(b) not in '"\\' else f"\\{b:03o}" for b in text)
+    return '"' + "".join(letters) + '"'
+
+
+def plain_numbers(array, dtype):
+    """The elements in a row, in a dtype that prints as a number. A complex one makes two."""
+    if dtype.is_complex:
+        return np.stack([array.real, array.imag], axis=-1).ravel()
+    if dtype.is_quantized:
+        return array.view(array.dtype[0]).ravel() if array.dtype.names else array.ravel()
+    wider = {"bool": np.uint8, "float16": np.float32, "bfloat16": np.float32}
+    return array.astype(wider.get(dtype.name, array.dtype)).ravel()
+
+
+def format_result(tensor, value):
+    dtype = tensor.dtype.base_dtype
+    array = np.asarray(value, dtype=object if dtype == tf.string else None)
+    if dtype == tf.string:
+        words = map(quote, array.ravel())
+    elif array.size > MOST_ELEMENTS_LISTED:
+        digits = 9 if dtype == tf.float32 else 15
+        words = [f"{total:.{digits}g}" for total in digest(plain_numbers(array, dtype))]
     else:
-        words = array.astype(np.uint8).ravel() if array.dtype == bool else array.ravel()
-    return " ".join(map(str, ["", array.dtype, array.ndim, *array.shape, *words]))
+        words = plain_numbers(array, dtype)
+    return " ".join(map(str, ["", dtype.name, array.ndim, *array.shape, *words]))
 
 
 def make_fixtures(program):
@@ -89,7 +113,7 @@ def make_fixtures(program):
             try:
                 if case["error"]:
                     raise ValueError(case["error"][0])
-                lines = [format_result(result) for result in run(case, folder)]
+                lines = [format_result(*result) for result in run(case, folder)]
                 fixtures[case["fixture"][0]] += [case["name"][0] + ":", *lines]
             except (tf.errors.OpError, ValueError, TypeError) as error:
                 failures += 1

@@ -13,6 +13,7 @@
 #include <initializer_list>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -58,6 +59,7 @@ Input bools(const Shape& shape);
 // Literal vectors. For other ranks, pass a Tensor.
 Input floats(std::initializer_list<float> values);
 Input ints(std::initializer_list<std::int32_t> values);
+Input strings(std::initializer_list<std::string_view> values);
 
 // A case's inputs, as tensors of the graph under test.
 class CaseInputs {
@@ -129,6 +131,8 @@ struct OpCase {
   OpCase& second_order();
   // For a case whose gradient is not its derivative, such as that of stop_gradient.
   OpCase& skip_gradient();
+  // For an op that must use the heap in each run, as a codec or a decomposition does.
+  OpCase& allocates();
   // For a builder, or only its gradient, that refuses inputs of unknown rank.
   OpCase& needs_rank();
   OpCase& gradient_needs_rank();
@@ -147,6 +151,7 @@ struct OpCase {
   std::vector<Tensor> expected;
   double bound = 0;
   int gradient_order = 1;
+  bool may_allocate = false;
   Knowledge builder_needs = Knowledge::kNothing;
   Knowledge gradient_needs = Knowledge::kNothing;
 };

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "runtime/op/signature.h"
 #include "tests/ops/table/built_case.h"
 #include "tests/ops/table/checks.h"
 
@@ -78,12 +79,28 @@ TEST(Registry, EveryGradientIsChecked) {
   EXPECT_THAT(uncovered(has_gradient, gradients_checked), IsEmpty());
 }
 
+std::string describe_dtypes(DTypeSet dtypes) {
+  constexpr std::pair<const char*, DTypeSet> kGroups[] = {
+      {"any", kStorable},         {"floats", kFloats | kNarrowFloats},
+      {"integers", kAllIntegers}, {"indices", with_narrow_dtypes(kIndices)},
+      {"complex", kComplexes},    {"quantized", kQuantized}};
+  std::string text;
+  DTypeSet rest = dtypes & kStorable;
+  const auto add = [&](const std::string& name, DTypeSet members) {
+    text += (text.empty() ? "" : ", ") + name;
+    rest.bits &= ~members.bits;
+  };
+  for (const auto& [name, members] : kGroups) {
+    if ((rest & members) == members) add(name, members);
+  }
+  while (rest.size() > 0) add(to_string(rest.first()), DTypeSet::of({rest.first()}));
+  return text;
+}
+
 std::string dtypes_of(const OpDef& op) {
   std::vector<std::string> parts;
   for (const Param& param : op.inputs) {
-    const std::string dtypes = (param.dtypes.bits & kNumbersAndBool.bits) == kNumbersAndBool.bits
-                                   ? "any"
-                                   : param.dtypes.to_string();
+    const std::string dtypes = describe_dtypes(accepted_dtypes(op, param));
     const std::string part =
         param.type_attr == nullptr ? dtypes : cat("`", param.type_attr, "`: ", dtypes);
     if (std::ranges::find(parts, part) == parts.end()) parts.push_back(part);
@@ -121,7 +138,8 @@ std::string ops_page() {
           "Kiln runs these ",
           public_ops().size(),
           " ops, with TensorFlow's names, attributes and meaning. Their C++ builders are in\n"
-          "`include/kiln/ops/`. \"Any\" dtype is float32, float64, int32, int64, uint8 or bool.\n\n"
+          "`include/kiln/ops/`. [Dtypes](dtypes.md) explains the groups of dtypes, such as "
+          "\"floats\".\n\n"
           "This page is generated from the registry: `KILN_UPDATE_DOCS=1 ctest --preset dev -R "
           "op_registry`.\n\n",
           kAttributesSection,

@@ -42,28 +42,48 @@ bool can_be_copied(const OpDef& op) {
   return op.name.find("TensorList") == std::string::npos;
 }
 
+// Strings and quantized integers are no other dtype's numbers; each op's own cases cover them.
+DTypeSet numbers_of(const Param& param) {
+  return param.dtypes & (kAllNumbers | kBools | kComplexes);
+}
+
 Untested all_open_dtypes() {
   Untested untested;
   for (const OpDef* op : builtin_ops().all()) {
     if (!can_be_copied(*op)) continue;
     for (const Param& param : op->inputs) {
-      if (param.dtypes.size() > 1)
-        untested[{op->name, type_attr_of(param)}] = param.dtypes & kStorable;
+      // The shape rule of such a list checks each input's dtype against an attribute.
+      if (param.is_list && param.type_attr == nullptr) continue;
+      if (numbers_of(param).size() > 1)
+        untested[{op->name, type_attr_of(param)}] = numbers_of(param);
     }
   }
   return untested;
 }
 
+std::vector<double> real_parts(const Tensor& tensor) {
+  std::vector<double> numbers = to_doubles(tensor);
+  if (!is_complex(tensor.dtype())) return numbers;
+  for (std::int64_t i = 0; i < tensor.num_elements(); ++i) numbers[i] = numbers[2 * i];
+  numbers.resize(tensor.num_elements());
+  return numbers;
+}
+
 // The nearest numbers that `dtype` holds, except that a negative one is mirrored if it must be.
 Tensor rounded_to(const Tensor& value, DType dtype) {
-  std::vector<double> numbers = to_doubles(value);
+  std::vector<double> numbers = real_parts(value);
+  const bool is_signed = traits_of(dtype).category == DTypeCategory::kSigned;
+  const double most = dtype == DType::kBool ? 1
+                      : !is_signed          ? 255
+                      : size_of(dtype) <= 2 ? 127
+                                            : 1e6;
   for (double& number : numbers) {
-    if (is_floating(dtype)) continue;
-    number = std::isfinite(number) ? std::clamp(std::round(number), -1e6, 1e6) : 1;
-    if (!kSigned.contains(dtype))
-      number = std::min(std::abs(number), dtype == DType::kBool ? 1.0 : 255.0);
+    if (is_inexact(dtype)) continue;
+    number = std::isfinite(number) ? std::clamp(std::round(number), -most, most) : 1;
+    if (!is_signed) number = std::abs(number);
   }
-  return from_doubles(dtype, value.shape(), numbers);
+  return from_doubles(is_complex(dtype) ? DType::kFloat64 : dtype, value.shape(), numbers)
+      .converted(dtype);
 }
 
 // The outputs of a copy of `node` on `values`, and then its variables. Nothing if it is refused.
@@ -101,10 +121,12 @@ std::optional<std::vector<Tensor>> run_node(const Operation& node,
 // Leaves out the numbers that the actual dtype cannot hold, such as a quotient's fraction.
 bool agrees(const Tensor& actual, const Tensor& wide) {
   if (actual.shape() != wide.shape()) return false;
-  const std::vector<double> numbers = to_doubles(actual);
-  const std::vector<double> expected = to_doubles(wide);
-  const std::vector<double> held = to_doubles(rounded_to(wide, actual.dtype()));
-  const double bound = is_floating(actual.dtype()) ? 1e-3 : 0;
+  if (actual.dtype() == DType::kString) return true;  // Each dtype is spelled in its own way.
+  const std::vector<double> numbers = real_parts(actual);
+  const std::vector<double> expected = real_parts(wide);
+  const std::vector<double> held = real_parts(rounded_to(wide, actual.dtype()));
+  const double bound =
+      is_inexact(actual.dtype()) ? std::max(1e-3, bound_for(actual.dtype(), 0)) : 0;
   for (std::size_t i = 0; i < numbers.size(); ++i) {
     if (!std::isfinite(held[i]) || (bound == 0 && held[i] != expected[i])) continue;
     const bool close = std::abs(numbers[i] - expected[i]) <= bound * (1 + std::abs(expected[i]));
@@ -113,7 +135,9 @@ bool agrees(const Tensor& actual, const Tensor& wide) {
   return true;
 }
 
-DType widest_of(DTypeSet dtypes) {
+// Of the same kind: complex, or else real.
+DType widest_of(DTypeSet dtypes, DType narrow) {
+  dtypes = dtypes & (is_complex(narrow) ? kComplexes : kAllNumbers | kBools);
   DType widest = DType::kInvalid;
   for (; dtypes.size() > 0; dtypes = dtypes.without(dtypes.first()))
     widest = promote(widest, dtypes.first());
@@ -130,9 +154,10 @@ bool works_in(DType dtype, const std::string& type_attr, const Operation& node,
   std::vector<Tensor> wide = values;
   for (int i = 0; i < count; ++i) {
     const Param& param = param_of(op, i, count);
-    if (type_attr_of(param) != type_attr || param.dtypes.size() == 1) continue;
+    if (type_attr_of(param) != type_attr || numbers_of(param).size() <= 1) continue;
+    if (values[i].dtype() == DType::kString) return false;
     narrow[i] = rounded_to(values[i], dtype);
-    wide[i] = narrow[i].converted(widest_of(param.dtypes & kStorable));
+    wide[i] = narrow[i].converted(widest_of(param.dtypes, dtype));
   }
   const auto actual = run_node(node, narrow);
   // Random numbers differ from one dtype to another.

@@ -1,12 +1,15 @@
 #include "io/tensorflow/format/tensor_proto.h"
 
+#include <google/protobuf/io/coded_stream.h>
+
 #include <algorithm>
-#include <limits>
+#include <bit>
 #include <type_traits>
 
 #include "io/files/bytes.h"
 #include "runtime/tensor/dispatch.h"
 #include "runtime/tensor/shape_math.h"
+#include "runtime/tensor/strings.h"
 
 namespace kiln::io {
 namespace {
@@ -20,14 +23,64 @@ const auto& listed_values(const tf::TensorProto& proto) {
     return proto.double_val();
   } else if constexpr (std::is_same_v<T, std::int64_t>) {
     return proto.int64_val();
+  } else if constexpr (std::is_same_v<T, std::uint32_t>) {
+    return proto.uint32_val();
+  } else if constexpr (std::is_same_v<T, std::uint64_t>) {
+    return proto.uint64_val();
   } else if constexpr (std::is_same_v<T, bool>) {
     return proto.bool_val();
+  } else if constexpr (std::is_same_v<T, std::string_view>) {
+    return proto.string_val();
+  } else if constexpr (std::is_same_v<T, std::complex<float>>) {
+    return proto.scomplex_val();
+  } else if constexpr (std::is_same_v<T, std::complex<double>>) {
+    return proto.dcomplex_val();
+  } else if constexpr (NarrowFloat<T>) {
+    return proto.half_val();
   } else {
-    // TensorFlow lists here the integers that an int32 can hold. Other dtypes have their own
-    // fields.
-    static_assert(std::is_integral_v<T> && std::numeric_limits<T>::digits <= 31);
     return proto.int_val();
   }
+}
+
+template <class T>
+std::size_t listed_count(const tf::TensorProto& proto) {
+  return listed_values<T>(proto).size() / (ComplexNumber<T> ? 2 : 1);
+}
+
+template <class T>
+T listed_element(const tf::TensorProto& proto, int index) {
+  const auto& listed = listed_values<T>(proto);
+  if constexpr (ComplexNumber<T>) {
+    return {listed[2 * index], listed[(2 * index) + 1]};
+  } else if constexpr (NarrowFloat<T>) {
+    return std::bit_cast<T>(static_cast<std::uint16_t>(listed[index]));
+  } else if constexpr (QuantizedInteger<T>) {
+    return {static_cast<decltype(T::value)>(listed[index])};
+  } else {
+    return static_cast<T>(listed[index]);
+  }
+}
+
+// The content of a tensor of strings is all their lengths, as varints, and then their characters.
+Tensor strings_from_content(std::string_view content, const Shape& shape) {
+  const auto count = static_cast<std::size_t>(shape.num_elements());
+  require_intact(count <= content.size(), "a constant of ", count, " strings has only ",
+                 content.size(), " bytes");
+  google::protobuf::io::CodedInputStream lengths(
+      reinterpret_cast<const std::uint8_t*>(content.data()), static_cast<int>(content.size()));
+  std::vector<std::uint32_t> sizes(count);
+  for (std::uint32_t& size : sizes) {
+    require_intact(lengths.ReadVarint32(&size),
+                   "the lengths of a constant's strings are cut short");
+  }
+  std::vector<std::string_view> strings;
+  strings.reserve(count);
+  std::size_t offset = lengths.CurrentPosition();
+  for (const std::uint32_t size : sizes) {
+    strings.push_back(bytes_at(content, offset, size));
+    offset += size;
+  }
+  return Tensor::of<std::string_view>(shape, strings);
 }
 
 Shape full_shape(const tf::TensorProto& proto) {
@@ -61,9 +114,14 @@ std::uint64_t implied_bytes(const tf::TensorProto& proto) {
   if (!proto.tensor_content().empty()) return 0;
   const DType dtype = dtype_from_proto(proto.dtype());
   const std::size_t bytes = byte_size(dtype, full_shape(proto));
-  const std::size_t listed = dispatch<kByteCopyable>(
-      dtype, [&]<class T>() -> std::size_t { return listed_values<T>(proto).size() * sizeof(T); });
-  return bytes - std::min(listed, bytes);
+  const std::size_t listed =
+      dispatch<kStorable>(dtype, [&]<class T>() { return listed_count<T>(proto); });
+  const std::size_t repeats = (bytes - std::min(listed * size_of(dtype), bytes)) / size_of(dtype);
+  const bool repeats_text = dtype == DType::kString && listed > 0;
+  const std::size_t each =
+      size_of(dtype) + (repeats_text ? proto.string_val().rbegin()->size() : 0);
+  std::uint64_t total = 0;
+  return __builtin_mul_overflow(repeats, each, &total) ? UINT64_MAX : total;
 }
 
 Tensor tensor_from_proto(const tf::TensorProto& proto) {
@@ -71,30 +129,38 @@ Tensor tensor_from_proto(const tf::TensorProto& proto) {
   const Shape shape = full_shape(proto);
   const std::size_t bytes = byte_size(dtype, shape);
   const std::string& content = proto.tensor_content();
+  if (!content.empty() && dtype == DType::kString) return strings_from_content(content, shape);
   if (!content.empty() && content.size() != bytes) {
     throw DataLossError(cat("a ", dtype, " constant of shape ", shape, " needs ", bytes,
                             " bytes, but the file has ", content.size()));
   }
-  Tensor tensor = tensor_for_bytes(dtype, shape);
+  Tensor tensor = TensorAccess::uninitialized(dtype, shape);
   if (!content.empty()) {
     std::memcpy(tensor.mutable_data(), content.data(), bytes);
     normalize_bools(tensor);
     return tensor;
   }
-  dispatch<kByteCopyable>(dtype, [&]<class T>() {
-    const auto& listed = listed_values<T>(proto);
-    const std::span<T> values = tensor.mutable_values<T>();
-    const std::size_t count = std::min<std::size_t>(listed.size(), values.size());
-    std::copy_n(listed.begin(), count, values.begin());
+  dispatch<kStorable>(dtype, [&]<class T>() {
+    const std::span values(static_cast<T*>(tensor.mutable_data()), tensor.num_elements());
+    const std::size_t count = std::min(listed_count<T>(proto), values.size());
+    for (std::size_t i = 0; i < count; ++i)
+      values[i] = listed_element<T>(proto, static_cast<int>(i));
     std::ranges::fill(values.subspan(count), count > 0 ? values[count - 1] : T{});
   });
+  own_characters(tensor);
   return tensor;
 }
 
 void tensor_to_proto(const Tensor& tensor, tf::TensorProto& proto) {
   proto.set_dtype(dtype_to_proto(tensor.dtype()));
   shape_to_proto(tensor.shape(), *proto.mutable_tensor_shape());
-  proto.mutable_tensor_content()->assign(bytes_of(tensor));
+  if (tensor.dtype() != DType::kString) {
+    proto.mutable_tensor_content()->assign(bytes_of(tensor));
+    return;
+  }
+  for (const std::string_view text : tensor.values<std::string_view>()) {
+    proto.add_string_val()->assign(text);
+  }
 }
 
 }  // namespace kiln::io

@@ -5,6 +5,7 @@
 #include "runtime/exec/planning_stop.h"
 #include "runtime/plan/passes/defer.h"
 #include "runtime/plan/passes/fold.h"
+#include "runtime/plan/passes/widen.h"
 #include "runtime/plan/provenance.h"
 
 namespace kiln {
@@ -61,6 +62,9 @@ std::vector<Value*> Builder::add_checked(const OpDef& op, const Attrs* attrs,
   const OpContext context(op, *attrs, {infos.data(), infos.size()});
   const std::vector<TensorInfo> outputs =
       infer_results(op, *attrs, {infos.data(), infos.size()}, &environment);
+  if (auto results = widen(*this, program_, context, inputs, after, outputs, origin)) {
+    return *std::move(results);
+  }
 
   const bool pure =
       !op.traits.stateful && updated_inputs(op, *attrs, context.input_count()).empty();
@@ -85,12 +89,12 @@ std::vector<Value*> Builder::add_checked(const OpDef& op, const Attrs* attrs,
   if (deferred) defer(program_, instr);
   if (!pure) program_.keep_alive(instr.outputs.front());
   if (!key.empty()) duplicates_.remember(std::move(key), instr);
-  return deferred || !expands_ ? instr.outputs : expand(instr);
+  return deferred || !expands_ ? instr.outputs : expand(instr, is_expanded(context));
 }
 
-std::vector<Value*> Builder::expand(Instr& instr) {
+std::vector<Value*> Builder::expand(Instr& instr, bool has_expansion) {
   const Rewrites& rewrites = instr.op->rewrites;
-  if (rewrites.expand != nullptr) rewrite(rewrites.expand, instr);
+  if (has_expansion) rewrite(rewrites.expand, instr);
   // What is added while the program is built will meet the pass simplify; what comes later won't.
   if (rewrites.simplify != nullptr && program_.phase() != Program::Phase::kBuild && !instr.dead &&
       program_.environment().optimizations.fuse) {

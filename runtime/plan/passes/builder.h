@@ -2,6 +2,7 @@
 // every rewrite add through it, so what they add gets the same treatment at once.
 //
 // For each new op it tries these in turn:
+//   widen.h       An op on float16 or int8 becomes the op on float32 or int32, between two casts.
 //   fold.h        Add(1, 2) becomes the constant 3, and no instruction is added.
 //   duplicates.h  A second Relu(%4) gives the first one's result.
 //   defer.h       An op whose input shapes depend on data is wrapped, to be planned during the run.
@@ -44,7 +45,7 @@ class Builder {
  private:
   std::vector<Value*> add_checked(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
                                   std::vector<Value*> after, const Node* origin);
-  std::vector<Value*> expand(Instr& instr);
+  std::vector<Value*> expand(Instr& instr, bool has_expansion);
 
   Program& program_;
   Duplicates duplicates_;

@@ -6,20 +6,21 @@
 #include "runtime/op/key.h"
 #include "runtime/plan/passes/defer.h"
 #include "runtime/plan/passes/passes.h"
+#include "runtime/tensor/strings.h"
 
 namespace kiln {
 namespace {
 
 bool is_small_and_constant(const OpContext& context, const std::vector<TensorInfo>& outputs) {
   const OpDef& op = context.op();
-  if (op.prepare == nullptr || op.rewrites.expand != nullptr || op.traits.has_regions ||
+  if (op.prepare == nullptr || is_expanded(context) || op.traits.has_regions ||
       op.traits.packs_weights) {
     return false;
   }
   std::size_t input_bytes = 0;
   for (int i = 0; i < context.input_count(); ++i) {
     if (context.value(i) == nullptr) return false;
-    input_bytes += context.value(i)->byte_size();
+    input_bytes += bytes_held(*context.value(i));
   }
   return std::all_of(outputs.begin(), outputs.end(), [&](const TensorInfo& output) {
     if (output.is_list()) return false;

@@ -145,6 +145,15 @@ class Lowering {
     return handles_tensors;
   }
 
+  void add_string_actions(const Instr& instr) {
+    for (std::uint32_t i = 0; i < instr.outputs.size(); ++i) {
+      const Value* output = instr.outputs[i];
+      if (output->dtype() == DType::kString && storages_[map_.storage_of(output)].value == output) {
+        plan_.actions.push_back({SlotAction::Kind::kOwnStrings, 0, i});
+      }
+    }
+  }
+
   void emit(std::uint32_t at, std::vector<std::uint32_t>& slots_by_end) {
     check_planning_stop();
     const Instr& instr = *order_[at];
@@ -160,6 +169,7 @@ class Lowering {
                        .scratch_offset = compilation_.scratch_offsets[at]};
     if (add_actions_before(instr)) add_ports(instr, at);
     emitted.actions_before = actions() - emitted.first_action;
+    add_string_actions(instr);
     for (; !is_end && !slots_by_end.empty() && storages_[slots_by_end.back()].last <= at;
          slots_by_end.pop_back()) {
       plan_.actions.push_back({SlotAction::Kind::kRelease, bases_[slots_by_end.back()], 0});

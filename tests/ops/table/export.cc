@@ -3,9 +3,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "kiln/error.h"
 #include "kiln/io/export.h"
-#include "kiln/io/npy.h"
+#include "kiln/kiln.h"
 #include "tests/ops/table/built_case.h"
 #include "tests/ops/table/checks.h"
 #include "tests/ops/table/numbers.h"
@@ -22,8 +21,11 @@ void export_case(const OpCase& op_case, const std::filesystem::path& folder,
   manifest << "graph " << stem << ".pb\n";
   int count = 0;
   for (const Feed& feed : built.feeds()) {
-    const std::string file = cat(stem, ".", count++, ".npy");
-    write_npy(folder / file, feed.value);
+    const std::string file = cat(stem, ".", count++, ".feed.pb");
+    // As a graph of one constant, which holds every dtype and every string exactly.
+    const Graph holder;
+    ops::constant(holder, feed.value);
+    export_graph_def(holder, folder / file);
     manifest << "feed " << feed.tensor.name() << ' ' << file << '\n';
   }
   for (const Output& fetch : built.results().tensors) manifest << "fetch " << fetch.name() << '\n';

@@ -1,5 +1,8 @@
 // Reads what make_fixtures.py writes: for each case a line "NAME:", and then for each result a line
 // with its dtype, its rank, its sizes, and its elements or, if there are many, their digest.
+#include <absl/strings/escaping.h>
+
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdlib>
@@ -52,15 +55,28 @@ std::string next_word(std::istream& line) {
 double next_real(std::istream& line) { return std::strtod(next_word(line).c_str(), nullptr); }
 std::int64_t next_integer(std::istream& line) { return std::stoll(next_word(line)); }
 
+// Each string is in quotes, with escapes for all but letters, digits and punctuation.
+Tensor read_strings(std::istream& line, const Shape& shape) {
+  std::vector<std::string> texts(shape.num_elements());
+  for (std::string& text : texts) {
+    const std::string word = next_word(line);
+    check(absl::CUnescape(word.substr(1, word.size() - 2), &text), "a bad string: ", word);
+  }
+  return Tensor::of<std::string>(shape, texts);
+}
+
 Tensor read_elements(std::istream& line, DType dtype, const Shape& shape) {
-  Tensor tensor(dtype, shape);
-  dispatch<kNumbersAndBool>(dtype, [&]<class T>() {
-    for (T& element : tensor.mutable_values<T>()) {
-      element =
-          is_floating(dtype) ? static_cast<T>(next_real(line)) : static_cast<T>(next_integer(line));
-    }
-  });
-  return tensor;
+  if (dtype == DType::kString) return read_strings(line, shape);
+  if (is_inexact(dtype)) {
+    std::vector<double> numbers(shape.num_elements() * (is_complex(dtype) ? 2 : 1));
+    for (double& number : numbers) number = next_real(line);
+    return from_doubles(dtype, shape, numbers);
+  }
+  Tensor tensor(dtype == DType::kUInt64 ? dtype : DType::kInt64, shape);
+  // This reads a negative number as its two's complement.
+  std::generate_n(static_cast<std::uint64_t*>(tensor.mutable_data()), tensor.num_elements(),
+                  [&] { return std::stoull(next_word(line)); });
+  return tensor.converted(dtype);
 }
 
 // A digest is a few weighted sums, so that every element counts and so does its place.
@@ -93,7 +109,7 @@ void check_result(const std::string& text, const Tensor& actual, double bound,
   }
   check(dtype == to_string(actual.dtype()) && shape == actual.shape(), what, " is ", actual.dtype(),
         " ", actual.shape(), ", expected ", dtype, " ", shape, kRemedy);
-  if (shape.num_elements() > kMostElementsListed) {
+  if (shape.num_elements() > kMostElementsListed && actual.dtype() != DType::kString) {
     check_digest(line, actual, bound, what);
   } else {
     check_close(actual, read_elements(line, actual.dtype(), shape), bound, what);

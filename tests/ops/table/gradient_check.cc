@@ -287,7 +287,7 @@ void check_form(const OpCase& op_case, Form form, bool widened,
                   largest);
     }
     function = derivative.function;
-    if (form != Form::kFed) continue;
+    if (form != Form::kFed || op_case.may_allocate) continue;
     check_warm_step_allocates_nothing(function.graph, function.ys,
                                       Evaluator(function).feeds(function.xs));
   }

@@ -41,7 +41,7 @@ void add_tests(const OpCase& op_case) {
   add_test(op_case, "values", check_values);
   if (!op_case.error.empty()) return;
   add_test(op_case, "builder", check_builder);
-  add_test(op_case, "allocations", check_allocations);
+  if (!op_case.may_allocate) add_test(op_case, "allocations", check_allocations);
   add_test(op_case, "host", check_in_strict_host);
   if (has_gradients_to_check(op_case)) add_test(op_case, "gradients", check_gradients);
 }

@@ -28,7 +28,7 @@ std::size_t Random::below(std::size_t count) {
 Tensor draw(const Input& input, std::string_view seed) {
   if (input.source == Input::Source::kLiteral) return input.literal;
   Random random(seed);
-  std::vector<double> numbers(input.shape.num_elements());
+  std::vector<double> numbers(input.shape.num_elements() * (is_complex(input.dtype) ? 2 : 1));
   for (std::size_t i = 0; i < numbers.size(); ++i) {
     if (input.source == Input::Source::kUniform) {
       numbers[i] = random.next();
@@ -43,26 +43,44 @@ Tensor draw(const Input& input, std::string_view seed) {
 }
 
 std::vector<double> to_doubles(const Tensor& tensor) {
-  return dispatch<kNumbersAndBool>(tensor.dtype(), [&]<class T>() {
-    const Values<T> values = tensor.values<T>();
-    return std::vector<double>(values.begin(), values.end());
+  std::vector<double> numbers;
+  dispatch<kPlainBytes>(tensor.dtype(), [&]<class T>() {
+    for (const T element : tensor.values<T>()) {
+      if constexpr (ComplexNumber<T>) {
+        numbers.insert(numbers.end(), {element.real(), element.imag()});
+      } else {
+        numbers.push_back(static_cast<double>(plain_value(element)));
+      }
+    }
   });
+  return numbers;
 }
 
 Tensor from_doubles(DType dtype, const Shape& shape, const std::vector<double>& numbers) {
   Tensor tensor(dtype, shape);
-  dispatch<kNumbersAndBool>(dtype, [&]<class T>() {
-    std::ranges::transform(numbers, tensor.mutable_values<T>().begin(), [&](double number) {
-      return static_cast<T>(is_floating(dtype) ? number : std::floor(number));
-    });
+  dispatch<kPlainBytes>(dtype, [&]<class T>() {
+    auto next = numbers.begin();
+    for (T& element : tensor.mutable_values<T>()) {
+      const double number = *next++;
+      if constexpr (ComplexNumber<T>) {
+        element = T(std::complex(number, *next++));
+      } else {
+        using Plain = decltype(plain_value(element));
+        element = T{static_cast<Plain>(is_floating(dtype) ? number : std::floor(number))};
+      }
+    }
   });
   return tensor;
 }
 
+bool is_inexact(DType dtype) { return is_floating(dtype) || is_complex(dtype); }
+
 double bound_for(DType dtype, double requested) {
-  if (!is_floating(dtype)) return 0;
+  if (!is_inexact(dtype)) return 0;
   if (requested > 0) return requested;
-  return dtype == DType::kFloat32 ? 1e-5 : 1e-11;
+  if (dtype == DType::kFloat16) return 2e-3;
+  if (dtype == DType::kBFloat16) return 1.6e-2;
+  return dtype == DType::kFloat32 || dtype == DType::kComplex64 ? 1e-5 : 1e-11;
 }
 
 void check_close(const Tensor& actual, const Tensor& expected, double bound,
@@ -71,14 +89,15 @@ void check_close(const Tensor& actual, const Tensor& expected, double bound,
         actual.dtype(), " ", actual.shape(), ", expected ", expected.dtype(), " ",
         expected.shape());
   if (actual == expected) return;
-  const std::vector<double> got = to_doubles(actual);
-  const std::vector<double> want = to_doubles(expected);
+  const bool has_numbers = actual.dtype() != DType::kString;
+  const std::vector<double> got = has_numbers ? to_doubles(actual) : std::vector<double>();
+  const std::vector<double> want = has_numbers ? to_doubles(expected) : std::vector<double>();
   const auto agree = [&](double a, double b) {
     if (!std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
     return std::abs(a - b) <= bound * (floor + std::abs(b));
   };
   const auto [bad, wanted] = std::ranges::mismatch(got, want, agree);
-  if (bad == got.end() && is_floating(actual.dtype())) return;
+  if (bad == got.end() && is_inexact(actual.dtype())) return;
 
   std::ostringstream message;
   message.precision(12);

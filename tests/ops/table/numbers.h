@@ -38,9 +38,13 @@ class Random {
 
 Tensor draw(const Input& input, std::string_view seed);
 
+// A complex number is two doubles, here and in from_doubles().
 std::vector<double> to_doubles(const Tensor& tensor);
 // Integers are rounded down.
 Tensor from_doubles(DType dtype, const Shape& shape, const std::vector<double>& numbers);
+
+// Whether its numbers are rounded: floats and complex numbers.
+bool is_inexact(DType dtype);
 
 // The bound of OpCase::tolerance(), which is `requested` unless that is 0. Integers get none.
 double bound_for(DType dtype, double requested);

@@ -1,4 +1,5 @@
 #include "tests/ops/op_case.h"
+#include "runtime/tensor/dtype_set.h"
 
 #include <algorithm>
 #include <cctype>
@@ -56,7 +57,7 @@ Input uniform(DType dtype, const Shape& shape, double low, double high) {
   input.shape = shape;
   input.low = low;
   input.high = high;
-  input.is_differentiated = is_floating(dtype);
+  input.is_differentiated = kFloats.contains(dtype);
   return input;
 }
 
@@ -79,6 +80,7 @@ Input bools(const Shape& shape) { return uniform(DType::kBool, shape, 0, 2); }
 
 Input floats(std::initializer_list<float> values) { return literal_vector(values); }
 Input ints(std::initializer_list<std::int32_t> values) { return literal_vector(values); }
+Input strings(std::initializer_list<std::string_view> values) { return literal_vector(values); }
 
 Results::Results(const Output& tensor) : tensors{tensor} {}
 Results::Results(const Operation& operation) : tensors(operation.outputs()) {
@@ -118,6 +120,11 @@ OpCase& OpCase::second_order() {
 
 OpCase& OpCase::skip_gradient() {
   gradient_order = 0;
+  return *this;
+}
+
+OpCase& OpCase::allocates() {
+  may_allocate = true;
   return *this;
 }
 

@@ -68,7 +68,7 @@ std::string unsupported_dtypes(const NodeSpec& spec) {
   for (int i = 0; i < count; ++i) {
     const DType dtype = spec.inputs[i].info().dtype;
     const Param* param = find_param(*spec.op, i, count);
-    if (param == nullptr || param->dtypes.contains(dtype)) continue;
+    if (param == nullptr || accepted_dtypes(*spec.op, *param).contains(dtype)) continue;
     if (spec.inputs[i].info().is_list()) continue;
     return dtype == DType::kInvalid ? "on tensors of an unknown dtype"
                                     : cat("on ", dtype, " tensors");
