@@ -4,3 +4,4 @@
 #pragma once
 
 #include "kiln/kiln.h"
+#include "kiln/ops/bitwise.h"
