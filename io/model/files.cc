@@ -23,6 +23,12 @@ Tensor decode_image_for(const Shape& wanted, std::string_view bytes) {
   return wanted.rank() == 3 ? image : image.reshaped({1, shape[0], shape[1], shape[2]});
 }
 
+Shape shape_of_one_element(const Shape& wanted) {
+  Shape shape;
+  for (int axis = 0; axis < wanted.rank(); ++axis) shape.push_back(1);
+  return shape;
+}
+
 }  // namespace
 
 Tensor read_feed(const std::filesystem::path& file, const Output& tensor) {
@@ -30,10 +36,16 @@ Tensor read_feed(const std::filesystem::path& file, const Output& tensor) {
     const std::string bytes = io::read_file(file);
     const io::FileKind kind = io::kind_of(bytes);
     const bool is_image = kind == io::FileKind::kPng || kind == io::FileKind::kJpeg;
-    if (!is_image && kind != io::FileKind::kNpy) {
+    Tensor value;
+    if (kind == io::FileKind::kNpy) {
+      value = io::decode_npy(bytes);
+    } else if (tensor.dtype() == DType::kString && kind != io::FileKind::kPickledNpy) {
+      value = Tensor::full<std::string_view>(shape_of_one_element(tensor.shape()), bytes);
+    } else if (is_image) {
+      value = decode_image_for(tensor.shape(), bytes);
+    } else {
       io::throw_wrong_kind(bytes, "a .npy file of numbers, or a PNG or JPEG image");
     }
-    Tensor value = is_image ? decode_image_for(tensor.shape(), bytes) : io::decode_npy(bytes);
     try {
       require(tensor.shape().is_compatible_with(value.shape()), "the file has the shape ",
               value.shape(), ", but the tensor has ", tensor.shape());

@@ -14,6 +14,7 @@ struct JobArguments {
   std::vector<std::string> tags;
   std::string signature;
   std::vector<std::string> feeds;    // NAME=FILE
+  std::vector<std::string> strings;  // NAME=TEXT
   std::vector<std::string> shapes;   // NAME=SIZES; only for `explain`.
   std::vector<std::string> fetches;  // NAME[=FILE]
   std::vector<std::string> targets;

@@ -24,13 +24,27 @@ std::string in_quotes(std::string_view name) { return "'" + printable(name) + "'
 
 void write_result(const std::filesystem::path& file, const Tensor& value) {
   const std::string extension = absl::AsciiStrToLower(file.extension().string());
-  if (extension == ".png") {
+  if (value.dtype() == DType::kString && value.num_elements() == 1 && extension != ".npy") {
+    write_whole_file(file, value.item<std::string>());
+  } else if (extension == ".png") {
     write_png(file, value);
   } else if (extension == ".jpg" || extension == ".jpeg") {
     write_jpeg(file, value);
   } else {
     write_npy(file, value);
   }
+}
+
+// The strings lie along the first axis. One is a scalar, unless the tensor has a higher rank.
+Tensor strings_for(const Output& tensor, const std::vector<std::string>& texts) {
+  if (tensor.dtype() != DType::kString) {
+    throw InvalidArgumentError("--feed-string cannot feed " + in_quotes(tensor.name()) +
+                               ", which is " + to_string(tensor.dtype()));
+  }
+  Shape shape;
+  if (texts.size() > 1 || tensor.shape().rank() > 0) shape.push_back(std::ssize(texts));
+  while (shape.rank() < tensor.shape().rank()) shape.push_back(1);
+  return Tensor::of<std::string>(shape, texts);
 }
 
 }  // namespace
@@ -81,6 +95,16 @@ void Job::add_feeds(const JobArguments& arguments, const Signature& signature) {
     const auto [name, file] = split_argument(argument);
     spec_.feeds.push_back(find_tensor(name, signature.inputs));
     feeds_.push_back(read_feed(file, spec_.feeds.back()));
+    spec_.feed_shapes.push_back(feeds_.back().shape());
+  }
+  std::map<std::string, std::vector<std::string>> batches;
+  for (const std::string& argument : arguments.strings) {
+    const auto [name, text] = split_argument(argument);
+    batches[name].push_back(text);
+  }
+  for (const auto& [name, texts] : batches) {
+    spec_.feeds.push_back(find_tensor(name, signature.inputs));
+    feeds_.push_back(strings_for(spec_.feeds.back(), texts));
     spec_.feed_shapes.push_back(feeds_.back().shape());
   }
 }

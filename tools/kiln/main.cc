@@ -26,6 +26,14 @@ CLI::Validator name_and_file(bool needs_file) {
   return {check, ""};
 }
 
+CLI::Validator name_and_text() {
+  const auto check = [](const std::string& argument) -> std::string {
+    const std::size_t equals = argument.find('=');
+    return equals != std::string::npos && equals > 0 ? "" : "'" + argument + "' is not NAME=TEXT";
+  };
+  return {check, ""};
+}
+
 CLI::Validator name_and_shape() {
   const auto check = [](const std::string& argument) -> std::string {
     const std::size_t equals = argument.find('=');
@@ -58,8 +66,12 @@ void add_model(CLI::App& command, JobArguments& job) {
 
 void add_job(CLI::App& command, JobArguments& job) {
   add_model(command, job);
-  add_list(command, "--feed", job.feeds, "NAME=FILE", "Feed a tensor from a .npy, PNG or JPEG file")
+  add_list(command, "--feed", job.feeds, "NAME=FILE",
+           "Feed a tensor from a .npy, PNG or JPEG file, or a string with any file's bytes")
       ->check(name_and_file(true));
+  add_list(command, "--feed-string", job.strings, "NAME=TEXT",
+           "Feed a string; repeat the name for a batch")
+      ->check(name_and_text());
   add_list(command, "--fetch", job.fetches, "NAME[=FILE]", "Compute a tensor")
       ->check(name_and_file(false));
   add_list(command, "--target", job.targets, "NAME", "Run a node for its effects");
@@ -95,10 +107,13 @@ void add_run(CLI::App& app, RunArguments& arguments) {
       ->type_name("PREFIX");
   command.footer(
       R"(A fetch without a file is printed. A file that ends in .png or .jpg is written as an image.
+One string is written as its bytes, unless the file ends in .npy.
 
 Examples:
   kiln run frozen.pb --feed input=photo.jpg --fetch mask=mask.png
   kiln run saved_model --signature serving_default --feed x=x.npy
+  kiln run saved_model --signature serving_default --feed-string text="a fine film"
+  kiln run speech.pb --feed wav_data=yes.wav --fetch labels_softmax
   kiln run model.meta --feed x=x.npy --feed y=y.npy --target train --steps 100 --save out/model
   kiln run frozen.pb --feed x=x.npy --gradient-of loss --wrt x=saliency.npy)");
   command.callback([&arguments] {

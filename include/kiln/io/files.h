@@ -14,7 +14,8 @@ namespace kiln {
 
 /// A value for `tensor` from a .npy, PNG or JPEG file, which may be a pipe. It is converted to the
 /// tensor's dtype. An image is turned upright, gets the tensor's channels, and gets a batch of one
-/// if the tensor has room for it. Throws InvalidArgumentError if the shape does not fit, or if the
+/// if the tensor has room for it. For a tensor of strings, any file but a .npy is one string: its
+/// bytes. Throws InvalidArgumentError if the shape does not fit, or if the
 /// conversion would drop a fraction or overflow.
 Tensor read_feed(const std::filesystem::path& file, const Output& tensor);
 

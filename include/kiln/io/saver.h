@@ -87,12 +87,18 @@ std::optional<std::filesystem::path> latest_checkpoint(const std::filesystem::pa
                                                        const WarningHandler& on_warning);
 
 /// The tensors of a checkpoint by key, without a graph. `checkpoint` is as for Saver::restore().
-/// Random streams, and dtypes that tensors cannot hold, are left out. For a folder it warns as
-/// latest_checkpoint() does.
+/// It reads float32, float64, int32, int64, uint8 and bool, and leaves out random streams. For a
+/// folder it warns as latest_checkpoint() does.
 NamedTensors read_checkpoint(const std::filesystem::path& checkpoint);
 /// The same, but `on_warning` receives the warning. An empty handler drops it.
 NamedTensors read_checkpoint(const std::filesystem::path& checkpoint,
                              const WarningHandler& on_warning);
+
+/// Like read_checkpoint(), but with the tensors of every dtype, such as strings and float16.
+NamedTensors read_whole_checkpoint(const std::filesystem::path& checkpoint);
+/// The same, but `on_warning` receives the warning. An empty handler drops it.
+NamedTensors read_whole_checkpoint(const std::filesystem::path& checkpoint,
+                                   const WarningHandler& on_warning);
 
 }  // namespace kiln
 

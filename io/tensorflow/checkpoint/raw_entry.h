@@ -1,4 +1,4 @@
-// Tensors of a V2 checkpoint as they are stored, for those that a Tensor cannot hold.
+// Tensors of a V2 checkpoint as they are stored, for those that are not just their elements' bytes.
 #pragma once
 
 #include <map>
@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "io/tensorflow/format/model.pb.h"
+#include "kiln/tensor.h"
 
 namespace kiln::io {
 
@@ -17,9 +18,10 @@ struct RawEntry {
 
 using RawEntries = std::map<std::string, std::shared_ptr<const RawEntry>>;  // By stored key.
 
-// A scalar string, which must be shorter than 4 GiB.
+// Each string must be shorter than 4 GiB.
+RawEntry strings_entry(const Tensor& strings);
 RawEntry string_entry(std::string_view text);
-// The text of a scalar string. Throws DataLossError, naming `key`.
-std::string_view string_in(const RawEntry& raw, std::string_view key);
+// Throws DataLossError, naming `key`.
+Tensor strings_in(const RawEntry& raw, const Shape& shape, std::string_view key);
 
 }  // namespace kiln::io

@@ -94,6 +94,11 @@ class V2Reader : public CheckpointReader {
   Tensor read_block(const std::string& name, const std::string& stored_key, DType dtype,
                     const Shape& shape) override {
     const tf::BundleEntryProto& entry = find_entry(name, stored_key);
+    if (dtype == DType::kString) {
+      const auto raw = read_raw_entry(name, stored_key);
+      return about_file(data_path(prefix(), entry.shard_id(), shards_),
+                        [&] { return strings_in(*raw, shape, name); });
+    }
     about_file(index_path(prefix()), [&] {
       require_intact(std::cmp_equal(entry.size(), byte_size(dtype, shape)), "the entry of ",
                      quote(name), " contradicts itself");
@@ -211,7 +216,8 @@ std::optional<tf::TrackableObjectGraph> CheckpointReader::read_object_graph() {
   const RawEntries raw = tensors_.contains(key) ? read_raw(key) : RawEntries();
   if (raw.empty()) return std::nullopt;
   tf::TrackableObjectGraph objects;
-  about_file(prefix_, [&] { parse_binary(string_in(*raw.at(key), key), objects); });
+  about_file(prefix_,
+             [&] { parse_binary(strings_in(*raw.at(key), {}, key).item<std::string>(), objects); });
   return objects;
 }
 

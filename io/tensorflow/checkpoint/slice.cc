@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "io/files/bytes.h"
+#include "runtime/tensor/strings.h"
 
 namespace kiln::io {
 namespace {
@@ -137,23 +138,25 @@ void Slice::for_each_run(std::size_t element_size, const Copy& copy) const {
 }
 
 Tensor Slice::cut_from(const Tensor& whole) const {
-  Tensor part = tensor_for_bytes(whole.dtype(), shape());
-  const char* from = bytes_of(whole).data();
+  Tensor part = TensorAccess::uninitialized(whole.dtype(), shape());
+  const auto* from = static_cast<const char*>(whole.data());
   auto* to = static_cast<char*>(part.mutable_data());
   for_each_run(size_of(whole.dtype()),
                [=](std::size_t in_whole, std::size_t in_part, std::size_t size) {
                  std::memcpy(to + in_part, from + in_whole, size);
                });
+  own_characters(part);
   return part;
 }
 
 void Slice::paste(const Tensor& part, Tensor& whole) const {
-  const char* from = bytes_of(part).data();
+  const auto* from = static_cast<const char*>(part.data());
   auto* to = static_cast<char*>(whole.mutable_data());
   for_each_run(size_of(whole.dtype()),
                [=](std::size_t in_whole, std::size_t in_part, std::size_t size) {
                  std::memcpy(to + in_whole, from + in_part, size);
                });
+  own_characters(whole);
 }
 
 }  // namespace kiln::io

@@ -3,6 +3,7 @@
 #include "io/tensorflow/checkpoint/reader.h"
 #include "kiln/io/saver.h"
 #include "runtime/base/warning.h"
+#include "runtime/tensor/dtype_set.h"
 
 namespace kiln {
 namespace {
@@ -11,6 +12,19 @@ std::optional<io::Path> prefix_after_warning(const io::FoundCheckpoint& found,
                                              const WarningHandler& on_warning) {
   if (on_warning && !found.warning.empty()) on_warning(found.warning);
   return found.prefix;
+}
+
+NamedTensors read_tensors(const io::Path& checkpoint, const WarningHandler& on_warning,
+                          DTypeSet dtypes) {
+  const auto reader = io::CheckpointReader::open(
+      *prefix_after_warning(io::find_checkpoint(checkpoint), on_warning));
+  NamedTensors tensors;
+  for (const auto& [key, stored] : reader->tensors()) {
+    if (dtypes.contains(stored.dtype) && !key.starts_with(io::kStreamKeyPrefix)) {
+      tensors[key] = reader->read(key);
+    }
+  }
+  return tensors;
 }
 
 }  // namespace
@@ -30,15 +44,18 @@ NamedTensors read_checkpoint(const std::filesystem::path& checkpoint) {
 
 NamedTensors read_checkpoint(const std::filesystem::path& checkpoint,
                              const WarningHandler& on_warning) {
-  const auto reader = io::CheckpointReader::open(
-      *prefix_after_warning(io::find_checkpoint(checkpoint), on_warning));
-  NamedTensors tensors;
-  for (const auto& [key, stored] : reader->tensors()) {
-    if (is_supported(stored.dtype) && !key.starts_with(io::kStreamKeyPrefix)) {
-      tensors[key] = reader->read(key);
-    }
-  }
-  return tensors;
+  // The dtypes that are read unless all are asked for.
+  constexpr DTypeSet kCommon = kNumbersAndBool.without(DType::kUInt64);
+  return read_tensors(checkpoint, on_warning, kCommon);
+}
+
+NamedTensors read_whole_checkpoint(const std::filesystem::path& checkpoint) {
+  return read_whole_checkpoint(checkpoint, print_warning);
+}
+
+NamedTensors read_whole_checkpoint(const std::filesystem::path& checkpoint,
+                                   const WarningHandler& on_warning) {
+  return read_tensors(checkpoint, on_warning, kStorable);
 }
 
 }  // namespace kiln

@@ -26,6 +26,13 @@ Path replaced_by(const Path& file, const Path& prefix) {
   return shards.empty() ? prefix : shards.front();
 }
 
+void write_raw(OutputFile& out, const RawEntry& raw, tf::BundleEntryProto& entry) {
+  entry = raw.entry;
+  entry.set_shard_id(0);
+  entry.set_offset(static_cast<std::int64_t>(out.size()));
+  out.write(raw.bytes);
+}
+
 Entries write_data(OutputFile out, const CheckpointContents& contents) {
   Entries entries;
   for (const auto& [key, value, slice] : contents.tensors) {
@@ -37,6 +44,10 @@ Entries write_data(OutputFile out, const CheckpointContents& contents) {
     const auto [place, is_new] = entries.try_emplace(is_part ? slice->key(key) : key);
     if (!is_new) fail("two variables have the key ", quote(key));
     tf::BundleEntryProto& entry = place->second;
+    if (value.dtype() == DType::kString) {
+      write_raw(out, strings_entry(value), entry);
+      continue;
+    }
     describe_tensor(value.dtype(), value.shape(), entry);
     entry.set_offset(static_cast<std::int64_t>(out.size()));
     entry.set_size(static_cast<std::int64_t>(value.byte_size()));
@@ -44,11 +55,9 @@ Entries write_data(OutputFile out, const CheckpointContents& contents) {
     out.write(bytes_of(value));
   }
   for (const auto& [key, raw] : contents.raw) {
-    const auto [place, is_new] = entries.try_emplace(key, raw->entry);
+    const auto [place, is_new] = entries.try_emplace(key);
     if (!is_new) fail("two tensors have the key ", quote(key));
-    place->second.set_shard_id(0);
-    place->second.set_offset(static_cast<std::int64_t>(out.size()));
-    out.write(raw->bytes);
+    write_raw(out, *raw, place->second);
   }
   out.finish();
   return entries;
