@@ -15,6 +15,7 @@
 #include "kiln/operators.h"
 #include "kiln/ops/activations.h"
 #include "kiln/ops/array.h"
+#include "kiln/ops/complex.h"
 #include "kiln/ops/control.h"
 #include "kiln/ops/conv.h"
 #include "kiln/ops/image.h"

@@ -212,8 +212,8 @@ void register_pad_ops(OpRegistry& registry) {
       prepare_pad, pad_gradient);
   add("MirrorPad", {input("T", kByteCopyable), paddings}, {"mode"}, infer_mirror_pad,
       prepare_mirror_pad, mirror_gradient);
-  add("MirrorPadGrad", {input("T", kNumbers), paddings}, {"mode"}, infer_mirror_pad_grad,
-      prepare_mirror_pad_grad, mirror_gradient);
+  add("MirrorPadGrad", {input("T", kNumbers | kComplexes), paddings}, {"mode"},
+      infer_mirror_pad_grad, prepare_mirror_pad_grad, mirror_gradient);
 }
 
 namespace ops {

@@ -65,12 +65,13 @@ RowFn row_copier(DType dtype) {
 }
 
 RowFn row_adder(DType dtype) {
-  return dispatch<kNumbersAndBool>(dtype,
-                                   []<class T>() -> RowFn { return accumulate_row<T, false>; });
+  return dispatch < kNumbersAndBool |
+         kComplexes > (dtype, []<class T>() -> RowFn { return accumulate_row<T, false>; });
 }
 
 RowFn row_subtracter(DType dtype) {
-  return dispatch<kNumbers>(dtype, []<class T>() -> RowFn { return accumulate_row<T, true>; });
+  return dispatch < kNumbers |
+         kComplexes > (dtype, []<class T>() -> RowFn { return accumulate_row<T, true>; });
 }
 
 }  // namespace kiln

@@ -99,12 +99,13 @@ void tensor_scatter_gradient(GradientContext& context) {
 
 void register_scatter_nd_ops(OpRegistry& registry) {
   const Param indices = input("Tindices", kIndices);
-  registry.add({.name = "ScatterNd",
-                .inputs = {indices, input("T", kNumbersAndBool), indices.at_plan_time()},
-                .attrs = {"bad_indices_policy"},
-                .infer = infer_scatter_nd,
-                .prepare = prepare_scatter_nd,
-                .gradient = scatter_nd_gradient});
+  registry.add(
+      {.name = "ScatterNd",
+       .inputs = {indices, input("T", kNumbersAndBool | kComplexes), indices.at_plan_time()},
+       .attrs = {"bad_indices_policy"},
+       .infer = infer_scatter_nd,
+       .prepare = prepare_scatter_nd,
+       .gradient = scatter_nd_gradient});
   const auto add = [&](const char* name, DTypeSet dtypes, PrepareFn prepare) {
     registry.add({.name = name,
                   .inputs = {input("T", dtypes), indices, input("T", dtypes)},
@@ -114,8 +115,8 @@ void register_scatter_nd_ops(OpRegistry& registry) {
                   .gradient = tensor_scatter_gradient});
   };
   add("TensorScatterUpdate", kByteCopyable, prepare_tensor_scatter<row_copier>);
-  add("TensorScatterAdd", kNumbersAndBool, prepare_tensor_scatter<row_adder>);
-  add("TensorScatterSub", kNumbers, prepare_tensor_scatter<row_subtracter>);
+  add("TensorScatterAdd", kNumbersAndBool | kComplexes, prepare_tensor_scatter<row_adder>);
+  add("TensorScatterSub", kNumbers | kComplexes, prepare_tensor_scatter<row_subtracter>);
 }
 
 namespace ops {

@@ -28,21 +28,23 @@ void infer_where(InferContext& context) {
 }
 
 Kernel prepare_where(PrepareContext& context) {
-  return dispatch<kNumbersAndBool>(context.dtype(0), [&]<class T>() -> Kernel {
-    return [shape = context.shape(0), count = context.shape(0).num_elements()](RunContext& run) {
-      const T* values = run.input<T>(0);
-      const int rank = shape.rank();
-      const std::int64_t found = count - std::count(values, values + count, T{0});
-      auto* next = run.allocate_output<std::int64_t>(0, {found, rank});
-      std::array<std::int64_t, kMaxRank> position{};
-      for (std::int64_t i = 0; i < count; ++i) {
-        if (values[i] != T{0}) next = std::copy_n(position.begin(), rank, next);
-        for (int axis = rank - 1; axis >= 0 && ++position[axis] == shape[axis]; --axis) {
-          position[axis] = 0;
-        }
-      }
-    };
-  });
+  return dispatch < kNumbersAndBool |
+         kComplexes > (context.dtype(0), [&]<class T>() -> Kernel {
+           return [shape = context.shape(0),
+                   count = context.shape(0).num_elements()](RunContext& run) {
+             const T* values = run.input<T>(0);
+             const int rank = shape.rank();
+             const std::int64_t found = count - std::count(values, values + count, T{0});
+             auto* next = run.allocate_output<std::int64_t>(0, {found, rank});
+             std::array<std::int64_t, kMaxRank> position{};
+             for (std::int64_t i = 0; i < count; ++i) {
+               if (values[i] != T{0}) next = std::copy_n(position.begin(), rank, next);
+               for (int axis = rank - 1; axis >= 0 && ++position[axis] == shape[axis]; --axis) {
+                 position[axis] = 0;
+               }
+             }
+           };
+         });
 }
 
 // A hash table, in a kernel's scratch memory, from each value in a vector to its first index.
@@ -198,7 +200,7 @@ void register_search_ops(OpRegistry& registry) {
                   .gradient = kNoGradient});
   };
   const Attrs out_idx = {{"out_idx", DType::kInt32}};
-  add("Where", {input("T", kNumbersAndBool)}, {}, {}, infer_where, prepare_where);
+  add("Where", {input("T", kNumbersAndBool | kComplexes)}, {}, {}, infer_where, prepare_where);
   add("Unique", {input("T", kNumbersAndBool)}, {"out_idx"}, out_idx, infer_unique, prepare_unique);
   add("UniqueWithCounts", {input("T", kNumbersAndBool)}, {"out_idx"}, out_idx, infer_unique,
       prepare_unique);

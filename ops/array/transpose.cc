@@ -1,4 +1,4 @@
-// Transpose and InvertPermutation.
+// Transpose, ConjugateTranspose and InvertPermutation.
 #include <algorithm>
 #include <numeric>
 
@@ -9,6 +9,7 @@
 #include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/common/complex.h"
 #include "ops/common/index_view.h"
 #include "runtime/plan/rewriter.h"
 #include "runtime/tensor/tensor_ints.h"
@@ -88,6 +89,16 @@ void transpose_gradient(GradientContext& context) {
   context.set(0, ops::transpose(context.grad(), inverse_of(context.input(1))));
 }
 
+void expand_conjugate_transpose(Rewriter& rewriter, Instr& instr) {
+  Value* result = rewriter.add("Transpose", instr.inputs);
+  rewriter.replace(instr.outputs[0],
+                   is_complex(result->dtype()) ? rewriter.add("Conj", {result}) : result);
+}
+
+void conjugate_transpose_gradient(GradientContext& context) {
+  context.set(0, ops::transpose(conjugate(context.grad()), inverse_of(context.input(1))));
+}
+
 void infer_invert_permutation(InferContext& context) {
   context.add_output(context.dtype(0), {vector_length(context, 0, "the permutation")});
 }
@@ -139,6 +150,11 @@ void register_transpose_ops(OpRegistry& registry) {
                 .prepare = prepare_transpose,
                 .gradient = transpose_gradient,
                 .rewrites = {.simplify = simplify_transpose}});
+  registry.add({.name = "ConjugateTranspose",
+                .inputs = {input("T", kByteCopyable), plan_ints("Tperm")},
+                .infer = infer_transpose,
+                .gradient = conjugate_transpose_gradient,
+                .rewrites = {.expand = expand_conjugate_transpose}});
   registry.add({.name = "InvertPermutation",
                 .inputs = {input("T", kIndices)},
                 .infer = infer_invert_permutation,

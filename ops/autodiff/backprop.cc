@@ -23,9 +23,11 @@ EdgeSet edges_of(const std::vector<Output>& tensors) {
   return edges;
 }
 
-// An output of an op that Kiln lacks may have no known dtype.
+// A dtype that no Tensor holds, such as a variant or an unknown one, may have floats inside. The
+// path is followed through it, so that an op that Kiln cannot differentiate is an error, and not a
+// gradient that silently lacks a term.
 bool carries_gradient(Edge edge) {
-  return is_floating(edge.info().dtype) || edge.info().dtype == DType::kInvalid;
+  return is_differentiable(edge.info().dtype) || !is_supported(edge.info().dtype);
 }
 
 // The nodes that the ys depend on through the edges to `follow`, in the order they were built.
@@ -193,7 +195,7 @@ std::vector<Gradient> backpropagate(const Graph& graph, const BackpropSpec& spec
 }
 
 std::string explain_unconnected(const BackpropSpec& spec, const Output& x) {
-  if (!is_floating(x.dtype())) return cat("it is ", x.dtype(), ", which has no gradient");
+  if (!is_differentiable(x.dtype())) return cat("it is ", x.dtype(), ", which has no gradient");
   const Edge start = edge_of(x);
   const EdgeSet stops = edges_of(spec.stops);
   const OpRegistry& ops = HandleAccess::resolve(x).store->ops();

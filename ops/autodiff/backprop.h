@@ -16,6 +16,9 @@
 
 namespace kiln {
 
+// Whether a tensor of this dtype has a gradient: floats and complex numbers do.
+constexpr bool is_differentiable(DType dtype) { return is_floating(dtype) || is_complex(dtype); }
+
 struct BackpropSpec {
   std::vector<Output> ys{};
   std::vector<Output> grad_ys{};  // As in GradientOptions.

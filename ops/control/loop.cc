@@ -5,6 +5,7 @@
 #include "kiln/ops/control.h"
 #include "kiln/ops/tensor_list.h"
 #include "ops/autodiff/accumulate.h"
+#include "ops/autodiff/backprop.h"
 #include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/region_call.h"
@@ -192,7 +193,7 @@ class LoopGradient {
     for (int i = 0; i < std::ssize(params); ++i) {
       if (!behind[i]) continue;
       used_params_.push_back(forward_->params[i]);
-      if (!is_floating(forward_->params[i].info().dtype)) continue;
+      if (!is_differentiable(forward_->params[i].info().dtype)) continue;
       incoming[i] = add_param(forward_->params[i].info());
       carried_.push_back(i);
     }

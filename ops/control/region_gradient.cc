@@ -49,7 +49,7 @@ Output add_tape(Change& change, const Node& owner, Edge edge) {
   // it would otherwise be silently wrong.
   for (int i = 0; i < std::ssize(owner.outputs) && spec.inputs.empty(); ++i) {
     const TensorInfo& info = *owner.outputs[i];
-    if (is_floating(info.dtype)) spec.inputs = {{&owner, i}};
+    if (is_differentiable(info.dtype)) spec.inputs = {{&owner, i}};
   }
   return outputs_of(graph, change.add_node(std::move(spec))).front();
 }

@@ -48,7 +48,7 @@ void simplify_add_n(Rewriter& rewriter, Instr& instr) {
 
 void register_add_n_op(OpRegistry& registry) {
   registry.add({.name = "AddN",
-                .inputs = {input_list("T", "N", kNumbers)},
+                .inputs = {input_list("T", "N", kNumbers | kComplexes)},
                 .traits = {.elementwise = true, .accumulates = true},
                 .infer = infer_add_n,
                 .prepare = prepare_add_n,

@@ -5,6 +5,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "ops/common/builder.h"
+#include "ops/common/complex.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/add_strings.h"
 #include "ops/math/elementwise.h"
@@ -49,18 +50,23 @@ T power(T base, T exponent) {
   }
 }
 
-// The logarithm does not exist unless the base is positive; TensorFlow takes the gradient to be 0.
+// Where the base has no logarithm, TensorFlow takes the gradient to be 0.
 Output power_gradient_of_exponent(const Backward& b) {
-  return b.grad * b.result * ops::log(ops::where(b.x > 0, b.x, 1));
+  const Output has_logarithm = is_complex(b.x.dtype()) ? ops::not_equal(b.x, 0) : b.x > 0;
+  return b.grad * conjugate(b.result) * conjugate(ops::log(ops::where(has_logarithm, b.x, 1)));
 }
 
 Output one_unless_zero(const Output& x) { return ops::cast(ops::not_equal(x, 0), x.dtype()); }
+
+// The squared difference of complex numbers is |x - y|^2, whose imaginary part never changes.
+Output twice_real_part(const Output& x) { return is_complex(x.dtype()) ? x + conjugate(x) : x * 2; }
 
 Output squared_radius(const Backward& b) { return ops::square(b.x) + ops::square(b.y); }
 
 constexpr ElementwiseOp kAddition = {
     .name = "AddV2",
-    .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return scalar::add(x, y); }),
+    .loops =
+        loops < kNumbers | kComplexes > ([]<class T>(T x, T y) -> T { return scalar::add(x, y); }),
     .fast = &Fast::add,
     .partials = {[](const Backward& b) { return b.grad; },
                  [](const Backward& b) { return b.grad; }},
@@ -71,32 +77,38 @@ constexpr ElementwiseOp kAddition = {
 
 constexpr ElementwiseOp kArithmeticOps[] = {
     {.name = "Sub",
-     .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return scalar::subtract(x, y); }),
+     .loops = loops < kNumbers |
+              kComplexes > ([]<class T>(T x, T y) -> T { return scalar::subtract(x, y); }),
      .fast = &Fast::sub,
      .partials = {[](const Backward& b) { return b.grad; },
                   [](const Backward& b) { return -b.grad; }},
      .simplify = [](Rewriter& rewriter,
                     Instr& instr) { drop_neutral(rewriter, instr, 0, /*commutes=*/false); }},
     {.name = "Mul",
-     .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return scalar::multiply(x, y); }),
+     .loops = loops < kNumbers |
+              kComplexes > ([]<class T>(T x, T y) -> T { return scalar::multiply(x, y); }),
      .fast = &Fast::mul,
-     .partials = {[](const Backward& b) { return b.grad * b.y; },
-                  [](const Backward& b) { return b.grad * b.x; }},
+     .partials = {[](const Backward& b) { return b.grad * conjugate(b.y); },
+                  [](const Backward& b) { return b.grad * conjugate(b.x); }},
      .simplify = [](Rewriter& rewriter,
                     Instr& instr) { drop_neutral(rewriter, instr, 1, /*commutes=*/true); }},
     {.name = "MulNoNan",
      .loops = loops<kFloats>([]<class T>(T x, T y) -> T { return y == 0 ? 0 : x * y; }),
      .fast = &Fast::mul_no_nan,
-     .partials = {[](const Backward& b) { return ops::multiply_no_nan(b.grad, b.y); },
-                  [](const Backward& b) { return ops::multiply_no_nan(b.x, b.grad); }}},
+     .complex =
+         complex_loops([](Complex128 x, Complex128 y) { return y == 0.0 ? Complex128() : x * y; }),
+     .partials = {[](const Backward& b) { return ops::multiply_no_nan(b.grad, conjugate(b.y)); },
+                  [](const Backward& b) { return ops::multiply_no_nan(conjugate(b.x), b.grad); }}},
     {.name = "SquaredDifference",
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> T {
        const T difference = scalar::subtract(x, y);
        return scalar::multiply(difference, difference);
      }),
      .fast = &Fast::squared_difference,
-     .partials = {[](const Backward& b) { return b.grad * 2 * (b.x - b.y); },
-                  [](const Backward& b) { return b.grad * 2 * (b.y - b.x); }}},
+     .complex =
+         complex_loops([](Complex128 x, Complex128 y) { return Complex128(std::norm(x - y)); }),
+     .partials = {[](const Backward& b) { return twice_real_part(b.grad) * (b.x - b.y); },
+                  [](const Backward& b) { return twice_real_part(b.grad) * (b.y - b.x); }}},
     // In a tie, the gradient goes to x.
     {.name = "Maximum",
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return scalar::maximum(x, y); }),
@@ -111,9 +123,12 @@ constexpr ElementwiseOp kArithmeticOps[] = {
     {.name = "Pow",
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return power(x, y); }),
      .fast = &Fast::pow,
+     .complex = complex_loops([](Complex128 x, Complex128 y) { return std::pow(x, y); }),
      .cycles = 2 * kTranscendental,
      .integers_can_fail = true,
-     .partials = {[](const Backward& b) { return b.grad * b.y * ops::pow(b.x, b.y - 1); },
+     .partials = {[](const Backward& b) {
+                    return b.grad * conjugate(b.y) * conjugate(ops::pow(b.x, b.y - 1));
+                  },
                   power_gradient_of_exponent},
      .simplify = simplify_power},
     // As in std::atan2, the first input is the point's y coordinate.
@@ -126,20 +141,31 @@ constexpr ElementwiseOp kArithmeticOps[] = {
     {.name = "Xlogy",
      .loops = loops<kFloats>(
          []<class T>(T x, T y) -> T { return x == 0 ? x : x * std::log(scalar::flushed(y)); }),
+     .complex =
+         complex_loops([](Complex128 x, Complex128 y) { return x == 0.0 ? x : x * std::log(y); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad * ops::xlogy(one_unless_zero(b.x), b.y); },
-                  [](const Backward& b) { return b.grad * ops::xdivy(b.x, b.y); }}},
+     .partials = {[](const Backward& b) {
+                    return b.grad * conjugate(ops::xlogy(one_unless_zero(b.x), b.y));
+                  },
+                  [](const Backward& b) { return b.grad * conjugate(ops::xdivy(b.x, b.y)); }}},
     {.name = "Xlog1py",
      .loops = loops<kFloats>([]<class T>(T x, T y) -> T { return x == 0 ? x : x * std::log1p(y); }),
+     .complex = complex_loops(
+         [](Complex128 x, Complex128 y) { return x == 0.0 ? x : x * complex_log1p(y); }),
      .cycles = kTranscendental,
-     .partials = {
-         [](const Backward& b) { return b.grad * ops::xlog1py(one_unless_zero(b.x), b.y); },
-         [](const Backward& b) { return b.grad * ops::xdivy(b.x, b.y + 1); }}},
+     .partials = {[](const Backward& b) {
+                    return b.grad * conjugate(ops::xlog1py(one_unless_zero(b.x), b.y));
+                  },
+                  [](const Backward& b) { return b.grad * conjugate(ops::xdivy(b.x, b.y + 1)); }}},
     {.name = "Xdivy",
      .loops = loops<kFloats>([]<class T>(T x, T y) -> T { return x == 0 ? x : x / y; }),
+     .complex = complex_loops([](Complex128 x, Complex128 y) { return x == 0.0 ? x : x / y; }),
      .cycles = kDivision,
-     .partials = {[](const Backward& b) { return b.grad * ops::xdivy(one_unless_zero(b.x), b.y); },
-                  [](const Backward& b) { return b.grad * ops::xdivy(-b.x, ops::square(b.y)); }}},
+     .partials = {
+         [](const Backward& b) {
+           return b.grad * conjugate(ops::xdivy(one_unless_zero(b.x), b.y));
+         },
+         [](const Backward& b) { return b.grad * conjugate(ops::xdivy(-b.x, ops::square(b.y))); }}},
 };
 
 }  // namespace

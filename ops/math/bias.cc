@@ -89,7 +89,7 @@ void register_bias_ops(OpRegistry& registry) {
   bias_add.defaults = format_for(kChannelsLast);
   registry.add(std::move(bias_add));
   registry.add({.name = "BiasAddGrad",
-                .inputs = {input("T", kNumbers)},
+                .inputs = {input("T", kNumbers | kComplexes)},
                 .attrs = {"data_format"},
                 .defaults = format_for(kChannelsLast),
                 .infer = infer_bias_add_grad,

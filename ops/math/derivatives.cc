@@ -6,6 +6,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "ops/common/builder.h"
+#include "ops/common/complex.h"
 #include "ops/math/elementwise.h"
 
 namespace kiln {
@@ -21,7 +22,7 @@ Output again_on_first(const Backward& b) {
   return add_tensor(b.result.op().type(), {b.grad, b.y}, attrs);
 }
 Output again_on_second(const Backward& b) {
-  return add_tensor(b.result.op().type(), {b.x, b.grad});
+  return add_tensor(b.result.op().type(), {conjugate(b.x), b.grad});
 }
 
 // Gradients with respect to x or y, which follow from how the slope changes.
@@ -80,37 +81,54 @@ constexpr ElementwiseOp kOfActivations[] = {
                   }}},
 };
 
-// The inputs are y and g. Where a slope can be infinite, a g of zero still gives zero.
+// The inputs are y and g. Where a slope can be infinite, a g of zero still gives zero. As in
+// TensorFlow, the last three conjugate a complex y themselves, and the first two do not.
 constexpr ElementwiseOp kOfFunctions[] = {
     {.name = "SigmoidGrad",
      .loops = loops<kFloats>([]<class T>(T y, T g) -> T { return g * (y * (1 - y)); }),
      .fast = &Fast::sigmoid_grad,
+     .complex = complex_loops([](Complex128 y, Complex128 g) { return g * (y * (1.0 - y)); }),
      .broadcasts = false,
-     .partials = {[](const Backward& b) { return b.grad * b.y * (1 - 2 * b.x); }, again_on_second}},
+     .partials = {[](const Backward& b) {
+                    return b.grad * conjugate(b.y) * conjugate(1 - 2 * b.x);
+                  },
+                  again_on_second}},
     {.name = "TanhGrad",
      .loops = loops<kFloats>([]<class T>(T y, T g) -> T { return g * (1 - (y * y)); }),
      .fast = &Fast::tanh_grad,
+     .complex = complex_loops([](Complex128 y, Complex128 g) { return g * (1.0 - (y * y)); }),
      .broadcasts = false,
-     .partials = {[](const Backward& b) { return -2 * b.grad * b.y * b.x; }, again_on_second}},
+     .partials = {[](const Backward& b) { return -2 * b.grad * conjugate(b.y) * conjugate(b.x); },
+                  again_on_second}},
     {.name = "SqrtGrad",
      .loops = loops<kFloats>([]<class T>(T y, T g) -> T { return g == 0 ? 0 : g / (y + y); }),
      .fast = &Fast::sqrt_grad,
+     .complex = complex_loops(
+         [](Complex128 y, Complex128 g) { return g == 0.0 ? g : g / std::conj(y + y); }),
      .cycles = kDivision,
      .broadcasts = false,
-     .partials = {[](const Backward& b) { return -b.grad * b.result / b.x; }, again_on_second}},
+     .partials = {[](const Backward& b) { return -conjugate(b.grad) * b.result / conjugate(b.x); },
+                  again_on_second}},
     {.name = "RsqrtGrad",
      .loops =
          loops<kFloats>([]<class T>(T y, T g) -> T { return g == 0 ? 0 : g * y / -2 * (y * y); }),
      .fast = &Fast::rsqrt_grad,
+     .complex = complex_loops(
+         [](Complex128 y, Complex128 g) { return g == 0.0 ? g : -0.5 * g * std::conj(y * y * y); }),
      .broadcasts = false,
-     .partials = {[](const Backward& b) { return -1.5 * b.grad * b.y * ops::square(b.x); },
+     .partials = {[](const Backward& b) {
+                    return -1.5 * conjugate(b.grad) * b.y * ops::square(conjugate(b.x));
+                  },
                   again_on_second}},
     {.name = "ReciprocalGrad",
      .alias = "InvGrad",
      .loops = loops<kFloats>([]<class T>(T y, T g) -> T { return g == 0 ? 0 : -g * (y * y); }),
      .fast = &Fast::reciprocal_grad,
+     .complex = complex_loops(
+         [](Complex128 y, Complex128 g) { return g == 0.0 ? g : -g * std::conj(y * y); }),
      .broadcasts = false,
-     .partials = {[](const Backward& b) { return -2 * b.grad * b.y * b.x; }, again_on_second}},
+     .partials = {[](const Backward& b) { return -2 * conjugate(b.grad) * b.y * conjugate(b.x); },
+                  again_on_second}},
 };
 
 }  // namespace

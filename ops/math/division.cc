@@ -5,6 +5,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "ops/common/builder.h"
+#include "ops/common/complex.h"
 #include "ops/common/operand_access.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
@@ -64,19 +65,21 @@ void drop_division_by_one(Rewriter& rewriter, Instr& instr) {
 
 // Dividing twice keeps the square of y from overflowing.
 constexpr std::array<Partial, 3> kQuotientPartials = {
-    [](const Backward& b) { return b.grad / b.y; },
-    [](const Backward& b) { return b.grad * (-b.x / b.y / b.y); }};
+    [](const Backward& b) { return b.grad / conjugate(b.y); },
+    [](const Backward& b) { return b.grad * conjugate(-b.x / b.y / b.y); }};
 
 constexpr ElementwiseOp kDivisionOps[] = {
     {.name = "RealDiv",
      .loops = loops<kFloats>([]<class T>(T x, T y) -> T { return x / y; }),
      .fast = &Fast::div,
+     .complex = complex_loops([](Complex128 x, Complex128 y) { return x / y; }),
      .cycles = kDivision,
      .partials = kQuotientPartials,
      .simplify = drop_division_by_one},
     {.name = "Div",
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return quotient(x, y); }),
      .fast = &Fast::div,
+     .complex = complex_loops([](Complex128 x, Complex128 y) { return x / y; }),
      .cycles = kDivision,
      .integers_can_fail = true,
      .partials = kQuotientPartials,
@@ -84,10 +87,13 @@ constexpr ElementwiseOp kDivisionOps[] = {
     {.name = "DivNoNan",
      .loops = loops<kFloats>([]<class T>(T x, T y) -> T { return y == 0 ? 0 : x / y; }),
      .fast = &Fast::div_no_nan,
+     .complex =
+         complex_loops([](Complex128 x, Complex128 y) { return y == 0.0 ? Complex128() : x / y; }),
      .cycles = kDivision,
-     .partials = {[](const Backward& b) { return ops::divide_no_nan(b.grad, b.y); },
+     .partials = {[](const Backward& b) { return ops::divide_no_nan(b.grad, conjugate(b.y)); },
                   [](const Backward& b) {
-                    return b.grad * ops::divide_no_nan(ops::divide_no_nan(-b.x, b.y), b.y);
+                    return b.grad *
+                           conjugate(ops::divide_no_nan(ops::divide_no_nan(-b.x, b.y), b.y));
                   }},
      .simplify = drop_division_by_one},
     {.name = "FloorDiv",

@@ -23,6 +23,7 @@
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
+#include "ops/common/complex.h"
 #include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
 #include "runtime/op/op.h"
@@ -242,6 +243,8 @@ class Labelled {
       return resolved_.shape_of(labels).num_elements();
     };
     reshape_to({size(batch), size(transposed ? columns : rows), size(transposed ? rows : columns)});
+    // The product will take the adjoint, which conjugates once more.
+    if (transposed && is_complex(value_->dtype())) value_ = rewriter_.add("Conj", {value_});
     return transposed;
   }
 
@@ -338,7 +341,7 @@ Output einsum_input_gradient(GradientContext& context, const Equation& equation,
   OperandList inputs = {context.grad()};
   if (context.input_count() == 2) {
     backward.inputs.push_back(equation.inputs[1 - index]);
-    inputs.push_back(context.input(1 - index));
+    inputs.push_back(conjugate(context.input(1 - index)));
   }
   // A label that only this input has was summed over, so the gradient is repeated along it.
   const Labels available = backward.inputs.front() + backward.inputs.back();
@@ -364,7 +367,7 @@ void einsum_gradient(GradientContext& context) {
 
 void register_einsum_ops(OpRegistry& registry) {
   registry.add({.name = "Einsum",
-                .inputs = {input_list("T", "N", kSigned)},
+                .inputs = {input_list("T", "N", kSigned | kComplexes)},
                 .attrs = {"equation"},
                 .infer = infer_einsum,
                 .cost = einsum_cost,

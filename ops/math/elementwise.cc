@@ -19,6 +19,8 @@ namespace {
 
 // How much faster a loop of ops/kernels is than a portable one, roughly.
 constexpr float kVectorGain = 6;
+// How much slower a function of complex numbers is than one of real numbers, roughly.
+constexpr float kComplexLoss = 4;
 
 const ElementwiseOp& row_of(const OpDef& op) {
   return std::any_cast<const ElementwiseOp&>(op.data);
@@ -79,8 +81,10 @@ void differentiate_elementwise(GradientContext& context) {
 }  // namespace
 
 OpDef define_elementwise(const ElementwiseOp& op) {
+  const DTypeSet dtypes =
+      op.loops.dtypes | (op.complex.complex64 != nullptr ? kComplexes : DTypeSet());
   // TensorFlow gives the logical ops no type attribute.
-  const Param param = op.loops.dtypes == kBools ? input(DType::kBool) : input("T", op.loops.dtypes);
+  const Param param = dtypes == kBools ? input(DType::kBool) : input("T", dtypes);
   const bool has_gradient = op.partials[0] != nullptr || op.partials[1] != nullptr;
   std::vector<const char*> attrs;
   Attrs defaults;
@@ -127,6 +131,9 @@ FormulaOperation make_operation(const ElementwiseOp& op, DType last_input, DType
   } else if (op.fast != nullptr && last_input == DType::kFloat32) {
     operation.loop = kernels::table<kernels::ElementwiseKernels>().*op.fast;
     operation.cycles /= kVectorGain;
+  } else if (op.complex.complex64 != nullptr && is_complex(last_input)) {
+    operation.loop = last_input == DType::kComplex64 ? op.complex.complex64 : op.complex.complex128;
+    operation.cycles *= kComplexLoss;
   } else {
     operation.loop = op.loops.for_dtype(last_input);
   }

@@ -3,8 +3,9 @@
 //   {.name = "Exp",
 //    .loops = loops<kFloats>([]<class T>(T x) -> T { return std::exp(x); }),
 //    .fast = &Fast::exp,
+//    .complex = complex_loops([](Complex128 z) { return std::exp(z); }),
 //    .cycles = kTranscendental,
-//    .partials = {[](const Backward& b) { return b.grad * b.result; }}}
+//    .partials = {[](const Backward& b) { return b.grad * conjugate(b.result); }}}
 //
 // From it come the op's signature, shape rule, kernel, cost and gradient, and its place in fused
 // chains.
@@ -16,6 +17,7 @@
 #include <string_view>
 
 #include "kiln/operand.h"
+#include "ops/math/complex_loop.h"
 #include "ops/math/formula.h"
 #include "ops/math/portable_loop.h"
 #include "runtime/op/op.h"
@@ -52,6 +54,7 @@ struct ElementwiseOp {
   const char* alias = nullptr;  // Another name for the same op.
   PortableLoops loops{};        // Chosen by the dtype of the last input.
   kernels::Loop kernels::ElementwiseKernels::* fast = nullptr;  // A vector loop for float32.
+  ComplexLoops complex{};      // For an op whose `loops` do not serve complex numbers too.
   float cycles = kArithmetic;  // Decides when threads pay, and gives the op's cost.
   // Whether the loops for integers may throw. Such a node is not fused, so that errors name it.
   bool integers_can_fail = false;

@@ -35,7 +35,7 @@ const ElementwiseOp* fusible(const Instr& instr) {
   if (instr.is("AddN") && instr.inputs.size() == 2) return &addition();
   const ElementwiseOp* op = as_elementwise(*instr.op);
   if (op == nullptr) return nullptr;
-  return op->integers_can_fail && !kFloats.contains(instr.inputs[0]->dtype()) ? nullptr : op;
+  return op->integers_can_fail && kAllIntegers.contains(instr.inputs[0]->dtype()) ? nullptr : op;
 }
 
 // If `value` only repeats a smaller tensor, that tensor: a formula broadcasts its inputs by itself.

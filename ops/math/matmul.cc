@@ -12,6 +12,7 @@
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
+#include "ops/common/complex.h"
 #include "ops/common/cost_rules.h"
 #include "ops/common/fused_product.h"
 #include "ops/common/run_workers.h"
@@ -25,7 +26,10 @@
 namespace kiln {
 namespace {
 
-// Whether each operand is transposed. The batched ops call that adjoint.
+constexpr DTypeSet kMultipliable = kSigned | kComplexes;
+
+// Whether each operand is transposed. The batched ops call that adjoint, and also conjugate a
+// complex operand; MatMul does not.
 struct Transposes {
   bool a;
   bool b;
@@ -40,6 +44,9 @@ struct Transposes {
 
   static Transposes of(std::string_view type, const Attrs& attrs) {
     return {attrs.get_bool(names(type).a), attrs.get_bool(names(type).b)};
+  }
+  bool conjugates(std::string_view type, int index) const {
+    return type != "MatMul" && (index == 0 ? a : b);
   }
   Attrs attrs(std::string_view type) const { return {{names(type).a, a}, {names(type).b, b}}; }
 };
@@ -71,8 +78,8 @@ void infer_matmul(InferContext& context) {
   shape.push_back(b[transposed.b ? -2 : -1]);
   const DType dtype =
       type == "BatchMatMulV3" ? context.attrs().get_dtype("Tout") : context.dtype(0);
-  require(kSigned.contains(widened(dtype)), "the result must be ", kSigned.to_string(), ", not ",
-          dtype);
+  require(kMultipliable.contains(widened(dtype)), "the result must be ", kMultipliable.to_string(),
+          ", not ", dtype);
   context.add_output(dtype, shape);
 }
 
@@ -128,6 +135,25 @@ void expand_mixed_dtypes(Rewriter& rewriter, Instr& instr) {
   }
   const Attrs attrs = Transposes::of(instr.op->name, *instr.attrs).attrs("BatchMatMulV2");
   rewriter.replace(instr.outputs[0], rewriter.add("BatchMatMulV2", operands, attrs));
+}
+
+// A complex product is four real ones, which the tuned kernels compute.
+void expand_complex_matmul(Rewriter& rewriter, Instr& instr) {
+  const std::string& type = instr.op->name;
+  const Transposes transposed = Transposes::of(type, *instr.attrs);
+  Value* real[2];
+  Value* imag[2];
+  for (const int i : {0, 1}) {
+    real[i] = rewriter.add("Real", {instr.inputs[i]});
+    imag[i] = rewriter.add("Imag", {instr.inputs[i]});
+    if (transposed.conjugates(type, i)) imag[i] = rewriter.add("Neg", {imag[i]});
+  }
+  const auto product = [&](Value* a, Value* b) {
+    return rewriter.add(type, {a, b}, transposed.attrs(type));
+  };
+  Value* real_part = rewriter.add("Sub", {product(real[0], real[1]), product(imag[0], imag[1])});
+  Value* imag_part = rewriter.add("AddV2", {product(real[0], imag[1]), product(imag[0], real[1])});
+  rewriter.replace(instr.outputs[0], rewriter.add("Complex", {real_part, imag_part}));
 }
 
 // If `operand` is a Transpose that only swaps the last two axes, replaces it with that op's input
@@ -204,13 +230,17 @@ Output stack_rows(const Output& x, std::int64_t width) { return ops::reshape(x, 
 void matmul_gradient(GradientContext& context) {
   const Transposes transposed = Transposes::of(context.op().type(), context.attrs());
   const Output grad = context.grad();
-  const auto operand = [&](int index) {  // Only BatchMatMulV3 mixes dtypes.
-    const Output& x = context.input(index);
-    return x.dtype() == grad.dtype() ? x : ops::cast(x, grad.dtype());
+  const std::string type = context.op().type();
+  // The conjugate of what the op multiplies by.
+  const auto operand = [&](int index) {
+    Output x = context.input(index);
+    if (x.dtype() != grad.dtype()) x = ops::cast(x, grad.dtype());  // Only in BatchMatMulV3.
+    return transposed.conjugates(type, index) ? x : conjugate(x);
   };
   const auto set = [&](int index, const Output& gradient) {
     const Output& x = context.input(index);
-    const Output summed = context.op().type() == "MatMul" ? gradient : unbroadcast(gradient, x);
+    Output summed = type == "MatMul" ? gradient : unbroadcast(gradient, x);
+    if (transposed.conjugates(type, index)) summed = conjugate(summed);
     context.set(index, x.dtype() == grad.dtype() ? summed : ops::cast(summed, x.dtype()));
   };
   if (context.needs(0)) {
@@ -236,17 +266,20 @@ void matmul_gradient(GradientContext& context) {
 void register_matmul_ops(OpRegistry& registry) {
   for (const char* type : {"MatMul", "BatchMatMul", "BatchMatMulV2"}) {
     registry.add({.name = type,
-                  .inputs = {input("T", kSigned), input("T", kSigned)},
+                  .inputs = {input("T", kMultipliable), input("T", kMultipliable)},
                   .attrs = {Transposes::names(type).a, Transposes::names(type).b},
                   .defaults = Transposes{false, false}.attrs(type),
                   .infer = infer_matmul,
                   .prepare = prepare_matmul,
                   .cost = matmul_cost,
                   .gradient = matmul_gradient,
-                  .rewrites = {.simplify = simplify_matmul, .fuse = fuse_matmul}});
+                  .rewrites = {.expand = expand_complex_matmul,
+                               .expand_for = kComplexes,
+                               .simplify = simplify_matmul,
+                               .fuse = fuse_matmul}});
   }
   registry.add({.name = "BatchMatMulV3",
-                .inputs = {input("Ta", kNumbers), input("Tb", kNumbers)},
+                .inputs = {input("Ta", kNumbers | kComplexes), input("Tb", kNumbers | kComplexes)},
                 .attrs = {"adj_x", "adj_y", "Tout"},
                 .defaults = Transposes{false, false}.attrs("BatchMatMulV3"),
                 .infer = infer_matmul,
@@ -263,7 +296,13 @@ Output matmul(const Operand& a, const Operand& b, const MatMulOptions& options, 
   const Composite composite("matmul", {a, b}, where);
   const bool plain = shape_of(a).rank() == 2 && shape_of(b).rank() == 2;
   const char* type = plain ? "MatMul" : "BatchMatMulV2";
-  return add_tensor(type, {a, b}, Transposes{options.transpose_a, options.transpose_b}.attrs(type),
+  const Transposes transposed = {options.transpose_a, options.transpose_b};
+  // The options only transpose, so this undoes the conjugation of an adjoint.
+  const auto operand = [&](const Operand& x, int index) -> Operand {
+    if (!is_complex(dtype_of(x)) || !transposed.conjugates(type, index)) return x;
+    return conjugate(composite.tensor(x));
+  };
+  return add_tensor(type, {operand(a, 0), operand(b, 1)}, transposed.attrs(type),
                     options.name.empty() ? "MatMul" : options.name);
 }
 

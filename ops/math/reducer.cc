@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "ops/common/complex.h"
 #include "ops/common/scalar_math.h"
 #include "ops/kernels/isa.h"
 #include "ops/kernels/loops/reduce.h"
@@ -74,7 +75,8 @@ ReduceLoops loops_for(Reduction reduction, DType dtype) {
     case Reduction::kHalfSumOfSquares:
       return is_fast ? fast.sum_of_squares : portable_loops<scalar::Sum, kFloats, true>(dtype);
     case Reduction::kProduct:
-      return is_fast ? fast.product : portable_loops<scalar::Product, kNumbers>(dtype);
+      return is_fast ? fast.product : portable_loops < scalar::Product,
+             kNumbers | kComplexes > (dtype);
     case Reduction::kMax:
       return is_fast ? fast.max : portable_loops<scalar::Max, kNumbersAndBool>(dtype);
     case Reduction::kMin:
@@ -83,7 +85,7 @@ ReduceLoops loops_for(Reduction reduction, DType dtype) {
     case Reduction::kMean:
       break;
   }
-  return is_fast ? fast.sum : portable_loops<scalar::Sum, kNumbers>(dtype);
+  return is_fast ? fast.sum : portable_loops < scalar::Sum, kNumbers | kComplexes > (dtype);
 }
 
 // Turns [outer, length, inner] into [outer, chunks(), inner].
@@ -206,9 +208,9 @@ class Reducer {
   }
 
   void divide(RunContext& run) const {
-    dispatch<kFloats>(dtype_, [&]<class T>() {
+    dispatch<kFloats>(real_dtype(dtype_), [&]<class T>() {
       T* results = run.output<T>(0);
-      const std::int64_t count = stages_.back().results();
+      const std::int64_t count = stages_.back().results() * (is_complex(dtype_) ? 2 : 1);
       for (std::int64_t i = 0; i < count; ++i) results[i] /= static_cast<T>(divisor_);
     });
   }
@@ -224,7 +226,7 @@ template <class T>
 T result_of_nothing(Reduction reduction) {
   switch (reduction) {
     case Reduction::kMean:
-      return std::numeric_limits<T>::quiet_NaN();
+      return std::numeric_limits<T>::quiet_NaN();  // 0 for complex numbers, as in TensorFlow.
     case Reduction::kProduct:
       return 1;
     case Reduction::kMax:
@@ -240,11 +242,12 @@ T result_of_nothing(Reduction reduction) {
 
 Kernel prepare_empty(const PrepareContext& context, Reduction reduction) {
   const std::int64_t count = context.output_shape(0).num_elements();
-  return dispatch<kNumbersAndBool>(context.dtype(0), [&]<class T>() -> Kernel {
-    return [count, value = result_of_nothing<T>(reduction)](RunContext& run) {
-      std::fill_n(run.output<T>(0), count, value);
-    };
-  });
+  return dispatch < kNumbersAndBool |
+         kComplexes > (context.dtype(0), [&]<class T>() -> Kernel {
+           return [count, value = result_of_nothing<T>(reduction)](RunContext& run) {
+             std::fill_n(run.output<T>(0), count, value);
+           };
+         });
 }
 
 }  // namespace

@@ -7,7 +7,8 @@
 
 namespace kiln {
 
-// For bool, kMax is "any" and kMin is "all". kMean and kHalfSumOfSquares take floats only.
+// For bool, kMax is "any" and kMin is "all". kMean takes no integers, and kHalfSumOfSquares only
+// real floats.
 enum class Reduction : std::uint8_t { kSum, kMean, kHalfSumOfSquares, kProduct, kMax, kMin };
 
 // Reduces input 0 along each axis whose bit is set in `axes`. The order of the arithmetic follows

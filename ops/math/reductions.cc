@@ -1,4 +1,4 @@
-// Sum, Mean, Prod, Max, Min, All, Any and L2Loss.
+// Sum, Mean, Prod, Max, Min, All, Any, EuclideanNorm and L2Loss.
 #include "kiln/ops/reductions.h"
 
 #include <bit>
@@ -7,10 +7,12 @@
 
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
+#include "kiln/ops/complex.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
+#include "ops/common/complex.h"
 #include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
 #include "ops/math/elementwise.h"
@@ -84,7 +86,7 @@ void simplify_reduction(Rewriter& rewriter, Instr& instr) {
 // Integers are summed in 64 bits, so that the mean of large ones is right.
 void expand_mean(Rewriter& rewriter, Instr& instr) {
   Value* input = instr.inputs[0];
-  if (kFloats.contains(input->dtype())) return;
+  if (!kAllIntegers.contains(input->dtype())) return;
   const DType dtype = input->dtype() == DType::kUInt64 ? DType::kUInt64 : DType::kInt64;
   Value* wide = rewriter.add("Cast", {input}, {{"DstT", dtype}});
   Value* sum = rewriter.add("Sum", {wide, instr.inputs[1]},
@@ -171,7 +173,29 @@ void differentiate_product(GradientContext& context) {
   const std::int64_t count = axes.shape().num_elements();
   const Output others = count == kAny || count > kMaxRank ? product_of_others(x, axes)
                                                           : product_of_others(x, axes, count);
-  context.set(0, others * with_kept_dims(context, context.grad()));
+  context.set(0, conjugate(others) * with_kept_dims(context, context.grad()));
+}
+
+// The norm of integers is rounded down.
+void expand_euclidean_norm(Rewriter& rewriter, Instr& instr) {
+  Value* x = instr.inputs[0];
+  const DType dtype = x->dtype();
+  const bool is_integer = kAllIntegers.contains(dtype);
+  if (is_integer) x = rewriter.add("Cast", {x}, {{"DstT", DType::kFloat64}});
+  Value* squares = is_complex(dtype) ? rewriter.add("Mul", {x, rewriter.add("Conj", {x})})
+                                     : rewriter.add("Square", {x});
+  Value* sum = rewriter.add("Sum", {squares, instr.inputs[1]},
+                            {{"keep_dims", instr.attrs->get_bool("keep_dims")}});
+  Value* norm = rewriter.add("Sqrt", {sum});
+  rewriter.replace(instr.outputs[0],
+                   is_integer ? rewriter.add("Cast", {norm}, {{"DstT", dtype}}) : norm);
+}
+
+void differentiate_euclidean_norm(GradientContext& context) {
+  const Output& x = context.input(0);
+  Output grad = context.grad();
+  if (is_complex(x.dtype())) grad = ops::cast(ops::real(grad), x.dtype());
+  context.set(0, x * with_kept_dims(context, grad / context.output()));
 }
 
 void infer_l2_loss(InferContext& context) { context.add_output(context.dtype(0), {}); }
@@ -225,14 +249,22 @@ Output add_reduction(std::string_view type, const Operand& x, const Operand& axi
 }  // namespace
 
 void register_reduction_ops(OpRegistry& registry) {
-  const Param numbers = input("T", kNumbers);
+  const Param numbers = input("T", kNumbers | kComplexes);
+  const Param ordered = input("T", kNumbers);
   register_reduction<Reduction::kSum>(registry, "Sum", numbers, differentiate_sum);
   register_reduction<Reduction::kMean>(registry, "Mean", numbers, differentiate_mean);
   register_reduction<Reduction::kProduct>(registry, "Prod", numbers, differentiate_product);
-  register_reduction<Reduction::kMax>(registry, "Max", numbers, differentiate_extreme);
-  register_reduction<Reduction::kMin>(registry, "Min", numbers, differentiate_extreme);
+  register_reduction<Reduction::kMax>(registry, "Max", ordered, differentiate_extreme);
+  register_reduction<Reduction::kMin>(registry, "Min", ordered, differentiate_extreme);
   register_reduction<Reduction::kMax>(registry, "Any", input(DType::kBool), kNoGradient);
   register_reduction<Reduction::kMin>(registry, "All", input(DType::kBool), kNoGradient);
+  registry.add({.name = "EuclideanNorm",
+                .inputs = {numbers, input("Tidx", kIndices).at_plan_time()},
+                .attrs = {"keep_dims"},
+                .defaults = {{"keep_dims", false}},
+                .infer = infer_reduction,
+                .gradient = differentiate_euclidean_norm,
+                .rewrites = {.expand = expand_euclidean_norm}});
   registry.add({.name = "L2Loss",
                 .inputs = {input("T", kFloats)},
                 .infer = infer_l2_loss,

@@ -6,6 +6,7 @@
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/common/complex.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/axis_view.h"
 #include "runtime/op/op.h"
@@ -66,9 +67,10 @@ Kernel prepare_scan(PrepareContext& context) {
   if (context.shape(0).num_elements() == 0) return {};
   const ops::ScanOptions options = options_of(context.attrs());
   context.allow_in_place(0, 0);
-  return dispatch<kNumbers>(context.dtype(0), [&]<class T>() {
-    return make_scan<Op, T>(AxisView(context), options.exclusive, options.reverse);
-  });
+  return dispatch < kNumbers |
+         kComplexes > (context.dtype(0), [&]<class T>() {
+           return make_scan<Op, T>(AxisView(context), options.exclusive, options.reverse);
+         });
 }
 
 // For each element, the sum of `terms` over the results that it is part of.
@@ -83,19 +85,20 @@ void differentiate_cumsum(GradientContext& context) {
 }
 
 void differentiate_cumprod(GradientContext& context) {
-  context.set(0, ops::divide_no_nan(sum_backwards(context, context.output() * context.grad()),
-                                    context.input(0)));
+  const Output sums = sum_backwards(context, conjugate(context.output()) * context.grad());
+  context.set(0, ops::divide_no_nan(sums, conjugate(context.input(0))));
 }
 
 void register_scan(OpRegistry& registry, const char* name, PrepareFn prepare,
                    GradientRule gradient) {
-  registry.add({.name = name,
-                .inputs = {input("T", kNumbers), input("Tidx", kIndices).at_plan_time()},
-                .attrs = {"exclusive", "reverse"},
-                .defaults = attrs_for({}),
-                .infer = infer_scan,
-                .prepare = prepare,
-                .gradient = gradient});
+  registry.add(
+      {.name = name,
+       .inputs = {input("T", kNumbers | kComplexes), input("Tidx", kIndices).at_plan_time()},
+       .attrs = {"exclusive", "reverse"},
+       .defaults = attrs_for({}),
+       .infer = infer_scan,
+       .prepare = prepare,
+       .gradient = gradient});
 }
 
 }  // namespace

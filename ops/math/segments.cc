@@ -14,6 +14,7 @@
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/common/complex.h"
 #include "ops/common/index_view.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
@@ -62,6 +63,13 @@ void infer_unsorted(InferContext& context) {
 
 struct Mean : scalar::Sum {};
 
+template <class Op>
+constexpr bool kIsExtreme = std::is_same_v<Op, scalar::Max> || std::is_same_v<Op, scalar::Min>;
+
+// Complex numbers have no order.
+template <class Op>
+constexpr DTypeSet kSegmentDTypes = kIsExtreme<Op> ? kNumbers : kNumbers | kComplexes;
+
 // Combines a row into a row of totals. As in TensorFlow, Max and Min ignore a NaN here.
 template <class Op, class T>
 class RowCombiner {
@@ -77,9 +85,8 @@ class RowCombiner {
     if (add_ != nullptr && width_ >= kWorthACall) {
       return add_(totals, totals, row, nullptr, width_, 0);
     }
-    constexpr bool kIsExtreme = std::is_same_v<Op, scalar::Max> || std::is_same_v<Op, scalar::Min>;
     for (std::int64_t i = 0; i < width_; ++i) {
-      if (kIsExtreme && scalar::is_nan(row[i])) continue;
+      if (kIsExtreme<Op> && scalar::is_nan(row[i])) continue;
       totals[i] = Op::combine(totals[i], row[i]);
     }
   }
@@ -120,7 +127,7 @@ Kernel make_sorted(const PrepareContext& context) {
     Shape result = shape;
     result.set(0, count_sorted_segments(ids, rows));
     T* out = is_placed ? run.output<T>(0) : run.allocate_output<T>(0, result);
-    std::fill_n(out, result[0] * width, std::is_same_v<Op, scalar::Product> ? 1 : 0);
+    std::fill_n(out, result[0] * width, T(std::is_same_v<Op, scalar::Product> ? 1 : 0));
     for (std::int64_t first = 0, end = 0; first < rows; first = end) {
       while (end < rows && ids[end] == ids[first]) ++end;
       combine.reduce(out + (ids[first] * width), run.input<T>(0) + (first * width), end - first);
@@ -132,8 +139,10 @@ template <class Op, class T>
 Kernel make_unsorted(const PrepareContext& context) {
   const Shape& result = context.output_shape(0);
   const std::int64_t width = product_of_dims(result, 1, result.rank());
-  const T start = std::clamp(Op::template identity<T>(), std::numeric_limits<T>::lowest(),
-                             std::numeric_limits<T>::max());
+  T start = Op::template identity<T>();
+  if constexpr (kIsExtreme<Op>) {
+    start = std::clamp(start, std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max());
+  }
   return [width, start, segments = result[0], rows = context.shape(1).num_elements(),
           combine = RowCombiner<Op, T>(width), id_type = context.dtype(1)](RunContext& run) {
     const IndexView ids(id_type, run.input(1));
@@ -190,9 +199,9 @@ void differentiate_segment_extreme(GradientContext& context) {
 void differentiate_segment_product(GradientContext& context) {
   const Output& x = context.input(0);
   const Output is_zero = ops::equal(x, 0);
-  const Output zeros = ops::cast(is_zero, x.dtype());
+  const Output zeros = ops::cast(is_zero, DType::kInt64);
   const Output other_zeros = spread_over_rows(context, reduce_alike(context, "Sum", zeros)) - zeros;
-  const Output nonzero = ops::where(is_zero, 1, x);
+  const Output nonzero = conjugate(ops::where(is_zero, 1, x));
   const Output scaled =
       spread_over_rows(context, context.grad() * reduce_alike(context, "Prod", nonzero));
   context.set(0, ops::where(other_zeros > 0, 0, scaled / nonzero));
@@ -201,11 +210,11 @@ void differentiate_segment_product(GradientContext& context) {
 template <class Op>
 void register_sorted(OpRegistry& registry, const std::string& kind, GradientRule gradient) {
   registry.add({.name = "Segment" + kind,
-                .inputs = {input("T", kNumbers), input("Tindices", kIndices)},
+                .inputs = {input("T", kSegmentDTypes<Op>), input("Tindices", kIndices)},
                 .infer = infer_sorted,
                 .prepare =
                     [](PrepareContext& context) {
-                      return dispatch<kNumbers>(
+                      return dispatch<kSegmentDTypes<Op>>(
                           context.dtype(0), [&]<class T>() { return make_sorted<Op, T>(context); });
                     },
                 .gradient = gradient});
@@ -215,13 +224,13 @@ template <class Op>
 void register_both(OpRegistry& registry, const std::string& kind, GradientRule gradient) {
   register_sorted<Op>(registry, kind, gradient);
   registry.add({.name = "UnsortedSegment" + kind,
-                .inputs = {input("T", kNumbers), input("Tindices", kIndices),
+                .inputs = {input("T", kSegmentDTypes<Op>), input("Tindices", kIndices),
                            input("Tnumsegments", kIndices).at_plan_time()},
                 .traits = {.gives_limits = kind == "Max" || kind == "Min"},
                 .infer = infer_unsorted,
                 .prepare =
                     [](PrepareContext& context) {
-                      return dispatch<kNumbers>(context.dtype(0), [&]<class T>() {
+                      return dispatch<kSegmentDTypes<Op>>(context.dtype(0), [&]<class T>() {
                         return make_unsorted<Op, T>(context);
                       });
                     },

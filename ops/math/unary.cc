@@ -6,6 +6,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
 #include "ops/common/builder.h"
+#include "ops/common/complex.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
 #include "runtime/plan/rewriter.h"
@@ -31,7 +32,7 @@ constexpr ElementwiseOp kAlgebraic[] = {
      .fast = &Fast::abs,
      .partials = {[](const Backward& b) { return b.grad * ops::sign(b.x); }}},
     {.name = "Neg",
-     .loops = loops<kSigned>([]<class T>(T x) -> T { return scalar::negate(x); }),
+     .loops = loops < kSigned | kComplexes > ([]<class T>(T x) -> T { return scalar::negate(x); }),
      .fast = &Fast::neg,
      .partials = {[](const Backward& b) { return -b.grad; }},
      .simplify = simplify_negation},
@@ -39,25 +40,31 @@ constexpr ElementwiseOp kAlgebraic[] = {
      .loops = loops<kSigned>(
          []<class T>(T x) -> T { return scalar::is_nan(x) ? x : (x > 0) - (x < 0); }),
      .fast = &Fast::sign,
+     .complex =
+         complex_loops([](Complex128 z) { return z == 0.0 ? Complex128() : z / std::abs(z); }),
      .partials = {[](const Backward& b) { return ops::zeros_like(b.x); }}},
     {.name = "Square",
-     .loops = loops<kNumbers>([]<class T>(T x) -> T { return scalar::multiply(x, x); }),
+     .loops =
+         loops < kNumbers | kComplexes > ([]<class T>(T x) -> T { return scalar::multiply(x, x); }),
      .fast = &Fast::square,
-     .partials = {[](const Backward& b) { return b.grad * (b.x * 2); }}},
+     .partials = {[](const Backward& b) { return b.grad * (conjugate(b.x) * 2); }}},
     {.name = "Sqrt",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::sqrt(x); }),
      .fast = &Fast::sqrt,
+     .complex = complex_loops([](Complex128 z) { return std::sqrt(z); }),
      .cycles = kDivision,
      .partials = {[](const Backward& b) { return add_tensor("SqrtGrad", {b.result, b.grad}); }}},
     {.name = "Rsqrt",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return 1 / std::sqrt(x); }),
      .fast = &Fast::rsqrt,
+     .complex = complex_loops([](Complex128 z) { return 1.0 / std::sqrt(z); }),
      .cycles = kDivision,
      .partials = {[](const Backward& b) { return add_tensor("RsqrtGrad", {b.result, b.grad}); }}},
     {.name = "Reciprocal",
      .alias = "Inv",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return 1 / x; }),
      .fast = &Fast::reciprocal,
+     .complex = complex_loops([](Complex128 z) { return 1.0 / z; }),
      .cycles = kDivision,
      .partials = {[](const Backward& b) {
        return add_tensor("ReciprocalGrad", {b.result, b.grad});
@@ -87,74 +94,98 @@ constexpr ElementwiseOp kTranscendentals[] = {
     {.name = "Exp",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::exp(x); }),
      .fast = &Fast::exp,
+     .complex = complex_loops([](Complex128 z) { return std::exp(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad * b.result; }}},
+     .partials = {[](const Backward& b) { return b.grad * conjugate(b.result); }}},
     {.name = "Expm1",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::expm1(x); }),
      .fast = &Fast::expm1,
+     .complex = complex_loops([](Complex128 z) { return complex_expm1(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad * ops::exp(b.x); }}},
+     .partials = {[](const Backward& b) { return b.grad * conjugate(ops::exp(b.x)); }}},
     {.name = "Log",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::log(scalar::flushed(x)); }),
      .fast = &Fast::log,
+     .complex = complex_loops([](Complex128 z) { return std::log(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad * ops::reciprocal(b.x); }}},
+     .partials = {[](const Backward& b) { return b.grad * conjugate(ops::reciprocal(b.x)); }}},
     {.name = "Log1p",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::log1p(x); }),
      .fast = &Fast::log1p,
+     .complex = complex_loops([](Complex128 z) { return complex_log1p(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad * ops::reciprocal(1 + b.x); }}},
+     .partials = {[](const Backward& b) { return b.grad * conjugate(ops::reciprocal(1 + b.x)); }}},
     {.name = "Sin",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::sin(x); }),
      .fast = &Fast::sin,
+     .complex = complex_loops([](Complex128 z) { return std::sin(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad * ops::cos(b.x); }}},
+     .partials = {[](const Backward& b) { return b.grad * conjugate(ops::cos(b.x)); }}},
     {.name = "Cos",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::cos(x); }),
      .fast = &Fast::cos,
+     .complex = complex_loops([](Complex128 z) { return std::cos(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return -b.grad * ops::sin(b.x); }}},
+     .partials = {[](const Backward& b) { return -b.grad * conjugate(ops::sin(b.x)); }}},
     {.name = "Tan",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::tan(x); }),
+     .complex = complex_loops([](Complex128 z) { return std::tan(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad / ops::square(ops::cos(b.x)); }}},
+     .partials = {[](const Backward& b) {
+       return b.grad / conjugate(ops::square(ops::cos(b.x)));
+     }}},
     {.name = "Asin",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::asin(x); }),
+     .complex = complex_loops([](Complex128 z) { return std::asin(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad * ops::rsqrt(1 - ops::square(b.x)); }}},
+     .partials = {[](const Backward& b) {
+       return b.grad * conjugate(ops::rsqrt(1 - ops::square(b.x)));
+     }}},
     {.name = "Acos",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::acos(x); }),
+     .complex = complex_loops([](Complex128 z) { return std::acos(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return -b.grad * ops::rsqrt(1 - ops::square(b.x)); }}},
+     .partials = {[](const Backward& b) {
+       return -b.grad * conjugate(ops::rsqrt(1 - ops::square(b.x)));
+     }}},
     {.name = "Atan",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::atan(x); }),
+     .complex = complex_loops([](Complex128 z) { return std::atan(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad / (1 + ops::square(b.x)); }}},
+     .partials = {[](const Backward& b) { return b.grad / conjugate(1 + ops::square(b.x)); }}},
     {.name = "Sinh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::sinh(x); }),
+     .complex = complex_loops([](Complex128 z) { return std::sinh(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad * ops::cosh(b.x); }}},
+     .partials = {[](const Backward& b) { return b.grad * conjugate(ops::cosh(b.x)); }}},
     {.name = "Cosh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::cosh(x); }),
+     .complex = complex_loops([](Complex128 z) { return std::cosh(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad * ops::sinh(b.x); }}},
+     .partials = {[](const Backward& b) { return b.grad * conjugate(ops::sinh(b.x)); }}},
     {.name = "Tanh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::tanh(x); }),
      .fast = &Fast::tanh,
+     .complex = complex_loops([](Complex128 z) { return std::tanh(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return add_tensor("TanhGrad", {b.result, b.grad}); }}},
+     .partials = {[](const Backward& b) {
+       return add_tensor("TanhGrad", {conjugate(b.result), b.grad});
+     }}},
     {.name = "Asinh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::asinh(x); }),
+     .complex = complex_loops([](Complex128 z) { return std::asinh(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad / ops::cosh(b.result); }}},
+     .partials = {[](const Backward& b) { return b.grad / conjugate(ops::cosh(b.result)); }}},
     {.name = "Acosh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::acosh(x); }),
+     .complex = complex_loops([](Complex128 z) { return std::acosh(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad / ops::sinh(b.result); }}},
+     .partials = {[](const Backward& b) { return b.grad / conjugate(ops::sinh(b.result)); }}},
     {.name = "Atanh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::atanh(x); }),
+     .complex = complex_loops([](Complex128 z) { return std::atanh(z); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return b.grad / (1 - ops::square(b.x)); }}},
+     .partials = {[](const Backward& b) { return b.grad / conjugate(1 - ops::square(b.x)); }}},
     {.name = "Erf",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::erf(x); }),
      .fast = &Fast::erf,
@@ -171,8 +202,11 @@ constexpr ElementwiseOp kTranscendentals[] = {
     {.name = "Sigmoid",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return 1 / (1 + std::exp(-x)); }),
      .fast = &Fast::sigmoid,
+     .complex = complex_loops([](Complex128 z) { return 1.0 / (1.0 + std::exp(-z)); }),
      .cycles = kTranscendental,
-     .partials = {[](const Backward& b) { return add_tensor("SigmoidGrad", {b.result, b.grad}); }}},
+     .partials = {[](const Backward& b) {
+       return add_tensor("SigmoidGrad", {conjugate(b.result), b.grad});
+     }}},
 };
 
 }  // namespace
@@ -189,7 +223,10 @@ Output negative(const Operand& x, const OpOptions& options, Location where) {
 }
 
 Output abs(const Operand& x, const OpOptions& options, Location where) {
-  return add_elementwise("Abs", {&x}, options, where);
+  const Composite composite("Abs", {x}, where);
+  if (!is_complex(dtype_of(x))) return add_elementwise("Abs", {&x}, options, where);
+  return add_tensor("ComplexAbs", {x}, {{"Tout", real_dtype(dtype_of(x))}},
+                    name_or(options.name, "Abs"));
 }
 
 Output sign(const Operand& x, const OpOptions& options, Location where) {

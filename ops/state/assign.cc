@@ -9,6 +9,8 @@
 namespace kiln {
 namespace {
 
+constexpr DTypeSet kSummable = kNumbers | kComplexes;
+
 void infer_assign(InferContext& context) {
   const bool validate = context.attrs().get_bool("validate_shape");
   context.add_output(context.dtype(0),
@@ -33,7 +35,7 @@ void infer_accumulate(InferContext& context) {
 template <bool kSubtract>
 Kernel prepare_accumulate(PrepareContext& context) {
   const std::int64_t count = context.shape(0).num_elements();
-  return dispatch<kNumbers>(context.dtype(0), [count]<class T>() -> Kernel {
+  return dispatch<kSummable>(context.dtype(0), [count]<class T>() -> Kernel {
     return [count](RunContext& run) {
       auto* variable = run.variable<scalar::Wrapping<T>>(0);
       const auto* update = run.input<scalar::Wrapping<T>>(1);
@@ -48,14 +50,14 @@ Kernel prepare_accumulate(PrepareContext& context) {
 
 void register_accumulate(OpRegistry& registry, const std::string& name, PrepareFn prepare) {
   registry.add({.name = name,
-                .inputs = {input("T", kNumbers).updated(), input("T", kNumbers)},
+                .inputs = {input("T", kSummable).updated(), input("T", kSummable)},
                 .defaults = {{"use_locking", false}},
                 .traits = {.returns_variable = true},
                 .infer = infer_accumulate,
                 .prepare = prepare,
                 .gradient = kNoGradient});
   registry.add({.name = name + "VariableOp",
-                .inputs = {input("dtype", kNumbers).updated(), input("dtype", kNumbers)},
+                .inputs = {input("dtype", kSummable).updated(), input("dtype", kSummable)},
                 .infer = infer_accumulate,
                 .prepare = prepare,
                 .gradient = kNoGradient});

@@ -55,8 +55,10 @@ T combined(T old, T update) {
     // The lowest integer divided by -1 overflows.
     return std::is_signed_v<T> && update == T(-1) ? scalar::negate(old) : old / update;
   }
-  if constexpr (kCombine == Combine::kMin) return scalar::minimum(old, update);
-  if constexpr (kCombine == Combine::kMax) return scalar::maximum(old, update);
+  if constexpr (!ComplexNumber<T>) {
+    if constexpr (kCombine == Combine::kMin) return scalar::minimum(old, update);
+    if constexpr (kCombine == Combine::kMax) return scalar::maximum(old, update);
+  }
   return update;
 }
 
@@ -76,14 +78,15 @@ CombineFn combine_fn(Combine combine, DType dtype) {
     return dispatch<kByteCopyable>(
         dtype, []<class T>() -> CombineFn { return combine_slice<Combine::kUpdate, T>; });
   }
-  return dispatch<kNumbers>(dtype, [&]<class T>() {
-    constexpr CombineFn kInOrder[] = {
-        combine_slice<Combine::kUpdate, T>, combine_slice<Combine::kAdd, T>,
-        combine_slice<Combine::kSub, T>,    combine_slice<Combine::kMul, T>,
-        combine_slice<Combine::kDiv, T>,    combine_slice<Combine::kMin, T>,
-        combine_slice<Combine::kMax, T>};
-    return kInOrder[static_cast<int>(combine)];
-  });
+  return dispatch < kNumbers |
+         kComplexes > (dtype, [&]<class T>() {
+           constexpr CombineFn kInOrder[] = {
+               combine_slice<Combine::kUpdate, T>, combine_slice<Combine::kAdd, T>,
+               combine_slice<Combine::kSub, T>,    combine_slice<Combine::kMul, T>,
+               combine_slice<Combine::kDiv, T>,    combine_slice<Combine::kMin, T>,
+               combine_slice<Combine::kMax, T>};
+           return kInOrder[static_cast<int>(combine)];
+         });
 }
 
 // Only the indexed rows are touched, however large the variable is.
@@ -136,10 +139,13 @@ class Scatter {
 
 void register_scatter(OpRegistry& registry, const std::string& name, ScatterForm form) {
   const bool copies = form.combine == Combine::kUpdate;
+  const bool compares = form.combine == Combine::kMin || form.combine == Combine::kMax;
   std::vector<const char*> attrs;
   if (form.nd) attrs.push_back("bad_indices_policy");
   const auto definition = [&](const std::string& op_name, const char* type_attr) {
-    const Param values = input(type_attr, copies ? kByteCopyable : kNumbers);
+    const Param values = input(type_attr, copies     ? kByteCopyable
+                                          : compares ? kNumbers
+                                                     : kNumbers | kComplexes);
     return OpDef{.name = op_name,
                  .inputs = {values.updated(), input("Tindices", kIndices), values},
                  .attrs = attrs,

@@ -39,6 +39,7 @@ std::string type_attr_of(const Param& param) {
 // A subgraph or a tensor list cannot be given as a value in another dtype.
 bool can_be_copied(const OpDef& op) {
   if (op.traits.internal || op.traits.has_regions) return false;
+  if (op.name == "Bitcast") return false;  // The same number has other bits in another dtype.
   return op.name.find("TensorList") == std::string::npos;
 }
 
@@ -86,6 +87,18 @@ Tensor rounded_to(const Tensor& value, DType dtype) {
       .converted(dtype);
 }
 
+// Without the attributes that only repeat the input's precision, as those of Real and RFFT do.
+Attrs attrs_for_any_precision(const Operation& node) {
+  const auto is_complex_tensor = [](const Output& tensor) { return is_complex(tensor.dtype()); };
+  Attrs attrs = attrs_of(node);
+  if (node.inputs().empty() || node.outputs().size() != 1 || node.type() == "BatchMatMulV3" ||
+      is_complex_tensor(node.inputs()[0]) == is_complex_tensor(node.output(0))) {
+    return attrs;
+  }
+  for (const char* name : {"Tout", "Treal", "Tcomplex"}) attrs.erase(name);
+  return attrs;
+}
+
 // The outputs of a copy of `node` on `values`, and then its variables. Nothing if it is refused.
 std::optional<std::vector<Tensor>> run_node(const Operation& node,
                                             const std::vector<Tensor>& values) try {
@@ -107,7 +120,8 @@ std::optional<std::vector<Tensor>> run_node(const Operation& node,
       feeds.push_back({inputs.back(), values[i]});
     }
   }
-  const Operation copy = add_op(graph, op.name, inputs, attrs_of(node), {}, Location::here());
+  const Operation copy =
+      add_op(graph, op.name, inputs, attrs_for_any_precision(node), {}, Location::here());
   Session session(graph, serial_options());
   session.initialize(feeds);
   std::vector<Tensor> results = session.run(copy.outputs(), feeds, {copy});

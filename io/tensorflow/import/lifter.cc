@@ -145,7 +145,8 @@ const Node* Lifter::add_lifted_array_op(int place) {
     Site again = site.part("missed_write", {next, end});
     // In TensorFlow a gradient follows only the flow, so none goes back to a missed write's value.
     for (Edge& input : again.inputs) {
-      if (!is_floating(input.info().dtype) || input.info().is_list()) continue;
+      const DType dtype = input.info().dtype;
+      if (!(is_floating(dtype) || is_complex(dtype)) || input.info().is_list()) continue;
       input = {adder_.add_op("StopGradient", site.part("missed_value", {input})), 0};
     }
     again.inputs.push_back(flow);

@@ -20,6 +20,7 @@
 #include "runtime/op/signature.h"
 #include "tests/ops/table/built_case.h"
 #include "tests/ops/table/checks.h"
+#include "tests/ops/table/numbers.h"
 
 namespace kiln::test {
 namespace {
@@ -60,7 +61,7 @@ void add_checked_gradients(const OpCase& op_case, const BuiltCase& built) {
   }
   std::vector<Output> ys = built.results().tensors;
   for (int order = 0; order < op_case.gradient_order; ++order) {
-    std::erase_if(ys, [](const Output& y) { return y == Output() || !is_floating(y.dtype()); });
+    std::erase_if(ys, [](const Output& y) { return y == Output() || !is_inexact(y.dtype()); });
     // Weights that vary make the next order pass through the ops of this one.
     if (!ys.empty()) ys = gradients(ys, xs, {.grad_ys = ys, .unconnected = Unconnected::kNone});
   }

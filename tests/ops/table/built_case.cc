@@ -46,6 +46,7 @@ BuiltCase::BuiltCase(const OpCase& op_case, Form form, bool widened) : case_(op_
     const std::string name = cat("input", inputs_.size());
     Tensor value = draw(input, cat(op_case.name, "/", name));
     if (widened && value.dtype() == DType::kFloat32) value = value.converted(DType::kFloat64);
+    if (widened && value.dtype() == DType::kComplex64) value = value.converted(DType::kComplex128);
     if (input.is_constant || form == Form::kConstants) {
       inputs_.push_back(ops::constant(graph_, value, {.name = name}, kInputLocation));
     } else {

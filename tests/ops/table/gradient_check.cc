@@ -1,6 +1,6 @@
 // Compares gradients with finite differences: in float64 wherever the ops allow it, and otherwise
 // in float32 with a longer step and a wider bound. The other forms of the case, and its float32
-// kernels, are then compared with that result.
+// kernels, are then compared with that result. A complex number counts as its two parts.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -88,7 +88,7 @@ Function function_of(const OpCase& op_case, Form form, bool widened) {
     std::erase_if(function.fixed, [&](const Feed& feed) { return feed.tensor == x; });
   }
   std::ranges::copy_if(built.results().tensors, std::back_inserter(function.ys),
-                       [](const Output& y) { return is_floating(y.dtype()); });
+                       [](const Output& y) { return is_inexact(y.dtype()); });
   return function;
 }
 
@@ -97,7 +97,8 @@ Derivative differentiate(const Function& function) {
   GradientOptions options = {.unconnected = Unconnected::kNone};
   const std::vector<Tensor> values = evaluate(function);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const Tensor weights = draw(f32(values[i].shape(), -1, 1), cat("weights", i));
+    const DType drawn = is_complex(values[i].dtype()) ? DType::kComplex64 : DType::kFloat32;
+    const Tensor weights = draw(uniform(drawn, values[i].shape(), -1, 1), cat("weights", i));
     options.grad_ys.push_back(
         ops::placeholder(function.graph, values[i].dtype(), function.ys[i].shape()));
     result.function.xs.push_back({options.grad_ys.back(), weights.converted(values[i].dtype())});
@@ -130,7 +131,7 @@ std::vector<Tensor> gradient_values(const Derivative& derivative) {
 
 // A tensor list is a variant.
 bool carries_floats(const Output& tensor) {
-  return is_floating(tensor.dtype()) || tensor.dtype() == DType::kVariant;
+  return is_inexact(tensor.dtype()) || tensor.dtype() == DType::kVariant;
 }
 
 // The nodes on the paths of floats from `x` to the ys.
@@ -154,7 +155,9 @@ Nodes nodes_between(const Output& x, const Function& function) {
 }
 
 bool computes_in_float32(const Output& x, const Nodes& path) {
-  const auto is_float32 = [](const Output& tensor) { return tensor.dtype() == DType::kFloat32; };
+  const auto is_float32 = [](const Output& tensor) {
+    return tensor.dtype() == DType::kFloat32 || tensor.dtype() == DType::kComplex64;
+  };
   return is_float32(x) || std::ranges::any_of(path, [&](const Operation& node) {
            return std::ranges::any_of(node.outputs(), is_float32);
          });

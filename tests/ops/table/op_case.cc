@@ -57,7 +57,7 @@ Input uniform(DType dtype, const Shape& shape, double low, double high) {
   input.shape = shape;
   input.low = low;
   input.high = high;
-  input.is_differentiated = kFloats.contains(dtype);
+  input.is_differentiated = (kFloats | kComplexes).contains(dtype);
   return input;
 }
 
