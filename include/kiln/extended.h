@@ -5,3 +5,4 @@
 
 #include "kiln/kiln.h"
 #include "kiln/ops/bitwise.h"
+#include "kiln/ops/signal.h"
