@@ -14,6 +14,7 @@ kiln_add_test(attributes_test LIBRARIES kiln::io SOURCES
 kiln_add_test(checkpoint_test LIBRARIES kiln::io SOURCES
   tensorflow/checkpoint/checkpoint_test.cc tensorflow/checkpoint/state_file_test.cc
   model/savers_test.cc model/tensorflow_2_test.cc)
+kiln_add_test(dtypes_test LIBRARIES kiln::io SOURCES dtypes/dtypes_test.cc)
 
 # For check_with_tensorflow.py.
 add_executable(write_samples write_samples.cc)

@@ -40,6 +40,29 @@ TEST_F(Commands, CallsASignature) {
   EXPECT_EQ(array("y.npy"), row(22, 36));
 }
 
+TEST_F(Commands, FeedsAndFetchesStrings) {
+  const Graph graph;
+  const Output batch = ops::placeholder(graph, DType::kString, {kAny, 1}, {.name = "batch"});
+  ops::add(batch, "!", {.name = "loud"});
+  ops::identity(ops::placeholder(graph, DType::kString, {}, {.name = "file"}), {.name = "same"});
+  ops::placeholder(graph, DType::kFloat16, {1, 4}, {.name = "half"});
+  export_graph_def(graph, at("text.pb"));
+
+  kiln("run text.pb --feed-string batch=a=b --feed-string batch= --fetch loud=loud.npy");
+  EXPECT_EQ(array("loud.npy"), Tensor::of<std::string>({2, 1}, {"a=b!", "!"}));
+  EXPECT_THAT(kiln("run text.pb --feed batch=loud.npy --fetch loud"), HasSubstr("\"a=b!!\""));
+
+  const std::string bytes("RIFF\0\xff\0", 7);
+  put(at("in.wav"), bytes);
+  kiln("run text.pb --feed file=in.wav --fetch same=out.wav");
+  EXPECT_EQ(bytes_in(at("out.wav")), bytes);
+
+  kiln("run text.pb --feed half=x.npy --fetch half=half.npy");
+  EXPECT_EQ(read_npy(at("half.npy"), {.keep_dtype = true}), Tensor::full({1, 4}, Float16(1)));
+  EXPECT_THAT(kiln("run text.pb --feed-string half=1 --fetch half", 1), HasSubstr("float16"));
+  EXPECT_THAT(kiln("run text.pb --feed half=loud.npy --fetch half", 1), HasSubstr("loud.npy"));
+}
+
 TEST_F(Commands, Differentiates) {
   kiln("run models/sharded --feed x=x.npy --gradient-of y --wrt x=dx.npy w=dw.npy");
   EXPECT_EQ(array("dx.npy"), Tensor::of<float>({1, 4}, {1, 5, 9, 13}));

@@ -63,7 +63,7 @@ TEST(StridedCopy, MovesElementsOfEverySize) {
 
   std::set<std::int64_t> sizes;
   for (const DTypeTraits& row : kDTypeTable) {
-    if (row.copies_as_bytes) sizes.insert(row.size);
+    if (row.size > 0) sizes.insert(row.size);
   }
   for (const std::int64_t size : sizes) {
     Tensor source(DType::kUInt8, {shape.num_elements() * size});

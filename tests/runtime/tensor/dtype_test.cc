@@ -16,7 +16,7 @@ namespace kiln {
 namespace {
 
 // Programs use these in constant expressions.
-static_assert(size_of(DType::kFloat64) == 8 && size_of(DType::kString) == 0);
+static_assert(size_of(DType::kFloat64) == 8 && size_of(DType::kResource) == 0);
 static_assert(is_supported(DType::kBool) && !is_supported(DType::kVariant));
 static_assert(is_floating(DType::kFloat32) && !is_floating(DType::kInt32));
 static_assert(kDTypeOf<std::uint8_t> == DType::kUInt8 && kDTypeOf<bool> == DType::kBool);
@@ -26,7 +26,7 @@ static_assert(std::is_same_v<ElementType<DType::kInt64>, std::int64_t>);
 DType dtype_in(const DTypeTraits& row) { return static_cast<DType>(row.number); }
 
 TEST(DTypeTable, EnumeratorsHaveTheirRows) {
-  EXPECT_EQ(kNumbersAndBool.to_string(), "float32, float64, int32, uint8, int64 or bool");
+  EXPECT_EQ(kNumbersAndBool.to_string(), "float32, float64, int32, uint8, int64, bool or uint64");
   EXPECT_EQ(to_string(DType::kInvalid), "invalid");
   EXPECT_EQ(to_string(DType::kString), "string");
   EXPECT_EQ(to_string(DType::kResource), "resource");
@@ -42,7 +42,8 @@ TEST(DTypeTable, AgreesWithThePublicFunctions) {
     EXPECT_EQ(to_string(dtype), row.name);
     EXPECT_EQ(is_supported(dtype), kStorable.contains(dtype));
     EXPECT_EQ(size_of(dtype), is_supported(dtype) ? std::size_t{row.size} : 0);
-    EXPECT_EQ(row.copies_as_bytes, row.size > 0);
+    EXPECT_EQ(is_supported(dtype), row.size > 0);
+    EXPECT_TRUE(widened(dtype) == dtype || kNumbers.contains(widened(dtype)));
     if (kByteCopyable.contains(dtype)) {
       EXPECT_EQ(Tensor(dtype, {3}).byte_size(), std::size_t{3} * row.size);
     } else {
