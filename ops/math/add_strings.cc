@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/common/builder.h"
 #include "ops/common/operand_access.h"
 #include "runtime/plan/rewriter.h"
 
@@ -36,11 +37,13 @@ void accept_strings(OpDef& add) {
   add.rewrites.expand_for = kStrings;
 }
 
-std::string_view addition_of(const Operand& x, const Operand& y) {
-  const auto is_string = [](const Operand& operand) {
-    return OperandAccess::fixed_dtype(operand) == DType::kString;
-  };
-  return is_string(x) || is_string(y) ? "Add" : "AddV2";
+std::string_view addition_of(const Operand& x, const Operand& y, Location where) {
+  bool has_strings = false;
+  check_call("AddV2", where, [&] {
+    has_strings = OperandAccess::fixed_dtype(x) == DType::kString ||
+                  OperandAccess::fixed_dtype(y) == DType::kString;
+  });
+  return has_strings ? "Add" : "AddV2";
 }
 
 void register_string_sum_op(OpRegistry& registry) {

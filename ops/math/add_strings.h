@@ -12,6 +12,6 @@ namespace kiln {
 void accept_strings(OpDef& add);
 
 // The op that adds these: AddV2, or Add for strings, since TensorFlow's AddV2 takes none.
-std::string_view addition_of(const Operand& x, const Operand& y);
+std::string_view addition_of(const Operand& x, const Operand& y, Location where);
 
 }  // namespace kiln

@@ -185,7 +185,7 @@ void register_arithmetic_ops(OpRegistry& registry) {
 namespace ops {
 
 Output add(const Operand& x, const Operand& y, const OpOptions& options, Location where) {
-  return add_elementwise(addition_of(x, y), {&x, &y}, options, where, "Add");
+  return add_elementwise(addition_of(x, y, where), {&x, &y}, options, where, "Add");
 }
 
 Output subtract(const Operand& x, const Operand& y, const OpOptions& options, Location where) {

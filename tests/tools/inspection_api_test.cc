@@ -105,10 +105,10 @@ TEST_F(Inspection, ListsWhatARunLacksAndTheFeedsThatGetPastIt) {
   const Model model = import_pipeline();
   StepSpec run = {.fetches = {model.tensor("y")}};
   const std::vector<MissingOp> missing = missing_ops(needed_operations(run));
-  ASSERT_EQ(missing.size(), 3);
-  EXPECT_EQ(missing[0].op, "Placeholder");
-  EXPECT_EQ(missing[2].op, "Unseen");
-  EXPECT_THAT(names_of(missing[2].nodes), ElementsAre("number"));
+  ASSERT_EQ(missing.size(), 2);
+  EXPECT_EQ(missing[0].op, "Unheard");
+  EXPECT_EQ(missing[1].op, "Unseen");
+  EXPECT_THAT(names_of(missing[1].nodes), ElementsAre("number"));
 
   run.feeds = feeds_past_missing_ops(run);
   EXPECT_THAT(names_of(run.feeds), ElementsAre("number:0"));

@@ -11,15 +11,15 @@ using testing::HasSubstr;
 using testing::Not;
 
 TEST_F(Graphs, ExportWhatKilnCannotRunWithoutLoss) {
-  import(constant("half", "half_val: 15360", "DT_HALF") +
-         node("square", "Square", {"half"}, attr("T", "type: DT_HALF")) +
+  import(constant("tiny", "float8_val: '<'", "DT_FLOAT8_E5M2") +
+         node("square", "Square", {"tiny"}, attr("T", "type: DT_FLOAT8_E5M2")) +
          node("odd", "Odd", {"^square"},
               attr("f", "func { name: 'helper' }") + attr("flags", "list { b: true }")) +
          node("merge", "Merge", {"again", "odd:2"}) + node("again", "NextIteration", {"merge"}) +
          "library { function { signature { name: 'helper' } ret { key: 'out' value: 'in' } } }");
   const std::string text = exported_text(graph());
   EXPECT_THAT(text,
-              AllOf(HasSubstr("half_val: 15360"), HasSubstr("b: true"), HasSubstr("key: \"out\""),
+              AllOf(HasSubstr("float8_val: \"<\""), HasSubstr("b: true"), HasSubstr("key: \"out\""),
                     HasSubstr("input: \"again\"\n  input: \"odd:2\""), Not(HasSubstr("_kiln"))));
   export_graph_def(graph(), at("out.pb"));
   const Graph again;

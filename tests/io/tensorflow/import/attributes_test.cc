@@ -106,7 +106,7 @@ TEST_F(FileAttributes, WithAValueThatKilnLacksFailOnlyTheRunsThatNeedThem) {
       node("y", "Conv2D", {"x", "x"},
            ints("strides", ones) + ints("dilations", "1, 1, 1, 2") + attr("padding", "s: 'SAME'")),
       {"dilations", "[1, 1, 1, 2]"});
-  expect_refused(node("y", "Shape", {"x"}, type("out_type", "DT_INT16")), {"int16"});
+  expect_refused(node("y", "Shape", {"x"}, type("out_type", "DT_INT4")), {"dtype 29"});
 }
 
 TEST_F(FileAttributes, ThatPickAnotherKernelAreRefused) {
