@@ -6,3 +6,6 @@
 #include "kiln/kiln.h"
 #include "kiln/ops/bitwise.h"
 #include "kiln/ops/signal.h"
+#include "kiln/ops/counting.h"
+#include "kiln/ops/ragged.h"
+#include "kiln/ops/sparse.h"

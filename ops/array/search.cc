@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <string_view>
 
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
@@ -46,6 +47,8 @@ Kernel prepare_where(PrepareContext& context) {
            };
          });
 }
+
+constexpr DTypeSet kHashed = kNumbersAndBool | kStrings;
 
 // A hash table, in a kernel's scratch memory, from each value in a vector to its first index.
 template <class T>
@@ -85,8 +88,12 @@ class FirstIndexTable {
 
   std::int64_t& slot_of(T value) {
     std::uint64_t hash = 0;
-    static_assert(sizeof(T) <= sizeof(hash));
-    if (value != T{0}) std::memcpy(&hash, &value, sizeof(T));  // So that -0.0 is 0.0.
+    if constexpr (std::is_same_v<T, std::string_view>) {
+      hash = std::hash<T>()(value);
+    } else {
+      static_assert(sizeof(T) <= sizeof(hash));
+      if (value != T{0}) std::memcpy(&hash, &value, sizeof(T));  // So that -0.0 is 0.0.
+    }
     constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
     hash = (hash ^ (hash >> 32U)) * kGoldenRatio;
     std::size_t slot = (hash ^ (hash >> 32U)) & mask_;
@@ -125,7 +132,7 @@ void count_appearances(RunContext& run, DType dtype, std::int64_t count, std::in
 
 Kernel prepare_unique(PrepareContext& context) {
   const std::int64_t count = context.shape(0)[0];
-  return dispatch<kNumbersAndBool>(context.dtype(0), [&]<class T>() -> Kernel {
+  return dispatch<kHashed>(context.dtype(0), [&]<class T>() -> Kernel {
     return [count, dtype = context.output_dtype(1), counts = context.output_count() == 3,
             table = FirstIndexTable<T>::reserve(context, count)](RunContext& run) {
       const T* values = run.input<T>(0);
@@ -152,7 +159,7 @@ void infer_list_diff(InferContext& context) {
 
 Kernel prepare_list_diff(PrepareContext& context) {
   const std::int64_t removed = context.shape(1)[0];
-  return dispatch<kNumbersAndBool>(context.dtype(0), [&]<class T>() -> Kernel {
+  return dispatch<kHashed>(context.dtype(0), [&]<class T>() -> Kernel {
     return [removed, count = context.shape(0)[0], dtype = context.output_dtype(1),
             table = FirstIndexTable<T>::reserve(context, removed)](RunContext& run) {
       FirstIndexTable<T> unwanted(run.input<T>(1), removed, run.scratch<std::int64_t>(table));
@@ -201,11 +208,11 @@ void register_search_ops(OpRegistry& registry) {
   };
   const Attrs out_idx = {{"out_idx", DType::kInt32}};
   add("Where", {input("T", kNumbersAndBool | kComplexes)}, {}, {}, infer_where, prepare_where);
-  add("Unique", {input("T", kNumbersAndBool)}, {"out_idx"}, out_idx, infer_unique, prepare_unique);
-  add("UniqueWithCounts", {input("T", kNumbersAndBool)}, {"out_idx"}, out_idx, infer_unique,
+  add("Unique", {input("T", kHashed)}, {"out_idx"}, out_idx, infer_unique, prepare_unique);
+  add("UniqueWithCounts", {input("T", kHashed)}, {"out_idx"}, out_idx, infer_unique,
       prepare_unique);
-  add("ListDiff", {input("T", kNumbersAndBool), input("T", kNumbersAndBool)}, {"out_idx"}, out_idx,
-      infer_list_diff, prepare_list_diff);
+  add("ListDiff", {input("T", kHashed), input("T", kHashed)}, {"out_idx"}, out_idx, infer_list_diff,
+      prepare_list_diff);
 }
 
 namespace ops {
