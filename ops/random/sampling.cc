@@ -15,22 +15,11 @@
 #include "ops/common/builder.h"
 #include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
+#include "ops/random/draws.h"
 #include "ops/random/stream.h"
 
 namespace kiln {
 namespace {
-
-void infer_multinomial(InferContext& context) {
-  const Shape logits = with_rank(context.shape(0), 2, "the logits");
-  require(logits[1] != 0, "the logits must have at least one class");
-  with_rank(context.shape(1), 0, "num_samples");
-  const std::optional<std::int64_t> samples = context.int_scalar(1);
-  require(samples.value_or(0) >= 0, "num_samples must not be negative, but is ",
-          samples.value_or(0));
-  const DType dtype = context.attrs().get_dtype("output_dtype");
-  require_dtype(dtype, kIndices);
-  context.add_output(dtype, {logits[0], samples.value_or(kAny)});
-}
 
 // The running sums of a row's probabilities, times a common factor.
 template <class T>
@@ -48,7 +37,7 @@ void accumulate_weights(const T* logits, std::int64_t classes, double* sums) {
 
 // TensorFlow's draws depend on how it shares the rows among threads. These are those of one thread.
 template <class T, class Index>
-Kernel multinomial_kernel(PrepareContext& context) {
+Kernel draw_classes(PrepareContext& context, const BlockSource& source) {
   const std::int64_t rows = context.shape(0)[0];
   const std::int64_t classes = context.shape(0)[1];
   const std::int64_t samples = context.output_shape(0)[1];
@@ -56,8 +45,8 @@ Kernel multinomial_kernel(PrepareContext& context) {
       kBlocksPerNumber * rows * divide_up(samples, 4) * 4 * kWordsPer<double>;
   const ScratchBlock scratch =
       context.reserve_worker_scratch(byte_size(DType::kFloat64, {classes}));
-  return [=, source = RandomSource(context)](RunContext& run) {
-    const RandomBlocks blocks = source.reserve(reserved);
+  return [=](RunContext& run) {
+    const RandomBlocks blocks = source(run, reserved);
     const auto draw_rows = [&](std::int64_t begin, std::int64_t end, int worker) {
       const std::int64_t first_word = begin * samples * kWordsPer<double>;
       RandomWords words(blocks, first_word / kPhiloxWords);
@@ -77,10 +66,33 @@ Kernel multinomial_kernel(PrepareContext& context) {
 }
 
 Kernel prepare_multinomial(PrepareContext& context) {
+  return multinomial_kernel(context, node_stream(context));
+}
+
+Kernel prepare_shuffle(PrepareContext& context) {
+  return shuffle_kernel(context, node_stream(context));
+}
+
+}  // namespace
+
+void infer_multinomial(InferContext& context) {
+  const Shape logits = with_rank(context.shape(0), 2, "the logits");
+  require(logits[1] != 0, "the logits must have at least one class");
+  with_rank(context.shape(1), 0, "num_samples");
+  const std::optional<std::int64_t> samples = context.int_scalar(1);
+  require(samples.value_or(0) >= 0, "num_samples must not be negative, but is ",
+          samples.value_or(0));
+  const DType dtype = context.attrs().get_dtype("output_dtype");
+  require_dtype(dtype, kIndices);
+  context.add_output(dtype, {logits[0], samples.value_or(kAny)});
+}
+
+Kernel multinomial_kernel(PrepareContext& context, const BlockSource& source) {
   if (context.output_shape(0).num_elements() == 0) return {};
   return dispatch<kFloats>(context.dtype(0), [&]<class T>() {
-    return dispatch<kIndices>(context.output_dtype(0),
-                              [&]<class Index>() { return multinomial_kernel<T, Index>(context); });
+    return dispatch<kIndices>(context.output_dtype(0), [&]<class Index>() {
+      return draw_classes<T, Index>(context, source);
+    });
   });
 }
 
@@ -101,14 +113,14 @@ double shuffle_cost(const SizedContext& context) {
 }
 
 // Fisher and Yates's shuffle.
-Kernel prepare_shuffle(PrepareContext& context) {
+Kernel shuffle_kernel(PrepareContext& context, const BlockSource& source) {
   const Shape& shape = context.shape(0);
   if (shape.num_elements() <= 1 || shape[0] == 1) return prepare_view(context);
   const std::int64_t rows = shape[0];
   const std::size_t row_bytes = byte_size(context.dtype(0), shape) / rows;
   const ScratchBlock scratch = context.reserve_scratch(byte_size(DType::kInt64, {rows}));
-  return [=, source = RandomSource(context)](RunContext& run) {
-    const RandomBlocks blocks = source.reserve(divide_up(rows - 1, kPhiloxWords));
+  return [=](RunContext& run) {
+    const RandomBlocks blocks = source(run, divide_up(rows - 1, kPhiloxWords));
     RandomWords words(blocks, 0);
     auto* order = run.scratch<std::int64_t>(scratch);
     std::iota(order, order + rows, std::int64_t{0});
@@ -124,8 +136,6 @@ Kernel prepare_shuffle(PrepareContext& context) {
     run.parallel_ranges(rows, 10 + (static_cast<double>(row_bytes) / 8), copy_rows);
   };
 }
-
-}  // namespace
 
 void register_sampling_ops(OpRegistry& registry) {
   registry.add({.name = "Multinomial",

@@ -27,16 +27,28 @@ std::int64_t implicit_op_seed(const Graph& graph) {
 
 }  // namespace
 
-RandomSource::RandomSource(const PrepareContext& context)
-    : kernels_(&kernels::table<kernels::PhiloxKernels>()),
-      stream_(context.random_stream(context.attrs().get_int("seed"),
-                                    context.attrs().get_int("seed2"))) {}
+RandomBlocks::RandomBlocks(const kernels::PhiloxState& start)
+    : kernels_(&kernels::table<kernels::PhiloxKernels>()), start_(start) {}
 
-RandomBlocks RandomSource::reserve(std::uint64_t count) const {
-  return {*kernels_,
-          {.key = stream_->seed,
-           .counter_low = stream_->position.fetch_add(count),
-           .counter_high = stream_->seed2}};
+void RandomBlocks::generate(std::uint64_t first, std::int64_t count, std::uint32_t* words) const {
+  const kernels::PhiloxState state = advanced(start_, first);
+  // The loop counts only in the counter's low half, so it is started again where that wraps.
+  const bool wraps = advanced(state, count).counter_high != state.counter_high;
+  const auto before = wraps ? static_cast<std::int64_t>(-state.counter_low) : count;
+  kernels_->generate(state, before, words);
+  if (wraps) {
+    kernels_->generate(advanced(state, before), count - before, words + (before * kPhiloxWords));
+  }
+}
+
+BlockSource node_stream(const PrepareContext& context) {
+  const Attrs& attrs = context.attrs();
+  return [stream = context.random_stream(attrs.get_int("seed"), attrs.get_int("seed2"))](
+             RunContext& /*run*/, std::uint64_t count) {
+    return RandomBlocks({.key = stream->seed,
+                         .counter_low = stream->position.fetch_add(count),
+                         .counter_high = stream->seed2});
+  };
 }
 
 Attrs unseeded() { return {{"seed", 0}, {"seed2", 0}}; }

@@ -6,9 +6,14 @@
 // numbers from the first two. Any block can be computed alone, so threads do not change results.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <numbers>
 #include <optional>
 #include <type_traits>
 
@@ -26,16 +31,22 @@ inline constexpr int kOperationsPerWord = 20;
 // The blocks that most ops set aside for each number, however few they use.
 inline constexpr std::uint64_t kBlocksPerNumber = 256;
 
+// The arithmetic for one normal number: the Box-Muller transform adds about as much again.
+inline constexpr int kOperationsPerNormal = 2 * kOperationsPerWord;
+
+// `state`, `blocks` further on. The counter has 128 bits.
+inline kernels::PhiloxState advanced(const kernels::PhiloxState& state, std::uint64_t blocks) {
+  const std::uint64_t low = state.counter_low + blocks;
+  return {state.key, low, state.counter_high + (low < blocks ? 1 : 0)};
+}
+
 // The blocks that one run of a node has to itself.
 class RandomBlocks {
  public:
-  RandomBlocks(const kernels::PhiloxKernels& kernels, const kernels::PhiloxState& start)
-      : kernels_(&kernels), start_(start) {}
+  explicit RandomBlocks(const kernels::PhiloxState& start);
 
   // Writes the words of `count` blocks, from block `first` on.
-  void generate(std::uint64_t first, std::int64_t count, std::uint32_t* words) const {
-    kernels_->generate({start_.key, start_.counter_low + first, start_.counter_high}, count, words);
-  }
+  void generate(std::uint64_t first, std::int64_t count, std::uint32_t* words) const;
 
  private:
   const kernels::PhiloxKernels* kernels_;
@@ -63,18 +74,11 @@ class RandomWords {
   int used_ = kPhiloxWords;
 };
 
-// What a kernel keeps of its node's stream.
-class RandomSource {
- public:
-  explicit RandomSource(const PrepareContext& context);
+// Where a kernel gets its blocks. If it has a state, a call moves that on by `count` blocks.
+using BlockSource = std::function<RandomBlocks(RunContext& run, std::uint64_t count)>;
 
-  // Moves the stream on by `count` blocks, and returns them.
-  RandomBlocks reserve(std::uint64_t count) const;
-
- private:
-  const kernels::PhiloxKernels* kernels_;
-  std::shared_ptr<RandomStream> stream_;
-};
+// The blocks of the node's own stream.
+BlockSource node_stream(const PrepareContext& context);
 
 // The words that one number of type T takes.
 template <class T>
@@ -97,6 +101,35 @@ T unit_interval(RandomWords& source) {
   std::uint32_t words[kWordsPer<T>];
   for (std::uint32_t& word : words) word = source.next();
   return unit_interval<T>(words);
+}
+
+// Numbers are made in groups, of as many as one block has words for.
+template <class T>
+inline constexpr int kGroupSize = kPhiloxWords / kWordsPer<T>;
+template <class T>
+using RandomGroup = std::array<T, kGroupSize<T>>;
+
+template <class T>
+RandomGroup<T> uniform_group(const std::uint32_t* words) {
+  RandomGroup<T> group;
+  for (int i = 0; i < kGroupSize<T>; ++i) group[i] = unit_interval<T>(words + (i * kWordsPer<T>));
+  return group;
+}
+
+// Turns two uniform numbers into two normal ones.
+template <class T>
+void box_muller(T& first, T& second) {
+  const T radius = std::sqrt(-2 * std::log(std::max(first, static_cast<T>(1e-7))));
+  const auto angle = static_cast<T>(2 * std::numbers::pi * second);
+  first = std::sin(angle) * radius;
+  second = std::cos(angle) * radius;
+}
+
+template <class T>
+RandomGroup<T> normal_group(const std::uint32_t* words) {
+  RandomGroup<T> group = uniform_group<T>(words);
+  for (int i = 0; i < kGroupSize<T>; i += 2) box_muller(group[i], group[i + 1]);
+  return group;
 }
 
 // The attributes "seed" and "seed2" of a node without seeds.
