@@ -20,9 +20,8 @@ namespace {
 
 using WeightsFn = Weights (*)(const ResizeAxis&);
 
-// The kernel that makes output 0 from input 0.
 template <class T>
-Kernel resample_kernel(PrepareContext& context, Weights rows, Weights columns) {
+Kernel typed_resample_kernel(PrepareContext& context, Weights rows, Weights columns) {
   const Shape& from = context.shape(0);
   const Shape& to = context.output_shape(0);
   const std::int64_t channels = from[3];
@@ -57,8 +56,7 @@ Kernel prepare_resample(PrepareContext& context, WeightsFn weights_of, bool back
     return backward ? weights_of({context.attrs(), to, from}).transposed(to)
                     : weights_of({context.attrs(), from, to});
   };
-  return dispatch<kFloats>(
-      context.dtype(0), [&]<class T>() { return resample_kernel<T>(context, along(1), along(2)); });
+  return resample_kernel(context, along(1), along(2));
 }
 
 template <WeightsFn kWeights>
@@ -69,15 +67,6 @@ Kernel prepare_forward(PrepareContext& context) {
 template <WeightsFn kWeights>
 Kernel prepare_backward(PrepareContext& context) {
   return prepare_resample(context, kWeights, /*backward=*/true);
-}
-
-// A multiply-add for each tap, given the taps of all output rows and of all output columns.
-double resample_cost(const SizedContext& context, std::int64_t row_taps, std::int64_t column_taps) {
-  const Shape& from = context.shape(0);
-  const Shape& to = context.output_shape(0);
-  const double down = static_cast<double>(row_taps) * static_cast<double>(from[2]);
-  const double across = static_cast<double>(column_taps) * static_cast<double>(to[1]);
-  return 2 * known_elements({to[0], to[3]}) * (down + across);
 }
 
 // `kTaps` is the number of taps of one pixel of the resized image.
@@ -151,6 +140,20 @@ OpDef grad_def(const char* name, PrepareFn prepare, CostFn cost) {
 }
 
 }  // namespace
+
+Kernel resample_kernel(PrepareContext& context, Weights rows, Weights columns) {
+  return dispatch<kFloats>(context.dtype(0), [&]<class T>() {
+    return typed_resample_kernel<T>(context, std::move(rows), std::move(columns));
+  });
+}
+
+double resample_cost(const SizedContext& context, std::int64_t row_taps, std::int64_t column_taps) {
+  const Shape& from = context.shape(0);
+  const Shape& to = context.output_shape(0);
+  const double down = static_cast<double>(row_taps) * static_cast<double>(from[2]);
+  const double across = static_cast<double>(column_taps) * static_cast<double>(to[1]);
+  return 2 * known_elements({to[0], to[3]}) * (down + across);
+}
 
 void register_resample_ops(OpRegistry& registry) {
   registry.add({.name = "ResizeBicubic",

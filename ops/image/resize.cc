@@ -35,6 +35,10 @@ Shape size_from(const OpContext& context, int index, std::string_view what) {
 void check_resize(const Attrs& attrs, const Shape& from, const Shape& to) {
   require(!attrs.get_bool("align_corners") || !ResizeAxis(attrs, 1, 1).half_pixel_centers,
           "If half_pixel_centers is True, align_corners must be False");
+  check_image_sides(from, to);
+}
+
+void check_image_sides(const Shape& from, const Shape& to) {
   for (const std::int64_t side : {from[1], from[2], to[1], to[2]}) {
     require(side != 0 && side <= kMaxImageSide, "an image's sides must be between 1 and ",
             kMaxImageSide, " to resize ", from, " to ", to);

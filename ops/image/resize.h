@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "kiln/ops/image.h"
+#include "ops/image/sampling.h"
 #include "runtime/op/op.h"
 
 namespace kiln {
@@ -20,10 +21,18 @@ Shape size_from(const OpContext& context, int index, std::string_view what);
 
 // The shape of input 0 at the size that input 1 gives.
 Shape resized_shape(const OpContext& context);
+// Checks that images of shape `from` can be resized to `to`.
+void check_image_sides(const Shape& from, const Shape& to);
 // Checks the attributes, and that images of shape `from` can be resized to `to`.
 void check_resize(const Attrs& attrs, const Shape& from, const Shape& to);
 // The shape rule of a resize whose result is float32.
 void infer_float_resize(InferContext& context);
+
+// The kernel that makes output 0, which is not empty, from the floats of input 0 by weighted sums:
+// first down, then across.
+Kernel resample_kernel(PrepareContext& context, Weights rows, Weights columns);
+// A multiply-add for each tap, given the taps of all output rows and of all output columns.
+double resample_cost(const SizedContext& context, std::int64_t row_taps, std::int64_t column_taps);
 
 // `{height, width}` of images in the graph.
 Output size_tensor(const Output& images);
