@@ -9,3 +9,6 @@
 #include "kiln/ops/counting.h"
 #include "kiln/ops/ragged.h"
 #include "kiln/ops/sparse.h"
+#include "kiln/ops/sampling.h"
+#include "kiln/ops/stateless_random.h"
+#include "kiln/ops/vision.h"
