@@ -12,3 +12,4 @@
 #include "kiln/ops/sampling.h"
 #include "kiln/ops/stateless_random.h"
 #include "kiln/ops/vision.h"
+#include "kiln/ops/decoding.h"
