@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "io/images/pixels.h"
 #include "kiln/io/image.h"
 
 namespace kiln::io {
@@ -27,7 +28,6 @@ std::string encode_png(const Tensor& image, const Tensor& palette);
 
 // Grey if the file is or `grey` is set; else RGB.
 DecodedImage decode_jpeg(std::string_view bytes, bool grey);
-std::string encode_jpeg(const Tensor& image, int quality);
 
 // The pixels as a viewer shows them. With no valid orientation in the EXIF data, that is as stored.
 Tensor upright(const DecodedImage& image);

@@ -68,12 +68,17 @@ Tensor as_palette(const Tensor& palette, const Tensor& image) {
 
 }  // namespace
 
-Tensor allocate_image(std::int64_t height, std::int64_t width, int channels) {
+void require_pixel_limit(const ImageSize& size) {
   constexpr std::int64_t kMaxPixels = std::int64_t{1} << 28;
-  if (height * width > kMaxPixels) {
-    throw ResourceExhaustedError(
-        cat("an image of ", width, " x ", height, " is past the limit of 2^28 pixels"));
+  if (size.height * size.width > kMaxPixels / size.frames) {
+    throw ResourceExhaustedError(cat("an image of ", size.width, " x ", size.height,
+                                     size.frames > 1 ? cat(" in ", size.frames, " frames") : "",
+                                     " is past the limit of 2^28 pixels"));
   }
+}
+
+Tensor allocate_image(std::int64_t height, std::int64_t width, int channels) {
+  require_pixel_limit({.height = height, .width = width});
   return TensorAccess::uninitialized(DType::kUInt8, {height, width, channels});
 }
 
@@ -123,7 +128,8 @@ void write_jpeg(const std::filesystem::path& file, const Tensor& image,
             pixels.shape()[2]);
     require(options.quality >= 0 && options.quality <= 100,
             "the quality must be from 0 to 100, not ", options.quality);
-    io::write_file(file, io::encode_jpeg(pixels, options.quality));
+    io::write_file(
+        file, io::encode_jpeg_pixels(pixels.data(), pixels.shape(), {.quality = options.quality}));
   });
 }
 

@@ -65,6 +65,27 @@ class PngReader {
     return {.indices = pixels.reshaped({pixels.shape()[0], pixels.shape()[1]}), .palette = colours};
   }
 
+  bool read_converted(int channels, bool keep_16_bits, AllocatePixels allocate) {
+    read_header();
+    const bool is_wide = keep_16_bits && png_get_bit_depth(png_, info_) == 16;
+    if (channels == 0) channels = stored_channels();
+    attempt([&] {
+      convert_channels(channels);
+      png_set_packing(png_);
+      if (is_wide) {
+        png_set_swap(png_);
+      } else {
+        png_set_strip_16(png_);
+      }
+    });
+    read_rows(is_wide ? 2 : 1, [&](const ImageSize& size) {
+      require_intact(size.channels == channels, "it does not convert to ", channels, " channels");
+      return allocate(size);
+    });
+    attempt([&] { png_read_end(png_, info_); });
+    return is_wide;
+  }
+
  private:
   void attempt(FunctionRef<void()> calls) {
     const bool done = errors_.attempt(calls);
@@ -81,22 +102,62 @@ class PngReader {
     });
   }
 
-  Tensor read_pixels() {
+  bool has_transparent_colours() const { return png_get_valid(png_, info_, PNG_INFO_tRNS) != 0; }
+
+  int stored_channels() const {
+    if (png_get_color_type(png_, info_) != PNG_COLOR_TYPE_PALETTE)
+      return png_get_channels(png_, info_);
+    return has_transparent_colours() ? 4 : 3;
+  }
+
+  // Asks libpng for TensorFlow's conversions. An added alpha is the highest value of the file's
+  // bit depth, even if that is below 8.
+  void convert_channels(int channels) {
+    const int type = png_get_color_type(png_, info_);
+    const int depth = png_get_bit_depth(png_, info_);
+    const bool has_alpha = (type & PNG_COLOR_MASK_ALPHA) != 0;
+    if (channels % 2 == 1) {
+      if (has_alpha || has_transparent_colours()) png_set_strip_alpha(png_);
+    } else if (!has_alpha && has_transparent_colours()) {
+      png_set_tRNS_to_alpha(png_);
+    } else if (!has_alpha) {
+      png_set_add_alpha(png_, (1U << depth) - 1, PNG_FILLER_AFTER);
+    }
+
+    if (type == PNG_COLOR_TYPE_PALETTE) png_set_palette_to_rgb(png_);
+    if ((type & PNG_COLOR_MASK_COLOR) == 0) {
+      if (depth < 8) png_set_expand_gray_1_2_4_to_8(png_);
+      if (channels >= 3) png_set_gray_to_rgb(png_);
+    } else if (channels < 3) {
+      png_set_rgb_to_gray(png_, PNG_ERROR_ACTION_NONE, 0.299, 0.587);  // ITU-R BT.601's weights.
+    }
+  }
+
+  void read_rows(int sample_bytes, AllocatePixels allocate) {
     int passes = 0;
     attempt([&] {
       passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
-    const std::int64_t height = png_get_image_height(png_, info_);
-    Tensor image =
-        allocate_image(height, png_get_image_width(png_, info_), png_get_channels(png_, info_));
-    const std::size_t row_bytes = image.byte_size() / height;
+    const ImageSize size{.height = png_get_image_height(png_, info_),
+                         .width = png_get_image_width(png_, info_),
+                         .channels = png_get_channels(png_, info_)};
+    require_pixel_limit(size);
+    const auto row_bytes = static_cast<std::size_t>(size.width * size.channels * sample_bytes);
     require_intact(png_get_rowbytes(png_, info_) == row_bytes, "its rows have an unexpected size");
-    std::uint8_t* pixels = image.mutable_values<std::uint8_t>().data();
+    std::uint8_t* pixels = allocate(size);
     attempt([&] {
-      for (std::int64_t row = 0; row < passes * height; ++row) {
-        png_read_row(png_, pixels + ((row % height) * row_bytes), nullptr);
+      for (std::int64_t row = 0; row < passes * size.height; ++row) {
+        png_read_row(png_, pixels + ((row % size.height) * row_bytes), nullptr);
       }
+    });
+  }
+
+  Tensor read_pixels() {
+    Tensor image;
+    read_rows(1, [&](const ImageSize& size) {
+      image = allocate_image(size.height, size.width, size.channels);
+      return image.mutable_values<std::uint8_t>().data();
     });
     return image;
   }
@@ -146,17 +207,11 @@ void set_palette(png_structp png, png_infop info, const std::uint8_t* samples, i
   if (channels == 4) png_set_tRNS(png, info, alphas.data(), count, nullptr);
 }
 
-}  // namespace
-
-DecodedImage decode_png(std::string_view bytes) { return PngReader(bytes).read_colours(); }
-
-IndexedImage decode_indexed_png(std::string_view bytes) { return PngReader(bytes).read_indexed(); }
-
-std::string encode_png(const Tensor& image, const Tensor& palette) {
+std::string write_png_bytes(const void* pixels, const Shape& shape, const Tensor& palette,
+                            const PngEncoding& encoding) {
   constexpr std::array kColourTypes = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
                                        PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
-  const Shape& shape = image.shape();
-  const auto* pixels = static_cast<const std::uint8_t*>(image.data());
+  const std::int64_t row_bytes = shape[1] * shape[2] * (encoding.bit_depth / 8);
   std::string bytes;
   CErrors errors;
   png_structp png =
@@ -164,7 +219,9 @@ std::string encode_png(const Tensor& image, const Tensor& palette) {
   png_infop info = png_create_info_struct(png);
   const bool done = info != nullptr && errors.attempt([&] {
     png_set_write_fn(png, &bytes, append_bytes, [](png_structp /*png*/) {});
-    png_set_IHDR(png, info, shape[1], shape[0], 8,
+    png_set_compression_level(png, encoding.compression);
+    png_set_compression_mem_level(png, encoding.memory_level);
+    png_set_IHDR(png, info, shape[1], shape[0], encoding.bit_depth,
                  palette.has_value() ? PNG_COLOR_TYPE_PALETTE : kColourTypes[shape[2] - 1],
                  PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
     if (palette.has_value()) {
@@ -172,14 +229,34 @@ std::string encode_png(const Tensor& image, const Tensor& palette) {
                   static_cast<int>(palette.shape()[0]), static_cast<int>(palette.shape()[1]));
     }
     png_write_info(png, info);
+    png_set_swap(png);  // The file is big-endian.
     for (std::int64_t row = 0; row < shape[0]; ++row) {
-      png_write_row(png, pixels + (row * shape[1] * shape[2]));
+      png_write_row(png, static_cast<const png_byte*>(pixels) + (row * row_bytes));
     }
     png_write_end(png, nullptr);
   });
   png_destroy_write_struct(&png, &info);
   require(done, "cannot encode an image of shape ", shape, ": ", errors.message());
   return bytes;
+}
+
+}  // namespace
+
+DecodedImage decode_png(std::string_view bytes) { return PngReader(bytes).read_colours(); }
+
+IndexedImage decode_indexed_png(std::string_view bytes) { return PngReader(bytes).read_indexed(); }
+
+bool decode_png_pixels(std::string_view bytes, int channels, bool keep_16_bits,
+                       AllocatePixels allocate) {
+  return PngReader(bytes).read_converted(channels, keep_16_bits, allocate);
+}
+
+std::string encode_png(const Tensor& image, const Tensor& palette) {
+  return write_png_bytes(image.data(), image.shape(), palette, {});
+}
+
+std::string encode_png_pixels(const void* pixels, const Shape& shape, const PngEncoding& encoding) {
+  return write_png_bytes(pixels, shape, Tensor(), encoding);
 }
 
 }  // namespace kiln::io
