@@ -11,6 +11,8 @@
 #include "kiln/io/export.h"
 #include "kiln/io/files.h"
 #include "kiln/io/image.h"
+#include "kiln/io/image_codecs.h"
 #include "kiln/io/import.h"
 #include "kiln/io/npy.h"
+#include "kiln/io/parse.h"
 #include "kiln/io/saver.h"
