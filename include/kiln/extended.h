@@ -5,6 +5,7 @@
 
 #include "kiln/kiln.h"
 #include "kiln/ops/bitwise.h"
+#include "kiln/ops/lookup.h"
 #include "kiln/ops/signal.h"
 #include "kiln/ops/counting.h"
 #include "kiln/ops/ragged.h"

@@ -16,3 +16,4 @@
 #include "kiln/io/npy.h"
 #include "kiln/io/parse.h"
 #include "kiln/io/saver.h"
+#include "kiln/io/vocabulary.h"

@@ -6,6 +6,7 @@
 #include "io/model/imported_keys.h"
 #include "io/tensorflow/checkpoint/slice.h"
 #include "runtime/base/hash_table.h"
+#include "runtime/graph/tables.h"
 
 namespace kiln::io {
 namespace {
@@ -27,10 +28,10 @@ Edge find_tensor(const NodesByName& nodes, std::string_view name) {
   return edge;
 }
 
-// Null for a variable that Kiln cannot hold, such as one of strings.
+// Null for a variable that Kiln cannot hold, such as one of variants.
 const Node* find_variable(const NodesByName& nodes, std::string_view name) {
   const Edge edge = find_tensor(nodes, name);
-  return edge.node != nullptr ? variable_behind(edge) : nullptr;
+  return edge.node != nullptr && table_behind(edge) == nullptr ? variable_behind(edge) : nullptr;
 }
 
 class CollectionImporter {

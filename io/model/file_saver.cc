@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/tensorflow/checkpoint/slice.h"
+#include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/node_def.h"
 #include "ops/registry.h"
 #include "runtime/base/hash_table.h"
@@ -43,7 +44,8 @@ std::vector<FileVariable> globals_by_name(const tf::MetaGraphDef& meta) {
   }
   for (const tf::NodeDef& def : meta.graph_def().node()) {
     const OpDef* op = builtin_ops().find(def.op());
-    if (op != nullptr && op->traits.is_variable && !local.contains(def.name())) {
+    const bool makes_table = find_attr(def, "value_dtype") != nullptr;
+    if (op != nullptr && op->traits.is_variable && !makes_table && !local.contains(def.name())) {
       variables.push_back({def.name(), {.key = def.name()}});
     }
   }
@@ -57,6 +59,7 @@ bool merge_keys(const SaverTrace& saver, SaverTrace& all, HashMap<std::string, s
     if (is_new) all.variables.push_back(variable);
     if (known->second != variable.stored.key) return false;
   }
+  all.tables.insert(all.tables.end(), saver.tables.begin(), saver.tables.end());
   return true;
 }
 

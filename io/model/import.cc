@@ -8,6 +8,7 @@
 #include "io/model/main_op.h"
 #include "io/model/model_file.h"
 #include "io/model/model_impl.h"
+#include "io/model/root_functions.h"
 #include "io/model/saved_functions.h"
 #include "io/tensorflow/format/import_record.h"
 #include "io/tensorflow/import/import_nodes.h"
@@ -61,6 +62,12 @@ OpDefinitions definitions_in(const tf::MetaGraphDef& meta) {
   return definitions;
 }
 
+std::shared_ptr<AssetFolder> assets_of(const ModelFile& file, const ImportOptions& options) {
+  if (!options.assets_folder.empty()) return AssetFolder::within(options.assets_folder, {});
+  return file.is_on_disk ? AssetFolder::within(folder_of(file.path), file.path)
+                         : AssetFolder::nowhere();
+}
+
 ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
                         const ImportOptions& options, Parts parts, int earlier_imports) {
   const Store store = change.store().shared_from_this();
@@ -76,8 +83,10 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
                           .bindings = bind_inputs(store, graph_def, options),
                           .definitions = &definitions,
                           .library = &graph_def.library(),
-                          .saved_functions = saved_functions(file.meta)};
+                          .saved_functions = saved_functions(file.meta),
+                          .assets = assets_of(file, options)};
   const FileSaver saver = read_file_saver(file);  // While the nodes have their attributes.
+  const std::vector<std::string> initializers = add_root_signatures(file.meta, saver.trace);
 
   NodesByName nodes = import_nodes(change, *graph_def.mutable_node(), import);
   check_bound_inputs(import.bindings, nodes);
@@ -87,13 +96,10 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
   }
 
   model.saver = import_saver(change, saver, nodes, prefix);
-  if (const std::string warning = main_op_warning(file.meta, nodes, model.saver);
-      !warning.empty()) {
-    file.warnings.push_back(cat(printable(model.source), ": ", warning));
-  }
+  model.main_op = find_main_op(*store, file, nodes, initializers);
   model.nodes = std::move(nodes);
   for (const auto& signature : file.meta.signature_def()) {
-    if (!signature.key().starts_with("__saved_model_")) {  // These name initializers, not calls.
+    if (is_callable_signature(signature.key())) {
       model.signatures[signature.key()] = signature.value();
     }
   }

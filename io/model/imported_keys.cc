@@ -12,6 +12,7 @@ std::size_t ImportedKeys::bytes() const {
   for (const auto& import : imports) {
     if (import->object_graph) total += import->object_graph->size();
     total += import->stored.size() * sizeof(StoredAs);
+    total += import->tables.size() * sizeof(TableStoredAs);
   }
   return total;
 }
@@ -29,6 +30,14 @@ const StoredAs* ImportedKeys::find(const Node* variable) const {
     const auto found = import->stored.find(variable);
     if (found == import->stored.end()) continue;
     return import->object_graph && object_models().size() > 1 ? nullptr : &found->second;
+  }
+  return nullptr;
+}
+
+const TableStoredAs* ImportedKeys::find_table(const Node* table) const {
+  for (const auto& import : imports) {
+    const auto found = import->tables.find(table);
+    if (found != import->tables.end()) return &found->second;
   }
   return nullptr;
 }

@@ -16,6 +16,7 @@ namespace kiln::io {
 struct KeysOfImport {
   // Only the variables that TensorFlow does not store under their own names.
   HashMap<const Node*, StoredAs> stored{};
+  HashMap<const Node*, TableStoredAs> tables{};  // Those that the file's saver saves.
   std::shared_ptr<const std::string> object_graph{};
   std::shared_ptr<CarriedTensors> carried{};
 };
@@ -30,6 +31,8 @@ struct ImportedKeys : AttrObject {
   // Null for a variable that is stored under its name. Two object models may use the same keys, so
   // theirs count only while the graph has just one.
   const StoredAs* find(const Node* variable) const;
+  // Null for a table that no file's saver saves.
+  const TableStoredAs* find_table(const Node* table) const;
 };
 
 // Never null.

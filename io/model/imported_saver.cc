@@ -3,15 +3,17 @@
 #include <algorithm>
 
 #include "io/model/imported_keys.h"
+#include "io/model/saved_tables.h"
+#include "ops/extended/lookup/table_type.h"
 #include "runtime/graph/handle_access.h"
 
 namespace kiln::io {
 namespace {
 
-// Null for a variable that Kiln cannot hold, such as one of strings.
+// Null for a variable that Kiln cannot hold, such as one of variants.
 const Node* held_variable(const NodesByName& nodes, const std::string& name) {
   const Node* node = find_edge(nodes, name).node;
-  return node != nullptr && node->op->traits.is_variable ? node : nullptr;
+  return node != nullptr && node->op->traits.is_variable && !is_table(*node) ? node : nullptr;
 }
 
 std::vector<SavedVariable> held_variables(GraphStore& store, const NodesByName& nodes,
@@ -21,6 +23,22 @@ std::vector<SavedVariable> held_variables(GraphStore& store, const NodesByName& 
     const Node* node = held_variable(nodes, name);
     if (node == nullptr) continue;
     held.push_back({Variable(HandleAccess::output(store.shared_from_this(), {node, 0})), stored});
+  }
+  return held;
+}
+
+// Each mutable table once, however many nodes stand for it.
+std::vector<SavedTable> held_tables(GraphStore& store, const NodesByName& nodes,
+                                    const std::vector<FileTable>& tables) {
+  std::vector<SavedTable> held;
+  HashSet<const Node*> seen;
+  HashSet<std::string> keys;
+  for (const auto& [name, stored] : tables) {
+    const Node* named = find_edge(nodes, name).node;
+    const Node* table = named != nullptr ? table_behind({named, 0}) : nullptr;
+    if (table == nullptr || type_of_table(*table).kind == TableKind::kStatic) continue;
+    if (!seen.insert(table).second || !keys.insert(stored.keys).second) continue;
+    held.push_back({Variable(HandleAccess::output(store.shared_from_this(), {table, 0})), stored});
   }
   return held;
 }
@@ -47,6 +65,12 @@ std::shared_ptr<CarriedTensors> carried_tensors(std::set<std::string> keys, cons
     keys.erase(saved.stored.key);
     for (const std::string& alias : saved.stored.aliases) keys.erase(alias);
   }
+  for (const SavedTable& saved : spec.tables) {
+    keys.erase(saved.stored.keys);
+    keys.erase(saved.stored.values);
+    // An older object graph names both tensors by what their keys have in common.
+    keys.erase(saved.stored.keys.substr(0, saved.stored.keys.rfind('-')));
+  }
   if (spec.object_graph) keys.erase(std::string(kObjectGraphKey));
   return keys.empty() ? nullptr : std::make_shared<CarriedTensors>(std::move(keys));
 }
@@ -63,6 +87,10 @@ std::string warning_of(const FileSaver& saver, const NodesByName& nodes) {
 KeysOfImport keys_to_record(const FileSaver& saver, const SaverSpec& spec,
                             const NodesByName& nodes) {
   KeysOfImport keys;
+  for (const SavedTable& saved : spec.tables) {
+    const std::string scope = is_object_key(saved.stored.keys) ? "" : spec.scope;
+    keys.tables[&node_of(saved)] = {scope + saved.stored.keys, scope + saved.stored.values};
+  }
   for (const auto& [name, stored] : saver.by_name) {
     const Node* node = held_variable(nodes, name);
     // A part that was renamed because its name was taken comes from a repeated import. It must not
@@ -86,6 +114,7 @@ SaverSpec import_saver(Change& change, const FileSaver& saver, const NodesByName
                        const std::string& prefix) {
   GraphStore& store = change.store();
   SaverSpec spec{.variables = held_variables(store, nodes, saver.trace.variables),
+                 .tables = held_tables(store, nodes, saver.trace.tables),
                  .scope = prefix,
                  .restore_warning = warning_of(saver, nodes)};
   if (saver.trace.object_graph.empty()) {
@@ -97,7 +126,8 @@ SaverSpec import_saver(Change& change, const FileSaver& saver, const NodesByName
   // A SavedModel's own saver would restore Keras's stand-ins in place of the weights.
   if (saver.def && saver.objects.empty()) spec.imported = reusable_saver(*saver.def, nodes);
   KeysOfImport keys = keys_to_record(saver, spec, nodes);
-  if (!keys.stored.empty() && !store.is_scratch()) record_keys(change, std::move(keys));
+  const bool has_keys = !keys.stored.empty() || !keys.tables.empty();
+  if (has_keys && !store.is_scratch()) record_keys(change, std::move(keys));
   return spec;
 }
 

@@ -1,11 +1,13 @@
 #include "io/model/meta_graph_writer.h"
 
 #include "io/model/collections.h"
+#include "io/model/saved_tables.h"
 #include "io/tensorflow/checkpoint/reader.h"
 #include "io/tensorflow/export/graph_writer.h"
 #include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/proto_file.h"
 #include "kiln/io/export.h"
+#include "ops/extended/lookup/table_type.h"
 #include "runtime/graph/handle_access.h"
 
 namespace kiln::io {
@@ -13,13 +15,9 @@ namespace {
 
 std::string add_strings(GraphWriter& writer, std::string_view name,
                         const std::vector<std::string>& values, bool scalar = false) {
-  tf::NodeDef& def = writer.add(name, "Const", {}, {{"dtype", DType::kString}});
-  tf::TensorProto& tensor = *reset_attr(def, "value").mutable_tensor();
-  tensor.set_dtype(tf::DT_STRING);
-  tf::TensorShapeProto& shape = *tensor.mutable_tensor_shape();
-  if (!scalar) shape.add_dim()->set_size(std::ssize(values));
-  for (const std::string& value : values) tensor.add_string_val(value);
-  return def.name();
+  const Tensor value =
+      Tensor::of<std::string>(scalar ? Shape() : Shape{std::ssize(values)}, values);
+  return writer.add(name, "Const", {}, {{"dtype", DType::kString}, {"value", value}}).name();
 }
 
 std::string add_assignment(GraphWriter& writer, Edge variable, const std::string& value) {
@@ -40,6 +38,12 @@ struct KeyList {
     keys.push_back(key);
     slices.push_back(slice);
     dtypes.push_back(dtype);
+  }
+
+  void add(const SavedTable& saved) {
+    const TableType type = type_of_table(node_of(saved));
+    add(saved.stored.keys, "", type.key_dtype);
+    add(saved.stored.values, "", type.value_dtype);
   }
 
   std::string add_node(GraphWriter& writer, const char* op, const std::string& prefix,
@@ -63,11 +67,17 @@ std::vector<std::string> add_restore_nodes(GraphWriter& writer, const SaverSpec&
   for (const SavedVariable& saved : spec.variables) {
     list.add(saved.stored.key, saved.stored.slice, saved.variable.dtype());
   }
+  for (const SavedTable& saved : spec.tables) list.add(saved);
   const std::string restore = list.add_node(writer, "RestoreV2", prefix);
   std::vector<std::string> assignments;
   for (std::size_t i = 0; i < spec.variables.size(); ++i) {
     const Edge variable = HandleAccess::resolve(spec.variables[i].variable).edge;
     assignments.push_back("^" + add_assignment(writer, variable, cat(restore, ":", i)));
+  }
+  for (std::size_t i = 0; i < spec.tables.size(); ++i) {
+    const std::size_t keys = spec.variables.size() + (2 * i);
+    assignments.push_back("^" + write_table_import(writer, spec.tables[i], cat(restore, ":", keys),
+                                                   cat(restore, ":", keys + 1)));
   }
   return assignments;
 }
@@ -80,6 +90,11 @@ std::string add_save_nodes(GraphWriter& writer, const SaverSpec& spec, const std
     list.add(stored.key, stored.slice, variable.dtype());
     for (const std::string& alias : stored.aliases) list.add(alias, stored.slice, variable.dtype());
     values.resize(list.keys.size(), writer.value_of(HandleAccess::resolve(variable).edge, "save"));
+  }
+  for (const SavedTable& saved : spec.tables) {
+    list.add(saved);
+    const std::string contents = write_table_export(writer, saved);
+    values.insert(values.end(), {contents, contents + ":1"});
   }
   if (spec.object_graph) {
     list.add(std::string(kObjectGraphKey), "", DType::kString);
@@ -117,7 +132,7 @@ tf::MetaGraphDef meta_graph_of(const Graph& graph, const SaverSpec& saver) {
   // The imported saver restores the carried tensors too, so it will do only if none is missing.
   if (saver.imported && (!saver.carried || saver.carried->contents().missing.empty())) {
     *meta.mutable_saver_def() = *saver.imported;
-  } else if (!saver.variables.empty()) {
+  } else if (!saver.variables.empty() || !saver.tables.empty()) {
     add_saver(writer, saver, *meta.mutable_saver_def());
   }
   return meta;

@@ -181,6 +181,7 @@ ModelFile read_model(const Path& path, const std::vector<std::string>& tags) {
   }
   ModelFile file = about_file(found.file, [&] { return parse_model(std::move(bytes), tags); });
   file.path = found.file;
+  file.is_on_disk = true;
   const FoundCheckpoint checkpoint = checkpoint_of(file.kind, found);
   file.checkpoint = checkpoint.prefix;
   file.warnings = {checkpoint.warning, found.warning};

@@ -17,6 +17,7 @@ namespace kiln::io {
 
 struct ModelFile {
   Path path;
+  bool is_on_disk = false;  // If not, `path` only describes it.
   ModelKind kind = ModelKind::kGraphDef;
   tf::MetaGraphDef meta;        // Of a GraphDef, only graph_def is set.
   std::size_t fingerprint = 0;  // Of the content, within this process.

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "io/files/file.h"
+#include "io/model/main_op.h"
 #include "io/model/saver_impl.h"
 #include "io/tensorflow/import/nodes/nodes_by_name.h"
 #include "kiln/io/import.h"
@@ -20,6 +21,7 @@ struct ImportedModel {
   std::map<std::string, tf::SignatureDef> signatures{};
   SaverSpec saver{};
   std::optional<Path> checkpoint{};
+  MainOp main_op{};
 };
 
 }  // namespace kiln::io

@@ -6,6 +6,7 @@
 
 #include "io/tensorflow/format/proto_file.h"
 #include "runtime/base/hash_table.h"
+#include "runtime/graph/tables.h"
 
 namespace kiln::io {
 namespace {
@@ -141,7 +142,8 @@ void collect_object_variables(Change& change, const std::vector<ObjectVariable>&
   const Node* no_initializer = nullptr;
   for (const ObjectVariable& variable : variables) {
     const Edge edge{find_edge(nodes, variable.node).node, 0};
-    if (edge.node == nullptr || !edge.node->op->traits.is_variable) continue;
+    if (edge.node == nullptr || !edge.node->op->traits.is_variable || is_table(*edge.node))
+      continue;
     if (!collected.insert(edge).second) continue;
     if (no_initializer == nullptr) {
       const std::string name = cat(prefix, "no_initializer");

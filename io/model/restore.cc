@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "io/model/random_streams.h"
+#include "io/model/saved_tables.h"
 #include "io/model/saver_impl.h"
 #include "io/tensorflow/checkpoint/locate.h"
 #include "io/tensorflow/checkpoint/reader.h"
@@ -138,6 +139,8 @@ class Matcher {
     for (const SavedVariable& saved : spec_.variables) {
       used.insert(saved.stored.aliases.begin(), saved.stored.aliases.end());
     }
+    for (const SavedTable& saved : spec_.tables)
+      used.insert({saved.stored.keys, saved.stored.values});
     std::vector<std::string> unused;
     for (const auto& [key, stored] : reader_.tensors()) {
       if (!used.contains(key) && !key.starts_with(kStreamKeyPrefix)) unused.push_back(key);
@@ -187,6 +190,16 @@ Restored read_values(const SaverSpec& spec, const Path& prefix) {
     Tensor value = match.slice.empty() ? whole : Slice::parse(match.slice).cut_from(whole);
     if (is_reshaped(match)) value = value.reshaped(match.variable.shape());
     restored.variables.push_back(match.variable);
+    restored.state.values.push_back(std::move(value));
+  }
+  for (const SavedTable& saved : spec.tables) {
+    Tensor value = read_saved_table(saved, *reader);
+    if (!value.has_value()) {
+      restored.warnings.push_back(cat(printable(prefix.string()), ": the checkpoint lacks ",
+                                      quote(saved.stored.keys), ", so its table stays as it is."));
+      continue;
+    }
+    restored.variables.push_back(saved.table);
     restored.state.values.push_back(std::move(value));
   }
   restored.state.streams = read_streams(*reader, spec.scope);

@@ -4,11 +4,13 @@
 #include "io/model/imported_keys.h"
 #include "io/model/meta_graph_writer.h"
 #include "io/model/random_streams.h"
+#include "io/model/saved_tables.h"
 #include "io/model/saver_impl.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/state_file.h"
 #include "io/tensorflow/checkpoint/writer.h"
 #include "io/tensorflow/format/proto_file.h"
+#include "ops/extended/lookup/table_type.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/session/session_access.h"
@@ -41,11 +43,29 @@ void use_imported_keys(const ImportedKeys& imported, bool takes_all, SaverSpec& 
   }
 }
 
+// The mutable tables that were built here, and those that an imported file's saver saves.
+std::vector<SavedTable> all_saved_tables(const std::shared_ptr<GraphStore>& store) {
+  const auto imported = imported_keys(*store);
+  std::vector<SavedTable> tables;
+  HashSet<std::string> keys;
+  for (const Node* node : store->nodes()) {
+    if (!is_table(*node) || type_of_table(*node).kind == TableKind::kStatic) continue;
+    const TableStoredAs* stored = imported->find_table(node);
+    if (stored == nullptr && node->source != nullptr) continue;
+    const bool keeps_keys = stored != nullptr && keys.insert(stored->keys).second;
+    tables.push_back({Variable(HandleAccess::output(store, {node, 0})),
+                      keeps_keys ? *stored : stored_by_name(node->name)});
+  }
+  return tables;
+}
+
 SaverSpec spec_for(const Graph& graph, const SaverOptions& options) {
   SaverSpec spec;
   HashSet<std::string> keys;
   const auto add = [&](const Variable& variable, const std::string& key) {
     join_stores(HandleAccess::store(graph), HandleAccess::resolve(variable));
+    require(variable.dtype() != DType::kResource, quote(variable.op().name()),
+            " is a look-up table, not a variable");
     if (key.empty() || key.front() == '\0' || key.starts_with(kStreamKeyPrefix)) {
       fail(quote(key), " cannot be a key in a checkpoint");
     }
@@ -56,6 +76,7 @@ SaverSpec spec_for(const Graph& graph, const SaverOptions& options) {
     add(variable, variable.op().name());
   }
   use_imported_keys(*imported_keys(*HandleAccess::store(graph)), takes_all, spec);
+  if (takes_all) spec.tables = all_saved_tables(HandleAccess::store(graph));
   for (const auto& [key, variable] : options.keyed_variables) {
     if (keys.contains(key)) fail("two variables have the key ", quote(key));
     add(variable, key);
@@ -63,7 +84,11 @@ SaverSpec spec_for(const Graph& graph, const SaverOptions& options) {
   return spec;
 }
 
-std::vector<TensorToSave> tensors_to_save(const SaverSpec& spec, const SavedState& state) {
+std::vector<TensorToSave> tensors_to_save(const SaverSpec& spec, const Session& session) {
+  std::vector<Variable> held;
+  for (const SavedVariable& saved : spec.variables) held.push_back(saved.variable);
+  for (const SavedTable& saved : spec.tables) held.push_back(saved.table);
+  const SavedState state = SessionAccess::snapshot(session, held);
   std::vector<TensorToSave> tensors;
   for (std::size_t i = 0; i < spec.variables.size(); ++i) {
     const StoredAs& stored = spec.variables[i].stored;
@@ -80,6 +105,9 @@ std::vector<TensorToSave> tensors_to_save(const SaverSpec& spec, const SavedStat
       tensor.key = alias;
       tensors.push_back(tensor);
     }
+  }
+  for (std::size_t i = 0; i < spec.tables.size(); ++i) {
+    add_table_tensors(spec.tables[i], state.values[spec.variables.size() + i], tensors);
   }
   add_streams(state.streams, spec.scope, tensors);
   return tensors;
@@ -166,10 +194,9 @@ std::filesystem::path Saver::save(const Session& session, const std::filesystem:
   const io::Path name = prefix.filename();
   require(!name.empty() && name != "." && name != "..", printable(prefix.string()),
           ": a checkpoint's prefix needs a name after its folder, such as 'model'");
-  io::CheckpointContents contents{
-      .tensors = io::tensors_to_save(*impl_, SessionAccess::snapshot(session, variables()))};
+  io::CheckpointContents contents{.tensors = io::tensors_to_save(*impl_, session)};
   std::vector<std::string> warnings = {impl_->save_warning, io::add_raw_entries(*impl_, contents)};
-  if (impl_->variables.empty()) {
+  if (impl_->variables.empty() && impl_->tables.empty()) {
     // It gets no record of its step, so that it does not push out a checkpoint with weights.
     warnings.emplace_back(
         "the saver has no variables, so the checkpoint holds no weights. Saver(graph) takes the "

@@ -27,8 +27,20 @@ struct SavedVariable {
   std::optional<StoredAs> fallback{};  // For a checkpoint that lacks the key.
 };
 
+// The keys of the two tensors that hold a mutable table.
+struct TableStoredAs {
+  std::string keys{};
+  std::string values{};
+};
+
+struct SavedTable {
+  Variable table;
+  TableStoredAs stored;
+};
+
 struct SaverSpec {
   std::vector<SavedVariable> variables{};
+  std::vector<SavedTable> tables{};
   // What to restore from an object-based checkpoint that lacks the keys, if not `variables`.
   std::optional<std::vector<SavedVariable>> by_name{};
   std::shared_ptr<const std::string> object_graph{};  // Serialized, or null.

@@ -20,6 +20,11 @@ TensorName parse_input(std::string_view input) {
   return name;
 }
 
+// The ops that save and restore take a file's name, the keys and the slices; then any values.
+constexpr int kKeysInput = 1;
+constexpr int kSlicesInput = 2;
+constexpr int kFirstValueInput = 3;
+
 using Root = std::optional<std::string_view>;
 using Strings = google::protobuf::RepeatedPtrField<std::string>;
 
@@ -38,8 +43,12 @@ std::string string_at(const tf::NodeDef* node, int element) {
 // The graph, or the body of a function in one call.
 class Body {
  public:
-  // `arguments` gives the graph's node for each of a function's.
-  using Arguments = HashMap<std::string_view, std::string_view>;
+  // What a function's argument stands for. Either may be empty.
+  struct Argument {
+    std::string_view graph_node;
+    std::string restored_key;
+  };
+  using Arguments = HashMap<std::string_view, Argument>;
   Body(const NodeDefs& nodes, std::optional<Arguments> arguments)
       : nodes_(nodes), arguments_(std::move(arguments)) {
     for (const tf::NodeDef& node : nodes) by_name_.emplace(node.name(), &node);
@@ -91,7 +100,19 @@ class Body {
     const std::string_view name = origin(consumer, index).node;
     if (!arguments_) return name;
     const auto found = arguments_->find(name);
-    return found != arguments_->end() ? found->second : std::string_view();
+    return found != arguments_->end() ? found->second.graph_node : std::string_view();
+  }
+
+  // The key of the checkpoint's tensor that input `index` is; empty if it is none.
+  std::string restored_key(const tf::NodeDef& consumer, int index) const {
+    const TensorName value = origin(consumer, index);
+    if (const tf::NodeDef* node = find(value.node)) {
+      const bool is_restored = is_restore(*node) && value.index >= 0;
+      return is_restored ? string_at(producer(*node, kKeysInput), value.index) : "";
+    }
+    if (!arguments_) return {};
+    const auto found = arguments_->find(value.node);
+    return found != arguments_->end() ? found->second.restored_key : "";
   }
 
  private:
@@ -108,6 +129,7 @@ class SaverTracer {
   SaverTrace run(Root restore_op, std::string_view save_op) {
     visit_needed(restore_op, [&](const Body& body, const tf::NodeDef& node) {
       if (node.op() == "Assign" || node.op() == "AssignVariableOp") note_assignment(body, node);
+      if (node.op().starts_with("LookupTableImport")) note_table_import(body, node);
       if (!is_restore(node)) return;
       const Strings& keys = strings_of(body.producer(node, kKeysInput));
       trace_.keys_read.insert(keys.begin(), keys.end());
@@ -119,11 +141,6 @@ class SaverTracer {
   }
 
  private:
-  // The ops that save and restore take a file's name, the keys and the slices; then any values.
-  static constexpr int kKeysInput = 1;
-  static constexpr int kSlicesInput = 2;
-  static constexpr int kFirstValueInput = 3;
-
   using Visit = FunctionRef<void(const Body&, const tf::NodeDef&)>;
 
   // Each function is entered once, so one that calls itself ends too.
@@ -143,7 +160,8 @@ class SaverTracer {
         const tf::OpDef& signature = callee->second->signature();
         Body::Arguments arguments;
         for (int i = 0; i < signature.input_arg_size(); ++i) {
-          arguments[signature.input_arg(i).name()] = body.graph_node(*node, i);
+          arguments[signature.input_arg(i).name()] = {body.graph_node(*node, i),
+                                                      body.restored_key(*node, i)};
         }
         called.emplace_back(callee->second->node_def(), std::move(arguments));
         unvisited.erase(callee);
@@ -169,6 +187,13 @@ class SaverTracer {
     } else if (places_.try_emplace(variable, trace_.variables.size()).second) {
       trace_.variables.push_back({variable, std::move(stored)});
     }
+  }
+
+  void note_table_import(const Body& body, const tf::NodeDef& import) {
+    TableStoredAs stored{.keys = body.restored_key(import, 1),
+                         .values = body.restored_key(import, 2)};
+    if (stored.keys.empty() || stored.values.empty()) return;
+    trace_.tables.push_back({std::string(body.graph_node(import, 0)), std::move(stored)});
   }
 
   // Finds the object graph, and the keys under which a variable is saved but not restored.

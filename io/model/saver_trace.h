@@ -18,9 +18,15 @@ struct FileVariable {
   StoredAs stored;
 };
 
+struct FileTable {
+  std::string node;
+  TableStoredAs stored;
+};
+
 struct SaverTrace {
   std::vector<FileVariable> variables{};  // Each comes once.
-  std::set<std::string> keys_read{};      // Also those of tables and other state.
+  std::vector<FileTable> tables{};
+  std::set<std::string> keys_read{};  // Also those of tables and other state.
   // Variables that the saver sets to something other than a tensor of the checkpoint.
   std::vector<std::string> computed{};
   std::string object_graph{};  // Serialized, if the saver writes one.

@@ -59,11 +59,12 @@ void register_source_ops(OpRegistry& registry) {
                 .traits = {.feedable = true, .forwards_inputs = true},
                 .infer = infer_placeholder_with_default,
                 .gradient = kPassGradientThrough});
-  registry.add({.name = "Identity",
-                .inputs = {input("T", kByteCopyable).or_tensor_list()},
-                .traits = {.forwards_inputs = true},
-                .infer = infer_identity,
-                .gradient = kPassGradientThrough});
+  registry.add(
+      {.name = "Identity",
+       .inputs = {input("T", kByteCopyable | DTypeSet::of({DType::kResource})).or_tensor_list()},
+       .traits = {.forwards_inputs = true},
+       .infer = infer_identity,
+       .gradient = kPassGradientThrough});
   registry.add({.name = "NoOp", .infer = [](InferContext&) {}, .gradient = kNoGradient});
 }
 

@@ -10,6 +10,7 @@
 #include "runtime/graph/name_table.h"
 #include "runtime/graph/region.h"
 #include "runtime/graph/scope_stacks.h"
+#include "runtime/graph/tables.h"
 #include "runtime/op/signature.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/tensor_access.h"
@@ -182,6 +183,10 @@ const Node* Change::add_node(NodeSpec spec) {
   }
   node.name = free_name(std::move(node.name), false);
   node.attrs.add_missing(spec.op->defaults);
+  if (const Node* table =
+          takes_table(*spec.op) && !node.inputs.empty() ? table_behind(node.inputs[0]) : nullptr) {
+    node.attrs.set(TakenTable::kAttr, std::make_shared<TakenTable>(*table));
+  }
   if (!spec.source.empty()) {
     auto& source = contents().sources[std::string(spec.source)];
     if (!source) source = std::make_unique<const std::string>(spec.source);

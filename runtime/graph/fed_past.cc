@@ -4,17 +4,25 @@
 
 #include "runtime/graph/needed_nodes.h"
 #include "runtime/graph/on_demand.h"
+#include "runtime/graph/tables.h"
 
 namespace kiln {
 namespace {
 
-bool is_or_owns_unrunnable(const Node& node) {
-  if (!node.op->traits.has_regions || !is_on_demand(node)) return !node.runnable();
+// What a feed is likely meant to get past: a node that cannot run, a look-up, or an input of text.
+bool is_obstacle(const Node& node) {
+  const bool is_text_input =
+      node.op->traits.feedable && node.inputs.empty() && node.outputs[0]->dtype == DType::kString;
+  return !node.runnable() || takes_table(*node.op) || is_text_input;
+}
+
+bool is_or_owns_obstacle(const Node& node) {
+  if (!node.op->traits.has_regions || !is_on_demand(node)) return is_obstacle(node);
   std::vector<Edge> outputs;
   for (int i = 0; i < std::ssize(node.outputs); ++i) outputs.push_back({&node, i});
   const PrunedGraph needs = find_needs_within(node, outputs);
   return std::ranges::any_of(needs.inner_nodes, [&](const Node* inner) {
-    return !inner->runnable() && !needs.is_idle(*inner);
+    return is_obstacle(*inner) && !needs.is_idle(*inner);
   });
 }
 
@@ -30,7 +38,7 @@ HashSet<const Node*> FedPast::find_passed() const {
     const Node* node = pending.back();
     pending.pop_back();
     if (!seen.insert(node).second) continue;
-    if (is_or_owns_unrunnable(*node)) passed.insert(node);
+    if (is_or_owns_obstacle(*node)) passed.insert(node);
     for (const Edge& input : node->inputs) pending.push_back(input.node);
   }
   return passed;

@@ -2,7 +2,8 @@
 //
 // Every result of a TensorFlow 2 function waits for all its assertions. If one of them checks the
 // output of a node that Kiln cannot run, feeding a later tensor would otherwise not get past that
-// node.
+// node. The same goes for a look-up and for a placeholder of strings, so that a run which feeds the
+// ids of some words needs neither the words nor the vocabulary.
 #pragma once
 
 #include <optional>
@@ -16,7 +17,7 @@ class FedPast {
  public:
   explicit FedPast(const HashMap<Edge, int>& fed) : fed_(fed) {}
 
-  // Whether `check` needs a node that cannot run, and that comes before one of the feeds.
+  // Whether `check` needs such a node, and that node comes before one of the feeds.
   bool hides(const Node& check);
 
  private:

@@ -4,6 +4,7 @@
 
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/region.h"
+#include "runtime/graph/tables.h"
 
 namespace kiln {
 
@@ -64,7 +65,8 @@ std::size_t Operation::bytes() const { return HandleAccess::resolve(*this).edge.
 bool Operation::runnable() const { return HandleAccess::resolve(*this).edge.node->runnable(); }
 
 bool Operation::is_variable() const {
-  return HandleAccess::resolve(*this).edge.node->op->traits.is_variable;
+  const auto [store, edge] = HandleAccess::resolve(*this);
+  return edge.node->op->traits.is_variable && !is_table(*edge.node);
 }
 
 std::string Operation::file() const {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "runtime/graph/handle_access.h"
+#include "runtime/graph/missing_ops.h"
+#include "runtime/graph/tables.h"
 #include "runtime/op/key.h"
 
 namespace kiln {
@@ -18,6 +20,9 @@ void check_can_feed_or_fetch(const Edge& edge, std::string_view verb) {
           ": it is in a branch or a loop's body");
   if (info.is_list()) {
     fail("cannot ", verb, " ", edge.node->describe(), ": it is a tensor list; stack it first");
+  }
+  if (table_behind(edge) != nullptr) {
+    fail("cannot ", verb, " ", edge.node->describe(), ": it is a look-up table");
   }
 }
 
@@ -64,9 +69,16 @@ RunSignature::RunSignature(const std::shared_ptr<GraphStore>& graph, std::span<c
   targets_.erase(std::unique(targets_.begin(), targets_.end()), targets_.end());
 }
 
+void RunSignature::refuse_missing_ops() const {
+  RunQuery query{.fetches = fetches_, .targets = targets_};
+  for (const Edge& feed : feeds_) query.fed[feed] = 0;
+  refuse_unrunnable(find_needs(std::move(query)));
+}
+
 void RunSignature::check_feed(std::size_t index, const Tensor& value) const {
   const Edge& edge = feeds_[input_of(index)];
   if (value.dtype() != edge.info().dtype || !value.has_value()) {
+    refuse_missing_ops();
     fail("Cannot feed ", value.has_value() ? cat("a ", value.dtype(), " value") : "an empty Tensor",
          " for Tensor '", printable(edge.name()), "', which has dtype ", edge.info().dtype, ": ",
          edge.node->describe());
@@ -77,6 +89,7 @@ void RunSignature::check_feed(std::size_t index, const Tensor& value) const {
 void RunSignature::check_feed_shape(std::size_t index, const Shape& shape) const {
   const Edge& edge = feeds_[input_of(index)];
   if (!shape.is_fully_defined() || !edge.info().shape.is_compatible_with(shape)) {
+    refuse_missing_ops();
     fail("Cannot feed value of shape ", shape, " for Tensor '", printable(edge.name()),
          "', which has shape ", edge.info().shape, ": ", edge.node->describe());
   }

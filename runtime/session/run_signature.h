@@ -28,7 +28,8 @@ class RunSignature {
   std::size_t input_of(std::size_t index) const { return input_of_[index]; }
   const TensorInfo& feed_info(std::size_t index) const { return feeds_[input_of(index)].info(); }
 
-  // These throw InvalidArgumentError, naming the tensor.
+  // These throw InvalidArgumentError, naming the tensor. But if no feed could make the run work,
+  // they throw what the planner would.
   void check_feed(std::size_t index, const Tensor& value) const;
   void check_feed_shape(std::size_t index, const Shape& shape) const;
 
@@ -37,6 +38,8 @@ class RunSignature {
   PlanRequest request(std::span<const Shape> shapes) const;
 
  private:
+  void refuse_missing_ops() const;
+
   std::vector<Edge> feeds_;
   std::vector<std::size_t> input_of_;
   std::vector<Edge> fetches_;

@@ -2,6 +2,7 @@
 #include "kiln/session.h"
 
 #include "runtime/graph/handle_access.h"
+#include "runtime/graph/tables.h"
 #include "runtime/session/session_access.h"
 #include "runtime/session/session_core.h"
 
@@ -47,6 +48,12 @@ const Node* node_of(const SessionCore& core, const Variable& variable) {
   join_stores(core.graph(), resolved);
   const Node* node = variable_behind(resolved.edge);
   if (node == nullptr) fail(resolved.edge.node->describe(), " is not a variable");
+  return node;
+}
+
+const Node* tensor_node_of(const SessionCore& core, const Variable& variable) {
+  const Node* node = node_of(core, variable);
+  if (is_table(*node)) fail(node->describe(), " is a look-up table, not a variable");
   return node;
 }
 
@@ -116,6 +123,10 @@ void Session::initialize(const Feeds& feeds, const RunOptions& options) {
   const std::vector<Variable> locals = graph().local_variables();
   variables.insert(variables.end(), locals.begin(), locals.end());
   initialize_only(variables, feeds, options);
+  // An imported table may need its model's assets, so Model::restore() fills it.
+  Targets tables = graph().get_collection_ops(kTableInitializerCollection);
+  std::erase_if(tables, [](const Operation& initializer) { return !initializer.file().empty(); });
+  if (!tables.empty()) run_on(core(), {}, feeds, tables, options, Planning::kOnce);
 }
 
 void Session::initialize_only(const std::vector<Variable>& variables, const Feeds& feeds,
@@ -133,12 +144,12 @@ void Session::initialize_only(const std::vector<Variable>& variables, const Feed
 
 bool Session::is_initialized(const Variable& variable) const {
   const SessionCore::Call call(core());
-  return core().variables().shape_of(node_of(core(), variable)).has_value();
+  return core().variables().shape_of(tensor_node_of(core(), variable)).has_value();
 }
 
 Tensor Session::read(const Variable& variable) const {
   SessionCore::Call call(core());
-  const Node* node = node_of(core(), variable);
+  const Node* node = tensor_node_of(core(), variable);
   Tensor value = core().variables().read(node, call.state());
   if (!value.has_value()) throw_uninitialized(node);
   return value;
@@ -154,6 +165,10 @@ Graph Session::graph() const { return HandleAccess::graph(core().graph()); }
 
 void Session::close() noexcept {
   if (core_) core_->close();
+}
+
+void SessionAccess::run_once(Session& session, const Targets& targets, const Feeds& feeds) {
+  run_on(session.core(), {}, feeds, targets, {}, Planning::kOnce);
 }
 
 SavedState SessionAccess::snapshot(const Session& session, const std::vector<Variable>& variables) {

@@ -13,7 +13,10 @@ struct SavedState {
   std::vector<SavedStream> streams;  // Sorted by node.
 };
 
+// A look-up table counts as a variable here; see runtime/graph/tables.h.
 struct SessionAccess {
+  // As Session::run(), but keeps no plan.
+  static void run_once(Session& session, const Targets& targets, const Feeds& feeds);
   // The state between two runs that write. Throws FailedPreconditionError, naming the variable, if
   // one is uninitialized.
   static SavedState snapshot(const Session& session, const std::vector<Variable>& variables);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "runtime/graph/tables.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
@@ -140,20 +141,30 @@ void VariableStore::forget_runs_of_parent() noexcept {
   }
 }
 
+// A node of a scratch that has ended may have had this address, so the serial number counts too.
+VariableStore::Cell& VariableStore::find_or_add(const Node* variable) {
+  Cell& cell = cells_[variable];
+  if (cell.serial_ != variable->serial) {
+    set(cell, is_table(*variable) ? empty_table() : Tensor());
+    cell.serial_ = variable->serial;
+  }
+  return cell;
+}
+
 VariableStore::Cell* VariableStore::cell_of(const Node* variable) {
   const MutexLock lock(mutex_);
-  return &cells_[variable];
+  return &find_or_add(variable);
 }
 
 std::optional<Shape> VariableStore::shape_of(const Node* variable) {
   const MutexLock lock(mutex_);
-  const Tensor& value = cells_[variable].value_;
+  const Tensor& value = find_or_add(variable).value_;
   return value.has_value() ? std::optional(value.shape()) : std::nullopt;
 }
 
 Tensor VariableStore::read(const Node* variable, const RunState& state) {
   const MutexLock lock(mutex_);
-  Cell* cell = &cells_[variable];
+  Cell* cell = &find_or_add(variable);
   wait_for_updates({&cell, 1}, state);
   return cell->value_;
 }
@@ -164,7 +175,7 @@ std::vector<Tensor> VariableStore::read_all(std::span<const Node* const> variabl
   values.reserve(variables.size());
   const MutexLock lock(mutex_);
   wait_for_writers(state);
-  for (const Node* variable : variables) values.push_back(cells_[variable].value_);
+  for (const Node* variable : variables) values.push_back(find_or_add(variable).value_);
   also();
   return values;
 }

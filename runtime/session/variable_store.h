@@ -31,6 +31,7 @@ class VariableStore {
     friend class VariableStore;
 
     Tensor value_;
+    std::uint64_t serial_ = 0;    // Of its node.
     bool being_updated_ = false;  // In place, by the writer whose turn it is.
   };
 
@@ -82,6 +83,7 @@ class VariableStore {
   void clear() noexcept ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
+  Cell& find_or_add(const Node* variable) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void set(Cell& cell, Tensor value) noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void wait_for_change(const RunState& state) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void wait_for_updates(std::span<Cell* const> cells, const RunState& state)

@@ -43,6 +43,8 @@ void own_characters(Tensor& tensor, FunctionRef<BufferRef(std::size_t)> allocate
 }
 
 std::size_t bytes_held(const Tensor& tensor) {
+  // A look-up table fills its buffer, whatever its shape says.
+  if (tensor.dtype() == DType::kResource) return TensorAccess::buffer(tensor)->capacity();
   const Buffer* characters =
       tensor.has_value() ? TensorAccess::buffer(tensor)->characters() : nullptr;
   return tensor.byte_size() + (characters != nullptr ? characters->capacity() : 0);

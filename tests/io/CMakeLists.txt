@@ -15,6 +15,7 @@ kiln_add_test(checkpoint_test LIBRARIES kiln::io SOURCES
   tensorflow/checkpoint/checkpoint_test.cc tensorflow/checkpoint/state_file_test.cc
   model/savers_test.cc model/tensorflow_2_test.cc)
 kiln_add_test(dtypes_test LIBRARIES kiln::io SOURCES dtypes/dtypes_test.cc)
+kiln_add_test(tables_test LIBRARIES kiln::io SOURCES model/tables_test.cc)
 
 # For check_with_tensorflow.py.
 add_executable(write_samples write_samples.cc)

@@ -221,7 +221,7 @@ def call_by_name(x, flag):
 
 
 def table():
-    """Kiln cannot run a look-up, so a case that computes one for another result must skip it."""
+    """The tests never fill it, so a case that has a look-up for another result must skip that."""
     pairs = tf.lookup.KeyValueTensorInitializer(np.int64([0, 1, 2]), np.int64([5, 6, 7]))
     return tf.lookup.StaticHashTable(pairs, -1)
 

@@ -16,6 +16,7 @@
 #include "kiln/ops/state.h"
 #include "ops/common/builder.h"
 #include "ops/registry.h"
+#include "runtime/graph/tables.h"
 #include "runtime/op/signature.h"
 #include "tests/ops/table/built_case.h"
 #include "tests/ops/table/numbers.h"
@@ -36,10 +37,11 @@ std::string type_attr_of(const Param& param) {
   return name == "U" ? "T" : name;
 }
 
-// A subgraph or a tensor list cannot be given as a value in another dtype.
+// A subgraph, a table or a tensor list cannot be given as a value in another dtype.
 bool can_be_copied(const OpDef& op) {
   if (op.traits.internal || op.traits.has_regions) return false;
   if (op.name == "Bitcast") return false;  // The same number has other bits in another dtype.
+  if (op.traits.is_variable || takes_table(op)) return false;
   return op.name.find("TensorList") == std::string::npos;
 }
 

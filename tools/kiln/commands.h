@@ -11,6 +11,7 @@ namespace kiln::cli {
 struct JobArguments {
   std::string model;
   std::string checkpoint;
+  std::string assets;
   std::vector<std::string> tags;
   std::string signature;
   std::vector<std::string> feeds;    // NAME=FILE

@@ -47,10 +47,35 @@ Tensor strings_for(const Output& tensor, const std::vector<std::string>& texts) 
   return Tensor::of<std::string>(shape, texts);
 }
 
+// The texts of each NAME=TEXT, by name.
+std::map<std::string, std::vector<std::string>> batches_of(
+    const std::vector<std::string>& arguments) {
+  std::map<std::string, std::vector<std::string>> batches;
+  for (const std::string& argument : arguments) {
+    const auto [name, text] = split_argument(argument);
+    batches[name].push_back(text);
+  }
+  return batches;
+}
+
+// Mending a feed is no use if the run needs an op that Kiln lacks. A session lists those ops before
+// it refuses a feed, so this gives it feeds that it must refuse.
+void refuse_missing_ops(const Graph& graph, const StepSpec& spec) {
+  Feeds feeds;
+  for (const Output& tensor : spec.feeds) feeds.push_back({tensor, Tensor()});
+  try {
+    Session(graph).run(spec.fetches, feeds, spec.targets);
+  } catch (const InvalidArgumentError&) {
+    return;
+  }
+}
+
 }  // namespace
 
 Job::Job(const JobArguments& arguments, Purpose purpose)
-    : model_(import_model(graph_, arguments.model, {.tags = arguments.tags}, Location())) {
+    : model_(import_model(graph_, arguments.model,
+                          {.tags = arguments.tags, .assets_folder = arguments.assets},
+                          Location())) {
   const Signature signature =
       arguments.signature.empty() ? Signature() : model_.signature(arguments.signature);
   add_feeds(arguments, signature);
@@ -61,6 +86,7 @@ Job::Job(const JobArguments& arguments, Purpose purpose)
   }
   if (!arguments.gradient_of.empty()) add_gradients(arguments, signature);
   graph_.finalize();
+  read_feeds(arguments);
   if (purpose == Purpose::kPlan) complete_for_planning(arguments, signature);
 
   session_.emplace(graph_, SessionOptions{.threads = arguments.threads});
@@ -70,8 +96,11 @@ Job::Job(const JobArguments& arguments, Purpose purpose)
                                  ": the model has no variables for --checkpoint to restore");
     }
     model_.saver().restore(*session_, arguments.checkpoint);
+    model_.run_init_op(*session_);
   } else if (model_.checkpoint() || model_.kind() == ModelKind::kSavedModel) {
     model_.restore(*session_);
+  } else {
+    model_.run_init_op(*session_);
   }
 }
 
@@ -92,21 +121,25 @@ Output Job::find_tensor(const std::string& name,
 
 void Job::add_feeds(const JobArguments& arguments, const Signature& signature) {
   for (const std::string& argument : arguments.feeds) {
-    const auto [name, file] = split_argument(argument);
+    spec_.feeds.push_back(find_tensor(split_argument(argument).name, signature.inputs));
+  }
+  for (const auto& [name, texts] : batches_of(arguments.strings)) {
     spec_.feeds.push_back(find_tensor(name, signature.inputs));
-    feeds_.push_back(read_feed(file, spec_.feeds.back()));
-    spec_.feed_shapes.push_back(feeds_.back().shape());
   }
-  std::map<std::string, std::vector<std::string>> batches;
-  for (const std::string& argument : arguments.strings) {
-    const auto [name, text] = split_argument(argument);
-    batches[name].push_back(text);
+}
+
+void Job::read_feeds(const JobArguments& arguments) try {
+  auto tensor = spec_.feeds.begin();
+  for (const std::string& argument : arguments.feeds) {
+    feeds_.push_back(read_feed(split_argument(argument).value, *tensor++));
   }
-  for (const auto& [name, texts] : batches) {
-    spec_.feeds.push_back(find_tensor(name, signature.inputs));
-    feeds_.push_back(strings_for(spec_.feeds.back(), texts));
-    spec_.feed_shapes.push_back(feeds_.back().shape());
+  for (const auto& [name, texts] : batches_of(arguments.strings)) {
+    feeds_.push_back(strings_for(*tensor++, texts));
   }
+  for (const Tensor& value : feeds_) spec_.feed_shapes.push_back(value.shape());
+} catch (const Error&) {
+  refuse_missing_ops(graph_, spec_);
+  throw;
 }
 
 void Job::add_fetches(const JobArguments& arguments, const Signature& signature) {

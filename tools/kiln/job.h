@@ -18,7 +18,8 @@ struct NameAndValue {
   std::string value;  // Empty if there is no "=".
 };
 
-// The graph is finalized, and the checkpoint restored, by the time that it is constructed.
+// The graph is finalized, and the model restored and initialized, by the time that it is
+// constructed.
 class Job {
  public:
   enum class Purpose : std::uint8_t {
@@ -41,6 +42,7 @@ class Job {
  private:
   Output find_tensor(const std::string& name, const std::map<std::string, Output>& aliases) const;
   void add_feeds(const JobArguments& arguments, const Signature& signature);
+  void read_feeds(const JobArguments& arguments);
   void add_fetches(const JobArguments& arguments, const Signature& signature);
   void add_gradients(const JobArguments& arguments, const Signature& signature);
   void complete_for_planning(const JobArguments& arguments, const Signature& signature);

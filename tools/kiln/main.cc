@@ -57,6 +57,10 @@ void add_model(CLI::App& command, JobArguments& job) {
       .add_option("--checkpoint", job.checkpoint,
                   "The checkpoint to restore; by default, the model's own")
       ->type_name("PATH");
+  command
+      .add_option("--assets", job.assets,
+                  "The folder of the model's vocabularies; by default, its own")
+      ->type_name("PATH");
   add_list(command, "--tag", job.tags, "TAG", kTagHelp);
   command
       .add_option("--signature", job.signature,

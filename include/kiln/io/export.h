@@ -28,7 +28,7 @@ void export_meta_graph(const Graph& graph, const std::filesystem::path& file,
 
 /// Writes a GraphDef of what `outputs` need, in which each variable is a constant with its value in
 /// `session`. Throws FailedPreconditionError if one has no value, and InvalidArgumentError if the
-/// outputs need a node that writes one.
+/// outputs need a node that writes one. A look-up table keeps its entries, and fills itself.
 void export_frozen_graph(const Session& session, const std::vector<Output>& outputs,
                          const std::filesystem::path& file, const ExportOptions& options = {});
 

@@ -33,6 +33,9 @@ struct ImportOptions {
   /// The tags of the graph to take from a SavedModel. By default its only one, or else "serve",
   /// or else the one without tags, as in a Hub module. `{""}` asks for the one without tags.
   std::vector<std::string> tags{};
+  /// The folder that has the files which the model reads, such as vocabularies. Nothing outside it
+  /// is read. By default it is the model's own folder, and a model in memory has none.
+  std::filesystem::path assets_folder{};
 };
 
 /// The kinds of model file.
@@ -65,9 +68,12 @@ class Model {
   /// The node that the file calls `name`. Throws NotFoundError.
   Operation operation(std::string_view name) const;
 
-  /// The names of the signatures, sorted.
+  /// The names of the signatures, sorted. A TensorFlow 2 SavedModel that has none gets "__call__",
+  /// for what Python's `model(x)` runs; or else one for each function of its root object.
   std::vector<std::string> signature_names() const;
-  /// A signature. Throws NotFoundError, which lists those that there are.
+  /// A signature. Throws NotFoundError, which lists those that there are. "__call__" stands in for
+  /// a missing "serving_default". A sparse tensor "x" is "x/indices", "x/values" and
+  /// "x/dense_shape", and the parts of a ragged one are "x/0", "x/1" and so on.
   Signature signature(std::string_view name = "serving_default") const;
 
   /// A saver with the variables and keys of the file's own. If the file has none, it takes each of
@@ -76,9 +82,13 @@ class Model {
   /// The prefix of a SavedModel's variables, of the checkpoint beside a .meta, or of the latest in
   /// the folder that was imported; if there is one.
   std::optional<std::filesystem::path> checkpoint() const;
-  /// Restores checkpoint(). Does nothing for a model without variables, and throws NotFoundError
-  /// for one that has variables and no checkpoint.
+  /// Makes the model ready to run: restores checkpoint(), and then calls run_init_op(). Throws
+  /// NotFoundError for a model that has variables and no checkpoint.
   void restore(Session& session) const;
+  /// Runs a SavedModel's init op or main op, or another file's table initializers, which fill the
+  /// look-up tables. Call it after restoring another checkpoint with saver(). A part that Kiln
+  /// cannot run, or whose asset is missing, is left out with a warning.
+  void run_init_op(Session& session) const;
 
  private:
   friend struct ModelAccess;

@@ -22,7 +22,8 @@ namespace kiln {
 struct SaverOptions {
   /// The variables to save and restore under their own names. If this and `keyed_variables` are
   /// both empty, the graph's global variables; of those, the ones from a TensorFlow 2 SavedModel
-  /// and the parts of a partitioned variable keep the keys that TensorFlow gives them.
+  /// and the parts of a partitioned variable keep the keys that TensorFlow gives them. Only then
+  /// does the saver also take the graph's mutable look-up tables.
   std::vector<Variable> variables{};
   /// Variables to save and restore under other keys.
   std::map<std::string, Variable> keyed_variables{};
@@ -40,9 +41,9 @@ struct SaveOptions {
   bool write_state = true;
 };
 
-/// Saves a session's variables and random streams, and restores them. It adds no node, so it works
-/// on a finalized graph. A Saver is a cheap, immutable value that any thread may use; like other
-/// handles, it does not keep its graph alive.
+/// Saves a session's variables, mutable tables and random streams, and restores them. It adds no
+/// node, so it works on a finalized graph. A Saver is a cheap, immutable value that any thread may
+/// use; like other handles, it does not keep its graph alive.
 class Saver {
  public:
   /// A saver of variables that `graph` has now.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "io/tensorflow/export/frozen_tables.h"
 #include "io/tensorflow/export/graph_writer.h"
 #include "io/tensorflow/export/needed_nodes.h"
 #include "io/tensorflow/format/attr_proto.h"
@@ -12,6 +13,7 @@
 #include "io/tensorflow/format/special_forms.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/on_demand.h"
+#include "runtime/graph/tables.h"
 #include "runtime/session/session_access.h"
 
 namespace kiln::io {
@@ -21,12 +23,17 @@ bool uses_variable_as(const Node& node, Param::Use use) {
   return std::ranges::find(node.op->inputs, use, &Param::use) != node.op->inputs.end();
 }
 
+bool is_variable_resource(const Edge& edge) {
+  return is_resource(edge) && table_behind(edge) == nullptr;
+}
+
 void check_freezable(const Node& node) {
+  if (takes_table(*node.op)) return;
   if (uses_variable_as(node, Param::Use::kUpdated) ||
       uses_variable_as(node, Param::Use::kOverwritten)) {
     fail("cannot freeze: the outputs need ", node.describe(), ", which writes a variable");
   }
-  if (!node.runnable() && std::ranges::any_of(node.inputs, is_resource)) {
+  if (!node.runnable() && std::ranges::any_of(node.inputs, is_variable_resource)) {
     throw UnimplementedError(
         cat("cannot freeze: ", node.describe(), " takes a variable's handle, not its value"));
   }
@@ -72,6 +79,19 @@ void read_from_value(const Node& node, tf::NodeDef& def, GraphWriter& writer) {
   }
 }
 
+// Returns the tables that the part writes.
+HashSet<const Node*> check_table_writes(const UsedPart& part,
+                                        const HashMap<const Node*, Tensor>& values) {
+  HashSet<const Node*> tables;
+  for (const Node* node : part.nodes()) {
+    if (!takes_table(*node->op) || written_inputs(*node).empty()) continue;
+    const Node* table = table_behind(node->inputs[0]);
+    check_frozen_table_write(*node, *table, values.at(table));
+    tables.insert(table);
+  }
+  return tables;
+}
+
 void freeze(const Session& session, const std::vector<Output>& outputs, tf::GraphDef& graph) {
   require(!outputs.empty(), "cannot freeze a graph without naming its outputs");
   std::shared_ptr<GraphStore> store = HandleAccess::store(session.graph());
@@ -93,12 +113,23 @@ void freeze(const Session& session, const std::vector<Output>& outputs, tf::Grap
   }
   const SavedState state = SessionAccess::snapshot(session, variables);
 
+  HashMap<const Node*, Tensor> values;
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    values[HandleAccess::resolve(variables[i]).edge.node] = state.values[i];
+  }
+  const HashSet<const Node*> written_tables = check_table_writes(part, values);
+
   GraphWriter writer(*store, graph);
-  auto value = state.values.begin();
   writer.write_frozen(part, [&](const Node& node, tf::NodeDef& def) {
-    if (node.op->traits.is_variable) {
+    if (is_table(node)) {
+      if (freeze_table(node, values.at(&node), def, writer) || written_tables.contains(&node))
+        return;
+      store->warn(cat(node.describe(), " was frozen before it was filled, so look-ups will fail."));
+    } else if (takes_table(*node.op)) {
+      use_second_version(def);
+    } else if (node.op->traits.is_variable) {
       def.clear_input();
-      make_constant(def, *value++);
+      make_constant(def, values.at(&node));
     } else if (uses_variable_as(node, Param::Use::kProbed)) {
       make_constant(def, Tensor::scalar(true));
     } else if (node.runnable()) {

@@ -10,6 +10,7 @@
 #include "runtime/base/stack.h"
 #include "runtime/graph/needed_nodes.h"
 #include "runtime/graph/on_demand.h"
+#include "runtime/graph/tables.h"
 #include "runtime/op/signature.h"
 
 namespace kiln::io {
@@ -22,9 +23,10 @@ void append(Names& names, const Names& more) {
   names.insert(names.end(), more.begin(), more.end());
 }
 
-// An op that writes a variable, or asks whether it has a value.
+// An op that writes a variable, asks whether it has a value, or takes a table.
 bool needs_variable(const Node& node, int index) {
   if (!node.runnable()) return false;
+  if (index == 0 && takes_table(*node.op)) return true;
   const Param::Use use = param_of(*node.op, index, static_cast<int>(node.inputs.size())).use;
   return use == Param::Use::kUpdated || use == Param::Use::kOverwritten ||
          use == Param::Use::kProbed;
@@ -115,8 +117,7 @@ class FlatWriter {
           is_read ? scope.value(edges[i], node.name, scope.controls(awaited_by_read(node))).name
                   : scope.wire(edges[i]).name);
     }
-    const bool has_message = node.runnable() && node.op->name == "Assert";
-    if (has_message) inputs.insert(inputs.begin() + 1, add_message(scope, node));
+    if (needs_message(node)) inputs.insert(inputs.begin() + 1, add_message(scope, node));
     if (grows_list(node)) inputs[0] = add_list_resize(scope, node, inputs[0], inputs[1]);
     append(inputs, scope.controls(awaited));
     const auto is_inside = [&](const Edge& edge) { return edge.node->region == node.region; };
@@ -139,13 +140,10 @@ class FlatWriter {
   }
 
   static std::string add_message(FlatScope& scope, const Node& node) {
-    tf::NodeDef& def = scope.add(node.name + "/message", "Const", {}, {{"dtype", DType::kString}});
-    tf::TensorProto& text = *reset_attr(def, "value").mutable_tensor();
-    text.set_dtype(tf::DT_STRING);
-    text.mutable_tensor_shape();
-    text.add_string_val(node.attrs.has(kAssertMessage) ? node.attrs.get_string(kAssertMessage)
-                                                       : "");
-    return def.name();
+    const bool has_text = node.attrs.has(kAssertMessage);
+    return scope.add_constant(
+        node.name + "/message",
+        Tensor::scalar<std::string>(has_text ? node.attrs.get_string(kAssertMessage) : ""));
   }
 
   std::vector<const Node*> tapes_of(const Node& owner) const {

@@ -1,5 +1,6 @@
 #include "io/tensorflow/export/graph_writer.h"
 
+#include "io/files/asset_folder.h"
 #include "io/tensorflow/export/flat_writer.h"
 #include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/back_edges.h"
@@ -7,6 +8,7 @@
 #include "io/tensorflow/format/shared_names.h"
 #include "io/tensorflow/format/special_forms.h"
 #include "ops/autodiff/own_gradient.h"
+#include "runtime/graph/tables.h"
 #include "runtime/op/signature.h"
 
 namespace kiln::io {
@@ -17,7 +19,8 @@ constexpr int kProducer = 38;  // TensorFlow 1.14's.
 void write_attrs(const Attrs& attrs, tf::NodeDef& def) {
   for (const Attr& attr : attrs) {
     const bool is_internal = attr.name == BackEdges::kAttr || attr.name == kAssertMessage ||
-                             attr.name == OwnGradient::kAttr;
+                             attr.name == OwnGradient::kAttr || attr.name == TakenTable::kAttr ||
+                             attr.name == AssetFolder::kAttr;
     if (!is_internal) set_attr(def, attr.name, attr.value);
   }
 }
@@ -45,7 +48,7 @@ Attrs type_attrs(const Node& node, const GraphWriter& writer) {
   Attrs attrs = derived_attrs(node);
   std::vector<DType> dtypes;
   for (const Edge& input : writer.inputs_of(node)) dtypes.push_back(writer.dtype_in_file(input));
-  if (node.op->name == "Assert") {
+  if (needs_message(node)) {
     dtypes = attrs.get_dtypes("T");
     dtypes.insert(dtypes.begin(), DType::kString);
     attrs.set("T", dtypes);
@@ -88,7 +91,8 @@ std::vector<Edge> GraphWriter::inputs_of(const Node& node) const {
 }
 
 DType GraphWriter::dtype_in_file(const Edge& edge) const {
-  return is_frozen() && is_resource(edge) ? edge.info().dtype : file_dtype(edge);
+  const bool is_handle = is_resource(edge) || table_behind(edge) != nullptr;
+  return is_frozen() && is_handle ? edge.info().dtype : file_dtype(edge);
 }
 
 tf::NodeDef& GraphWriter::write(const Node& node, const std::vector<std::string>& inputs) {

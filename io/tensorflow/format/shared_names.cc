@@ -16,10 +16,16 @@ std::string_view text_or(const Attrs& attrs, std::string_view name, std::string_
 }  // namespace
 
 std::string variable_key(const OpDef& op, const Attrs& attrs, std::string_view node_name) {
-  const std::string_view name = text_or(attrs, "shared_name", node_name);
+  const bool makes_table = attrs.has("value_dtype");
+  const AttrValue* by_node_name = attrs.find("use_node_name_sharing");
+  const bool is_named_after_node =
+      !makes_table || (by_node_name != nullptr && by_node_name->fits(AttrValue::Kind::kBool) &&
+                       by_node_name->as_bool());
+  const std::string_view name =
+      text_or(attrs, "shared_name", is_named_after_node ? node_name : kAnonymousResource);
   if (name == kAnonymousResource) return {};
-  return cat(op.name == "VarHandleOp" ? "resource\n" : "reference\n",
-             text_or(attrs, "container", "localhost"), "\n", name);
+  const char* kind = makes_table ? "table" : op.name == "VarHandleOp" ? "resource" : "reference";
+  return cat(kind, "\n", text_or(attrs, "container", "localhost"), "\n", name);
 }
 
 void SharedNames::rename(Attrs& attrs, std::string_view name_in_file, const std::string& name) {

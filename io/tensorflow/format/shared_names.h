@@ -10,7 +10,7 @@
 namespace kiln::io {
 
 // A key that is equal for two variable nodes exactly if TensorFlow takes them for one variable.
-// Empty for an anonymous variable, which is never shared.
+// Empty for an anonymous variable, which is never shared. A table counts as a variable.
 std::string variable_key(const OpDef& op, const Attrs& attrs, std::string_view node_name);
 
 // The shared names of one import. Two imports never share a variable, even if they are of one file.

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 #include <utility>
 
-#include "io/tensorflow/format/attr_proto.h"
+#include "runtime/graph/tables.h"
 
 namespace kiln::io {
 namespace {
@@ -14,37 +13,16 @@ namespace {
 constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kListOps = {
     {{"AddN", "_ListAddN"}, {"ZerosLike", "_ListZerosLike"}}};
 
-// Appends the strings of `node` if it is a constant. Text that is computed in the run is left out.
-void append_text(const Node* node, std::string& message) {
-  constexpr std::size_t kLongestMessage = 4096;
-  constexpr int kLongestChain = 16;
-  for (int i = 0; i < kLongestChain && node->op->name == "Identity" && !node->inputs.empty(); ++i) {
-    node = node->inputs[0].node;
-  }
-  const AttrValue* value = node->attrs.find("value");
-  if (node->op->name != "Const" || value == nullptr) return;
-  tf::AttrValue proto;
-  attr_to_proto(*value, proto);
-  for (const std::string& text : proto.tensor().string_val()) {
-    if (text.empty() || message.size() >= kLongestMessage) continue;
-    if (!message.empty()) message += ' ';
-    message.append(text, 0, kLongestMessage);
-  }
-}
-
-void move_text_to_message(NodeSpec& spec) {
+// What an Assert prints is no reason to refuse a run, so it goes without data that Kiln cannot
+// give.
+void drop_unprintable_data(NodeSpec& spec) {
+  const auto is_unprintable = [](const Edge& input) {
+    return !is_supported(input.info().dtype) ||
+           (!input.node->runnable() && input.info().dtype == DType::kString);
+  };
   if (spec.inputs.empty()) return;
-  std::string message;
-  std::vector<Edge> kept = {spec.inputs[0]};
-  for (const Edge& input : std::span(spec.inputs).subspan(1)) {
-    if (is_supported(input.info().dtype)) {
-      kept.push_back(input);
-    } else {
-      append_text(input.node, message);
-    }
-  }
-  spec.inputs = std::move(kept);
-  spec.attrs.set(kAssertMessage, message);
+  spec.inputs.erase(std::remove_if(spec.inputs.begin() + 1, spec.inputs.end(), is_unprintable),
+                    spec.inputs.end());
 }
 
 }  // namespace
@@ -52,6 +30,10 @@ void move_text_to_message(NodeSpec& spec) {
 DType file_dtype(const Edge& edge) {
   const TensorInfo& info = edge.info();
   if (info.is_list()) return DType::kVariant;
+  if (const Node* table = table_behind(edge)) {
+    const bool is_first_version = table->outputs[0]->kind == TensorInfo::Kind::kReferenceVariable;
+    return is_first_version ? DType::kString : DType::kResource;
+  }
   return info.kind == TensorInfo::Kind::kResourceVariable ? DType::kResource : info.dtype;
 }
 
@@ -61,7 +43,7 @@ Tensor shape_as_tensor(const Shape& shape) {
 }
 
 void to_kiln_form(NodeSpec& spec, const OpRegistry& ops) {
-  if (spec.op->name == "Assert") move_text_to_message(spec);
+  if (spec.op->name == "Assert") drop_unprintable_data(spec);
   if (spec.inputs.empty() || !spec.inputs[0].info().is_list()) return;
   for (const auto& [in_file, for_lists] : kListOps) {
     if (spec.op->name == in_file) spec.op = &ops.get(for_lists);

@@ -84,7 +84,7 @@ class CallAdder {
       // TensorFlow also requires a loop to keep each of its handles.
       const bool is_invariant =
           body.result_dtypes[i] == DType::kResource || body.returns_unchanged(i);
-      // The loop runs without a value that Kiln cannot carry: strings, or what TensorFlow's
+      // The loop runs without a value that Kiln cannot carry, such as what TensorFlow's
       // gradient keeps of the branches and loops inside this one.
       const bool is_left_out = !is_invariant && !is_supported(initial.info().dtype);
       if (is_left_out) initial = unsupported_output(i);
@@ -249,7 +249,7 @@ class CallAdder {
     site.controls = effects;
     const Node* node = adder_.add_identity(site, own_gradient().set(kOnDemand, true));
     for (int i = 0; i < std::ssize(outputs); ++i) {
-      if (can_be_computed(outputs[i]) || !node->runnable()) outputs[i] = {node, i};
+      if (can_be_passed_on(outputs[i]) || !node->runnable()) outputs[i] = {node, i};
     }
     return {.node = node, .outputs = std::move(outputs)};
   }

@@ -28,10 +28,13 @@ void check_depth(int depth) {
 
 // A SavedModel's functions for saving and restoring give only a file's name. Inlining them would
 // gain nothing, since no run could use them.
-bool returns_only_text(const tf::FunctionDef& function) {
+bool is_saver_function(const tf::FunctionDef& function) {
   const auto& outputs = function.signature().output_arg();
-  return !outputs.empty() &&
-         std::ranges::all_of(outputs, [](const auto& arg) { return arg.type() == tf::DT_STRING; });
+  const auto uses_checkpoint = [](const tf::NodeDef& node) {
+    return node.op() == "SaveV2" || node.op() == "RestoreV2";
+  };
+  return outputs.size() == 1 && outputs[0].type() == tf::DT_STRING &&
+         std::ranges::any_of(function.node_def(), uses_checkpoint);
 }
 
 }  // namespace
@@ -84,7 +87,7 @@ std::optional<Callees> Functions::find_callees(const tf::NodeDef& def, int depth
   const auto add = [&](const std::string& name, const AttrEntries& attrs) {
     const auto found = library_.find(name);
     const bool inlined = found != library_.end() &&
-                         (callees.kind != CallKind::kCall || !returns_only_text(*found->second));
+                         (callees.kind != CallKind::kCall || !is_saver_function(*found->second));
     callees.functions.push_back(inlined ? instantiate(name, attrs, depth + 1) : nullptr);
   };
   const auto add_attrs = [&](CallKind kind, std::initializer_list<std::string_view> names) {

@@ -29,19 +29,28 @@ TEST_F(Savers, OfEveryKindRestoreAndSaveAgain) {
   }
 }
 
-TEST_F(Savers, WarnOfAMainOpThatChangesTheirVariables) {
+TEST_F(Savers, RunWhatTheyCanOfAMainOp) {
   const std::string graph =
       node("v", "VariableV2", {}, attr("dtype", "type: DT_FLOAT") + attr("shape", "shape {}")) +
-      constant("one", "float_val: 1") + node("bump", "AssignAdd", {"v", "one"}) +
-      node("main", "NoOp", {"^bump"}, "") + node("idle", "NoOp", {"^one"}, "");
+      constant("one", "float_val: 1") + node("set", "Assign", {"v", "one"}) +
+      node("odd", "NoSuchOp", {}) + placeholder("unfed") + node("main", "NoOp", {"^set"}, "") +
+      node("partly", "NoOp", {"^odd", "^main", "^unfed"}, "");
   const auto with_main_op = [&](const std::string& name) {
     return put(at("saved_model.pbtxt"),
                "meta_graphs { graph_def { " + graph +
                    "} collection_def { key: 'legacy_init_op' value { node_list { value: '" + name +
                    "' } } } }");
   };
-  EXPECT_THAT(Loaded(with_main_op("main")).warnings, one_warning("main op 'main'", "'v'"));
-  EXPECT_THAT(Loaded(with_main_op("idle")).warnings, IsEmpty());
+  for (const std::string name : {"main", "partly"}) {
+    Loaded loaded(with_main_op(name));
+    loaded.model.run_init_op(loaded.session);
+    EXPECT_EQ(loaded.session.run(loaded.model.tensor("v")).item<float>(), 1);
+    if (name == "main") {
+      EXPECT_THAT(loaded.warnings, IsEmpty());
+    } else {
+      EXPECT_THAT(loaded.warnings, one_warning("'odd'", "'unfed'"));
+    }
+  }
 }
 
 TEST_F(Savers, FindV1ShardsByAnyName) {
@@ -121,11 +130,22 @@ TEST_F(Savers, OfAWholeGraphKeepPartitionedVariablesInSlices) {
 }
 
 TEST_F(Savers, CarryWhatKilnCannotHold) {
-  Loaded loaded(saver_fixture("with_strings"));
-  loaded.session.initialize();
+  const std::string graph =
+      node("b", "VariableV2", {},
+           attr("dtype", "type: DT_FLOAT") + attr("shape", "shape { dim { size: 2 } }")) +
+      constant("keys", "tensor_shape { dim { size: 2 } } string_val: ['b', 'labels']",
+               "DT_STRING") +
+      node("read", "RestoreV2", {"keys", "keys", "none"},
+           attr("dtypes", "list { type: [DT_FLOAT, DT_STRING] }")) +
+      constant("none", "string_val: ''", "DT_STRING") + node("set", "Assign", {"b", "read"}) +
+      node("odd", "NoSuchState", {"read:1"}, "") +
+      node("restore_all", "NoOp", {"^set", "^odd"}, "");
+  Loaded loaded(put(at("model.meta"),
+                    "graph_def { " + graph + "} saver_def { restore_op_name: 'restore_all' }"));
+  loaded.session.write(Variable(loaded.model.tensor("b")), Tensor::of<float>({2}, {1, 2}));
   loaded.model.saver().save(loaded.session, at("fresh"));
   EXPECT_THAT(loaded.warnings, one_warning("lacks 'labels'"));
-  loaded.model.restore(loaded.session);
+  loaded.model.saver().restore(loaded.session, saver_fixture("with_strings"));
   loaded.model.saver().save(loaded.session, at("restored"));
   const std::string data = bytes_in(at("restored.data-00000-of-00001"));
   EXPECT_THAT(data, testing::AllOf(testing::HasSubstr("cat"), testing::HasSubstr("dog")));

@@ -52,7 +52,8 @@ class TensorFlow2 : public FolderTest, public testing::WithParamInterface<const 
 
 TEST_P(TensorFlow2, VariablesJoinTheCollections) {
   Loaded loaded(source());
-  ASSERT_THAT(loaded.graph.global_variables(), SizeIs(2));
+  const bool has_title = static_cast<bool>(loaded.graph.find_operation("title"));
+  ASSERT_THAT(loaded.graph.global_variables(), SizeIs(has_title ? 3 : 2));
   ASSERT_THAT(loaded.graph.trainable_variables(), SizeIs(1));
   EXPECT_EQ(loaded.graph.trainable_variables()[0].shape(), Shape({4, 2}));
   EXPECT_EQ(loaded.model.saver().variables(), loaded.graph.global_variables());

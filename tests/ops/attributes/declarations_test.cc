@@ -178,14 +178,15 @@ TEST(Registry, EveryAttributeThatIsReadHasACaseWithoutItsDefault) {
   });
   // An import reads these, not the op.
   std::erase_if(unvaried, [](const std::string& name) {
-    return name.ends_with(".container") || name.ends_with(".shared_name");
+    return name.ends_with(".container") || name.ends_with(".shared_name") ||
+           name.ends_with(".use_node_name_sharing");
   });
   unvaried.erase("CropAndResizeGradBoxes.method");  // It has no other value.
   EXPECT_THAT(joined(unvaried), IsEmpty());
 }
 
 TEST(Registry, ShapeRulesCallANewChoiceUnimplemented) {
-  const Names free_text = {"container", "equation", "message", "shared_name"};
+  const Names free_text = {"container", "delimiter", "equation", "message", "shared_name"};
   Names wrong;
   for_each_case_node([&](const Node& node) {
     std::vector<const TensorInfo*> inputs;

@@ -10,14 +10,17 @@
 namespace kiln::io {
 namespace {
 
-bool is_variable_handle(const Edge& edge) { return edge.info().is_variable(); }
+bool is_variable_handle(const Edge& edge) {
+  return edge.info().is_variable() && edge.info().dtype != DType::kResource;
+}
 
 }  // namespace
 
 bool only_reads(const NodeSpec& spec) {
   const std::string& op = spec.op->name;
   if (op == "ReadVariableOp" || op == "ResourceGather" || op == "ResourceGatherNd" ||
-      op == "VariableShape" || op == "VarIsInitializedOp") {
+      op == "VariableShape" || op == "VarIsInitializedOp" || op.starts_with("LookupTableFind") ||
+      op.starts_with("LookupTableSize") || op.starts_with("LookupTableExport")) {
     return true;
   }
   // A spec has outputs only if Kiln cannot run the node. Such a node without outputs can only be

@@ -9,12 +9,14 @@
 #include "io/tensorflow/format/tensor_proto.h"
 #include "io/tensorflow/import/nodes/attr_check.h"
 #include "io/tensorflow/import/nodes/effects.h"
+#include "io/tensorflow/import/nodes/list_constants.h"
 #include "io/tensorflow/import/nodes/optionals.h"
 #include "io/tensorflow/import/nodes/unsupported_outputs.h"
 #include "runtime/base/flat_table.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/scope_stacks.h"
+#include "runtime/graph/tables.h"
 #include "runtime/op/signature.h"
 
 namespace kiln::io {
@@ -90,7 +92,7 @@ void check_declared_dtypes(const tf::NodeDef& def, const NodeSpec& spec) {
   for (int i = 0; i < count; ++i) {
     const Param* param = find_param(*spec.op, i, count);
     if (param == nullptr || (param->is_list && param->count_attr == nullptr)) continue;
-    if (spec.inputs[i].info().is_list()) continue;
+    if (spec.inputs[i].info().is_list() || table_behind(spec.inputs[i]) != nullptr) continue;
     const DType declared = declared_dtype(def, *param, i);
     const DType actual = spec.inputs[i].info().dtype;
     if (is_supported(declared) && declared != actual) {
@@ -98,6 +100,23 @@ void check_declared_dtypes(const tf::NodeDef& def, const NodeSpec& spec) {
            " is ", actual);
     }
   }
+}
+
+// Whether a node with the shared name of the variable or table `first` also has its type.
+bool has_type_of_shared(const tf::NodeDef& def, const Node& first) {
+  const auto dtype = [&](const char* attr) {
+    return dtype_from_proto(attr_or_empty(def, attr).type());
+  };
+  if (is_table(first)) {
+    const DType keys =
+        first.inputs.empty() ? first.attrs.get_dtype("key_dtype") : first.inputs[0].info().dtype;
+    return dtype("key_dtype") == keys &&
+           dtype("value_dtype") == first.attrs.get_dtype("value_dtype");
+  }
+  const TensorInfo& held = *first.outputs[0];
+  const tf::AttrValue& shape = attr_or_empty(def, "shape");
+  return dtype("dtype") == held.dtype &&
+         (!shape.has_shape() || held.shape.is_compatible_with(shape_from_proto(shape.shape())));
 }
 
 Unrunnable invalid(const std::string& fault) {
@@ -117,8 +136,14 @@ const OpDef* NodeAdder::find_op(std::string_view type) const {
 const Node* NodeAdder::add(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
                            InferOutputs infer) {
   const OpDef* op = find_op(def.op());
+  if (const Node* list = def.op() == "Const" ? add_list_constant(*this, site, attrs) : nullptr) {
+    return list;
+  }
+  // A dense table has constants as inputs.
+  const auto is_constant = [](const Edge& edge) { return edge.info().value != nullptr; };
   const bool is_variable =
-      op != nullptr && op->traits.is_variable && site.inputs.empty() && refused_attrs(def).empty();
+      op != nullptr && op->traits.is_variable && site.inputs.size() == op->inputs.size() &&
+      std::ranges::all_of(site.inputs, is_constant) && refused_attrs(def).empty();
   return is_variable ? add_variable(def, site, attrs, infer) : add_node(def, site, attrs, infer);
 }
 
@@ -129,6 +154,7 @@ const Node* NodeAdder::add_variable(const tf::NodeDef& def, Site site, const Att
     const ScopeGuard outside =
         open_init_scope(HandleAccess::graph(change_.store().shared_from_this()));
     site.controls.clear();
+    for (Edge& input : site.inputs) input = add_constant(site.part("key"), *input.info().value);
     return add_variable(def, std::move(site), attrs, infer);
   }
   const std::string key = variable_key(*find_op(def.op()), attrs, site.name);
@@ -136,11 +162,7 @@ const Node* NodeAdder::add_variable(const tf::NodeDef& def, Site site, const Att
   const Node*& first = shared_names_.variable(key);
   if (first == nullptr || !first->runnable()) return first = add_node(def, site, attrs, infer);
 
-  const TensorInfo& held = *first->outputs[0];
-  const DType dtype = dtype_from_proto(attr_or_empty(def, "dtype").type());
-  const tf::AttrValue& shape = attr_or_empty(def, "shape");
-  if (dtype != held.dtype ||
-      (shape.has_shape() && !held.shape.is_compatible_with(shape_from_proto(shape.shape())))) {
+  if (!has_type_of_shared(def, *first)) {
     const std::string name = free_name(site);
     NodeSpec spec = spec_at(site, name);
     spec.op = change_.unsupported_op(
@@ -178,6 +200,9 @@ const Node* NodeAdder::add_node(const tf::NodeDef& def, const Site& site, const 
 const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrunnable& why) {
   spec.attrs = without_derived(std::move(spec.attrs), *spec.op);
   to_kiln_form(spec, change_.store().ops());
+  if (def.op().starts_with("InitializeTableFromTextFile")) {
+    spec.attrs.set(AssetFolder::kAttr, import_.assets);
+  }
   why.reason = unsupported_dtypes(spec);
   if (!why.reason.empty()) return nullptr;
   const std::vector<Edge> inputs = spec.inputs;
@@ -267,7 +292,7 @@ const Node* NodeAdder::add_identity(const Site& site, Attrs attrs) {
   const std::vector<Edge>& inputs = site.inputs;
   if (inputs.empty()) return add_op("NoOp", site, std::move(attrs));
   if (inputs.size() > 1) return add_op("IdentityN", site, std::move(attrs));
-  if (can_be_computed(inputs[0])) return add_op("Identity", site, std::move(attrs));
+  if (can_be_passed_on(inputs[0])) return add_op("Identity", site, std::move(attrs));
   const TensorInfo output{.dtype = file_dtype(inputs[0]), .shape = inputs[0].info().shape};
   attrs.set("T", output.dtype);
   return add_unsupported("Identity", cat("on ", output.dtype, " tensors"), site, std::move(attrs),

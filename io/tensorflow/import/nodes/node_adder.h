@@ -1,8 +1,8 @@
 // Adding single nodes of an import: their names, and whether Kiln can run them.
 //
 // A node that Kiln cannot run is added as an "unsupported" node, which keeps its attributes and has
-// outputs that can be fed. Only a run that needs it fails, with the reason. So AddV2 on strings
-// loads, and a run that needs it reports that Kiln lacks AddV2 "on string tensors".
+// outputs that can be fed. Only a run that needs it fails, with the reason. So Relu on strings
+// loads, and a run that needs it reports that Kiln lacks Relu "on string tensors".
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -17,6 +17,7 @@
 #include "kiln/scopes.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/change.h"
+#include "runtime/graph/tables.h"
 
 namespace kiln::io {
 
@@ -39,6 +40,10 @@ using InferOutputs = FunctionRef<std::vector<TensorInfo>()>;
 
 inline bool can_be_computed(const Edge& edge) {
   return edge.info().is_list() || is_supported(edge.info().dtype);
+}
+// A table goes through an Identity or a call, though no branch or loop can give one.
+inline bool can_be_passed_on(const Edge& edge) {
+  return can_be_computed(edge) || table_behind(edge) != nullptr;
 }
 // False if the type of the tensor is a guess, or one that Kiln lacks.
 inline bool has_known_type(const Edge& edge) {

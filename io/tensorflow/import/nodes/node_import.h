@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "io/files/asset_folder.h"
 #include "io/tensorflow/import/nodes/sort_nodes.h"
 #include "runtime/base/hash_table.h"
 
@@ -36,6 +37,7 @@ struct NodeImport {
   const OpDefinitions* definitions = nullptr;  // TensorFlow's own, as far as the file has them.
   const tf::FunctionDefLibrary* library = nullptr;
   SavedFunctions saved_functions{};
+  std::shared_ptr<AssetFolder> assets = AssetFolder::nowhere();
 };
 
 }  // namespace kiln::io

@@ -22,10 +22,6 @@ bool belongs_at_top(const tf::NodeDef& def) {
   return op->traits.is_variable || (op->traits.feedable && !op->traits.forwards_inputs);
 }
 
-bool is_text(const tf::NodeDef& def) {
-  return def.op() == "Const" && attr_or_empty(def, "dtype").type() == tf::DT_STRING;
-}
-
 bool is_wiring(Role role) {
   return role == Role::kSwitch || role == Role::kEnter || role == Role::kLoopCond ||
          role == Role::kLoopSwitch || role == Role::kNextIteration;
@@ -148,10 +144,7 @@ class StructureBuilder {
     const InputRefs& inputs = sorted_.inputs[place];
     StructuredNode& node = graph_.nodes[place];
     const bool is_source = std::ranges::all_of(inputs, &InputRef::is_control);
-    if (placement.context != Context::kTop && is_source &&
-        (belongs_at_top(defs_[place]) || is_text(defs_[place]))) {
-      return;
-    }
+    if (placement.context != Context::kTop && is_source && belongs_at_top(defs_[place])) return;
     node.context = placement.context;
     const bool marks_pivot =
         defs_[place].op() == "Identity" && !is_source && is_pivot_switch(inputs[0].node);

@@ -103,7 +103,7 @@ TEST_P(Fixture, ABranchThatCannotRunFailsWhenItIsTaken) {
   EXPECT_ERROR(InvalidArgumentError,
                session.run(model.tensor("out/impossible_shape_in_untaken_branch"), negative),
                "Slice");
-  EXPECT_ERROR(UnimplementedError,
+  EXPECT_ERROR(FailedPreconditionError,
                session.run(model.tensor("out/table_in_untaken_branch"), negative),
                "LookupTableFindV2");
 }
@@ -151,7 +151,7 @@ TEST(Lifting, FeedsPastOnlyTheAssertionsThatCannotRun) {
   };
   EXPECT_EQ(doubled(1), Tensor::full({1}, 8.0F));
   EXPECT_ERROR(InvalidArgumentError, doubled(-1), "x must be positive");
-  EXPECT_ERROR(UnimplementedError,
+  EXPECT_ERROR(FailedPreconditionError,
                Session(graph).run(model.tensor("assertions_on_a_table/doubled"),
                                   {{model.tensor("x"), Tensor::full({1, 3}, 1.0F)}}),
                "LookupTableFindV2");

@@ -82,25 +82,26 @@ TEST_F(Needs, ALoopThatCannotKeepItsShapeLoads) {
 }
 
 // As TensorFlow 2 writes a function: each result waits for everything stateful. `extra` is one more
-// such node, named "extra".
+// such node, named "extra". Kiln cannot run the look-up, since its table is really a queue.
 std::string classifier(const std::string& extra = node("extra", "NoOp", {}, "")) {
   std::string body;
   for (const std::string& item :
        {node("find", "LookupTableFindV2", {"table", "a", "a"},
              attr("Tin", "type: DT_FLOAT") + attr("Tout", "type: DT_FLOAT")),
-        node("text", "AsString", {"a"}), node("twice", "Add", {"find:values:0", "find:values:0"}),
-        extra, node("done", "NoOp", {"^find", "^extra"}, ""), node("score", "Neg", {"a", "^done"}),
+        node("text", "TensorSummary", {"a"}),
+        node("twice", "Add", {"find:values:0", "find:values:0"}), extra,
+        node("done", "NoOp", {"^find", "^extra"}, ""), node("score", "Neg", {"a", "^done"}),
         node("label", "Identity", {"twice:z:0", "^done"})}) {
     body += "node_def" + item.substr(std::string("node").size());
   }
-  return placeholder("x") + node("table", "HashTableV2", {}, "") +
+  return placeholder("x") + node("table", "FIFOQueueV2", {}, "") +
          node("call", "StatefulPartitionedCall", {"x", "table"}, attr("f", "func { name: 'f' }")) +
          "library { function { signature { name: 'f' input_arg { name: 'a' type: DT_FLOAT } "
          "input_arg { name: 'table' type: DT_RESOURCE } output_arg { name: 's' type: DT_FLOAT } "
          "output_arg { name: 'l' type: DT_FLOAT } output_arg { name: 't' type: DT_STRING } } " +
          body +
          "ret { key: 's' value: 'score:y:0' } ret { key: 'l' value: 'label:output:0' } "
-         "ret { key: 't' value: 'text:output:0' } control_ret { key: 'find' value: 'find' } } }";
+         "ret { key: 't' value: 'text:summary:0' } control_ret { key: 'find' value: 'find' } } }";
 }
 
 TEST_F(Needs, ACallComputesOnlyTheResultsThatAreNeeded) {
@@ -108,7 +109,7 @@ TEST_F(Needs, ACallComputesOnlyTheResultsThatAreNeeded) {
   EXPECT_EQ(run(model, "call:0"), -2);
   EXPECT_ERROR(UnimplementedError, run(model, "call:1"), "LookupTableFindV2");
   EXPECT_EQ(model.tensor("call:2").dtype(), DType::kString);
-  EXPECT_ERROR(UnimplementedError, run(model, "call:2"), "AsString");
+  EXPECT_ERROR(UnimplementedError, run(model, "call:2"), "TensorSummary");
 }
 
 TEST_F(Needs, AFrozenCallHoldsOnlyTheResultsThatAreNeeded) {
