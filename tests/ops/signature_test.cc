@@ -40,8 +40,9 @@ std::string type_attr_of(const Param& param) {
 // A subgraph, a table or a tensor list cannot be given as a value in another dtype.
 bool can_be_copied(const OpDef& op) {
   if (op.traits.internal || op.traits.has_regions) return false;
-  if (op.name == "Bitcast") return false;  // The same number has other bits in another dtype.
   if (op.traits.is_variable || takes_table(op)) return false;
+  // The same number has other bits in another dtype.
+  if (op.name == "Bitcast" || op.name == "Fingerprint") return false;
   return op.name.find("TensorList") == std::string::npos;
 }
 
