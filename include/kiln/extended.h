@@ -14,3 +14,5 @@
 #include "kiln/ops/stateless_random.h"
 #include "kiln/ops/vision.h"
 #include "kiln/ops/decoding.h"
+#include "kiln/ops/quantization.h"
+#include "kiln/ops/strings.h"

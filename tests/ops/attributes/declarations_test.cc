@@ -176,6 +176,10 @@ TEST(Registry, EveryAttributeThatIsReadHasACaseWithoutItsDefault) {
       if (!is_default(value, *io::find_attr_def(definition, attr.name))) unvaried.erase(name);
     }
   });
+  // The result of these can only be qint32.
+  for (const char* name : {"Add.Toutput", "Conv2D.out_type", "MatMul.Toutput", "Mul.Toutput"}) {
+    unvaried.erase(cat("Quantized", name));
+  }
   // An import reads these, not the op.
   std::erase_if(unvaried, [](const std::string& name) {
     return name.ends_with(".container") || name.ends_with(".shared_name") ||
@@ -188,6 +192,8 @@ TEST(Registry, EveryAttributeThatIsReadHasACaseWithoutItsDefault) {
 TEST(Registry, ShapeRulesCallANewChoiceUnimplemented) {
   const Names free_text = {"container", "delimiter", "equation", "message", "shared_name"};
   Names wrong;
+  const Names string_op_text = {"end",     "left_pad",  "pattern",   "placeholder",
+                                "rewrite", "right_pad", "separator", "template"};
   for_each_case_node([&](const Node& node) {
     std::vector<const TensorInfo*> inputs;
     for (const Edge& input : node.inputs) inputs.push_back(&input.info());
@@ -196,6 +202,7 @@ TEST(Registry, ShapeRulesCallANewChoiceUnimplemented) {
           io::use_of_attr(node.op->name, attr.name) != AttrUse::kRead) {
         continue;
       }
+      if (string_op_text.contains(attr.name)) continue;
       std::string message;
       try {
         infer_outputs(*node.op, Attrs(node.attrs).set(attr.name, "NOVEL"), inputs);
