@@ -11,7 +11,7 @@
 // becomes the following, which writes the result once instead of three times:
 //
 //   %5 = _PackMatrices(%w)
-//   %6 = _FusedMatMul(%x, %5, %b) {epilogue=bias,relu}
+//   %6 = _TiledMatMul(%x, %5, %b) {epilogue=bias,relu}
 #pragma once
 
 #include <string_view>

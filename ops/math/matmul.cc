@@ -1,4 +1,4 @@
-// MatMul and the BatchMatMuls, and the rewrites that turn a float32 one into a _FusedMatMul, with
+// MatMul and the BatchMatMuls, and the rewrites that turn a float32 one into a _TiledMatMul, with
 // its right operand packed by a _PackMatrices where that pays. The kernels are in matmul_kernel.cc.
 #include <cstdint>
 #include <string>
@@ -213,14 +213,14 @@ void fuse_matmul(Rewriter& rewriter, Instr& instr) {
   // x * x' and x' * x are symmetric, so half of the result is computed and then mirrored.
   const bool symmetric = a == b && transposed.a != transposed.b;
   const bool packed = !symmetric && packing_pays(*a, *b, layout);
-  Attrs attrs = transposed.attrs("_FusedMatMul");
+  Attrs attrs = transposed.attrs("_TiledMatMul");
   attrs.set("b_shape", b->shape()).set("packed", packed).set("symmetric", symmetric);
   if (packed) {
     const std::int64_t floats =
         multiply_dims(batch_of(b->shape()).num_elements(), layout.packed_floats());
     b = rewriter.add("_PackMatrices", {b}, {{"transposed", transposed.b}, {"floats", floats}});
   }
-  fuse_product(rewriter, instr, "_FusedMatMul", a, b, std::move(attrs),
+  fuse_product(rewriter, instr, "_TiledMatMul", a, b, std::move(attrs),
                symmetric ? WithEpilogue::kNo : WithEpilogue::kYes);
 }
 
@@ -287,7 +287,7 @@ void register_matmul_ops(OpRegistry& registry) {
                 .gradient = matmul_gradient,
                 .rewrites = {.expand = expand_mixed_dtypes}});
   registry.add(packing_op("_PackMatrices", prepare_pack_matrices));
-  registry.add(fused_product_op("_FusedMatMul", prepare_fused_matmul, fused_matmul_cost));
+  registry.add(fused_product_op("_TiledMatMul", prepare_fused_matmul, fused_matmul_cost));
 }
 
 namespace ops {

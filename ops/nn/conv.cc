@@ -63,12 +63,7 @@ std::int64_t output_channels(ConvShapes& shapes, bool depthwise) {
                      merge_dims(channels, filter_in, "the channels of the input and the filter"));
     return multiply_dims(shapes.image[3], filter_out);
   }
-  if (channels == kAny || filter_in == kAny || channels == filter_in) return filter_out;
-  require(channels > 0 && filter_in > 0 && channels % filter_in == 0, "the input has ", channels,
-          " channels, which is no multiple of the ", filter_in, " that the filter ", shapes.filter,
-          " takes");
-  require(filter_out == kAny || filter_out % (channels / filter_in) == 0, "the filter's ",
-          filter_out, " output channels do not divide among ", channels / filter_in, " groups");
+  check_conv_groups(channels, shapes.filter);
   return filter_out;
 }
 
@@ -94,19 +89,11 @@ ConvShapes shapes_of(const OpContext& context) {
 
 kernels::ConvShape kernel_shape(const OpContext& context) {
   const ConvShapes shapes = shapes_of(context);
-  const auto axis = [](const WindowAxis& a) {
-    return kernels::ConvAxis{.in = a.input,
-                             .out = a.output,
-                             .taps = a.size,
-                             .stride = a.stride,
-                             .dilation = a.dilation,
-                             .pad = a.pad_before};
-  };
   // A depthwise filter lies in memory like one for groups of one channel.
   const std::int64_t group_in = ConvKind::of(context.op().name).depthwise ? 1 : shapes.filter[2];
   return {.batch = shapes.image[0],
-          .y = axis(shapes.window.rows),
-          .x = axis(shapes.window.columns),
+          .y = conv_axis(shapes.window.rows),
+          .x = conv_axis(shapes.window.columns),
           .in_channels = shapes.image[3],
           .out_channels = shapes.output[3],
           .groups = shapes.image[3] > 0 ? shapes.image[3] / group_in : 1};

@@ -25,14 +25,6 @@ bool has_empty_tensor(const ConvShape& s) {
   return std::min({s.batch, s.y.in, s.x.in, s.y.out, s.x.out, s.in_channels, s.out_channels}) == 0;
 }
 
-bool runs_on_tile(DType dtype, const ConvShape& shape, ConvRole role) {
-  constexpr std::int64_t kMostPhases = 4096;  // Each is a kernels::Product; see convolution.h.
-  const std::int64_t phases =
-      std::min(shape.y.taps, shape.y.stride) * std::min(shape.x.taps, shape.x.stride);
-  return dtype == DType::kFloat32 && !has_empty_tensor(shape) &&
-         (role != ConvRole::kInputGradient || phases <= kMostPhases);
-}
-
 // Adds the terms that one tap contributes at one output pixel. `first` and `second` are the two
 // tensors that the op reads, in the order of its inputs. Each pointer is at its pixel or tap.
 template <class T>
@@ -56,16 +48,16 @@ void add_tap(const ConvShape& shape, ConvRole role, const T* first, const T* sec
 
 template <class T>
 void add_taps(const ConvShape& shape, ConvRole role, kernels::Range pixels, kernels::Range taps,
-              const RunContext& run) {
+              const RunContext& run, ConvOffsets origin = {}) {
   for (std::int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
     const std::int64_t row = pixel / shape.x.out;
     for (std::int64_t tap = taps.begin; tap < taps.end; ++tap) {
       const std::int64_t y = shape.y.source(row % shape.y.out, tap / shape.x.taps);
       const std::int64_t x = shape.x.source(pixel % shape.x.out, tap % shape.x.taps);
       if (!shape.y.inside(y) || !shape.x.inside(x)) continue;
-      const std::int64_t image = shape.offset(row / shape.y.out, y, x);
-      const std::int64_t filter = tap * shape.group_in() * shape.out_channels;
-      const std::int64_t out = pixel * shape.out_channels;
+      const std::int64_t image = origin.image + shape.offset(row / shape.y.out, y, x);
+      const std::int64_t filter = origin.filter + (tap * shape.group_in() * shape.out_channels);
+      const std::int64_t out = origin.output + (pixel * shape.out_channels);
       T* sums = run.output<T>(0);
       if (role == ConvRole::kForward) {
         add_tap(shape, role, run.input<T>(0) + image, run.input<T>(1) + filter, sums + out);
@@ -129,15 +121,6 @@ Kernel prepare_unfused(PrepareContext& context, const ConvShape& shape, ConvMeth
   };
 }
 
-// Leaves out the images, so that plans for other sizes share the packed filter.
-ConvShape filter_part(ConvShape shape) {
-  shape.batch = 1;
-  for (ConvAxis* axis : {&shape.y, &shape.x}) {
-    *axis = {.taps = axis->taps, .stride = axis->stride, .dilation = axis->dilation};
-  }
-  return shape;
-}
-
 Kernel prepare_pack_filter(PrepareContext& context) {
   const ConvSpec conv = conv_spec_of(context.attrs());
   return [conv, isa = kernels::active_isa()](RunContext& run) {
@@ -194,6 +177,49 @@ void fuse_filter_gradient(Rewriter& rewriter, Instr& instr, const ConvShape& sha
 
 }  // namespace
 
+void check_conv_groups(std::int64_t channels, const Shape& filter) {
+  const std::int64_t filter_in = filter[-2];
+  const std::int64_t filter_out = filter[-1];
+  if (channels == kAny || filter_in == kAny || channels == filter_in) return;
+  require(channels > 0 && filter_in > 0 && channels % filter_in == 0, "the input has ", channels,
+          " channels, which is no multiple of the ", filter_in, " that the filter ", filter,
+          " takes");
+  require(filter_out == kAny || filter_out % (channels / filter_in) == 0, "the filter's ",
+          filter_out, " output channels do not divide among ", channels / filter_in, " groups");
+}
+
+ConvAxis conv_axis(const WindowAxis& axis) {
+  return {.in = axis.input,
+          .out = axis.output,
+          .taps = axis.size,
+          .stride = axis.stride,
+          .dilation = axis.dilation,
+          .pad = axis.pad_before};
+}
+
+bool runs_on_tile(DType dtype, const ConvShape& shape, ConvRole role) {
+  constexpr std::int64_t kMostPhases = 4096;  // Each is a kernels::Product; see convolution.h.
+  const std::int64_t phases =
+      std::min(shape.y.taps, shape.y.stride) * std::min(shape.x.taps, shape.x.stride);
+  return dtype == DType::kFloat32 && !has_empty_tensor(shape) &&
+         (role != ConvRole::kInputGradient || phases <= kMostPhases);
+}
+
+ConvShape filter_part(ConvShape shape) {
+  shape.batch = 1;
+  for (ConvAxis* axis : {&shape.y, &shape.x}) {
+    *axis = {.taps = axis->taps, .stride = axis->stride, .dilation = axis->dilation};
+  }
+  return shape;
+}
+
+void add_plain_terms(const RunContext& run, DType dtype, const ConvShape& shape, ConvRole role,
+                     ConvOffsets origin) {
+  dispatch<kFloats>(dtype, [&]<class T>() {
+    add_taps<T>(shape, role, {0, shape.out_pixels()}, {0, shape.taps()}, run, origin);
+  });
+}
+
 Kernel prepare_convolution(PrepareContext& context, const ConvShape& shape, ConvRole role) {
   const DType dtype = context.output_dtype(0);
   if (runs_on_tile(dtype, shape, role)) {
@@ -218,13 +244,13 @@ void fuse_convolution(Rewriter& rewriter, Instr& instr, const ConvShape& shape, 
       choose_method(shape, backward, rewriter.optimizations().winograd, !filter->invariant);
   Attrs packing = conv_spec_attrs({filter_part(shape), method});
   packing.set("floats", packed_filter_floats(shape, method, kernels::active_isa()));
-  fuse_product(rewriter, instr, "_FusedConv2D", instr.inputs[backward ? 2 : 0],
+  fuse_product(rewriter, instr, "_TiledConv2D", instr.inputs[backward ? 2 : 0],
                rewriter.add("_PackFilter", {filter}, packing), conv_spec_attrs({shape, method}));
 }
 
 void register_fused_convolution_ops(OpRegistry& registry) {
   registry.add(packing_op("_PackFilter", prepare_pack_filter));
-  registry.add(fused_product_op("_FusedConv2D", prepare_fused_conv, fused_conv_cost));
+  registry.add(fused_product_op("_TiledConv2D", prepare_fused_conv, fused_conv_cost));
   registry.add({.name = "_WinogradFilterGradient",
                 .inputs = {input(DType::kFloat32), input(DType::kFloat32)},
                 .traits = {.internal = true},

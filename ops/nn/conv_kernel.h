@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "ops/common/window.h"
 #include "ops/kernels/patches.h"
 #include "runtime/op/op.h"
 
@@ -14,6 +15,28 @@ enum class ConvRole : std::uint8_t { kForward, kInputGradient, kFilterGradient }
 
 // The dtypes that prepare_convolution() has a kernel for.
 inline constexpr DTypeSet kConvolvedDTypes = kFloats | DTypeSet::of({DType::kInt32});
+
+// Checks that the input's channels divide into groups for a filter that ends in [in, out].
+void check_conv_groups(std::int64_t channels, const Shape& filter);
+
+kernels::ConvAxis conv_axis(const WindowAxis& axis);
+
+// Whether ops/kernels computes it. Otherwise plain loops do.
+bool runs_on_tile(DType dtype, const kernels::ConvShape& shape, ConvRole role);
+
+// Leaves out the images, so that plans for other sizes share the packed filter.
+kernels::ConvShape filter_part(kernels::ConvShape shape);
+
+// Where a convolution's three tensors begin in those of a larger op, in elements.
+struct ConvOffsets {
+  std::int64_t image = 0;
+  std::int64_t filter = 0;
+  std::int64_t output = 0;
+};
+
+// Adds a convolution of floats to output 0, in plain loops on this thread.
+void add_plain_terms(const RunContext& run, DType dtype, const kernels::ConvShape& shape,
+                     ConvRole role, ConvOffsets origin);
 
 Kernel prepare_convolution(PrepareContext& context, const kernels::ConvShape& shape, ConvRole role);
 

@@ -1,7 +1,7 @@
 // Which of the graph's nodes each part of a program came from. Only Step::explain() keeps this.
 //
 // An instruction begins with one node, its origin. When a rewrite replaces MatMul, AddV2 and Relu
-// with a _FusedMatMul, the new instruction takes over the nodes of all three.
+// with a _TiledMatMul, the new instruction takes over the nodes of all three.
 #pragma once
 
 #include <vector>

@@ -6,9 +6,9 @@
 //   Cost   about 6.5M arithmetic operations
 //
 //   #  op            output                 size  place        cost
-//   0  _FusedMatMul  float32 [32, 128]  16.0 KiB  arena at 0   6.4M
+//   0  _TiledMatMul  float32 [32, 128]  16.0 KiB  arena at 0   6.4M
 //        from MatMul, Add, Relu at net.cc:12
-//   1  _FusedMatMul  float32 [32, 10]    1.2 KiB  result      81.9k
+//   1  _TiledMatMul  float32 [32, 10]    1.2 KiB  result      81.9k
 //        from MatMul_1, Tanh at net.cc:13
 //
 //   Fused: 5 nodes into 2 kernels

@@ -1,8 +1,8 @@
 // Takes large folded constants and packed weights out of the program, to be computed once.
 //
 //   %1 = variable w                      %4 = kept
-//   %4 = _PackMatrices(%1)          =>   %5 = _FusedMatMul(%0, %4)
-//   %5 = _FusedMatMul(%0, %4)
+//   %4 = _PackMatrices(%1)          =>   %5 = _TiledMatMul(%0, %4)
+//   %5 = _TiledMatMul(%0, %4)
 //
 // Each becomes a small plan of its own, a KeptValue, which the session runs again only after one of
 // its variables is written. Plans share it, since it is looked up by what it computes. Only the

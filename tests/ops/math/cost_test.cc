@@ -102,12 +102,12 @@ TEST(Cost, AConvolutionAndItsGradientsCostTheSame) {
 
 TEST(Cost, AFusedProductAddsItsEpilogue) {
   const EpilogueSpec bias_relu = {.bias = 2, .activation = Activation::kRelu};
-  EXPECT_EQ(cost("_FusedMatMul", {floats({3, 5}), floats({80}), floats({7})},
+  EXPECT_EQ(cost("_TiledMatMul", {floats({3, 5}), floats({80}), floats({7})},
                  with_epilogue({{"adj_x", false}, {"adj_y", false}}, bias_relu, {3, 7})),
             (2 * 3 * 5 * 7) + (2 * 3 * 7));
   const Attrs conv = conv_spec_attrs(padded_conv());
   constexpr int kDirect = 2 * (2 * 8 * 8) * (3 * 3 * 4 * 6);
-  EXPECT_EQ(cost("_FusedConv2D", {floats({2, 8, 8, 4}), floats({576}), floats({6})},
+  EXPECT_EQ(cost("_TiledConv2D", {floats({2, 8, 8, 4}), floats({576}), floats({6})},
                  with_epilogue(conv, bias_relu, {2, 8, 8, 6})),
             kDirect + (2 * 2 * 8 * 8 * 6));
   EXPECT_EQ(cost("_WinogradFilterGradient", {floats({2, 8, 8, 4}), floats({2, 8, 8, 6})}, conv),

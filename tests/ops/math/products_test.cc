@@ -42,7 +42,7 @@ TEST(Products, ADenseLayerIsOneKernel) {
   const Graph graph;
   const Output x = ops::placeholder(graph, DType::kFloat32, {2, 3, 8});
   const Output y = ops::relu(ops::bias_add(ops::matmul(x, noise({8, 8})), noise({8})) + x);
-  EXPECT_THAT(kernels_of(y, x), ElementsAre("_FusedMatMul"));
+  EXPECT_THAT(kernels_of(y, x), ElementsAre("_TiledMatMul"));
 }
 
 TEST(Products, APaddedConvolutionWithBatchNormIsOneKernel) {
@@ -51,7 +51,7 @@ TEST(Products, APaddedConvolutionWithBatchNormIsOneKernel) {
   const Output padded = ops::pad(x, {{0, 0}, {1, 1}, {1, 1}, {0, 0}});
   const Output biased = ops::bias_add(ops::conv2d(padded, noise({3, 3, 4, 4})), noise({4}));
   const Output y = ops::relu6((biased - noise({4})) * noise({4}) + noise({4}) + x);
-  EXPECT_THAT(kernels_of(y, x), ElementsAre("_FusedConv2D"));
+  EXPECT_THAT(kernels_of(y, x), ElementsAre("_TiledConv2D"));
 }
 
 TEST(Products, SpaceToBatchAroundAConvolutionIsADilation) {
@@ -61,7 +61,7 @@ TEST(Products, SpaceToBatchAroundAConvolutionIsADilation) {
   const Output y =
       add_tensor("BatchToSpaceND",
                  {ops::depthwise_conv2d(split, noise({3, 3, 4, 1})), {2, 2}, {{0, 1}, {0, 0}}});
-  EXPECT_THAT(kernels_of(ops::relu(y), x), ElementsAre("_FusedConv2D"));
+  EXPECT_THAT(kernels_of(ops::relu(y), x), ElementsAre("_TiledConv2D"));
 }
 
 TEST(Products, PlansForOtherSizesShareThePackedFilter) {

@@ -55,7 +55,7 @@ void add_kernel(Explanation& plan, std::string op, std::vector<ExplainedNode> no
 // A product with scratch, a Tanh in place over it, and the Sum of a view of that as the result.
 Explanation small_plan() {
   Explanation plan;
-  add_kernel(plan, "_FusedMatMul", {built("MatMul", "MatMul", 11), built("hidden", "AddV2", 12)});
+  add_kernel(plan, "_TiledMatMul", {built("MatMul", "MatMul", 11), built("hidden", "AddV2", 12)});
   plan.kernels[0].cost = 8192;
   plan.kernels[0].scratch_bytes = 512;
   plan.kernels[0].scratch_offset = 1024;
@@ -93,7 +93,7 @@ Explanation chain_of(int kernels) {
   Explanation plan;
   for (int i = 0; i < kernels; ++i) {
     const std::string layer = "resnet50/conv2_block" + std::to_string(i) + "_1/";
-    add_kernel(plan, "_FusedConv2D",
+    add_kernel(plan, "_TiledConv2D",
                {imported(layer + "Conv2D", "Conv2D"), imported(layer + "BiasAdd", "BiasAdd"),
                 imported(layer + "Relu", "Relu")},
                i % 2 == 0 ? 0 : 1024);
@@ -140,7 +140,7 @@ Peak   1.5 KiB for the arena and the buffers outside it
 Cost   about 8.7k arithmetic operations
 
 #  op            output               size  place          cost
-0  _FusedMatMul  float32 [16, 16]  1.0 KiB  arena at 0     8.2k
+0  _TiledMatMul  float32 [16, 16]  1.0 KiB  arena at 0     8.2k
                  scratch             512 B  arena at 1024
      from MatMul at net.cc:11, hidden (AddV2) at net.cc:12
 1  Tanh          float32 [16, 16]  1.0 KiB  in place at 0   256
@@ -226,7 +226,7 @@ TEST(ExplanationText, GroupsAndCutsLongListsWithinOneHundredColumns) {
   plan.folded.resize(512, imported("a/long/scope/of/twenty/Rsqrt", "Rsqrt"));
   const std::string text = text_of(plan);
   for (const std::string& line : lines_with(text, "")) EXPECT_LE(line.size(), 100U) << line;
-  EXPECT_EQ(lines_with(text, "_FusedConv2D").size(), 300U);
+  EXPECT_EQ(lines_with(text, "_TiledConv2D").size(), 300U);
   EXPECT_THAT(text,
               AllOf(HasSubstr("and shapes\n  500  Rsqrt: a/long"), HasSubstr(" and 496 more\n"),
                     HasSubstr("\n    3  more, of 3 other kinds\n"),
@@ -287,7 +287,7 @@ TEST(ExplanationSvg, DrawsAFewRegionsAsFurtherPanels) {
 
 TEST(ExplanationOutput, OfAHugePlanListsEveryKernelAndDrawsABoundedPicture) {
   const Explanation plan = chain_of(20'000);
-  EXPECT_EQ(lines_with(text_of(plan), "_FusedConv2D").size(), 20'000U);
+  EXPECT_EQ(lines_with(text_of(plan), "_TiledConv2D").size(), 20'000U);
   const std::string svg = svg_of(plan);
   EXPECT_LT(svg.size(), 50'000U);
   EXPECT_THAT(svg, AllOf(HasSubstr("class=\"merged\""), HasSubstr("20000 rectangles")));
