@@ -9,6 +9,7 @@
 
 #include "bench/measure.h"
 #include "bench/models.h"
+#include "kiln/ops/volumes.h"
 #include "ops/kernels/isa.h"
 #include "ops/kernels/loops/machine.h"
 
@@ -80,6 +81,20 @@ void add_conv(std::int64_t side, std::int64_t in, std::int64_t out, std::int64_t
   }
 }
 
+#ifdef KILN_BENCH_EXTENDED
+// A 3 x 3 x 3 convolution of 8 planes, to compare with the 3 x 3 one of a plane.
+void add_conv3d(std::int64_t side, std::int64_t in, std::int64_t out) {
+  const Shape volume = {1, 8, side, side, in};
+  const Shape filter = {3, 3, 3, in, out};
+  const std::string name = sizes(volume) + "/" + sizes(filter) + "/1";
+  const auto conv = [=](const Output& x) {
+    return ops::conv3d(x, noise(filter), {.padding = ops::Padding::kSame});
+  };
+  add_case("conv3d/" + name, volume, 27 * in, conv);
+  add_case("direct_conv3d/" + name, volume, 27 * in, conv, {.winograd = false});
+}
+#endif
+
 void add_products() {
   add_matmul(1, 784, 256);
   add_matmul(8, 256, 512);
@@ -90,6 +105,10 @@ void add_products() {
   add_conv(56, 128, 128, 3, 2);
   add_conv(112, 64, 64, 3);
   add_conv(28, 256, 256, 3);
+#ifdef KILN_BENCH_EXTENDED
+  add_conv3d(112, 64, 64);
+  add_conv3d(28, 256, 256);
+#endif
   add_case("depthwise/1x56x56x144/3x3", {1, 56, 56, 144}, 9, [](const Output& x) {
     return ops::depthwise_conv2d(x, noise({3, 3, 144, 1}), {.padding = ops::Padding::kSame});
   });

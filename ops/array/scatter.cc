@@ -1,5 +1,7 @@
 // ScatterNd and the TensorScatter ops, which make a new tensor. Those that write a variable are
 // in ops/state/scatter.cc.
+#include "ops/array/scatter.h"
+
 #include <cstring>
 
 #include "kiln/operators.h"
@@ -70,13 +72,9 @@ void scatter_nd_gradient(GradientContext& context) {
   if (context.needs(1)) context.set(1, updates_gradient(context, context.input(0)));
 }
 
-void infer_tensor_scatter(InferContext& context) {
-  add_scattered_output(context, context.shape(0), 1);
-}
-
 template <RowFn (*kChoose)(DType)>
 Kernel prepare_tensor_scatter(PrepareContext& context) {
-  return prepare_scatter(context, 1, kChoose(context.dtype(0)));
+  return prepare_tensor_scatter_with(context, kChoose(context.dtype(0)));
 }
 
 void tensor_scatter_gradient(GradientContext& context) {
@@ -96,6 +94,14 @@ void tensor_scatter_gradient(GradientContext& context) {
 }
 
 }  // namespace
+
+void infer_tensor_scatter(InferContext& context) {
+  add_scattered_output(context, context.shape(0), 1);
+}
+
+Kernel prepare_tensor_scatter_with(PrepareContext& context, RowFn apply) {
+  return prepare_scatter(context, 1, apply);
+}
 
 void register_scatter_nd_ops(OpRegistry& registry) {
   const Param indices = input("Tindices", kIndices);
