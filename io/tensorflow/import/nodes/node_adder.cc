@@ -128,8 +128,7 @@ Unrunnable invalid(const std::string& fault) {
 const OpDef* NodeAdder::find_op(std::string_view type) const {
   const OpDef* op = change_.store().ops().find(type);
   // A file's If, Case and While name functions, where Kiln's ops of those names hold regions.
-  const bool is_usable =
-      op != nullptr && !op->traits.internal && !op->traits.has_regions && !type.starts_with('_');
+  const bool is_usable = op != nullptr && !op->traits.internal && !op->traits.has_regions;
   return is_usable ? op : nullptr;
 }
 
