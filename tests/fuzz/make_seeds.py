@@ -34,7 +34,8 @@ def examples():
     records = []
     for features in packed, unpacked:
         entries = [field(1, field(1, key), field(2, value)) for key, value in features.items()]
-        lists = [field(1, field(1, key), field(2, field(1, value) * 2)) for key, value in features.items()]
+        steps = {key: field(1, value) * 2 for key, value in features.items()}
+        lists = [field(1, field(1, key), field(2, value)) for key, value in steps.items()]
         records.append(field(1, *entries) + field(2, *lists))
     for op, scalar, key, spec in itertools.product(range(2), range(2), range(3), range(6)):
         yield [op, scalar, key, 0, spec, 0, spec % 4], records[: 2 - scalar]
@@ -42,9 +43,15 @@ def examples():
         yield [2, version, key, (key + 1) % 3], records[:1]
 
     shape = field(2, field(2, b"\x08\x02"))
-    for dtype, values in [(1, field(4, b"12345678")), (3, field(7, b"\x01")), (7, field(8, b"ab")),
-                          (7, field(4, b"\x01\x02abc")), (8, field(9, b"12345678")), (10, field(4, b"\x00\x02")),
-                          (19, field(13, b"\x05"))]:  # fmt: skip
+    for dtype, values in [
+        (1, field(4, b"12345678")),
+        (3, field(7, b"\x01")),
+        (7, field(8, b"ab")),
+        (7, field(4, b"\x01\x02abc")),
+        (8, field(9, b"12345678")),
+        (10, field(4, b"\x00\x02")),
+        (19, field(13, b"\x05")),
+    ]:
         yield [3, dtype], [bytes([8, dtype]) + shape + values]
     yield [4, 0], [zlib.compress(records[0])]
     yield [4, 1], [gzip.compress(records[0], mtime=0) * 2]
@@ -76,7 +83,7 @@ def text():
     yield [2], [b"aGk", b"a2lsbg=="]
     yield [3], [b" -1.5e3", b"inf", b"0x1p3"]
     yield [3, 3], [b"-9223372036854775808"]
-    encodings = ["utf-8", "utf-16-be", "utf-16-le", "utf-16", "utf-32-be", "utf-32", "latin-1", "ascii", "shift-jis"]
+    encodings = "utf-8 utf-16-be utf-16-le utf-16 utf-32-be utf-32 latin-1 ascii shift-jis".split()
     for transcodes, (index, encoding) in itertools.product(range(2), enumerate(encodings)):
         yield [4, transcodes, index], [word.encode(encoding, "ignore") for word in words]
     yield [5, 1], [rb"(?i)\pL+|[a-c ,]{2,5}", *utf8]
@@ -105,7 +112,8 @@ def main():
     folder = Path(sys.argv[2])
     folder.mkdir(parents=True, exist_ok=True)
     for number, (choices, strings) in enumerate(makers[sys.argv[1]]()):
-        (folder / f"seed_{number}").write_bytes(bytes(choices).ljust(8, b"\0") + b"~~".join(strings))
+        seed = bytes(choices).ljust(8, b"\0") + b"~~".join(strings)
+        (folder / f"seed_{number}").write_bytes(seed)
 
 
 if __name__ == "__main__":

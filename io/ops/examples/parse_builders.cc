@@ -5,6 +5,7 @@
 
 #include "kiln/io/parse.h"
 #include "ops/common/builder.h"
+#include "runtime/base/check.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln::ops {

@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::string_literals;
 
-Tensor scalar_text(const std::string& value) { return Tensor::scalar<std::string>(value); }
+Tensor scalar_text(const std::string& value) { return Tensor::scalar<std::string_view>(value); }
 
 Builder raw_as(DType dtype, const ops::DecodeRawOptions& options = {}) {
   return [=](In x) { return ops::decode_raw(x[0], dtype, options); };

@@ -21,7 +21,7 @@ std::string image_bytes(const std::string& name) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-Tensor contents(const std::string& bytes) { return Tensor::scalar<std::string>(bytes); }
+Tensor contents(const std::string& bytes) { return Tensor::scalar<std::string_view>(bytes); }
 Tensor image_file(const std::string& name) { return contents(image_bytes(name)); }
 
 Tensor cut_short(const std::string& name, std::size_t by) {

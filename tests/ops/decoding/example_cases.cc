@@ -67,7 +67,7 @@ std::string example(const Texts& entries) { return field(1, repeated(entries)); 
 std::string feature_lists(const Texts& entries) { return field(2, repeated(entries)); }
 
 Tensor texts(const Texts& values) { return Tensor::of<std::string>({std::ssize(values)}, values); }
-Tensor text(const std::string& value) { return Tensor::scalar<std::string>(value); }
+Tensor text(const std::string& value) { return Tensor::scalar<std::string_view>(value); }
 
 const Texts& examples() {
   static const Texts records = {
