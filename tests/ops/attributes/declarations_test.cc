@@ -190,7 +190,8 @@ TEST(Registry, EveryAttributeThatIsReadHasACaseWithoutItsDefault) {
 }
 
 TEST(Registry, ShapeRulesCallANewChoiceUnimplemented) {
-  const Names free_text = {"container", "delimiter", "equation", "message", "shared_name"};
+  const Names free_text = {"container", "delimiter", "equation",    "field_delim",
+                           "message",   "na_value",  "shared_name", "xmp_metadata"};
   Names wrong;
   const Names string_op_text = {"end",     "left_pad",  "pattern",   "placeholder",
                                 "rewrite", "right_pad", "separator", "template"};
