@@ -26,6 +26,11 @@ class ChannelLayout {
   ChannelLayout(const Shape& shape, std::int64_t axis);
 
   std::int64_t count() const { return count_; }
+  // Room for one `T` a channel.
+  template <class T>
+  ScratchBlock reserve(PrepareContext& context) const {
+    return context.reserve_scratch(static_cast<std::size_t>(multiply_dims(count_, sizeof(T))));
+  }
 
   // Calls `body(begin, end, channel)` for stretches of elements that cover the tensor.
   using Body = FunctionRef<void(std::int64_t, std::int64_t, std::int64_t)>;

@@ -52,7 +52,7 @@ class FakeQuantRanges {
       : form_(fake_quant_form(context)),
         channels_(context.shape(0),
                   form_.is_per_channel ? context.shape(0).rank() - 1 : kNoChannelAxis),
-        scratch_(context.reserve_scratch(channels_.count() * sizeof(NudgedRange))),
+        scratch_(channels_.reserve<NudgedRange>(context)),
         lowest_(has_narrow_range(context.attrs()) ? 1 : 0),
         highest_(static_cast<float>((1 << context.attrs().get_int("num_bits")) - 1)) {
     if (form_.has_range_inputs) return;

@@ -87,7 +87,7 @@ Kernel prepare_dequantize(PrepareContext& context) {
   const Attrs& attrs = context.attrs();
   const DType dtype = context.dtype(0);
   const ChannelLayout channels(context.shape(0), channel_axis(attrs));
-  const ScratchBlock scratch = context.reserve_scratch(channels.count() * sizeof(Dequantizer));
+  const ScratchBlock scratch = channels.reserve<Dequantizer>(context);
   const auto loop = dispatch<kQuantized>(dtype, []<class T>() { return &dequantize_stretch<T>; });
   return [=, mode = mode_of(attrs), narrow_range = has_narrow_range(attrs)](RunContext& run) {
     auto* rules = run.scratch<Dequantizer>(scratch);
@@ -187,7 +187,7 @@ void infer_quantize(InferContext& context) {
 Kernel prepare_quantize(PrepareContext& context) {
   const QuantizeSettings settings(context);
   const ChannelLayout channels(context.shape(0), channel_axis(context.attrs()));
-  const ScratchBlock scratch = context.reserve_scratch(channels.count() * sizeof(Quantizer));
+  const ScratchBlock scratch = channels.reserve<Quantizer>(context);
   return [=](RunContext& run) {
     auto* rules = run.scratch<Quantizer>(scratch);
     for (std::int64_t c = 0; c < channels.count(); ++c) {

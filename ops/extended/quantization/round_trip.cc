@@ -123,7 +123,7 @@ Kernel prepare_round_trip(PrepareContext& context) {
   const RoundTripSettings settings(context);
   const ChannelLayout channels(context.shape(0), channel_axis(context.attrs()));
   return dispatch<kFloats>(context.dtype(0), [&]<class T>() -> Kernel {
-    const ScratchBlock scratch = context.reserve_scratch(channels.count() * sizeof(RoundTrip<T>));
+    const ScratchBlock scratch = channels.reserve<RoundTrip<T>>(context);
     return [=](RunContext& run) {
       auto* trips = run.scratch<RoundTrip<T>>(scratch);
       find_round_trips(run, settings, channels, trips);

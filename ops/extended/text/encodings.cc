@@ -7,8 +7,6 @@
 #include <array>
 #include <cerrno>
 
-#include "ops/common/attr_choice.h"
-
 namespace kiln {
 namespace {
 
@@ -54,15 +52,14 @@ std::string bare_encoding_name(std::string_view encoding) {
 
 // Null if iconv does not know the encoding. It is not asked about an empty name, which would mean
 // the locale's encoding, nor about one with options, such as "//IGNORE".
-iconv_t open_converter(const std::string& encoding, const std::string& bare_name) {
-  if (bare_name.empty() || encoding.find_first_of("/,") != std::string::npos) return nullptr;
-  // TensorFlow reads Shift JIS as Windows does, where 0x5C is a backslash and not a yen sign.
-  const bool is_shift_jis = bare_name == "shiftjis" || bare_name == "sjis";
-  for (const char* name : {is_shift_jis ? "CP932" : encoding.c_str(), bare_name.c_str()}) {
-    const iconv_t converter = iconv_open("UTF-32BE", name);
-    if (reinterpret_cast<std::intptr_t>(converter) != -1) return converter;
+IconvHandle open_converter(const std::string& name) {
+  IconvHandle converter(nullptr, iconv_close);
+  if (bare_encoding_name(name).empty() || name.find_first_of("/,") != std::string::npos) {
+    return converter;
   }
-  return nullptr;
+  const iconv_t opened = iconv_open("UTF-32BE", name.c_str());
+  if (reinterpret_cast<std::intptr_t>(opened) != -1) converter.reset(opened);
+  return converter;
 }
 
 }  // namespace
@@ -107,13 +104,19 @@ TextDecoder::TextDecoder(const std::string& encoding) {
     reads_byte_order_mark_ = order.empty();
     return;
   }
-  converter_.reset(open_converter(encoding, name));
-  require_implemented(converter_ != nullptr, "input_encoding '", excerpt_of(encoding),
-                      "' is not an encoding that this system can convert");
+  // TensorFlow reads Shift JIS as Windows does, where 0x5C is a backslash and not a yen sign.
+  const bool is_shift_jis = name == "shiftjis" || name == "sjis";
+  for (const std::string& spelling : {is_shift_jis ? "CP932" : encoding, name}) {
+    iconv_name_ = spelling;
+    keeps_module_loaded_ = open_converter(spelling);
+    if (keeps_module_loaded_) return;
+  }
+  throw UnimplementedError(cat("input_encoding '", excerpt_of(encoding),
+                               "' is not an encoding that this system can convert"));
 }
 
 void TextDecoder::decode(std::string_view text, Visit visit) const {
-  if (converter_) return convert(text, visit);
+  if (!iconv_name_.empty()) return convert(text, visit);
   UnicodeForm form = form_;
   std::size_t at = 0;
   if (reads_byte_order_mark_ && text.size() >= form.unit_bytes) {
@@ -134,7 +137,10 @@ void TextDecoder::decode(std::string_view text, Visit visit) const {
 // With room for one code point at a time, iconv shows where each begins.
 void TextDecoder::convert(std::string_view text, Visit visit) const {
   if (text.empty()) return;
-  iconv(converter_.get(), nullptr, nullptr, nullptr, nullptr);
+  // A converter can remember a byte order even when it is reset, and the kernels count on getting
+  // the same characters each time. So each text has its own.
+  const IconvHandle converter = open_converter(iconv_name_);
+  if (!converter) throw ResourceExhaustedError("iconv cannot open another converter");
   char* in = const_cast<char*>(text.data());  // iconv does not write to it.
   std::size_t in_left = text.size();
   // Some converters hold a character back until they are called without input. The count of steps
@@ -146,7 +152,7 @@ void TextDecoder::convert(std::string_view text, Visit visit) const {
     char* out = unit.data();
     std::size_t out_left = unit.size();
     errno = 0;
-    iconv(converter_.get(), is_flushing ? nullptr : &in, &in_left, &out, &out_left);
+    iconv(converter.get(), is_flushing ? nullptr : &in, &in_left, &out, &out_left);
     const bool is_cut_short = errno == EINVAL;
     if (out_left == 0) {
       visit(first_character({unit.data(), unit.size()}, {.unit_bytes = 4}).code, offset);

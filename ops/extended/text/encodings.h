@@ -37,7 +37,9 @@ struct UnicodeForm {
 // Writes a code point, big-endian. A surrogate becomes the replacement character.
 void write_code_point(std::int32_t code, std::size_t unit_bytes, StringWriter& writer);
 
-// Decodes Unicode's own encodings itself, and others with iconv. Only for one thread at a time.
+using IconvHandle = std::unique_ptr<void, int (*)(iconv_t)>;
+
+// Decodes Unicode's own encodings itself, and others with iconv.
 class TextDecoder {
  public:
   using Visit = FunctionRef<void(std::int32_t code, std::size_t offset)>;
@@ -53,7 +55,8 @@ class TextDecoder {
 
   UnicodeForm form_;
   bool reads_byte_order_mark_ = false;
-  std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, iconv_close};
+  std::string iconv_name_;
+  IconvHandle keeps_module_loaded_{nullptr, iconv_close};
 };
 
 }  // namespace kiln

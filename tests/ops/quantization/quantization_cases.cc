@@ -102,6 +102,10 @@ KILN_OP_CASES(cases) {
                    ops::fake_quant_with_min_max_vars(x[0], 0, 0),
                    ops::fake_quant_with_min_max_vars_per_channel(x[0], x[1], x[2], coarse)};
   });
+  cases.add("fake_quant_nothing", {reals({0, 3})},
+            [](In x) { return ops::fake_quant_with_min_max_vars(x[0], -1, 1); });
+  cases.add("fake_quant_vector", {reals({4}), mins, maxes},
+            [](In x) { return ops::fake_quant_with_min_max_vars_per_channel(x[0], x[1], x[2]); });
   // With 16 bits, the steps are too fine for finite differences to see.
   cases.add("fake_quant_slopes", {f32({4, 2}, -0.2, 0.2)}, [](In x) {
     const ops::FakeQuantOptions fine = {.num_bits = 16};

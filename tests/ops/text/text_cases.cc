@@ -123,6 +123,7 @@ KILN_OP_CASES(cases) {
                                "A\xff\xe2\x82z", "A\0b"sv});
   cases.add("letter_case", {mixed},
             [](In x) { return Results{ops::string_lower(x[0]), ops::string_upper(x[0])}; });
+  cases.add("upper", {strings({"az{"})}, [](In x) { return ops::string_upper(x[0]); });
   cases.add("letter_case_utf8", {mixed}, [](In x) {
     return Results{ops::string_lower(x[0], {.encoding = "utf-8"}),
                    ops::string_upper(x[0], {.encoding = "utf-8"})};
@@ -143,6 +144,14 @@ KILN_OP_CASES(cases) {
   cases
       .add("regex_fed", {lines, Tensor::scalar("\\pL(.)"), Tensor::scalar("\\1\\0")},
            [=](In x) { return match_and_replace(x[0], x[1], x[2]); })
+      .allocates();
+  cases
+      .add("replace_empty_matches", {lines},
+           [](In x) { return ops::regex_replace(x[0], "b*", "-"); })
+      .allocates();
+  cases
+      .add("replace_by_fed", {lines, Tensor::scalar("")},
+           [](In x) { return ops::regex_replace(x[0], "^a|2$", x[1]); })
       .allocates();
   cases.add("regex_invalid", {lines}, [](In x) { return ops::regex_full_match(x[0], "a["); })
       .fails("Invalid pattern: a[");
@@ -259,6 +268,10 @@ KILN_OP_CASES(cases) {
                    ops::string_to_hash_bucket_fast(x[0], kBuckets),
                    ops::string_to_hash_bucket_strong(x[0], kBuckets, {98765, -132})};
   });
+  cases.add("few_fast_buckets", {bytes},
+            [](In x) { return ops::string_to_hash_bucket_fast(x[0], 10); });
+  cases.add("few_strong_buckets", {bytes},
+            [](In x) { return ops::string_to_hash_bucket_strong(x[0], 10, {0, 0}); });
   cases.add("no_buckets", {bytes}, [](In x) { return ops::string_to_hash_bucket_fast(x[0], 0); })
       .fails("at least 1");
   cases.add("fingerprint", {bytes, letters(), i32({2, 3}), u8({2, 0})}, [](In x) {
@@ -302,6 +315,8 @@ KILN_OP_CASES(cases) {
   decode("decode_unknown", utf8, "UTF-9").fails("input_encoding 'UTF-9'");
   decode("decode_bad_replacement", utf8, "UTF-8", {.replacement_char = 0x110000})
       .fails("replacement_char out of");
+  cases.add("transcode", {utf8},
+            [](In x) { return ops::unicode_transcode(x[0], "UTF-8", "UTF-32-BE"); });
   const auto with_int32_splits = [](const char* type) {
     return [=](In x) {
       return add_op(type, {x[0]}, {{"input_encoding", "UTF-8"}, {"Tsplits", DType::kInt32}}, {},
