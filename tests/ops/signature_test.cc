@@ -124,7 +124,7 @@ std::optional<std::vector<Tensor>> run_node(const Operation& node,
     }
   }
   const Operation copy =
-      add_op(graph, op.name, inputs, attrs_for_any_precision(node), {}, Location::here());
+      add_op(graph, op.name, inputs, attrs_for_any_precision(node), "copy", Location::here());
   Session session(graph, serial_options());
   session.initialize(feeds);
   std::vector<Tensor> results = session.run(copy.outputs(), feeds, {copy});

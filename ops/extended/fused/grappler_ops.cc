@@ -85,11 +85,18 @@ void infer_grappler_matmul(InferContext& context) {
   add_fused_output(context, {a[a_rows], b[1 - b_rows]}, b[1 - b_rows]);
 }
 
+// TensorFlow 1.14 lacks the attribute.
+bool has_oihw_filter(const Attrs& attrs) {
+  return attrs.has("filter_format") &&
+         choice_attr(attrs, "filter_format", {"HWIO", "OIHW"}) == "OIHW";
+}
+
 void infer_grappler_conv(InferContext& context) {
   check_product_inputs(context);
   const DataFormat format = data_format_of(context.attrs());
   const Shape image = to_nhwc(context.shape(0), format, "the input");
-  const Shape filter = with_rank(context.shape(1), 4, "the filter");
+  Shape filter = with_rank(context.shape(1), 4, "the filter");
+  if (has_oihw_filter(context.attrs())) filter = {filter[2], filter[3], filter[1], filter[0]};
   const Window window = window_of(context.attrs(), image, {filter[0], filter[1]});
   const std::int64_t channels =
       context.op().name == "_FusedConv2D" ? filter[3] : multiply_dims(filter[2], filter[3]);
@@ -131,8 +138,10 @@ Value* add_activation(Rewriter& rewriter, const std::string& name, Value* x, con
 
 void expand_grappler_product(Rewriter& rewriter, Instr& instr) {
   const Attrs& attrs = *instr.attrs;
-  Value* x = rewriter.add(instr.op->name.substr(std::size("_Fused") - 1),
-                          {instr.inputs[0], instr.inputs[1]},
+  Value* right = instr.inputs[1];
+  if (has_oihw_filter(attrs))
+    right = rewriter.add("Transpose", {right, rewriter.ints({2, 3, 1, 0})});
+  Value* x = rewriter.add(instr.op->name.substr(std::size("_Fused") - 1), {instr.inputs[0], right},
                           picked_attrs(attrs, {"transpose_a", "transpose_b", "strides", "padding",
                                                "explicit_paddings", "data_format", "dilations"}));
   auto next = instr.inputs.begin() + 2;
@@ -231,7 +240,7 @@ void register_grappler_ops(OpRegistry& registry) {
                        {{"data_format", "NHWC"}, {"dilations", window_list(1, DataFormat::kNHWC)}});
   registry.add(conv);
   conv.name = "_FusedConv2D";
-  conv.attrs.push_back("explicit_paddings");
+  conv.attrs.insert(conv.attrs.end(), {"explicit_paddings", "filter_format"});
   conv.ignored_attrs = {"use_cudnn_on_gpu"};
   registry.add(conv);
   registry.add({.name = "_FusedBatchNormEx",

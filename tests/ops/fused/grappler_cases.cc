@@ -90,6 +90,17 @@ KILN_OP_CASES(cases) {
               return fused("_FusedConv2D", x, {"FusedBatchNorm", "LeakyRelu"},
                            unit_strides("SAME").set("epsilon", 0.1).set("leakyrelu_alpha", 0.3));
             });
+  cases
+      .add("conv_oihw", {data({1, 4, 4, 2}), data({4, 2, 3, 1}), vector},
+           [](In x) {
+             return fused("_FusedConv2D", x, {"BiasAdd"},
+                          unit_strides("VALID").set("filter_format", "OIHW"));
+           })
+      .same_as([](In x) {
+        return add_tensor("Conv2D", {x[0], ops::transpose(x[1], {2, 3, 1, 0})},
+                          unit_strides("VALID")) +
+               x[2];
+      });
   for (const std::string type : {"Conv2D", "DepthwiseConv2dNative"}) {
     const Input filter = data({2, 2, 2, type == "Conv2D" ? 4 : 2});
     cases
