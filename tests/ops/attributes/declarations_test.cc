@@ -139,7 +139,10 @@ TEST(Registry, SignaturesAndDefaultsAreThoseOfTensorFlow1) {
     const auto old_attr = [&](std::string_view name) {
       return std::ranges::count(newer, name) == 0 ? io::find_attr_def(definition, name) : nullptr;
     };
-    EXPECT_EQ(std::ssize(op.inputs), definition.input_arg_size()) << op.name;
+    const bool counted_by_attrs =
+        op.inputs.size() == 1 && op.inputs[0].is_list && op.inputs[0].type_attr == nullptr;
+    EXPECT_TRUE(counted_by_attrs || std::ssize(op.inputs) == definition.input_arg_size())
+        << op.name;
     for (const Param& param : op.inputs) {
       for (const char* name : {param.type_attr, param.count_attr}) {
         EXPECT_TRUE(name == nullptr || old_attr(name) != nullptr) << op.name << "." << name;
