@@ -9,7 +9,7 @@ namespace {
 
 void infer_quantized_reshape(InferContext& context) {
   check_range_inputs(context, 2, 2);
-  add_quantized_outputs(context, context.dtype(0), shape_of_float_op(context, "Reshape", {0, 1}));
+  add_quantized_outputs(context, context.dtype(0), shape_of_float_op(context, {0, 1}));
 }
 
 Kernel prepare_quantized_reshape(PrepareContext& context) {
@@ -25,8 +25,7 @@ void infer_quantized_concat(InferContext& context) {
   check_range_inputs(context, 1 + count, 2 * count);
   std::vector<int> values_then_axis(count + 1, 0);
   std::iota(values_then_axis.begin(), values_then_axis.end() - 1, 1);
-  add_quantized_outputs(context, context.dtype(1),
-                        shape_of_float_op(context, "ConcatV2", values_then_axis));
+  add_quantized_outputs(context, context.dtype(1), shape_of_float_op(context, values_then_axis));
 }
 
 RealRange range_of_part(const RunContext& run, int part, int count) {
@@ -103,14 +102,16 @@ void register_quantized_array_ops(OpRegistry& registry) {
                     {input("T", codes), input("Tshape", kIndices).at_plan_time()}, 2),
                 .infer = infer_quantized_reshape,
                 .prepare = prepare_quantized_reshape,
-                .gradient = kNoGradient});
+                .gradient = kNoGradient,
+                .data = FloatOp{&registry.get("Reshape")}});
   const Param bounds = input_list(nullptr, "N", DTypeSet::of({DType::kFloat32}));
   registry.add(
       {.name = "QuantizedConcat",
        .inputs = {input(DType::kInt32).at_plan_time(), input_list("T", "N", codes), bounds, bounds},
        .infer = infer_quantized_concat,
        .prepare = prepare_quantized_concat,
-       .gradient = kNoGradient});
+       .gradient = kNoGradient,
+       .data = FloatOp{&registry.get("ConcatV2")}});
   for (const char* name : {"QuantizedRelu", "QuantizedRelu6"}) {
     registry.add({.name = name,
                   .inputs = with_range_inputs({input("Tinput", codes)}, 2),

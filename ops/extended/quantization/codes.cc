@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "ops/common/attr_choice.h"
-#include "ops/registry.h"
 #include "runtime/op/signature.h"
 
 namespace kiln {
@@ -91,8 +90,21 @@ DType code_dtype_attr(const OpContext& context, const char* name, DTypeSet dtype
   return dtype;
 }
 
-Shape shape_of_float_op(const OpContext& context, const char* type, const std::vector<int>& inputs,
-                        const Attrs& attrs) {
+const FloatOp& FloatOp::of(const OpDef& quantized) {
+  return *std::any_cast<FloatOp>(&quantized.data);
+}
+
+Attrs FloatOp::attrs_from(const Attrs& quantized) const {
+  Attrs shared = op->defaults;
+  for (const char* name : attrs) {
+    const AttrValue* value = quantized.find(name);
+    require(value != nullptr, "the attribute '", name, "' is missing");
+    shared.set(name, *value);
+  }
+  return shared;
+}
+
+Shape shape_of_float_op(const OpContext& context, const std::vector<int>& inputs) {
   std::vector<TensorInfo> infos;
   for (const int index : inputs) {
     infos.push_back(kQuantized.contains(context.dtype(index))
@@ -101,10 +113,8 @@ Shape shape_of_float_op(const OpContext& context, const char* type, const std::v
   }
   std::vector<const TensorInfo*> pointers;
   for (const TensorInfo& info : infos) pointers.push_back(&info);
-  const OpDef& op = builtin_ops().get(type);
-  Attrs all = attrs;
-  all.add_missing(op.defaults);
-  return infer_outputs(op, all, pointers).front().shape;
+  const FloatOp& twin = FloatOp::of(context.op());
+  return infer_outputs(*twin.op, twin.attrs_from(context.attrs()), pointers).front().shape;
 }
 
 std::vector<Param> with_range_inputs(std::vector<Param> inputs, int count) {

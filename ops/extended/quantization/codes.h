@@ -95,10 +95,19 @@ void check_range_inputs(const OpContext& context, int first, int count);
 void add_quantized_outputs(InferContext& context, DType dtype, const Shape& shape);
 // The dtype attribute `name`, which must be one of `dtypes`.
 DType code_dtype_attr(const OpContext& context, const char* name, DTypeSet dtypes);
-// The shape that the op `type` would give for floats in the shapes of `inputs`. Integer inputs are
-// passed as they are.
-Shape shape_of_float_op(const OpContext& context, const char* type, const std::vector<int>& inputs,
-                        const Attrs& attrs = {});
+
+// The OpDef::data of a quantized op that shares a shape rule with an op on floats.
+struct FloatOp {
+  const OpDef* op = nullptr;
+  std::vector<const char*> attrs{};  // That the two ops share.
+
+  static const FloatOp& of(const OpDef& quantized);
+  Attrs attrs_from(const Attrs& quantized) const;
+};
+
+// The shape that this op would give for floats in the shapes of `inputs`. Integer inputs are passed
+// as they are.
+Shape shape_of_float_op(const OpContext& context, const std::vector<int>& inputs);
 
 // A signature that ends in `count` bounds of ranges.
 std::vector<Param> with_range_inputs(std::vector<Param> inputs, int count);

@@ -27,14 +27,8 @@ Kernel image_code_kernel(const PrepareContext& context, int range_input, Compute
 }
 
 void infer_quantized_pool(InferContext& context) {
-  const Attrs& attrs = context.attrs();
   check_range_inputs(context, 1, 2);
-  // AvgPool's rule serves both, and refuses a window over the channels.
-  const Shape shape = shape_of_float_op(context, "AvgPool", {0},
-                                        {{"ksize", attrs.get_ints("ksize")},
-                                         {"strides", attrs.get_ints("strides")},
-                                         {"padding", attrs.get_string("padding")}});
-  add_quantized_outputs(context, context.dtype(0), shape);
+  add_quantized_outputs(context, context.dtype(0), shape_of_float_op(context, {0}));
 }
 
 // The part of a window that is inside the image.
@@ -71,12 +65,7 @@ Kernel prepare_quantized_pool(PrepareContext& context) {
 
 void infer_quantized_resize(InferContext& context) {
   check_range_inputs(context, 2, 2);
-  const Attrs& attrs = context.attrs();
-  const Shape shape =
-      shape_of_float_op(context, "ResizeBilinear", {0, 1},
-                        {{"align_corners", attrs.get_bool("align_corners")},
-                         {"half_pixel_centers", attrs.get_bool("half_pixel_centers")}});
-  add_quantized_outputs(context, context.dtype(0), shape);
+  add_quantized_outputs(context, context.dtype(0), shape_of_float_op(context, {0, 1}));
 }
 
 // The two pixels around a position, and the second one's weight in units of 1 / `one`.
@@ -112,22 +101,27 @@ Kernel prepare_quantized_resize(PrepareContext& context) {
 }  // namespace
 
 void register_quantized_image_ops(OpRegistry& registry) {
+  // AvgPool's shape rule serves both, and refuses a window over the channels.
+  const FloatOp pool = {&registry.get("AvgPool"), {"ksize", "strides", "padding"}};
+  const FloatOp resize = {&registry.get("ResizeBilinear"), {"align_corners", "half_pixel_centers"}};
   for (const char* name : {"QuantizedMaxPool", "QuantizedAvgPool"}) {
     registry.add({.name = name,
                   .inputs = with_range_inputs({input("T", kByteCodes)}, 2),
-                  .attrs = {"ksize", "strides", "padding"},
+                  .attrs = pool.attrs,
                   .infer = infer_quantized_pool,
                   .prepare = prepare_quantized_pool,
-                  .gradient = kNoGradient});
+                  .gradient = kNoGradient,
+                  .data = pool});
   }
   registry.add({.name = "QuantizedResizeBilinear",
                 .inputs = with_range_inputs(
                     {input("T", kQUInt8s | kQInt32s), input(DType::kInt32).at_plan_time()}, 2),
-                .attrs = {"align_corners", "half_pixel_centers"},
+                .attrs = resize.attrs,
                 .defaults = {{"align_corners", false}, {"half_pixel_centers", false}},
                 .infer = infer_quantized_resize,
                 .prepare = prepare_quantized_resize,
-                .gradient = kNoGradient});
+                .gradient = kNoGradient,
+                .data = resize});
 }
 
 }  // namespace kiln

@@ -45,33 +45,15 @@ void replace_with_sums(Rewriter& rewriter, Instr& instr, Value* sums) {
   for (std::size_t i = 0; i < results.size(); ++i) rewriter.replace(instr.outputs[i], results[i]);
 }
 
-// What a quantized product is in floats.
-struct FloatProduct {
-  const char* type = nullptr;
-  const char* result_attr = nullptr;  // That names the quantized op's result dtype.
-  std::vector<const char*> attrs{};   // That the two ops share.
-
-  Attrs attrs_from(const Attrs& quantized) const {
-    Attrs shared;
-    for (const char* name : attrs) {
-      const AttrValue* value = quantized.find(name);
-      require(value != nullptr, "the attribute '", name, "' is missing");
-      shared.set(name, *value);
-    }
-    return shared;
-  }
-};
-
-const FloatProduct& float_product(const OpDef& op) {
-  return *std::any_cast<FloatProduct>(&op.data);
+// The attribute that names the result's dtype.
+const char* result_attr(const FloatOp& product) {
+  return product.op->name == "Conv2D" ? "out_type" : "Toutput";
 }
 
 void infer_quantized_product(InferContext& context) {
-  const FloatProduct& product = float_product(context.op());
   check_range_inputs(context, 2, 4);
-  const Shape shape =
-      shape_of_float_op(context, product.type, {0, 1}, product.attrs_from(context.attrs()));
-  add_quantized_outputs(context, code_dtype_attr(context, product.result_attr, kQInt32s), shape);
+  const DType dtype = code_dtype_attr(context, result_attr(FloatOp::of(context.op())), kQInt32s);
+  add_quantized_outputs(context, dtype, shape_of_float_op(context, {0, 1}));
 }
 
 // Where the windows leave some of the image over, Conv2D ignores its end. QuantizedConv2D ignores
@@ -95,23 +77,24 @@ Value* crop_for_windows(Rewriter& rewriter, const Instr& instr, Value* image) {
 }
 
 void expand_quantized_product(Rewriter& rewriter, Instr& instr) {
-  const FloatProduct& product = float_product(*instr.op);
+  const FloatOp& product = FloatOp::of(*instr.op);
   Value* first = centred_operand(rewriter, instr, 0);
   if (instr.is("QuantizedConv2D")) first = crop_for_windows(rewriter, instr, first);
   Value* second = centred_operand(rewriter, instr, 1);
-  replace_with_sums(rewriter, instr,
-                    rewriter.add(product.type, {first, second}, product.attrs_from(*instr.attrs)));
+  replace_with_sums(
+      rewriter, instr,
+      rewriter.add(product.op->name, {first, second}, product.attrs_from(*instr.attrs)));
 }
 
-OpDef quantized_product(const FloatProduct& product, const char* first_type,
-                        const char* second_type, Attrs defaults) {
+OpDef quantized_product(const FloatOp& product, const char* first_type, const char* second_type,
+                        Attrs defaults) {
   std::vector<const char*> attrs = product.attrs;
-  attrs.push_back(product.result_attr);
+  attrs.push_back(result_attr(product));
   return {
-      .name = cat("Quantized", product.type),
+      .name = cat("Quantized", product.op->name),
       .inputs = with_range_inputs({input(first_type, kQUInt8s), input(second_type, kQUInt8s)}, 4),
       .attrs = attrs,
-      .defaults = defaults.set(product.result_attr, DType::kQInt32),
+      .defaults = defaults.set(result_attr(product), DType::kQInt32),
       .infer = infer_quantized_product,
       .gradient = kNoGradient,
       .rewrites = {.expand = expand_quantized_product},
@@ -121,14 +104,14 @@ OpDef quantized_product(const FloatProduct& product, const char* first_type,
 }  // namespace
 
 void register_quantized_product_ops(OpRegistry& registry) {
-  registry.add(quantized_product({"Conv2D", "out_type", {"strides", "padding", "dilations"}},
+  registry.add(quantized_product({&registry.get("Conv2D"), {"strides", "padding", "dilations"}},
                                  "Tinput", "Tfilter",
                                  {{"dilations", std::vector<std::int64_t>{1, 1, 1, 1}}}));
-  OpDef matmul = quantized_product({"MatMul", "Toutput", {"transpose_a", "transpose_b"}}, "T1",
+  OpDef matmul = quantized_product({&registry.get("MatMul"), {"transpose_a", "transpose_b"}}, "T1",
                                    "T2", {{"transpose_a", false}, {"transpose_b", false}});
   matmul.ignored_attrs = {"Tactivation"};
   registry.add(matmul);
-  registry.add(quantized_product({"Mul", "Toutput"}, "T1", "T2", {}));
+  registry.add(quantized_product({&registry.get("Mul")}, "T1", "T2", {}));
 
   registry.add({.name = "_CentreCodes",
                 .inputs = with_range_inputs({input(DType::kQUInt8)}, 2),

@@ -89,7 +89,7 @@ WideCodes widen_for_bias(DType dtype, RealRange range, const CodeScale& wide, st
 void infer_quantized_bias_add(InferContext& context) {
   check_range_inputs(context, 2, 4);
   add_quantized_outputs(context, code_dtype_attr(context, "out_type", kQInt32s),
-                        shape_of_float_op(context, "BiasAdd", {0, 1}));
+                        shape_of_float_op(context, {0, 1}));
 }
 
 Kernel prepare_quantized_bias_add(PrepareContext& context) {
@@ -117,7 +117,8 @@ void register_quantized_sum_ops(OpRegistry& registry) {
                 .attrs = {"out_type"},
                 .infer = infer_quantized_bias_add,
                 .prepare = prepare_quantized_bias_add,
-                .gradient = kNoGradient});
+                .gradient = kNoGradient,
+                .data = FloatOp{&registry.get("BiasAdd")}});
 }
 
 }  // namespace kiln

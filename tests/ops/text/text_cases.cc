@@ -156,7 +156,7 @@ KILN_OP_CASES(cases) {
   cases.add("regex_invalid", {lines}, [](In x) { return ops::regex_full_match(x[0], "a["); })
       .fails("Invalid pattern: a[");
   cases
-      .add("regex_huge_result", {Tensor::scalar<std::string>(std::string(1 << 16, 'a'))},
+      .add("regex_huge_result", {Tensor::scalar<std::string_view>(std::string(1 << 16, 'a'))},
            [](In x) { return ops::regex_replace(x[0], "", std::string(1 << 15, 'b')); })
       .fails("too long a result");
 }
