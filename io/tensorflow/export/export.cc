@@ -84,7 +84,7 @@ HashSet<const Node*> check_table_writes(const UsedPart& part,
                                         const HashMap<const Node*, Tensor>& values) {
   HashSet<const Node*> tables;
   for (const Node* node : part.nodes()) {
-    if (!takes_table(*node->op) || written_inputs(*node).empty()) continue;
+    if (part.is_idle(*node) || !takes_table(*node->op) || written_inputs(*node).empty()) continue;
     const Node* table = table_behind(node->inputs[0]);
     check_frozen_table_write(*node, *table, values.at(table));
     tables.insert(table);

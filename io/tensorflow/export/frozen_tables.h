@@ -1,9 +1,9 @@
-// Look-up tables in a frozen graph. The table's name goes to an Identity that waits for a node
-// which fills it, so the graph runs with no step that initializes it:
+// Look-up tables in a frozen graph. The table's name goes to an Identity that waits for a branch
+// which fills it in the first run, so the graph needs no step that initializes it:
 //
 //   t/table = HashTableV2()
-//   t/fill = LookupTableImportV2(t/table, t/keys, t/values)
-//   t = Identity(t/table) after t/fill
+//   t/filled = if LookupTableSizeV2(t/table) == 0: LookupTableImportV2(t/table, t/keys, t/values)
+//   t = Identity(t/table) after t/filled
 //
 // Only a resource can pass through an Identity, so the ops of TensorFlow's first version of tables
 // become those of the second.

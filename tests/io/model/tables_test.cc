@@ -159,7 +159,7 @@ TEST_F(Tables, AreSavedAndFrozenWithTheirEntries) {
   };
   EXPECT_EQ(found_in(TableModel(prefix).restored()), wanted);
   TableModel frozen(at("frozen.pb"));
-  EXPECT_EQ(found_in(frozen), wanted);
+  for (int run = 0; run < 2; ++run) EXPECT_EQ(found_in(frozen), wanted);
 }
 
 TEST_F(Tables, OfAGraphDefAreFilledByInitAllTables) {
