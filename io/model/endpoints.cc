@@ -1,8 +1,8 @@
 // Guesses a model's inputs and outputs. A file has no mark for them, so this goes by the edges, and
 // by the op and scope names that TensorFlow's Python library gives.
 //
-//     text -> StringToNumber -> number -> MatMul -> scores -> AsString -> label
-//                                                      `----> ScalarSummary
+//     queue -> QueueDequeueV2 -> number -> MatMul -> scores -> PyFunc -> label
+//                                                       `----> ScalarSummary
 //
 // Summaries, savers, initializers and the like are set aside as housekeeping. What nothing else
 // consumes is a result: `label`. If Kiln cannot compute that, the search steps back to `scores`.
@@ -62,12 +62,22 @@ bool has_housekeeping_name(std::string_view name) {
   }
 }
 
+// A placeholder for the name of a saver's file, or of an asset.
+bool is_file_name(const Node& node) {
+  if (!node.op->traits.feedable || node.outputs[0]->dtype != DType::kString) return false;
+  const std::string_view name = std::string_view(node.name).substr(node.name.rfind('/') + 1);
+  if (node.inputs.empty()) {
+    return name == "saver_filename" || is_numbered_word(name, "asset_path_initializer");
+  }
+  return is_numbered_word(name, "const") || is_numbered_word(name, "filename");
+}
+
 // What trains, saves, checks or logs a model, and so is not part of what it computes.
 bool is_housekeeping(const Node& node) {
   const std::string_view op = node.op->name;
   return node.op->traits.returns_variable || op.starts_with("Restore") || op.ends_with("Summary") ||
          op.starts_with("QueueSize") || op == "IsVariableInitialized" ||
-         op == "VarIsInitializedOp" || has_housekeeping_name(node.name);
+         op == "VarIsInitializedOp" || has_housekeeping_name(node.name) || is_file_name(node);
 }
 
 // Such a node is an output even if another consumes it, as a loss consumes the logits.
@@ -156,15 +166,9 @@ std::vector<Edge> last_fetchable(std::vector<Edge> pending, const MarkedNodes& d
   return outputs;
 }
 
-// A placeholder, unless it is for the name of a saver's file.
 bool is_model_input(const Node& node) {
-  const std::string_view op = node.op->name;
-  if (!op.starts_with("Placeholder") || node.outputs.empty() || node.region != nullptr) {
-    return false;
-  }
-  const bool is_filename = node.outputs[0]->dtype == DType::kString &&
-                           (op != "Placeholder" || node.name.ends_with("saver_filename"));
-  return !is_filename;
+  return node.op->name.starts_with("Placeholder") && !node.outputs.empty() &&
+         node.region == nullptr && !is_file_name(node);
 }
 
 // The inputs that `query` needs. The other placeholders among `candidates` are the unused ones.

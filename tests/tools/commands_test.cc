@@ -63,6 +63,21 @@ TEST_F(Commands, FeedsAndFetchesStrings) {
   EXPECT_THAT(kiln("run text.pb --feed half=loud.npy --fetch half", 1), HasSubstr("loud.npy"));
 }
 
+TEST_F(Commands, ListsMissingOpsBeforeABadFeed) {
+  put(at("odd.pbtxt"), placeholder("x") + node("odd", "NoSuchOp", {"x"}) + node("y", "Neg", {"x"}));
+  EXPECT_THAT(kiln("run odd.pbtxt --feed x=absent.npy --fetch odd", 1), HasSubstr("NoSuchOp"));
+  EXPECT_THAT(kiln("run odd.pbtxt --feed x=absent.npy --fetch y", 1), HasSubstr("absent.npy"));
+}
+
+TEST_F(Commands, FillsTablesFromAssets) {
+  const Path model = std::filesystem::absolute("io/model/fixtures/tables_1");
+  const std::string run = "run '" + model.string() +
+                          "' --signature serving_default --feed-string words=glaze --fetch ids";
+  EXPECT_THAT(kiln(run), HasSubstr("[1] [1]"));
+  put(at("vocabulary.txt"), "glaze\n");
+  EXPECT_THAT(kiln(run + " --assets ."), HasSubstr("[1] [0]"));
+}
+
 TEST_F(Commands, Differentiates) {
   kiln("run models/sharded --feed x=x.npy --gradient-of y --wrt x=dx.npy w=dw.npy");
   EXPECT_EQ(array("dx.npy"), Tensor::of<float>({1, 4}, {1, 5, 9, 13}));

@@ -31,13 +31,18 @@ TEST_F(Suggestions, GoPastWhatKilnLacksAndStopBeforeIt) {
   const std::string to_float = attr("out_type", "type: DT_FLOAT");
   put(at("model.pbtxt"),
       node("text", "Placeholder", {}, attr("dtype", "type: DT_STRING")) + placeholder("x") +
-          placeholder("seed") + node("number", "StringToNumber", {"text"}, to_float) +
+          placeholder("seed") + node("number", "ParseDialect", {"text"}, to_float) +
           node("noise", "Unheard", {"seed"}) + node("sum", "AddN", {"number", "noise", "x"}) +
-          node("label", "AsString", {"sum"}));
+          node("label", "SpellOut", {"sum"}));
   const Json report = Json::parse(kiln("inspect model.pbtxt --json"));
   EXPECT_THAT(names_in(report["inputs"]), ElementsAre("x:0", "number:0", "noise:0"));
   EXPECT_THAT(names_in(report["unused_inputs"]), ElementsAre("text:0", "seed:0"));
   EXPECT_THAT(names_in(report["outputs"]), ElementsAre("sum:0"));
+}
+
+TEST_F(Suggestions, LeaveOutTheNameOfASaversFile) {
+  const Json report = Json::parse(kiln("inspect models/sharded --json"));
+  EXPECT_THAT(names_in(report["outputs"]), ElementsAre("y:0"));
 }
 
 TEST_F(Suggestions, NeedNoOtherFeedAndNoOpThatKilnLacks) {
