@@ -62,7 +62,7 @@ Feeds asset_feeds(GraphStore& store, const tf::MetaGraphDef& meta, const NodesBy
         info.dtype == DType::kString && !info.is_list() && info.shape.is_compatible_with({});
     if (!takes_name || !fed.insert(edge).second) continue;
     feeds.push_back({HandleAccess::output(store.shared_from_this(), edge),
-                     Tensor::scalar<std::string>(asset_name(asset))});
+                     Tensor::scalar<std::string_view>(asset_name(asset))});
   }
   return feeds;
 }

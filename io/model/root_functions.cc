@@ -162,7 +162,8 @@ class RootCaller {
     } else if (captured.has_asset() && asset >= 0 && asset < meta_.asset_file_def_size()) {
       tf::NodeDef& node = add_node("asset", "Const");
       set_attr(node, "dtype", DType::kString);
-      set_attr(node, "value", Tensor::scalar<std::string>(asset_name(meta_.asset_file_def(asset))));
+      set_attr(node, "value",
+               Tensor::scalar<std::string_view>(asset_name(meta_.asset_file_def(asset))));
       tensor = node.name();
     } else if (captured.has_resource() && !is_making_table_) {
       is_making_table_ = true;  // So a damaged file cannot make this recurse without end.

@@ -87,7 +87,7 @@ LookupTable ops::static_hash_table_from_file(const Graph& graph, const std::file
   return add_static_table(composite, options.key_dtype, options.value_dtype, default_value,
                           options.name, [&](const Output& handle) {
                             return add_op("InitializeTableFromTextFileV2",
-                                          {handle, Tensor::scalar<std::string>(file.string())},
+                                          {handle, Tensor::scalar<std::string_view>(file.string())},
                                           attrs, "table_init", where);
                           });
 }

@@ -143,7 +143,7 @@ class FlatWriter {
     const bool has_text = node.attrs.has(kAssertMessage);
     return scope.add_constant(
         node.name + "/message",
-        Tensor::scalar<std::string>(has_text ? node.attrs.get_string(kAssertMessage) : ""));
+        Tensor::scalar<std::string_view>(has_text ? node.attrs.get_string(kAssertMessage) : ""));
   }
 
   std::vector<const Node*> tapes_of(const Node& owner) const {
