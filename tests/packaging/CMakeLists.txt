@@ -22,6 +22,10 @@ target_link_libraries(uses_core PRIVATE kiln::kiln)
 add_test(NAME uses_core COMMAND uses_core)
 
 if(WITH_IO)
+  add_executable(uses_extended uses_extended.cc)
+  target_link_libraries(uses_extended PRIVATE kiln::extended)
+  add_test(NAME uses_extended COMMAND uses_extended)
+
   add_executable(uses_io uses_io.cc)
   target_link_libraries(uses_io PRIVATE kiln::io)
   add_test(NAME uses_io COMMAND uses_io)
