@@ -1,6 +1,8 @@
 #include "ops/registry.h"
 
+#include <algorithm>
 #include <memory>
+#include <string_view>
 
 #include "kiln/graph.h"
 #include "runtime/graph/graph_store.h"
@@ -8,9 +10,17 @@
 namespace kiln {
 namespace {
 
+// A program may have added an op as its own before Kiln had it, and must keep working. So a user's
+// op may have any name but those of release 0.1's ops, which are the core's without these.
+constexpr std::string_view kLaterCoreOps[] = {
+    "Angle", "Complex", "ComplexAbs", "Conj", "ConjugateTranspose", "EuclideanNorm", "Imag", "Real"};
+
 const OpRegistry* make_builtin_ops() {
   auto registry = std::make_unique<OpRegistry>();
   add_core_ops(*registry);
+  for (const OpDef* op : registry->all()) {
+    if (std::ranges::count(kLaterCoreOps, op->name) == 0) registry->reserve(*op);
+  }
   add_extended_ops(*registry);
   add_io_ops(*registry);
   return registry.release();

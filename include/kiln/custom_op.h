@@ -76,6 +76,9 @@ class KernelContext {
   TensorView<T> allocate_output(int index, const Shape& shape) {
     return {static_cast<T*>(allocate(index, kDTypeOf<T>, shape)), shape};
   }
+  /// A copy of `text` that lasts until the outputs have been taken. An element of an output of
+  /// strings must be such a copy, part of an input's string, or static. Call it outside parallel_for().
+  std::string_view keep(std::string_view text);
   /// The bytes that CustomOp::workspace_bytes asked for, aligned to 64 and not cleared.
   std::span<std::byte> workspace() const;
 
@@ -115,7 +118,8 @@ struct BackwardContext {
 
 /// One input of a CustomOp.
 struct CustomInput {
-  std::vector<DType> dtypes{};  ///< What it may be. By default, any dtype that a Tensor can hold.
+  /// What it may be. By default float32, float64, int32, int64, uint8 or bool.
+  std::vector<DType> dtypes{};
   /// Inputs that share a name, such as "T", must share a dtype. In a model file, the node's
   /// attribute of that name holds the dtype.
   std::string type_attribute{};
@@ -146,7 +150,8 @@ struct CustomOp {
 };
 
 /// Adds an op to one graph and its scratches, for ops::custom() and for the models that are
-/// imported from then on. Throws AlreadyExistsError if the graph, or Kiln, has an op of that name.
+/// imported from then on. There it takes the place of any op of Kiln's that has its name, except
+/// that it throws AlreadyExistsError for one that release 0.1 had, or that the graph already has.
 void register_op(const Graph& graph, const CustomOp& op, Location where = Location::here());
 
 namespace ops {

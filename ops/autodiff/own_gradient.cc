@@ -33,7 +33,7 @@ GradientRule gradient_of(const Node& node, const OpRegistry& ops) {
   if (node.attrs.has(OwnGradient::kAttr)) return build_own_gradient;
   const std::string& name = gradient_name(node);
   if (name == node.op->name) return node.op->gradient;
-  const OpDef* other = ops.find(name);
+  const OpDef* other = ops.find_for_user(name);
   return other != nullptr && gradient_applies_to(*other, node) ? other->gradient : GradientRule();
 }
 
@@ -51,7 +51,9 @@ void throw_no_gradient(const Node& node) {
 
 const OpDef& op_differentiated_as(const GradientContext& context) {
   const Resolved resolved = HandleAccess::resolve(context.op());
-  return resolved.store->ops().get(gradient_name(*resolved.edge.node));
+  const Node& node = *resolved.edge.node;
+  const std::string& name = gradient_name(node);
+  return name == node.op->name ? *node.op : *resolved.store->ops().find_for_user(name);
 }
 
 }  // namespace kiln

@@ -62,12 +62,12 @@ DType dtype_for_numbers(const OpDef& op, const OperandList& inputs, int index) {
 
 Operation add_to_store(std::shared_ptr<GraphStore> start, std::string_view type,
                        const OperandList& inputs, Attrs attrs, std::string_view name,
-                       Location where) {
+                       Location where, const OpDef* users_op = nullptr) {
   Change change(store_for(std::move(start), type, inputs, where), where,
                 [&] { return "add " + describe_call(type, inputs); });
   NodeSpec spec{.name = name, .attrs = std::move(attrs)};
   at_call(type, change.location(), [&] {
-    spec.op = &change.store().ops().get(type);
+    spec.op = users_op != nullptr ? users_op : &change.store().ops().get(type);
     for (int i = 0; i < std::ssize(inputs); ++i) {
       const DType dtype = OperandAccess::is_tensor_of_graph(inputs[i])
                               ? DType::kInvalid
@@ -89,6 +89,11 @@ Operation add_op(std::string_view type, const OperandList& inputs, Attrs attrs,
 Operation add_op(const Graph& graph, std::string_view type, const OperandList& inputs, Attrs attrs,
                  std::string_view name, Location where) {
   return add_to_store(HandleAccess::store(graph), type, inputs, std::move(attrs), name, where);
+}
+
+Operation add_op(const Graph& graph, const OpDef& op, const OperandList& inputs, Attrs attrs,
+                 std::string_view name, Location where) {
+  return add_to_store(HandleAccess::store(graph), op.name, inputs, std::move(attrs), name, where, &op);
 }
 
 Output add_tensor(std::string_view type, const OperandList& inputs, Attrs attrs,

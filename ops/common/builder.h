@@ -14,6 +14,8 @@
 
 namespace kiln {
 
+struct OpDef;
+
 // Adds one node, and constants for its numbers, to the graph of its inputs: all or nothing. The
 // node is named `name`, or else `type`. Inside a Composite, the node records the composite's
 // location, not `where`.
@@ -21,6 +23,9 @@ Operation add_op(std::string_view type, const OperandList& inputs, Attrs attrs,
                  std::string_view name, Location where);
 // For an op whose inputs may all be numbers.
 Operation add_op(const Graph& graph, std::string_view type, const OperandList& inputs, Attrs attrs,
+                 std::string_view name, Location where);
+// For a user's op, whose name one of Kiln's may have too.
+Operation add_op(const Graph& graph, const OpDef& op, const OperandList& inputs, Attrs attrs,
                  std::string_view name, Location where);
 
 // The same, returning output 0. The defaults are for gradients and other code inside a Composite.

@@ -104,6 +104,8 @@ std::span<std::byte> KernelContext::workspace() const {
   return {impl_.run.scratch(impl_.prepared.workspace), impl_.prepared.workspace_bytes};
 }
 
+std::string_view KernelContext::keep(std::string_view text) { return impl_.run.keep(text); }
+
 void KernelContext::run_ranges(std::int64_t count, double cycles_each, const void* callable,
                                void (*call)(const void*, std::int64_t, std::int64_t)) const {
   if (count <= 0) return;
@@ -174,8 +176,7 @@ void check_definition(const CustomOp& op) {
           "' has a gradient, but says that it is not differentiable");
 }
 
-// The result points into `given`. A kernel that lists no dtypes is not given those that tensors
-// merely store.
+// The result points into `given`.
 Param param_for(const CustomInput& given) {
   DTypeSet dtypes;
   for (const DType dtype : given.dtypes) {
@@ -183,7 +184,7 @@ Param param_for(const CustomInput& given) {
     dtypes = dtypes | DTypeSet::of({dtype});
   }
   return input(given.type_attribute.empty() ? nullptr : given.type_attribute.c_str(),
-               given.dtypes.empty() ? kNumbersAndBool : dtypes);
+               given.dtypes.empty() ? kCommonDTypes : dtypes);
 }
 
 }  // namespace
@@ -206,12 +207,12 @@ void register_op(const Graph& graph, const CustomOp& op, Location where) {
 
 Operation ops::custom(const Graph& graph, std::string_view type, const OperandList& inputs,
                       const CustomOptions& options, Location where) {
-  const OpDef* op = HandleAccess::store(graph)->ops().find(type);
+  const OpDef* op = HandleAccess::store(graph)->ops().find_for_user(type);
   if (op == nullptr || !op->traits.is_custom) {
     throw NotFoundError(cat(where.to_string(), ": register_op() added no op '", printable(type),
                             "' to this graph"));
   }
-  return add_op(graph, type, inputs, CustomOpAccess::attrs(options.attributes), options.name,
+  return add_op(graph, *op, inputs, CustomOpAccess::attrs(options.attributes), options.name,
                 where);
 }
 

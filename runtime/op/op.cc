@@ -29,7 +29,14 @@ bool is_expanded(const OpContext& context) {
 }
 
 struct OpRegistry::Impl {
+  const OpDef* find_own(std::string_view name) const {
+    const ReaderLock lock(mutex);
+    const auto found = ops.find(name);
+    return found != ops.end() ? found->second.get() : nullptr;
+  }
+
   Conversion conversion;
+  HashSet<std::string_view> reserved;
   const OpRegistry* fallback = nullptr;
   mutable SharedMutex mutex;
   HashMap<std::string_view, std::unique_ptr<const OpDef>> ops ABSL_GUARDED_BY(mutex);
@@ -50,7 +57,7 @@ const OpDef& OpRegistry::add(OpDef op) {
   auto owned = std::make_unique<const OpDef>(std::move(op));
   const std::string_view name = owned->name;
   const WriterLock lock(impl_->mutex);
-  if (impl_->ops.contains(name) || (impl_->fallback && impl_->fallback->find(name) != nullptr)) {
+  if (impl_->ops.contains(name) || (impl_->fallback && impl_->fallback->impl_->reserved.contains(name))) {
     throw AlreadyExistsError(cat("there is already an op named '", name, "'"));
   }
   return *impl_->ops.emplace(name, std::move(owned)).first->second;
@@ -58,9 +65,12 @@ const OpDef& OpRegistry::add(OpDef op) {
 
 const OpDef* OpRegistry::find(std::string_view name) const {
   if (const OpDef* op = impl_->fallback ? impl_->fallback->find(name) : nullptr) return op;
-  const ReaderLock lock(impl_->mutex);
-  const auto found = impl_->ops.find(name);
-  return found != impl_->ops.end() ? found->second.get() : nullptr;
+  return impl_->find_own(name);
+}
+
+const OpDef* OpRegistry::find_for_user(std::string_view name) const {
+  const OpDef* op = impl_->find_own(name);
+  return op == nullptr && impl_->fallback != nullptr ? impl_->fallback->find(name) : op;
 }
 
 const OpDef& OpRegistry::get(std::string_view name) const {
@@ -77,6 +87,8 @@ std::vector<const OpDef*> OpRegistry::all() const {
   std::sort(ops.begin(), ops.end(), [](auto* a, auto* b) { return a->name < b->name; });
   return ops;
 }
+
+void OpRegistry::reserve(const OpDef& op) { impl_->reserved.insert(op.name); }
 
 void OpRegistry::set_conversion(Conversion conversion) { impl_->conversion = conversion; }
 

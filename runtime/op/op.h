@@ -203,21 +203,26 @@ struct Conversion {
 // Ops by name. A definition keeps its address for as long as the registry lives.
 class OpRegistry {
  public:
-  // Names that are not found here are looked up in `fallback`.
+  // A graph's registry has the user's ops, and Kiln's as its `fallback`.
   explicit OpRegistry(const OpRegistry* fallback = nullptr);
   OpRegistry(const OpRegistry&) = delete;
   OpRegistry& operator=(const OpRegistry&) = delete;
   ~OpRegistry();
 
-  // Throws AlreadyExistsError. Safe beside look-ups on other threads.
+  // Throws AlreadyExistsError if the name is taken here, or reserved in the fallback. Safe beside
+  // look-ups on other threads.
   const OpDef& add(OpDef op);
+  // Prefers the fallback's op, so that Kiln's builders, gradients and rewrites get their own.
   const OpDef* find(std::string_view name) const;
+  // Prefers the user's op: for a name that the user or a model file gives.
+  const OpDef* find_for_user(std::string_view name) const;
   // Throws NotFoundError.
   const OpDef& get(std::string_view name) const;
   // Sorted by name, without the fallback's.
   std::vector<const OpDef*> all() const;
 
-  // Only while the registry is being filled.
+  // These two only while the registry is being filled.
+  void reserve(const OpDef& op);
   void set_conversion(Conversion conversion);
   const Conversion& conversion() const;
 

@@ -63,6 +63,8 @@ inline constexpr DTypeSet kSigned = kFloats | computed_dtypes(DTypeCategory::kSi
 inline constexpr DTypeSet kIntegers =
     computed_dtypes(DTypeCategory::kSigned) | computed_dtypes(DTypeCategory::kUnsigned);
 inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
+// The dtypes that a public function takes or gives unless it is asked for more.
+inline constexpr DTypeSet kCommonDTypes = kNumbersAndBool.without(DType::kUInt64);
 // What TensorFlow allows for indices, axes and sizes.
 inline constexpr DTypeSet kIndices = DTypeSet::of({DType::kInt32, DType::kInt64});
 

@@ -44,9 +44,7 @@ NamedTensors read_checkpoint(const std::filesystem::path& checkpoint) {
 
 NamedTensors read_checkpoint(const std::filesystem::path& checkpoint,
                              const WarningHandler& on_warning) {
-  // The dtypes that are read unless all are asked for.
-  constexpr DTypeSet kCommon = kNumbersAndBool.without(DType::kUInt64);
-  return read_tensors(checkpoint, on_warning, kCommon);
+  return read_tensors(checkpoint, on_warning, kCommonDTypes);
 }
 
 NamedTensors read_whole_checkpoint(const std::filesystem::path& checkpoint) {

@@ -1,7 +1,9 @@
 #include <atomic>
 
 #include "kiln/eigen.h"
+#include "kiln/extended.h"
 #include "kiln/io.h"
+#include "ops/registry.h"
 #include "tests/io/files.h"
 #include "tests/ops/train/helpers.h"
 #include "tests/support/allocations.h"
@@ -108,6 +110,43 @@ TEST_F(Custom, BelongsToOneGraph) {
   graph.finalize();
   EXPECT_THROW(ops::custom(graph, "Product", {x, x}), GraphFinalizedError);
   EXPECT_THROW(register_op(graph, op), GraphFinalizedError);
+}
+
+TEST_F(Custom, MayHaveTheNameOfAnOpThatKilnGainedLater) {
+  CustomOp twice = {.name = "StringStrip", .inputs = {{.dtypes = {DType::kString}}}};
+  twice.shape_rule = [](const ShapeContext& shapes) { return shapes.inputs; };
+  twice.kernel = [](KernelContext& context) {
+    const std::string text(context.input<std::string_view>(0)[0]);
+    context.output<std::string_view>(0)[0] = context.keep(text + text);
+  };
+  register_op(graph, twice);
+  const Output text = ops::constant(graph, " a");
+  const Output mine =
+      ops::custom(graph, "StringStrip", {text}, {.attributes = {{"mine", 1}}}).output(0);
+  EXPECT_EQ(Session(graph).run(mine), Tensor::scalar(" a a"));
+  EXPECT_EQ(Session(graph).run(ops::string_strip(text)), Tensor::scalar("a"));
+
+  const std::string file = testing::TempDir() + "/shadowed.pb";
+  export_graph_def(graph, file);
+  const Graph again;
+  register_op(again, twice);
+  const Model model = import_model(again, file);
+  EXPECT_EQ(Session(again).run(model.tensor(mine.name())), Tensor::scalar(" a a"));
+}
+
+TEST_F(Custom, OnlyTheOpsOfTheFirstReleaseHaveReservedNames) {
+  int reserved = 0;
+  for (const OpDef* builtin : builtin_ops().all()) {
+    if (builtin->name.starts_with('_')) continue;
+    CustomOp op = scaled_product();
+    op.name = builtin->name;
+    try {
+      register_op(graph, op);
+    } catch (const AlreadyExistsError&) {
+      ++reserved;
+    }
+  }
+  EXPECT_EQ(reserved, 330) << "List a new op of the core in kLaterCoreOps, in ops/registry.cc.";
 }
 
 TEST_F(Custom, RunsImportedNodes) {

@@ -126,7 +126,7 @@ Unrunnable invalid(const std::string& fault) {
 }  // namespace
 
 const OpDef* NodeAdder::find_op(std::string_view type) const {
-  const OpDef* op = change_.store().ops().find(type);
+  const OpDef* op = change_.store().ops().find_for_user(type);
   // A file's If, Case and While name functions, where Kiln's ops of those names hold regions.
   const bool is_usable = op != nullptr && !op->traits.internal && !op->traits.has_regions;
   return is_usable ? op : nullptr;
@@ -178,11 +178,12 @@ const Node* NodeAdder::add_variable(const tf::NodeDef& def, Site site, const Att
 
 const Node* NodeAdder::add_node(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
                                 InferOutputs infer) {
-  Unrunnable why{.reason = refused_attrs(def)};
+  const OpDef* op = find_op(def.op());
+  Unrunnable why{.reason = op != nullptr && op->traits.is_custom ? "" : refused_attrs(def)};
   if (why.reason.empty() && passes_optional(def, site.inputs)) return add_identity(site);
   const std::string name = free_name(site);
   NodeSpec spec = spec_at(site, name);
-  spec.op = find_op(def.op());
+  spec.op = op;
   spec.attrs = attrs;
   shared_names_.rename(spec.attrs, def.name(), name);
   if (spec.op != nullptr && why.reason.empty()) {
