@@ -20,3 +20,5 @@
 #include "kiln/ops/quantization.h"
 #include "kiln/ops/strings.h"
 #include "kiln/ops/volumes.h"
+#include "kiln/ops/decompositions.h"
+#include "kiln/ops/special.h"

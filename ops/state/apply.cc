@@ -1,16 +1,13 @@
-// The optimizers' fused updates: ApplyAdam and its like, with their Sparse and Resource forms.
-// Each takes a variable, its slots, scalars and a gradient; a sparse one takes indices after that.
-//
-// SparseApplyMomentum takes (variable, accumulator, learning rate, gradient, indices, momentum):
-// one slot, one scalar before the gradient, and one after. A slot is a variable in which an
-// optimizer keeps state for each weight. The arithmetic is in ops/kernels/loops/updates.h.
+// The shape rule and the kernel of the optimizers' fused updates, and the ops whose arithmetic is
+// in ops/kernels/loops/updates.h.
+#include "ops/state/apply.h"
+
 #include <optional>
 #include <type_traits>
 
 #include "ops/common/cost_rules.h"
 #include "ops/common/rows.h"
 #include "ops/kernels/isa.h"
-#include "ops/kernels/loops/updates.h"
 #include "ops/state/state_ops.h"
 
 namespace kiln {
@@ -20,29 +17,21 @@ using kernels::UpdateRule;
 
 constexpr double kCyclesPerElement = 1;
 
-// An op's rule, and where its inputs are.
-struct ApplySignature {
-  UpdateRule rule;
-  int operations;  // The arithmetic for one element of the gradient.
-  int slots;
-  int scalars_before;  // Before the gradient.
-  int scalars_after = 0;
-  const char* flag = nullptr;  // The attribute behind Update::flag.
-  bool flag_default = false;
-  bool sparse = false;
-
-  int gradient() const { return 1 + slots + scalars_before; }
-  int indices() const { return gradient() + 1; }
-  int scalar_count() const { return scalars_before + scalars_after; }
-  int scalar(int i) const { return 1 + slots + i + (i < scalars_before ? 0 : sparse ? 2 : 1); }
-};
-
 const ApplySignature& apply_signature_of(const OpContext& context) {
   return std::any_cast<const ApplySignature&>(context.op().data);
 }
 
+bool apply_flag_of(const OpContext& context) {
+  const ApplySignature& signature = apply_signature_of(context);
+  if (signature.flag == nullptr || !context.attrs().has(signature.flag)) {
+    return signature.flag_default;
+  }
+  return context.attrs().get_bool(signature.flag);
+}
+
 void infer_apply(InferContext& context) {
   const ApplySignature& signature = apply_signature_of(context);
+  apply_flag_of(context);
   Shape shape = context.shape(0);
   for (int slot = 1; slot <= signature.slots; ++slot) {
     shape = merge_shapes(shape, context.shape(slot), "the shapes of the variable and its slots");
@@ -70,18 +59,20 @@ class Apply {
  public:
   explicit Apply(PrepareContext& context)
       : signature_(apply_signature_of(context)),
-        flag_(signature_.flag != nullptr && context.attrs().get_bool(signature_.flag)),
+        flag_(apply_flag_of(context)),
         width_(
             product_of_dims(context.shape(0), signature_.sparse ? 1 : 0, context.shape(0).rank())) {
     if (signature_.sparse) {
       rows_.emplace(context, signature_.indices(), context.shape(signature_.indices()),
                     Shape{context.shape(0)[0]});
     }
+    const kernels::UpdateKernels& loops =
+        signature_.loops != nullptr ? *signature_.loops : kernels::table<kernels::UpdateKernels>();
     if constexpr (std::is_same_v<T, float>) {
-      apply_ = kernels::table<kernels::UpdateKernels>().apply_float;
+      apply_ = loops.apply_float;
     } else {
       static_assert(std::is_same_v<T, double>);
-      apply_ = kernels::table<kernels::UpdateKernels>().apply_double;
+      apply_ = loops.apply_double;
     }
   }
 
@@ -91,9 +82,15 @@ class Apply {
   kernels::Update<T> operands(const RunContext& run) const {
     kernels::Update<T> update = {signature_.rule, flag_, run.variable<T>(0), {}, {}};
     for (int i = 0; i < signature_.slots; ++i) update.slots[i] = run.variable<T>(1 + i);
+    double scalars[std::extent_v<decltype(update.scalars)>] = {};
     for (int i = 0; i < signature_.scalar_count(); ++i) {
-      update.scalars[i] = *run.input<T>(signature_.scalar(i));
+      const int input = signature_.scalar(i);
+      const bool is_step = signature_.ends_with_step && i + 1 == signature_.scalar_count();
+      update.scalars[i] =
+          is_step ? static_cast<T>(*run.input<std::int64_t>(input)) : *run.input<T>(input);
+      scalars[i] = update.scalars[i];
     }
+    if (signature_.check != nullptr) signature_.check(scalars, flag_);
     return update;
   }
 
@@ -133,8 +130,9 @@ Kernel prepare_apply(PrepareContext& context) {
                            [&]<class T>() -> Kernel { return Apply<T>(context); });
 }
 
-void register_apply(OpRegistry& registry, const std::string& name,
-                    const ApplySignature& signature) {
+}  // namespace
+
+void add_apply_op(OpRegistry& registry, const std::string& name, const ApplySignature& signature) {
   OpDef op = {.name = name,
               .defaults = {{"use_locking", false}},
               .infer = infer_apply,
@@ -144,51 +142,51 @@ void register_apply(OpRegistry& registry, const std::string& name,
               .data = signature};
   op.inputs.assign(1 + signature.slots, input("T", kFloats).updated());
   op.inputs.insert(op.inputs.end(), signature.scalar_count() + 1, input("T", kFloats));
+  if (signature.ends_with_step) op.inputs.back() = input(DType::kInt64);
   if (signature.sparse) {
     op.inputs.insert(op.inputs.begin() + signature.indices(), input("Tindices", kIndices));
   }
   if (signature.flag != nullptr) {
     op.attrs = {signature.flag};
-    op.defaults.set(signature.flag, signature.flag_default);
+    if (!signature.flag_is_new) op.defaults.set(signature.flag, signature.flag_default);
   }
 
   OpDef resource = op;
   resource.name = "Resource" + name;
   registry.add(std::move(resource));
+  if (!signature.has_reference_form) return;
   op.traits.returns_variable = true;
   registry.add(std::move(op));
 }
 
-void register_dense_and_sparse(OpRegistry& registry, const std::string& name,
-                               ApplySignature signature) {
-  register_apply(registry, name, signature);
+void add_dense_and_sparse_apply_ops(OpRegistry& registry, const std::string& name,
+                                    ApplySignature signature) {
+  add_apply_op(registry, name, signature);
   signature.sparse = true;
-  register_apply(registry, "Sparse" + name, signature);
+  add_apply_op(registry, "Sparse" + name, signature);
 }
 
-}  // namespace
-
 void register_apply_ops(OpRegistry& registry) {
-  register_apply(
+  add_apply_op(
       registry, "ApplyGradientDescent",
       {.rule = UpdateRule::kGradientDescent, .operations = 2, .slots = 0, .scalars_before = 1});
-  register_apply(registry, "ApplyAdam",
-                 {.rule = UpdateRule::kAdam,
-                  .operations = 12,
-                  .slots = 2,
-                  .scalars_before = 6,
-                  .flag = "use_nesterov"});
-  register_dense_and_sparse(registry, "ApplyMomentum",
-                            {.rule = UpdateRule::kMomentum,
-                             .operations = 4,
-                             .slots = 1,
-                             .scalars_before = 1,
-                             .scalars_after = 1,
-                             .flag = "use_nesterov"});
-  register_dense_and_sparse(
+  add_apply_op(registry, "ApplyAdam",
+               {.rule = UpdateRule::kAdam,
+                .operations = 12,
+                .slots = 2,
+                .scalars_before = 6,
+                .flag = "use_nesterov"});
+  add_dense_and_sparse_apply_ops(registry, "ApplyMomentum",
+                                 {.rule = UpdateRule::kMomentum,
+                                  .operations = 4,
+                                  .slots = 1,
+                                  .scalars_before = 1,
+                                  .scalars_after = 1,
+                                  .flag = "use_nesterov"});
+  add_dense_and_sparse_apply_ops(
       registry, "ApplyRMSProp",
       {.rule = UpdateRule::kRmsProp, .operations = 11, .slots = 2, .scalars_before = 4});
-  register_dense_and_sparse(
+  add_dense_and_sparse_apply_ops(
       registry, "ApplyCenteredRMSProp",
       {.rule = UpdateRule::kCenteredRmsProp, .operations = 16, .slots = 3, .scalars_before = 4});
   ApplySignature adagrad = {.rule = UpdateRule::kAdagrad,
@@ -197,9 +195,9 @@ void register_apply_ops(OpRegistry& registry) {
                             .scalars_before = 1,
                             .flag = "update_slots",
                             .flag_default = true};
-  register_dense_and_sparse(registry, "ApplyAdagrad", adagrad);
+  add_dense_and_sparse_apply_ops(registry, "ApplyAdagrad", adagrad);
   adagrad.scalars_before = 2;  // The first version has no epsilon, which leaves it 0.
-  register_dense_and_sparse(registry, "ApplyAdagradV2", adagrad);
+  add_dense_and_sparse_apply_ops(registry, "ApplyAdagradV2", adagrad);
 }
 
 }  // namespace kiln

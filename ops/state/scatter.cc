@@ -185,6 +185,8 @@ void register_scatter_update_ops(OpRegistry& registry) {
   register_scatter(registry, "ScatterNdUpdate", {.combine = Combine::kUpdate, .nd = true});
   register_scatter(registry, "ScatterNdAdd", {.combine = Combine::kAdd, .nd = true});
   register_scatter(registry, "ScatterNdSub", {.combine = Combine::kSub, .nd = true});
+  register_scatter(registry, "ScatterNdMin", {.combine = Combine::kMin, .nd = true});
+  register_scatter(registry, "ScatterNdMax", {.combine = Combine::kMax, .nd = true});
 }
 
 namespace ops {

@@ -141,7 +141,7 @@ TEST_F(FileAttributes, OfANewerTensorFlowMayHaveTheDefaultThatTheFileGives) {
 
 TEST_F(FileAttributes, OfACustomOpAreItsOwn) {
   // TensorFlow has an op of this name, without the attribute.
-  register_op(graph(), {.name = "Lgamma",
+  register_op(graph(), {.name = "RiscAbs",
                         .inputs = {CustomInput()},
                         .shape_rule = [](const ShapeContext& c) { return c.inputs; },
                         .kernel =
@@ -149,7 +149,7 @@ TEST_F(FileAttributes, OfACustomOpAreItsOwn) {
                               c.output<float>(0)[0] =
                                   static_cast<float>(c.attributes().get_int("novel"));
                             }});
-  import_text(input("x") + node("y", "Lgamma", {"x"}, novel()), graph());
+  import_text(input("x") + node("y", "RiscAbs", {"x"}, novel()), graph());
   EXPECT_EQ(run("y:0"), Tensor::scalar(7.0F));
 }
 

@@ -33,7 +33,7 @@ float fed_result(const std::vector<std::string>& nodes, const std::string& resul
 }
 
 TEST(UnsupportedOutputs, AreAllThereWithoutConsumers) {
-  EXPECT_THAT(output_dtypes(node("n", "Svd", {"x"}, type("T", "DT_DOUBLE"))),
+  EXPECT_THAT(output_dtypes(node("n", "XlaSvd", {"x"}, type("T", "DT_DOUBLE"))),
               ElementsAre(kFloat64, kFloat64, kFloat64));
   EXPECT_THAT(output_dtypes(node("n", "DecodeWav", {"x"}, "")), ElementsAre(kFloat32, kInt32));
   EXPECT_THAT(output_dtypes(node("n", "PrintV2", {"x"}, "")), IsEmpty());
@@ -66,7 +66,7 @@ TEST(UnsupportedOutputs, AreKnownForARefusedNode) {
 }
 
 TEST(UnsupportedOutputs, AreFoundByNameInAFunction) {
-  const std::string svd = node("n", "Svd", {"in"});
+  const std::string svd = node("n", "XlaSvd", {"in"});
   EXPECT_EQ(fed_result({svd}, "n:v:0"), 100);
   EXPECT_EQ(fed_result({svd, node("d", "Sub", {"n:u:0", "n:s:0"})}, "d:z:0"), 9);
   EXPECT_ERROR(InvalidArgumentError, fed_result({svd}, "n:w:0"), "no output named 'w'");
