@@ -1,4 +1,6 @@
 // Limiting a tensor's elements, or its norm.
+#include <vector>
+
 #include "kiln/operators.h"
 #include "kiln/ops/math.h"
 #include "ops/autodiff/gradient_context.h"
@@ -21,7 +23,17 @@ void infer_clip_by_value(InferContext& context) {
   context.add_output(context.dtype(0), shape);
 }
 
+// The two parts of a complex number are limited separately.
 void expand_clip_by_value(Rewriter& rewriter, Instr& instr) {
+  if (is_complex(instr.inputs[0]->dtype())) {
+    const auto clip_part = [&](const char* part) {
+      std::vector<Value*> inputs = instr.inputs;
+      for (Value*& value : inputs) value = rewriter.add(part, {value});
+      return rewriter.add("ClipByValue", inputs);
+    };
+    return rewriter.replace(instr.outputs[0],
+                            rewriter.add("Complex", {clip_part("Real"), clip_part("Imag")}));
+  }
   Value* capped = rewriter.add("Minimum", {instr.inputs[0], instr.inputs[2]});
   rewriter.replace(instr.outputs[0], rewriter.add("Maximum", {capped, instr.inputs[1]}));
 }
@@ -47,7 +59,7 @@ void require_same_shape(const Output& result, const Output& input, Location wher
 
 void register_clip_op(OpRegistry& registry) {
   registry.add({.name = "ClipByValue",
-                .inputs = {input("T", kNumbers), input("T", kNumbers), input("T", kNumbers)},
+                .inputs = std::vector(3, input("T", kNumbers | kComplexes)),
                 .traits = {.elementwise = true},
                 .infer = infer_clip_by_value,
                 .gradient = differentiate_clip_by_value,

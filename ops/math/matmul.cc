@@ -296,14 +296,17 @@ Output matmul(const Operand& a, const Operand& b, const MatMulOptions& options, 
   const Composite composite("matmul", {a, b}, where);
   const bool plain = shape_of(a).rank() == 2 && shape_of(b).rank() == 2;
   const char* type = plain ? "MatMul" : "BatchMatMulV2";
-  const Transposes transposed = {options.transpose_a, options.transpose_b};
-  // The options only transpose, so this undoes the conjugation of an adjoint.
-  const auto operand = [&](const Operand& x, int index) -> Operand {
-    if (!is_complex(dtype_of(x)) || !transposed.conjugates(type, index)) return x;
+  require(
+      !(options.transpose_a && options.adjoint_a) && !(options.transpose_b && options.adjoint_b),
+      where.to_string(), ": matmul takes an operand's transpose or its adjoint, but not both");
+  const Transposes transposed = {options.transpose_a || options.adjoint_a,
+                                 options.transpose_b || options.adjoint_b};
+  const auto operand = [&](const Operand& x, int index, bool adjoint) -> Operand {
+    if (!is_complex(dtype_of(x)) || transposed.conjugates(type, index) == adjoint) return x;
     return conjugate(composite.tensor(x));
   };
-  return add_tensor(type, {operand(a, 0), operand(b, 1)}, transposed.attrs(type),
-                    options.name.empty() ? "MatMul" : options.name);
+  return add_tensor(type, {operand(a, 0, options.adjoint_a), operand(b, 1, options.adjoint_b)},
+                    transposed.attrs(type), options.name.empty() ? "MatMul" : options.name);
 }
 
 }  // namespace ops

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "ops/autodiff/refuse_gradient.h"
 #include "runtime/op/signature.h"
 #include "tests/ops/table/built_case.h"
 #include "tests/ops/table/checks.h"
@@ -26,7 +27,8 @@ std::vector<const OpDef*> public_ops() {
 // PreventGradient's function is there to throw.
 bool has_gradient(const OpDef& op) {
   return op.gradient.kind != GradientRule::Kind::kNotWritten &&
-         op.gradient.kind != GradientRule::Kind::kNone && op.name != "PreventGradient";
+         op.gradient.kind != GradientRule::Kind::kNone && op.gradient.function != refuse_gradient &&
+         op.name != "PreventGradient";
 }
 
 bool any_op(const OpDef& /*op*/) { return true; }

@@ -1,5 +1,5 @@
 /// \file
-/// Products of matrices and tensors. They take float32, float64, int32 and int64.
+/// Products of matrices and tensors. They take floats, complex numbers and signed integers.
 #pragma once
 
 #include <cstdint>
@@ -17,6 +17,8 @@ namespace kiln::ops {
 struct MatMulOptions {
   bool transpose_a = false;  ///< Swap the last two dimensions of `a` first, without a copy.
   bool transpose_b = false;  ///< Swap the last two dimensions of `b` first, without a copy.
+  bool adjoint_a = false;    ///< Transpose `a`, and conjugate it if it is complex.
+  bool adjoint_b = false;    ///< Transpose `b`, and conjugate it if it is complex.
   std::string name{};        ///< The node's name.
 };
 

@@ -111,7 +111,7 @@ struct AudioSpectrogramOptions {
 /// The magnitudes of the frequencies in Hann windows that begin `stride` samples apart.
 ///
 /// float32 `[samples, channels]` gives `[channels, frames, n / 2 + 1]`, where n is the least power
-/// of two that holds a window. It has no gradient; stft() has.
+/// of two that holds a window. It cannot be differentiated; stft() can.
 Output audio_spectrogram(const Operand& input, std::int64_t window_size, std::int64_t stride,
                          const AudioSpectrogramOptions& options = {},
                          Location where = Location::here());
@@ -127,7 +127,8 @@ struct MfccOptions {
 };
 
 /// Mel-frequency cepstral coefficients, `[channels, frames, dct_coefficient_count]`, from the
-/// squared magnitudes of audio_spectrogram(). `sample_rate` is an int32 scalar. It has no gradient.
+/// squared magnitudes of audio_spectrogram(). `sample_rate` is an int32 scalar. It cannot be
+/// differentiated.
 Output mfcc(const Operand& spectrogram, const Operand& sample_rate, const MfccOptions& options = {},
             Location where = Location::here());
 

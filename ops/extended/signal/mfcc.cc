@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kiln/ops/signal.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
 #include "ops/common/cost_rules.h"
@@ -183,7 +184,7 @@ void register_mfcc_op(OpRegistry& registry) {
                 .infer = infer_mfcc,
                 .prepare = prepare_mfcc,
                 .cost = mfcc_cost,
-                .gradient = kNoGradient});
+                .gradient = refuse_gradient});
 }
 
 namespace ops {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kiln/ops/signal.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/builder.h"
 #include "ops/common/cost_rules.h"
 #include "ops/extended/signal/fourier.h"
@@ -118,7 +119,7 @@ void register_spectrogram_op(OpRegistry& registry) {
                 .infer = infer_spectrogram,
                 .prepare = prepare_spectrogram,
                 .cost = spectrogram_cost,
-                .gradient = kNoGradient});
+                .gradient = refuse_gradient});
 }
 
 namespace ops {

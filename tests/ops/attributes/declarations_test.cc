@@ -75,7 +75,9 @@ const std::vector<Graph>& case_graphs() {
       if (!op_case.error.empty()) continue;
       BuiltCase built(op_case, Form::kFed);
       built.build(op_case.build);
-      if (has_gradients_to_check(op_case)) add_checked_gradients(op_case, built);
+      if (has_gradients_to_check(op_case) && !refuses_gradients(built.graph())) {
+        add_checked_gradients(op_case, built);
+      }
       built_graphs.push_back(built.graph());
     }
     return built_graphs;

@@ -106,6 +106,8 @@ KILN_OP_CASES(cases) {
   cases.add("equal", {complexes({{1, 2}, {1, 3}, {0, 2}}), complexes({{1, 2}})},
             [](In x) { return Results{ops::equal(x[0], x[1]), ops::not_equal(x[0], x[1])}; });
   cases.add("bias_add", {c64({2, 3}), c64({3})}, op_named("BiasAdd")).second_order();
+  cases.add("clip", {c64({6}), c64({}, -1, 0), c64({}, 0, 1)}, op_named("ClipByValue"))
+      .skip_gradient();
   cases.add("nonzero", {complexes({0, {0, 1}, 2})}, [](In x) { return ops::where(x[0]); });
   cases.add("where", {bools({3}), c64({2, 3}), c64({3})},
             [](In x) { return ops::where(x[0], x[1], x[2]) * ops::ones_like(x[1]); });
@@ -142,6 +144,23 @@ KILN_OP_CASES(cases) {
                 op_named("BatchMatMulV2", {{"adj_x", a}, {"adj_y", b}}));
     }
   }
+  // The fixtures above come from the builder's own nodes, so they cannot show which it conjugates.
+  for (const Shape& shape : {Shape{1, 1}, Shape{1, 1, 1}}) {
+    const auto filled = [&](float x, float y) {
+      return Tensor::of<std::complex<float>>(shape, {{x, y}});
+    };
+    cases
+        .add("adjoint_options_" + std::to_string(shape.rank()), {filled(1, 2), filled(3, 4)},
+             [](In x) {
+               return Results{ops::matmul(x[0], x[1], {.transpose_a = true, .adjoint_b = true}),
+                              ops::matmul(x[0], x[1], {.transpose_b = true, .adjoint_a = true})};
+             })
+        .expect({filled(11, 2), filled(11, -2)});
+  }
+  cases
+      .add("transpose_and_adjoint", {c64({2, 2})},
+           [](In x) { return ops::matmul(x[0], x[0], {.transpose_a = true, .adjoint_a = true}); })
+      .fails("not both");
   cases.add("matmul_v3", {c64({2, 2, 3}), c64({2, 4, 3})},
             op_named("BatchMatMulV3", {{"adj_y", true}, {"Tout", DType::kComplex64}}));
   cases.add("einsum", {c64({2, 3, 4}), c64({2, 5, 3})},

@@ -1,6 +1,8 @@
 // Fourier transforms, frames and windows, and features of audio.
+#include <complex>
 #include <string>
 
+#include "kiln/gradients.h"
 #include "kiln/operators.h"
 #include "kiln/ops/array.h"
 #include "kiln/ops/math.h"
@@ -106,6 +108,8 @@ KILN_OP_CASES(cases) {
             [](In x) { return ops::frame(x[0], 2, 3, {.pad_end = true, .axis = 0}); });
   cases.add("frame_step_0", {samples}, [](In x) { return ops::frame(x[0], 3, 0); })
       .fails("frame_step must be from 1");
+  cases.add("stft_by_hand", {samples}, [](In x) { return ops::stft(x[0], 4, 2); })
+      .expect({Tensor::of<std::complex<float>>({2, 3}, {6, {-3, 1}, 0, 10, {-5, 1}, 0})});
   cases.add("stft", {f32({2, 20})}, [](In x) { return ops::abs(ops::stft(x[0], 6, 4)); });
   cases.add("stft_options", {f64({11}), f64({4})}, [](In x) {
     return ops::stft(x[0], 4, 3, {.fft_length = 7, .window = x[1], .pad_end = true});
@@ -133,6 +137,11 @@ KILN_OP_CASES(cases) {
       .add("spectrogram_of_a_vector", {f32({5})},
            [](In x) { return ops::audio_spectrogram(x[0], 2, 1); })
       .fails("rank 2");
+
+  cases
+      .add("spectrogram_gradient", {f32({5, 1})},
+           [](In x) { return gradients({ops::audio_spectrogram(x[0], 2, 1), x[0] * 2}, {x[0]}); })
+      .fails("AudioSpectrogram cannot be differentiated");
 
   const auto mfcc_with = [](const ops::MfccOptions& options) -> Builder {
     return [options](In x) { return ops::mfcc(x[0], x[1], options); };

@@ -26,6 +26,8 @@ void check_warm_step_allocates_nothing(const Graph& graph, const Results& result
                                        const Feeds& feeds);
 
 bool has_gradients_to_check(const OpCase& op_case);
+// Whether the graph has an op whose gradient is refuse_gradient().
+bool refuses_gradients(const Graph& graph);
 // Returns the ops whose gradients were compared with finite differences.
 OpNames check_gradients(const OpCase& op_case);
 

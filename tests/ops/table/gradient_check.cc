@@ -9,6 +9,7 @@
 #include "kiln/error.h"
 #include "kiln/gradients.h"
 #include "kiln/ops/state.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/registry.h"
 #include "tests/ops/table/built_case.h"
 #include "tests/ops/table/checks.h"
@@ -306,9 +307,16 @@ bool has_gradients_to_check(const OpCase& op_case) {
          std::ranges::any_of(op_case.inputs, &Input::is_differentiated);
 }
 
+bool refuses_gradients(const Graph& graph) {
+  return std::ranges::any_of(graph.get_operations(), [](const Operation& node) {
+    return op_of(node).gradient.function == refuse_gradient;
+  });
+}
+
 OpNames check_gradients(const OpCase& op_case) {
   const bool widened = can_widen(op_case);
   Function function = function_of(op_case, Form::kFed, widened);
+  if (refuses_gradients(function.graph)) return {};
   const bool random = is_random(function.graph);
   OpNames checked;
   std::vector<std::vector<Tensor>> expected;

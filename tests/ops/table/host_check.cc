@@ -14,7 +14,7 @@ std::vector<Output> gradients_of(const OpCase& op_case, const BuiltCase& built) 
   std::vector<Output> ys = built.results().tensors;
   std::vector<Output> xs;
   for (int i = 0; i < std::ssize(op_case.inputs); ++i) xs.push_back(built.carrier(i));
-  const auto is_not_float = [](const Output& tensor) { return !is_floating(tensor.dtype()); };
+  const auto is_not_float = [](const Output& tensor) { return !is_inexact(tensor.dtype()); };
   std::erase_if(ys, is_not_float);
   std::erase_if(xs, is_not_float);
   if (ys.empty() || xs.empty()) return {};
@@ -27,7 +27,7 @@ std::vector<Tensor> results_and_gradients(const OpCase& op_case, Form form, bool
   if (traps_on) traps.emplace();
   built.build(op_case.build);
   std::vector<Tensor> values = built.run(serial_options());
-  if (!has_gradients_to_check(op_case)) return values;
+  if (!has_gradients_to_check(op_case) || refuses_gradients(built.graph())) return values;
   const std::vector<Output> fetches = gradients_of(op_case, built);
   Session session(built.graph(), serial_options());
   session.initialize(built.feeds());

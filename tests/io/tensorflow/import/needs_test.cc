@@ -47,6 +47,16 @@ TEST_F(Needs, AnInvalidNodeFailsOnlyItsRuns) {
             Tensor::scalar(-3.0F));
 }
 
+TEST_F(Needs, AGradientThroughAVariantIsRefusedAndNotLeftOut) {
+  const std::string floats = "list { type: DT_FLOAT }";
+  const Model model = import(
+      placeholder("x") + node("box", "OptionalFromValue", {"x"}, attr("Toutput_types", floats)) +
+      node("unboxed", "OptionalGetValue", {"box"},
+           attr("output_types", floats) + attr("output_shapes", "list { shape {} }")) +
+      node("y", "AddV2", {"unboxed", "x"}));
+  EXPECT_ERROR(UnimplementedError, gradients(model.tensor("y"), {model.tensor("x")}), "'unboxed'");
+}
+
 TEST_F(Needs, AnInputMapThatDoesNotFitFailsTheImport) {
   const Output three = ops::zeros(graph(), {3});
   EXPECT_ERROR(InvalidArgumentError,
