@@ -30,6 +30,13 @@ bool carries_gradient(Edge edge) {
   return is_differentiable(edge.info().dtype) || !is_supported(edge.info().dtype);
 }
 
+// Whether it is one of Kiln's own ops, and takes or gives strings.
+bool converts_strings(const Node& node) {
+  if (!node.runnable() || node.op->traits.is_custom) return false;
+  return (!node.inputs.empty() && node.inputs[0].info().dtype == DType::kString) ||
+         (!node.outputs.empty() && node.outputs[0]->dtype == DType::kString);
+}
+
 // The nodes that the ys depend on through the edges to `follow`, in the order they were built.
 // Those from before the oldest x cannot depend on any, and are left out.
 std::vector<const Node*> ancestors(const BackpropSpec& spec, FunctionRef<bool(Edge)> follow) {
@@ -68,6 +75,7 @@ class Backprop {
         stops_(edges_of(spec.stops)) {}
 
   std::vector<Gradient> run() {
+    refuse_paths_through_strings();
     const std::vector<const Node*> path = find_path();
     add_initial_gradients();
     // Newest first, so that a node comes after all its consumers, and the gradient nodes for one
@@ -79,6 +87,32 @@ class Backprop {
   }
 
  private:
+  // An op that encodes floats as strings, or decodes them, has no gradient written. Strings carry
+  // none, so without this check the result would silently lack a term.
+  void refuse_paths_through_strings() const {
+    bool found_strings = false;
+    const auto open = [&](Edge edge) {
+      const bool is_string = edge.info().dtype == DType::kString;
+      found_strings |= is_string;
+      return (is_string || carries_gradient(edge)) && !stops_.contains(edge);
+    };
+    const std::vector<const Node*> nodes = ancestors(spec_, open);
+    if (!found_strings) return;
+    HashSet<const Node*> reached;
+    const auto is_reached = [&](Edge edge) {
+      return (xs_.contains(edge) && carries_gradient(edge)) ||
+             (open(edge) && reached.contains(edge.node));
+    };
+    for (const Node* node : nodes) {
+      const GradientRule::Kind kind = gradient_of(*node, store_->ops()).kind;
+      if (kind == GradientRule::Kind::kNone || std::ranges::none_of(node->inputs, is_reached))
+        continue;
+      if (kind == GradientRule::Kind::kNotWritten && converts_strings(*node))
+        throw_no_gradient(*node);
+      reached.insert(node);
+    }
+  }
+
   // The nodes through which a gradient can flow from a y to an x.
   std::vector<const Node*> find_path() {
     std::vector<const Node*> path;

@@ -10,7 +10,8 @@ kiln_add_test(io_test LIBRARIES kiln::io ZLIB::ZLIB SOURCES
   tensorflow/export/export_test.cc tensorflow/import/control_test.cc tensorflow/import/graph_test.cc
   tensorflow/import/needs_test.cc tensorflow/import/own_gradients_test.cc)
 kiln_add_test(attributes_test LIBRARIES kiln::io SOURCES
-  tensorflow/import/attributes_test.cc tensorflow/import/outputs_test.cc)
+  tensorflow/import/attributes_test.cc tensorflow/import/outputs_test.cc
+  tensorflow/import/encoded_ragged_test.cc)
 kiln_add_test(checkpoint_test LIBRARIES kiln::io SOURCES
   tensorflow/checkpoint/checkpoint_test.cc tensorflow/checkpoint/state_file_test.cc
   model/savers_test.cc model/tensorflow_2_test.cc)

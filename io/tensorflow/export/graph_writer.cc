@@ -4,6 +4,7 @@
 #include "io/tensorflow/export/flat_writer.h"
 #include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/back_edges.h"
+#include "io/tensorflow/format/encoded_ragged.h"
 #include "io/tensorflow/format/import_record.h"
 #include "io/tensorflow/format/shared_names.h"
 #include "io/tensorflow/format/special_forms.h"
@@ -20,7 +21,7 @@ void write_attrs(const Attrs& attrs, tf::NodeDef& def) {
   for (const Attr& attr : attrs) {
     const bool is_internal = attr.name == BackEdges::kAttr || attr.name == kAssertMessage ||
                              attr.name == OwnGradient::kAttr || attr.name == TakenTable::kAttr ||
-                             attr.name == AssetFolder::kAttr;
+                             attr.name == AssetFolder::kAttr || attr.name == kVariantAttrs;
     if (!is_internal) set_attr(def, attr.name, attr.value);
   }
 }
@@ -30,6 +31,7 @@ void respell(const Node& node, tf::NodeDef& def) {
   const std::string& op = node.op->name;
   if (op == "Const" && node.runnable()) set_attr(def, "dtype", node.outputs[0]->dtype);
   if (op != def.op()) set_attr(def, "T", DType::kVariant);
+  if (node.runnable()) restore_variant_attrs(node.attrs, def);
   const tf::AttrValue* shape = op == "Variable" ? find_attr(def, "shape") : nullptr;
   if (shape != nullptr && shape->shape().unknown_rank()) set_attr(def, "shape", Shape());
 }

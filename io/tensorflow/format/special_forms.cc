@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "io/tensorflow/format/encoded_ragged.h"
 #include "runtime/graph/tables.h"
 
 namespace kiln::io {
@@ -29,7 +30,7 @@ void drop_unprintable_data(NodeSpec& spec) {
 
 DType file_dtype(const Edge& edge) {
   const TensorInfo& info = edge.info();
-  if (info.is_list()) return DType::kVariant;
+  if (info.is_list() || is_encoded_ragged(edge)) return DType::kVariant;
   if (const Node* table = table_behind(edge)) {
     const bool is_first_version = table->outputs[0]->kind == TensorInfo::Kind::kReferenceVariable;
     return is_first_version ? DType::kString : DType::kResource;

@@ -16,8 +16,9 @@ constexpr std::string_view kGrowsList = "resize_if_index_out_of_bounds";
 // io/tensorflow/import/function_gradient.h.
 inline constexpr const char* kGradientFunction = "_kiln_gradient_function";
 
-// The dtype that a file gives the tensor: "resource" for a variable's handle, "variant" for a list,
-// and "string" for the handle of a table of TensorFlow's first version.
+// The dtype that a file gives the tensor: "resource" for a variable's handle, "variant" for a list
+// or an encoded ragged tensor, and "string" for the handle of a table of TensorFlow's first
+// version.
 DType file_dtype(const Edge& edge);
 
 // Whether the node is an Assert to which an export adds its message. TensorFlow's needs some data.

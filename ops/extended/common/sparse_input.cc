@@ -109,8 +109,7 @@ std::span<std::int64_t> SparseWriter::append(IntSpan coordinates, const std::byt
   return written;
 }
 
-IntSpan checked_row_splits(const KernelArgs& args, int index, std::int64_t item_count) {
-  const IntSpan splits = args.ints(index);
+void check_row_splits(IntSpan splits, std::int64_t item_count) {
   require(!splits.empty(), "row splits may not be empty");
   require(splits[0] == 0, "row splits must start with 0, not with ", splits[0]);
   for (std::size_t i = 1; i < splits.size(); ++i) {
@@ -120,6 +119,11 @@ IntSpan checked_row_splits(const KernelArgs& args, int index, std::int64_t item_
   require(item_count == kAny || splits.back() == item_count,
           "row splits must end with the number of values, ", item_count, ", not with ",
           splits.back());
+}
+
+IntSpan checked_row_splits(const KernelArgs& args, int index, std::int64_t item_count) {
+  const IntSpan splits = args.ints(index);
+  check_row_splits(splits, item_count);
   return splits;
 }
 

@@ -99,8 +99,10 @@ class SparseWriter {
   std::size_t value_size_;
 };
 
-// Input `index` as row splits. Refuses them unless they begin with 0 and never decrease, and, if
-// `item_count` is not kAny, end with it.
+// Refuses row splits unless they begin with 0 and never decrease, and, if `item_count` is not kAny,
+// end with it.
+void check_row_splits(IntSpan splits, std::int64_t item_count);
+// Input `index`, after that check.
 IntSpan checked_row_splits(const KernelArgs& args, int index, std::int64_t item_count);
 // The length of the longest row.
 std::int64_t longest_row(IntSpan splits);

@@ -12,6 +12,7 @@
 #include "ops/common/unbroadcast.h"
 #include "ops/extended/common/sparse_builder.h"
 #include "ops/extended/common/sparse_input.h"
+#include "ops/extended/ragged/uniform_splits.h"
 
 namespace kiln {
 namespace {
@@ -88,16 +89,6 @@ void infer_ragged_gather(InferContext& context) {
   Shape values = context.shape(levels);
   if (values.has_rank()) values.set(0, kAny);
   context.add_output(context.dtype(levels), values);
-}
-
-// All dimensions of the indices but the first become ragged ones whose rows are equally long.
-void write_uniform_splits(const KernelArgs& args, const Shape& indices) {
-  for (int axis = 1; axis < indices.rank(); ++axis) {
-    const std::span<std::int64_t> splits =
-        args.temporary(add_dims(product_of_dims(indices, 0, axis), 1));
-    for (std::int64_t row = 0; row < std::ssize(splits); ++row) splits[row] = row * indices[axis];
-    args.set_ints_output(axis - 1, splits);
-  }
 }
 
 // The rows or items that one index picks.

@@ -114,5 +114,66 @@ KILN_OP_CASES(cases) {
       .fails("Requires");
 }
 
+Output to_variant(const std::vector<Output>& parts, bool batched) {
+  return add_tensor("RaggedTensorToVariant", parts,
+                    {{"RAGGED_RANK", parts.size() - 1},
+                     {"Tvalues", parts.back().dtype()},
+                     {"Tsplits", parts.size() > 1 ? parts[0].dtype() : DType::kInt64},
+                     {"batched_input", batched}});
+}
+
+Operation from_variant(const Output& encoded, DType dtype, int input_rank, int output_rank,
+                       DType splits = DType::kInt64) {
+  return add_tensor("RaggedTensorFromVariant", {encoded},
+                    {{"input_ragged_rank", input_rank},
+                     {"output_ragged_rank", output_rank},
+                     {"Tvalues", dtype},
+                     {"Tsplits", splits}})
+      .op();
+}
+
+KILN_OP_CASES(cases) {
+  cases.add("variant_whole", {ints({0, 1, 6}), six_words()}, [](In x) {
+    return from_variant(to_variant(x.all(), false), DType::kString, 1, 1, DType::kInt32);
+  });
+  cases.add("variant_rows", {outer(), inner(), i32({6, 2})}, [](In x) {
+    const Output encoded = to_variant(x.all(), true);
+    x.end_setup();
+    return from_variant(encoded, DType::kInt32, -1, 2);
+  });
+  cases.add("variant_dense", {i64({3, 2})},
+            [](In x) { return from_variant(to_variant(x.all(), true), DType::kInt64, 0, 0); });
+  cases.add("variant_no_rows", {longs({0}), i32({0})},
+            [](In x) { return from_variant(to_variant(x.all(), true), DType::kInt32, 0, 1); });
+  // An export would not tell TensorFlow that this Reshape takes variants.
+  cases
+      .add("variant_matrix", {inner(), six_words()},
+           [](In x) {
+             return from_variant(ops::reshape(to_variant(x.all(), true), {2, 2}), DType::kString, 0,
+                                 2);
+           })
+      .expect({longs({0, 2, 4}).literal, inner().literal, six_words().literal});
+  cases
+      .add("variant_other_dtype", {inner(), i32({6})},
+           [](In x) { return from_variant(to_variant(x.all(), true), DType::kInt64, 0, 1); })
+      .fails("are not int64");
+  cases
+      .add("variant_other_rank", {inner(), i32({6})},
+           [](In x) { return from_variant(to_variant(x.all(), true), DType::kInt32, 1, 2); })
+      .fails("ragged rank 0, not 1");
+  cases
+      .add("variant_of_text", {strings({"short"})},
+           [](In x) { return from_variant(x[0], DType::kInt32, 0, 1); })
+      .fails("not an encoded ragged tensor");
+  cases
+      .add("variant_gradient", {inner(), f32({6})},
+           [](In x) {
+             const Output values =
+                 from_variant(to_variant(x.all(), true), DType::kFloat32, 0, 1).output(1);
+             return gradients(values + x[1], {x[1]});
+           })
+      .fails("RaggedTensorToVariant");
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -5,6 +5,7 @@
 
 #include "io/files/file.h"
 #include "io/tensorflow/format/attr_proto.h"
+#include "io/tensorflow/format/encoded_ragged.h"
 #include "io/tensorflow/format/special_forms.h"
 #include "io/tensorflow/format/tensor_proto.h"
 #include "io/tensorflow/import/nodes/attr_check.h"
@@ -198,6 +199,10 @@ const Node* NodeAdder::add_node(const tf::NodeDef& def, const Site& site, const 
 
 // Adds the node, or returns null and says in `why` what keeps Kiln from running it.
 const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrunnable& why) {
+  use_strings_for_variants(spec, [&] {
+    if (!decodes_ragged_) decodes_ragged_ = decodes_ragged(file_nodes_, import_.library);
+    return *decodes_ragged_;
+  });
   spec.attrs = without_derived(std::move(spec.attrs), *spec.op);
   to_kiln_form(spec, change_.store().ops());
   if (def.op().starts_with("InitializeTableFromTextFile")) {

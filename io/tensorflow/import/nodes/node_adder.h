@@ -7,6 +7,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -112,6 +113,7 @@ class NodeAdder {
 
   Change& change_;
   const NodeDefs& file_nodes_;
+  std::optional<bool> decodes_ragged_;  // Found when it is first needed.
   const NodeImport& import_;
   absl::flat_hash_set<std::string_view> file_names_;  // Filled when first needed.
   HashMap<std::string, std::int64_t> next_suffixes_;
