@@ -291,8 +291,10 @@ KILN_OP_CASES(cases) {
   const auto combined = [](int per_class, int total,
                            const ops::CombinedSuppressionOptions& options) {
     return [=](In x) {
-      const ops::Detections found = ops::combined_non_max_suppression(
-          x[0], ops::cast(x[1], DType::kFloat32), per_class, total, options);
+      const Output as_floats = ops::cast(x[1], DType::kFloat32);
+      x.end_setup();
+      const ops::Detections found =
+          ops::combined_non_max_suppression(x[0], as_floats, per_class, total, options);
       return Results{found.boxes, found.scores, found.classes, found.valid_detections};
     };
   };
@@ -316,10 +318,11 @@ KILN_OP_CASES(cases) {
       "draw_boxes",
       {f32({1, 5, 6, 3}).differentiated(false), f32({1, 5, 6, 1}).differentiated(false), outlines},
       [](In x) {
-        return Results{
-            ops::draw_bounding_boxes(x[0], x[2]), ops::draw_bounding_boxes(x[1], x[2]),
-            ops::draw_bounding_boxes(x[0], x[2], {.colors = {{3, 4, 5, 6}, {7, 8, 9, 0}}})};
+        return Results{ops::draw_bounding_boxes(x[0], x[2]), ops::draw_bounding_boxes(x[1], x[2])};
       });
+  cases.add("draw_coloured_boxes", {f32({1, 5, 6, 3}).differentiated(false), outlines}, [](In x) {
+    return ops::draw_bounding_boxes(x[0], x[1], {.colors = {{3, 4, 5, 6}, {7, 8, 9, 0}}});
+  });
   cases
       .add("draw_on_two_channels", {f32({1, 5, 6, 2}), outlines},
            [](In x) { return ops::draw_bounding_boxes(x[0], x[1]); })
