@@ -77,7 +77,8 @@ class KernelContext {
     return {static_cast<T*>(allocate(index, kDTypeOf<T>, shape)), shape};
   }
   /// A copy of `text` that lasts until the outputs have been taken. An element of an output of
-  /// strings must be such a copy, part of an input's string, or static. Call it outside parallel_for().
+  /// strings must be such a copy, part of an input's string, or static. Call it outside
+  /// parallel_for().
   std::string_view keep(std::string_view text);
   /// The bytes that CustomOp::workspace_bytes asked for, aligned to 64 and not cleared.
   std::span<std::byte> workspace() const;

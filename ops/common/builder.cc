@@ -93,7 +93,8 @@ Operation add_op(const Graph& graph, std::string_view type, const OperandList& i
 
 Operation add_op(const Graph& graph, const OpDef& op, const OperandList& inputs, Attrs attrs,
                  std::string_view name, Location where) {
-  return add_to_store(HandleAccess::store(graph), op.name, inputs, std::move(attrs), name, where, &op);
+  return add_to_store(HandleAccess::store(graph), op.name, inputs, std::move(attrs), name, where,
+                      &op);
 }
 
 Output add_tensor(std::string_view type, const OperandList& inputs, Attrs attrs,

@@ -212,8 +212,7 @@ Operation ops::custom(const Graph& graph, std::string_view type, const OperandLi
     throw NotFoundError(cat(where.to_string(), ": register_op() added no op '", printable(type),
                             "' to this graph"));
   }
-  return add_op(graph, *op, inputs, CustomOpAccess::attrs(options.attributes), options.name,
-                where);
+  return add_op(graph, *op, inputs, CustomOpAccess::attrs(options.attributes), options.name, where);
 }
 
 }  // namespace kiln

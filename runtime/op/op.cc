@@ -57,7 +57,8 @@ const OpDef& OpRegistry::add(OpDef op) {
   auto owned = std::make_unique<const OpDef>(std::move(op));
   const std::string_view name = owned->name;
   const WriterLock lock(impl_->mutex);
-  if (impl_->ops.contains(name) || (impl_->fallback && impl_->fallback->impl_->reserved.contains(name))) {
+  if (impl_->ops.contains(name) ||
+      (impl_->fallback && impl_->fallback->impl_->reserved.contains(name))) {
     throw AlreadyExistsError(cat("there is already an op named '", name, "'"));
   }
   return *impl_->ops.emplace(name, std::move(owned)).first->second;
