@@ -1,6 +1,6 @@
-// What a file's saver keeps that Kiln cannot hold: look-up tables, and variables of strings or half
-// floats. Kiln never changes these, but TensorFlow refuses a checkpoint without them. So a restore
-// keeps their bytes, and a save writes them again.
+// What a file's saver keeps that Kiln cannot hold, such as an input pipeline's position. Kiln never
+// changes these tensors, but TensorFlow refuses a checkpoint without them. So a restore keeps their
+// bytes, and a save writes them again.
 #pragma once
 
 #include <set>

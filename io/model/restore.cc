@@ -13,6 +13,7 @@
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/session/session_access.h"
+#include "runtime/tensor/dtype_set.h"
 
 namespace kiln::io {
 namespace {
@@ -28,6 +29,7 @@ struct Match {
 struct Matches {
   std::vector<Match> found;
   std::vector<std::string> missing;  // Each once.
+  bool misses_common_dtype = false;
 
   void add(const SavedVariable& saved, const std::string& key, const StoredAs& stored) {
     found.push_back({saved.variable, key, stored.slice, stored.reshape});
@@ -51,6 +53,11 @@ class Matcher {
       return std::move(by_key.found);
     }
     const auto objects = reader_.read_object_graph();
+    if (!objects && could_be_from_first_release(by_key)) {
+      warnings_.push_back(cat(where_, ": the checkpoint lacks ", list_some(by_key.missing),
+                              ", of dtypes that Kiln 0.1 did not save. They stay as they are."));
+      return std::move(by_key.found);
+    }
     if (!objects) throw NotFoundError(describe_missing(by_key));
     Matches by_name = match_names(*objects);
     if (by_name.missing.empty() && !by_name.found.empty()) return std::move(by_name.found);
@@ -77,8 +84,18 @@ class Matcher {
       if (try_keys(saved, saved.stored, matches)) continue;
       if (saved.fallback && try_keys(saved, *saved.fallback, matches)) continue;
       matches.add_missing(saved.stored.key);
+      matches.misses_common_dtype |= kCommonDTypes.contains(saved.variable.dtype());
     }
     return matches;
+  }
+
+  // Release 0.1 left out each variable whose dtype it lacked, and its checkpoints must still open.
+  bool could_be_from_first_release(const Matches& matches) const {
+    if (matches.found.empty() || matches.misses_common_dtype) return false;
+    return std::ranges::all_of(reader_.tensors(), [](const auto& entry) {
+      return kCommonDTypes.contains(entry.second.dtype) ||
+             entry.first.starts_with(kStreamKeyPrefix);
+    });
   }
 
   Matches match_names(const tf::TrackableObjectGraph& objects) {
@@ -139,8 +156,9 @@ class Matcher {
     for (const SavedVariable& saved : spec_.variables) {
       used.insert(saved.stored.aliases.begin(), saved.stored.aliases.end());
     }
-    for (const SavedTable& saved : spec_.tables)
+    for (const SavedTable& saved : spec_.tables) {
       used.insert({saved.stored.keys, saved.stored.values});
+    }
     std::vector<std::string> unused;
     for (const auto& [key, stored] : reader_.tensors()) {
       if (!used.contains(key) && !key.starts_with(kStreamKeyPrefix)) unused.push_back(key);

@@ -129,6 +129,22 @@ TEST_F(Savers, OfAWholeGraphKeepPartitionedVariablesInSlices) {
   EXPECT_EQ(fresh.run(loaded.model.tensor("y"), {{loaded.model.tensor("x"), ones()}}), scores());
 }
 
+TEST_F(Savers, OpenACheckpointWithoutTheDTypesThatTheFirstReleaseLacked) {
+  Counter counter;
+  const Path old = counter.save(7, at("old"));
+  const Variable label = ops::variable(
+      ops::constant(counter.graph, Tensor::scalar<std::string>("clay")), {.name = "label"});
+  counter.session.initialize();
+  EXPECT_EQ(counter.restore(old), 7);
+  EXPECT_THAT(counter.warnings, one_warning("'label'", "stay as they are"));
+  EXPECT_EQ(counter.session.read(label).item<std::string>(), "clay");
+
+  // A checkpoint with a string is not from that release, so a missing key is an error.
+  const Path with_label = counter.save(8, at("new"));
+  ops::variable(ops::constant(counter.graph, Tensor::scalar(Float16(1))), {.name = "scale"});
+  EXPECT_ERROR(NotFoundError, counter.restore(with_label), "Key scale not found");
+}
+
 TEST_F(Savers, CarryWhatKilnCannotHold) {
   const std::string graph =
       node("b", "VariableV2", {},
