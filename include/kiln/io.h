@@ -15,5 +15,6 @@
 #include "kiln/io/import.h"
 #include "kiln/io/npy.h"
 #include "kiln/io/parse.h"
+#include "kiln/io/read_file.h"
 #include "kiln/io/saver.h"
 #include "kiln/io/vocabulary.h"

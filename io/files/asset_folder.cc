@@ -51,7 +51,7 @@ bool AssetFolder::allows(const Path& relative, const Path& real) const {
          (real.parent_path() == real_model_folder_ && real_model_folder_.filename() == "blobs");
 }
 
-Path AssetFolder::find(std::string_view name) const {
+Path AssetFolder::search(std::string_view name, bool by_last_part) const {
   constexpr std::size_t kLongestName = 4096;
   require(!name.empty(), "filename cannot be empty.");
   require(name.size() <= kLongestName && name.find('\0') == std::string_view::npos, quote(name),
@@ -61,7 +61,7 @@ Path AssetFolder::find(std::string_view name) const {
           "; give one as ImportOptions::assets_folder");
   const Path given = Path(name).lexically_normal();
   const Path relative = given.is_absolute() ? given.lexically_relative(folder_) : given;
-  const Path last(name.substr(name.find_last_of("/\\") + 1));
+  const Path last = by_last_part ? Path(name.substr(name.find_last_of("/\\") + 1)) : relative;
   for (const Path& candidate : {relative, "assets" / relative, "assets" / last, last}) {
     if (!stays_inside(candidate)) continue;
     const Path real = without_links(folder_ / candidate);
@@ -71,7 +71,8 @@ Path AssetFolder::find(std::string_view name) const {
     return real;
   }
   require(stays_inside(relative), "the asset ", quote(name),
-          " is outside the model's folder, where Kiln does not read");
+          " is outside the model's folder, where Kiln does not read",
+          by_last_part ? "" : "; feed the node's output with the file's bytes");
   throw NotFoundError(cat(printable(folder_.string()), ": the model's asset ",
                           quote(relative.native()), " is missing"));
 }

@@ -26,11 +26,14 @@ class AssetFolder : public AttrObject {
   // A name from the machine that wrote the model stands for the file with its last part, in
   // "assets" or in the folder itself. Throws InvalidArgumentError if the name or a link leads
   // outside, and NotFoundError if there is no such file.
-  Path find(std::string_view name) const;
+  Path find(std::string_view name) const { return search(name, /*by_last_part=*/true); }
+  // The same for a name that may be the user's own, so that no other file may stand for it.
+  Path find_exactly(std::string_view name) const { return search(name, /*by_last_part=*/false); }
 
   std::size_t bytes() const override;
 
  private:
+  Path search(std::string_view name, bool by_last_part) const;
   bool allows(const Path& relative, const Path& real) const;
 
   bool is_confined_ = true;

@@ -47,7 +47,7 @@ Output parse_encoding(OpInput& input) {
     const std::string to = input.pick({"UTF-8", "UTF-16-BE", "UTF-32-BE"});
     return ops::unicode_transcode(input.vector(), from, to, options);
   }
-  return ops::unicode_decode_with_offsets(input.vector(), from, options).codepoints.values;
+  return ops::unicode_decode_with_offsets(input.vector(), from, options).codepoints.flat_values;
 }
 
 Output match_pattern(OpInput& input) {

@@ -33,11 +33,37 @@ TEST_F(Confinement, OpsThatNameAFileDoNotRun) {
   const Graph graph;
   import_model(graph, put(at("model.pbtxt"), model));
   Session session(graph);
-  for (const char* op : {"WriteFile", "ReadFile", "SaveV2", "RestoreV2", "ImmutableConst"}) {
+  for (const char* op : {"WriteFile", "SaveV2", "RestoreV2", "ImmutableConst"}) {
     EXPECT_ERROR(UnimplementedError, session.run(graph.get_operation_by_name(op)), op);
   }
+  EXPECT_ERROR(InvalidArgumentError, session.run(graph.get_operation_by_name("ReadFile")),
+               "outside the model's folder");
   EXPECT_THROW(session.run(graph.get_operation_by_name("PrintV2")), Error);
   EXPECT_EQ(std::distance(fs::directory_iterator(at("")), {}), 1);
+}
+
+TEST_F(Confinement, ReadFileTakesOnlyTheNamedFileOfTheFolder) {
+  fs::create_directories(at("model"));
+  put(at("model/words.txt"), "inside");
+  put(at("words.txt"), "outside");
+  fs::create_symlink(at("words.txt"), at("model/link.txt"));
+  const Graph graph;
+  const Model model =
+      import_model(graph, put(at("model/model.pbtxt"),
+                              node("name", "Placeholder", {}, attr("dtype", "type: DT_STRING")) +
+                                  node("bytes", "ReadFile", {"name"}, "")));
+  Session session(graph);
+  const auto read = [&](const Path& name) {
+    const Tensor text = Tensor::scalar<std::string>(name.string());
+    return session.run(model.tensor("bytes"), {{model.tensor("name"), text}}).item<std::string>();
+  };
+  EXPECT_EQ(read("words.txt"), "inside");
+  put(at("model/words.txt"), "changed");
+  EXPECT_EQ(read(at("model/words.txt")), "changed");
+  for (const Path& name : {at("words.txt"), Path("../words.txt"), Path("link.txt")}) {
+    EXPECT_ERROR(InvalidArgumentError, read(name), "outside the model's folder");
+  }
+  EXPECT_ERROR(NotFoundError, read("none.txt"), "none.txt");
 }
 
 TEST_F(Confinement, ACheckpointFileCannotPointOutOfItsFolder) {

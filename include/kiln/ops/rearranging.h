@@ -44,6 +44,12 @@ Output tensor_strided_slice_update(const Operand& input, const Operand& begin, c
                                    const StridedSliceOptions& options = {},
                                    Location where = Location::here());
 
+/// Writes `value` into that slice of `variable`, and gives the variable's new value.
+Output strided_slice_assign(const Variable& variable, const Operand& begin, const Operand& end,
+                            const Operand& strides, const Operand& value,
+                            const StridedSliceOptions& options = {},
+                            Location where = Location::here());
+
 /// The coordinates, in a tensor of the shape `dims`, of elements that are numbered in row-major
 /// order. `indices` is a scalar or a vector, and the result has a row for each dimension.
 ///

@@ -2,6 +2,7 @@
 #include <string>
 
 #include "io/files/asset_folder.h"
+#include "io/ops/lookup/file_bytes.h"
 #include "io/ops/lookup/vocabulary.h"
 #include "ops/extended/lookup/table_builder.h"
 #include "ops/extended/lookup/table_update.h"
@@ -32,14 +33,7 @@ void infer_text_file_initializer(InferContext& context) {
 // The rows are in the kernel's working memory, which counts towards the session's limit.
 TableRows read_vocabulary(RunContext& run, const io::Path& path, const TableType& type,
                           const io::VocabularyFormat& format) {
-  const io::InputFile file(path);
-  if (file.size() > io::kMaxFileBytes) {
-    throw ResourceExhaustedError(
-        cat("a vocabulary of ", format_bytes(file.size()), " is past the limit of 2 GiB"));
-  }
-  const std::span<char> bytes = run.temporary<char>(file.size());
-  file.read(0, bytes.size(), bytes.data());
-  const std::string_view text = io::drop_carriage_returns(bytes);
+  const std::string_view text = io::drop_carriage_returns(io::read_in_kernel(run, path));
   const std::int64_t count = io::count_entries(text, format);
   std::byte* keys = run.temporary<std::byte>(count * type.key_bytes).data();
   std::byte* values = run.temporary<std::byte>(count * type.value_bytes).data();

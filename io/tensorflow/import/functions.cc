@@ -97,7 +97,8 @@ std::optional<Callees> Functions::find_callees(const tf::NodeDef& def, int depth
       add(function.name(), function.attr());
     }
   };
-  if (op == "PartitionedCall" || op == "StatefulPartitionedCall") {
+  // BatchFunction gathers the calls of concurrent runs into one, which changes no result.
+  if (op == "PartitionedCall" || op == "StatefulPartitionedCall" || op == "BatchFunction") {
     add_attrs(CallKind::kCall, {"f"});
   } else if (op == "If") {
     add_attrs(CallKind::kIf, {"then_branch", "else_branch"});

@@ -3,7 +3,10 @@
 // input as it was for its other readers.
 #include <string>
 
+#include "ops/array/scatter.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/common/builder.h"
+#include "ops/common/rows.h"
 #include "ops/extended/common/expansion.h"
 #include "runtime/op/op.h"
 
@@ -80,6 +83,18 @@ void expand_empty(Rewriter& rewriter, Instr& instr) {
   rewriter.replace(instr.outputs[0], rewriter.add("Fill", {instr.inputs[0], zero}));
 }
 
+void expand_non_aliasing_add(Rewriter& rewriter, Instr& instr) {
+  const Attrs policy = bad_indices_attrs(*instr.attrs);
+  rewriter.replace(instr.outputs[0], rewriter.add("TensorScatterAdd", instr.inputs, policy));
+}
+
+void non_aliasing_add_gradient(GradientContext& context) {
+  if (context.needs(0)) context.set(0, context.grad());
+  if (!context.needs(2)) return;
+  context.set(2, add_tensor("GatherNd", {context.grad(), context.input(1)},
+                            bad_indices_attrs(context.attrs())));
+}
+
 void expand_deep_copy(Rewriter& rewriter, Instr& instr) {
   rewriter.replace(instr.outputs[0], rewriter.add("Snapshot", instr.inputs));
 }
@@ -117,6 +132,12 @@ void register_buffer_ops(OpRegistry& registry) {
                 .infer = infer_empty,
                 .gradient = kNoGradient,
                 .rewrites = {.expand = expand_empty}});
+  registry.add({.name = "ScatterNdNonAliasingAdd",
+                .inputs = {input("T", kNumbers), input("Tindices", kIndices), input("T", kNumbers)},
+                .attrs = {"bad_indices_policy"},
+                .infer = infer_tensor_scatter,
+                .gradient = non_aliasing_add_gradient,
+                .rewrites = {.expand = expand_non_aliasing_add}});
   registry.add({.name = "DeepCopy",
                 .inputs = {input("T", kByteCopyable)},
                 .infer = infer_like_first_input,

@@ -1,4 +1,5 @@
-// TensorStridedSliceUpdate. Like StridedSlice, it reads its indices as it runs.
+// Replacing a slice of a tensor (TensorStridedSliceUpdate) or of a variable (StridedSliceAssign).
+// Like StridedSlice, they read their indices as they run.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -12,6 +13,7 @@
 #include "ops/common/builder.h"
 #include "ops/common/index_view.h"
 #include "ops/common/unbroadcast.h"
+#include "ops/state/state_ops.h"
 
 namespace kiln {
 namespace {
@@ -28,7 +30,9 @@ void infer_slice_update(InferContext& context) {
   }
   require(length <= IndexList::kCapacity, "a slice can have at most ", IndexList::kCapacity,
           " indices, but has ", length);
-  context.add_output(context.dtype(0), context.shape(0));
+  if (context.op().name != "ResourceStridedSliceAssign") {
+    context.add_output(context.dtype(0), context.shape(0));
+  }
 }
 
 // The elements of `value`, repeated to fill a slice of shape `slice`, on the axes of `target`. The
@@ -55,9 +59,11 @@ Grid broadcast_grid(const Shape& value, const Shape& slice, const Grid& target) 
 }
 
 Kernel prepare_slice_update(PrepareContext& context) {
-  context.allow_in_place(0, 0);
-  return [shape = context.shape(0), value = context.shape(kUpdateValue), dtype = context.dtype(0),
-          index = context.dtype(1), length = static_cast<int>(context.shape(1)[0]),
+  const bool is_variable = context.op().inputs[0].use == Param::Use::kUpdated;
+  if (!is_variable) context.allow_in_place(0, 0);
+  return [is_variable, shape = context.shape(0), value = context.shape(kUpdateValue),
+          dtype = context.dtype(0), index = context.dtype(1),
+          length = static_cast<int>(context.shape(1)[0]),
           masks = SliceMasks::from(context.attrs())](RunContext& run) {
     std::array<IndexList, 3> lists;
     for (int list = 0; list < 3; ++list) {
@@ -67,12 +73,13 @@ Kernel prepare_slice_update(PrepareContext& context) {
     }
     const Selection selection = select_strided(shape, lists[0], lists[1], lists[2], masks);
     const Grid target = selection.grid_of(shape);
-    if (run.output(0) != run.input(0)) {
-      std::memcpy(run.output(0), run.input(0), byte_size(dtype, shape));
+    std::byte* result = is_variable ? run.variable(0) : run.output(0);
+    if (!is_variable && result != run.input(0)) {
+      std::memcpy(result, run.input(0), byte_size(dtype, shape));
     }
     if (target.empty()) return;
     const StridedCopy copy(dtype, broadcast_grid(value, selection.shape, target), target);
-    copy(run, run.input(kUpdateValue), run.output(0));
+    copy(run, run.input(kUpdateValue), result);
   };
 }
 
@@ -109,6 +116,16 @@ void register_slice_update_op(OpRegistry& registry) {
                 .infer = infer_slice_update,
                 .prepare = prepare_slice_update,
                 .gradient = slice_update_gradient});
+  for (const bool is_resource : {false, true}) {
+    registry.add({.name = is_resource ? "ResourceStridedSliceAssign" : "StridedSliceAssign",
+                  .inputs = {tensor.updated(), index, index, index, tensor},
+                  .attrs = {kSliceMasks.begin(), kSliceMasks.end()},
+                  .defaults = slice_update_attrs({}),
+                  .traits = {.returns_variable = !is_resource},
+                  .infer = infer_slice_update,
+                  .prepare = prepare_slice_update,
+                  .gradient = kNoGradient});
+  }
 }
 
 namespace ops {
@@ -118,6 +135,14 @@ Output tensor_strided_slice_update(const Operand& input, const Operand& begin, c
                                    const StridedSliceOptions& options, Location where) {
   return add_tensor("TensorStridedSliceUpdate", {input, begin, end, strides, value},
                     slice_update_attrs(options), options.name, where);
+}
+
+Output strided_slice_assign(const Variable& variable, const Operand& begin, const Operand& end,
+                            const Operand& strides, const Operand& value,
+                            const StridedSliceOptions& options, Location where) {
+  return add_variable_update("StridedSliceAssign", "ResourceStridedSliceAssign",
+                             {variable, begin, end, strides, value}, slice_update_attrs(options),
+                             options.name, where);
 }
 
 }  // namespace ops

@@ -4,6 +4,7 @@
 
 #include "io/files/asset_folder.h"
 #include "kiln/extended.h"
+#include "kiln/io/read_file.h"
 #include "kiln/io/vocabulary.h"
 #include "ops/common/builder.h"
 #include "tests/ops/op_case.h"
@@ -252,6 +253,14 @@ KILN_OP_CASES(cases) {
   cases.add("file_first_lines", {strings({"one", "\xef\xbb\xbfone", "two", "four"})}, [](In x) {
     return find_in_file(x, "marked.csv", -1, {.key_index = 0, .vocab_size = 2, .delimiter = ','});
   });
+  cases
+      .add("read_file", {Tensor::scalar(data_file("marked.csv"))},
+           [](In x) { return ops::read_file(x[0]); })
+      .allocates();
+  cases
+      .add("read_missing_file", {Tensor::scalar("no/such.csv")},
+           [](In x) { return ops::read_file(x[0]); })
+      .fails("no/such.csv");
   cases.add("file_first_version", {longs({3}, {3, 4, 5})}, [](In x) {
     Sequence nodes(x, "InitializeTableFromTextFile");
     const Output table =

@@ -13,7 +13,7 @@ constexpr std::string_view kLiftedOps =
     "LoopCond If StatelessIf Case StatelessCase While StatelessWhile PartitionedCall "
     "StatefulPartitionedCall OptionalFromValue OptionalGetValue TensorArrayV3 TensorArrayConcatV3 "
     "TensorArrayGatherV3 TensorArrayReadV3 TensorArrayScatterV3 TensorArraySizeV3 "
-    "TensorArraySplitV3 TensorArrayWriteV3";
+    "TensorArraySplitV3 TensorArrayWriteV3 BatchFunction";
 
 // The attributes of the lifted ops, and those that are ignored on any op.
 constexpr auto kAttrDeclarations = std::to_array<AttrDeclaration>({
@@ -21,7 +21,7 @@ constexpr auto kAttrDeclarations = std::to_array<AttrDeclaration>({
     {"then_branch else_branch", "If StatelessIf"},
     {"branches", "Case StatelessCase"},
     {"cond body output_shapes", "While StatelessWhile"},
-    {"f", "PartitionedCall StatefulPartitionedCall"},
+    {"f", "PartitionedCall StatefulPartitionedCall BatchFunction"},
     {"dtype element_shape dynamic_size", "TensorArrayV3"},
     {"dtype", "TensorArrayConcatV3 TensorArrayGatherV3 TensorArrayReadV3"},
     {"output_types", "OptionalGetValue"},
@@ -34,6 +34,12 @@ constexpr auto kAttrDeclarations = std::to_array<AttrDeclaration>({
      "", AttrUse::kNoEffect},
     {"config config_proto executor_type", "PartitionedCall StatefulPartitionedCall",
      AttrUse::kNoEffect},
+    {"num_batch_threads max_batch_size batch_timeout_micros max_enqueued_batches "
+     "allowed_batch_sizes container shared_name batching_queue low_priority_max_batch_size "
+     "low_priority_batch_timeout_micros low_priority_allowed_batch_sizes "
+     "low_priority_max_enqueued_batches mixed_priority_policy batch_padding_policy "
+     "enable_large_batch_splitting Tout",
+     "BatchFunction", AttrUse::kNoEffect},
     {"clear_after_read identical_element_shapes tensor_array_name", "TensorArrayV3",
      AttrUse::kNoEffect},
     // These repeat what Kiln takes from the functions, the input or the array.

@@ -205,7 +205,7 @@ const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrun
   });
   spec.attrs = without_derived(std::move(spec.attrs), *spec.op);
   to_kiln_form(spec, change_.store().ops());
-  if (def.op().starts_with("InitializeTableFromTextFile")) {
+  if (def.op().starts_with("InitializeTableFromTextFile") || def.op() == "ReadFile") {
     spec.attrs.set(AssetFolder::kAttr, import_.assets);
   }
   why.reason = unsupported_dtypes(spec);

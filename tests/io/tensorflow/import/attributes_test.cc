@@ -69,6 +69,9 @@ TEST_F(FileAttributes, OfCallsAndBranchesAreRefused) {
   load(node("y", "PartitionedCall", {"x"}, call) + f);
   EXPECT_EQ(run("y:0"), Tensor::scalar(-2.0F));
   expect_refused(node("y", "PartitionedCall", {"x"}, call + novel()) + f, {"'novel' = 7"});
+  const std::string batching = attr("max_batch_size", "i: 8") + attr("num_batch_threads", "i: 2");
+  load(node("y", "BatchFunction", {"x"}, types + function("f") + batching) + f);
+  EXPECT_EQ(run("y:0"), Tensor::scalar(-2.0F));
   const std::string branches =
       type("Tcond") + types + function("then_branch") + function("else_branch");
   expect_refused(node("y", "If", {"x", "x"}, branches + novel()) + f, {"If with", "'novel' = 7"});
