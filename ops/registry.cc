@@ -12,9 +12,18 @@ namespace {
 
 // A program may have added an op as its own before Kiln had it, and must keep working. So a user's
 // op may have any name but those of release 0.1's ops, which are the core's without these.
-constexpr std::string_view kLaterCoreOps[] = {
-    "Angle",         "Complex", "ComplexAbs", "Conj", "ConjugateTranspose",
-    "EuclideanNorm", "Imag",    "Real"};
+constexpr std::string_view kLaterCoreOps[] = {"Angle",
+                                              "Complex",
+                                              "ComplexAbs",
+                                              "Conj",
+                                              "ConjugateTranspose",
+                                              "EuclideanNorm",
+                                              "Imag",
+                                              "Real",
+                                              "ResourceScatterNdMax",
+                                              "ResourceScatterNdMin",
+                                              "ScatterNdMax",
+                                              "ScatterNdMin"};
 
 const OpRegistry* make_builtin_ops() {
   auto registry = std::make_unique<OpRegistry>();

@@ -105,10 +105,12 @@ class Backprop {
     };
     for (const Node* node : nodes) {
       const GradientRule::Kind kind = gradient_of(*node, store_->ops()).kind;
-      if (kind == GradientRule::Kind::kNone || std::ranges::none_of(node->inputs, is_reached))
+      if (kind == GradientRule::Kind::kNone || std::ranges::none_of(node->inputs, is_reached)) {
         continue;
-      if (kind == GradientRule::Kind::kNotWritten && converts_strings(*node))
+      }
+      if (kind == GradientRule::Kind::kNotWritten && converts_strings(*node)) {
         throw_no_gradient(*node);
+      }
       reached.insert(node);
     }
   }

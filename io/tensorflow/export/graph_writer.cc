@@ -54,6 +54,8 @@ Attrs type_attrs(const Node& node, const GraphWriter& writer) {
     dtypes = attrs.get_dtypes("T");
     dtypes.insert(dtypes.begin(), DType::kString);
     attrs.set("T", dtypes);
+  } else if (attrs.has("Tsegmentids") && attrs.get_dtype("Tsegmentids") == DType::kInt32) {
+    attrs.erase("Tsegmentids");  // That is the default, and TensorFlow 1.14 lacks the attribute.
   } else if (node.op->traits.forwards_inputs) {
     const Param& param = node.op->inputs[0];
     attrs.set(param.type_attr, param.is_list ? AttrValue(dtypes) : AttrValue(dtypes[0]));

@@ -192,7 +192,7 @@ void register_table(OpRegistry& registry, const std::string& name, TableKind kin
            .infer = handle == Handle::kReference ? infer_table<TensorInfo::Kind::kReferenceVariable>
                                                  : infer_table<TensorInfo::Kind::kResourceVariable>,
            .gradient = kNoGradient,
-           .data = kind};
+           .data = TableMaker{kind}};
   const auto add_attr = [&](const char* attr, const AttrValue& fallback) {
     op.attrs.push_back(attr);
     op.defaults.set(attr, fallback);

@@ -64,7 +64,7 @@ Shape rows_of(std::int64_t rows, const Shape& each, bool as_matrix) {
 TableType declared_table_type(const OpContext& maker) {
   const Attrs& attrs = maker.attrs();
   TableType type{
-      .kind = std::any_cast<TableKind>(maker.op().data),
+      .kind = std::any_cast<TableMaker>(maker.op().data).kind,
       .key_dtype = maker.input_count() > 0 ? maker.dtype(0) : attrs.get_dtype("key_dtype"),
       .value_dtype = attrs.get_dtype("value_dtype")};
   require_dtype(type.key_dtype, kTableKeys);

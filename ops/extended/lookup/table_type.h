@@ -8,7 +8,6 @@
 
 namespace kiln {
 
-// The OpDef::data of an op that makes a table.
 enum class TableKind : std::uint8_t {
   kStatic,     // Filled once. Keys and values are scalars.
   kMutable,    // Keys and values are scalars.
@@ -16,6 +15,11 @@ enum class TableKind : std::uint8_t {
   // Mutable, and keys and values may be vectors. TensorFlow exports and imports such a table as all
   // of its buckets, in which two reserved keys mark those that are not in use.
   kDense,
+};
+
+// The OpDef::data of an op that makes a table. GCC would export a bare enum's type information.
+struct TableMaker {
+  TableKind kind;
 };
 
 inline constexpr DTypeSet kTableKeys = DTypeSet::of({DType::kInt32, DType::kInt64, DType::kString});

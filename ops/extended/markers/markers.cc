@@ -16,12 +16,12 @@ void expand_to_snapshot(Rewriter& rewriter, Instr& instr) {
   rewriter.replace(instr.outputs[0], rewriter.add("Snapshot", instr.inputs));
 }
 
-// Stands for a result that only the other branch computes. An unknown size or rank becomes 0.
+// Stands for a result that only the other branch computes. An unknown size or rank is 0.
 void infer_fake_param(InferContext& context) {
   const DType dtype = context.attrs().get_dtype("dtype");
   require_dtype(dtype, kByteCopyable);
   const Shape& given = context.attrs().get_shape("shape");
-  Shape shape = given.has_rank() ? Shape() : Shape{0};
+  Shape shape;
   for (const std::int64_t size : given) shape.push_back(std::max<std::int64_t>(size, 0));
   context.add_output(dtype, shape);
 }
@@ -63,7 +63,7 @@ void expand_approximate_equal(Rewriter& rewriter, Instr& instr) {
   Value* distance = rewriter.add("Abs", {rewriter.add("Sub", instr.inputs)});
   const Tensor tolerance = Tensor::scalar(instr.attrs->get_float("tolerance"));
   Value* bound = rewriter.constant(tolerance.converted(distance->dtype()));
-  rewriter.replace(instr.outputs[0], rewriter.add("Less", {distance, bound}));
+  rewriter.replace(instr.outputs[0], rewriter.add("LessEqual", {distance, bound}));
 }
 
 }  // namespace

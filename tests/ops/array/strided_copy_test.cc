@@ -82,7 +82,7 @@ TEST(StridedCopy, MovesElementsOfEverySize) {
 
 TEST(StridedCopy, RefusesADTypeThatIsNotBytes) {
   const Grid grid(Shape({2}));
-  EXPECT_THROW(StridedCopy(DType::kString, grid, grid), InvalidArgumentError);
+  EXPECT_THROW(StridedCopy(DType::kVariant, grid, grid), InvalidArgumentError);
 }
 
 }  // namespace

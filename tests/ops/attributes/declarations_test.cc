@@ -147,7 +147,9 @@ TEST(Registry, SignaturesAndDefaultsAreThoseOfTensorFlow1) {
         << op.name;
     for (const Param& param : op.inputs) {
       for (const char* name : {param.type_attr, param.count_attr}) {
-        EXPECT_TRUE(name == nullptr || old_attr(name) != nullptr) << op.name << "." << name;
+        // An export leaves Tsegmentids out if it can; NoExportedAttributeIsRefusedOnImport checks.
+        if (name == nullptr || name == std::string_view("Tsegmentids")) continue;
+        EXPECT_NE(old_attr(name), nullptr) << op.name << "." << name;
       }
     }
     for (const Attr& attr : op.defaults) {
@@ -195,11 +197,11 @@ TEST(Registry, EveryAttributeThatIsReadHasACaseWithoutItsDefault) {
 }
 
 TEST(Registry, ShapeRulesCallANewChoiceUnimplemented) {
-  const Names free_text = {"container", "delimiter", "equation",    "field_delim",
-                           "message",   "na_value",  "shared_name", "xmp_metadata"};
+  const Names free_text = {"container",   "delimiter",   "end",       "equation",  "field_delim",
+                           "input_order", "left_pad",    "message",   "na_value",  "pattern",
+                           "placeholder", "rewrite",     "right_pad", "separator", "shared_name",
+                           "template",    "xmp_metadata"};
   Names wrong;
-  const Names string_op_text = {"end",     "left_pad",  "pattern",   "placeholder",
-                                "rewrite", "right_pad", "separator", "template"};
   for_each_case_node([&](const Node& node) {
     std::vector<const TensorInfo*> inputs;
     for (const Edge& input : node.inputs) inputs.push_back(&input.info());
@@ -208,7 +210,6 @@ TEST(Registry, ShapeRulesCallANewChoiceUnimplemented) {
           io::use_of_attr(node.op->name, attr.name) != AttrUse::kRead) {
         continue;
       }
-      if (string_op_text.contains(attr.name)) continue;
       std::string message;
       try {
         infer_outputs(*node.op, Attrs(node.attrs).set(attr.name, "NOVEL"), inputs);
@@ -231,6 +232,7 @@ TEST(Registry, NoExportedAttributeIsRefusedOnImport) {
     for (const tf::NodeDef& def : file.node()) {
       const std::string reason = io::refused_attrs(def);
       if (!reason.empty()) refused.insert(def.op() + " " + reason + ";");
+      EXPECT_NE(io::attr_or_empty(def, "Tsegmentids").type(), tf::DT_INT32) << def.op();
     }
   }
   EXPECT_THAT(joined(refused), IsEmpty());

@@ -235,7 +235,8 @@ TEST_F(FloatRange, CoversEveryElementwiseOp) {
   for (const OpDef* op : builtin_ops().all()) {
     const ElementwiseOp* row = as_elementwise(*op);
     if (row == nullptr || !row->loops.dtypes.contains(DType::kFloat32)) continue;
-    if (op->name == "SelectV2" || op->name == "Cast") continue;  // They do no arithmetic.
+    // These do no arithmetic.
+    if (op->name == "SelectV2" || op->name == "Cast" || op->name == "Complex") continue;
     EXPECT_NE(find_function(row->name), nullptr) << op->name;
   }
 }

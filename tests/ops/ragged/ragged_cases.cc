@@ -141,8 +141,12 @@ KILN_OP_CASES(cases) {
     x.end_setup();
     return from_variant(encoded, DType::kInt32, -1, 2);
   });
-  cases.add("variant_dense", {i64({3, 2})},
-            [](In x) { return from_variant(to_variant(x.all(), true), DType::kInt64, 0, 0); });
+  // TensorFlow's shape rule refuses this, though its kernel does not.
+  const Tensor dense = Tensor::of<std::int64_t>({3, 2}, {1, 2, 3, 4, 5, 6});
+  cases
+      .add("variant_dense", {dense},
+           [](In x) { return from_variant(to_variant(x.all(), true), DType::kInt64, 0, 0); })
+      .expect({dense});
   cases.add("variant_no_rows", {longs({0}), i32({0})},
             [](In x) { return from_variant(to_variant(x.all(), true), DType::kInt32, 0, 1); });
   // An export would not tell TensorFlow that this Reshape takes variants.

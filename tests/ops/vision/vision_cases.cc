@@ -236,7 +236,7 @@ KILN_OP_CASES(cases) {
             [=](In x) { return ops::erosion2d(x[0], x[1], spread); });
   // Small integers tie often.
   for (const std::string type : {"Dilation2DBackpropInput", "Dilation2DBackpropFilter"}) {
-    cases.add(type, {i32({2, 3, 4, 2}, 0, 3), i32({2, 2, 2}, 0, 2), i32({2, 3, 2, 2}, 0, 9)},
+    cases.add(type, {i32({2, 3, 4, 2}, 1, 4), i32({2, 2, 2}, 0, 2), i32({2, 3, 2, 2}, 0, 9)},
               [=](In x) {
                 return add_tensor(type, x.all(),
                                   {{"strides", std::vector<std::int64_t>{1, 1, 2, 1}},

@@ -108,10 +108,13 @@ class AttrChecker {
 
 }  // namespace
 
+std::string refused_output_order(const tf::NodeDef& def) {
+  if (find_attr(def, kGuessedOutputOrder) == nullptr) return {};
+  return "whose outputs a function takes by name, though the file does not give their order";
+}
+
 std::string refused_attrs(const tf::NodeDef& def) {
-  if (find_attr(def, kGuessedOutputOrder) != nullptr) {
-    return "whose outputs a function takes by name, though the file does not give their order";
-  }
+  if (std::string reason = refused_output_order(def); !reason.empty()) return reason;
   AttrChecker checker(def.op());
   if (!checker.kiln_has_op()) return {};
   std::string named;

@@ -16,6 +16,8 @@ namespace kiln::io {
 // Why Kiln must not run the node, such as "with the attribute 'mode' = 2". Empty if its attributes
 // are no reason: also for an op that Kiln lacks anyway, and for a custom op's own attributes.
 std::string refused_attrs(const tf::NodeDef& def);
+// The part of that which also holds for a custom op, whose attributes are its own.
+std::string refused_output_order(const tf::NodeDef& def);
 
 // Removes each attribute that is newer than TensorFlow 1.14 and has its default value, so that 1.14
 // can load an export. `in_file`, which may be null, gives those that are newer than Kiln too.

@@ -180,7 +180,8 @@ const Node* NodeAdder::add_variable(const tf::NodeDef& def, Site site, const Att
 const Node* NodeAdder::add_node(const tf::NodeDef& def, const Site& site, const Attrs& attrs,
                                 InferOutputs infer) {
   const OpDef* op = find_op(def.op());
-  Unrunnable why{.reason = op != nullptr && op->traits.is_custom ? "" : refused_attrs(def)};
+  Unrunnable why{.reason = op != nullptr && op->traits.is_custom ? refused_output_order(def)
+                                                                 : refused_attrs(def)};
   if (why.reason.empty() && passes_optional(def, site.inputs)) return add_identity(site);
   const std::string name = free_name(site);
   NodeSpec spec = spec_at(site, name);

@@ -50,9 +50,9 @@ TEST_F(Needs, AnInvalidNodeFailsOnlyItsRuns) {
 TEST_F(Needs, AGradientThroughAVariantIsRefusedAndNotLeftOut) {
   const std::string floats = "list { type: DT_FLOAT }";
   const Model model = import(
-      placeholder("x") + node("box", "OptionalFromValue", {"x"}, attr("Toutput_types", floats)) +
-      node("unboxed", "OptionalGetValue", {"box"},
-           attr("output_types", floats) + attr("output_shapes", "list { shape {} }")) +
+      placeholder("x") +
+      node("box", "CompositeTensorVariantFromComponents", {"x"}, attr("Tcomponents", floats)) +
+      node("unboxed", "CompositeTensorVariantToComponents", {"box"}, attr("Tcomponents", floats)) +
       node("y", "AddV2", {"unboxed", "x"}));
   EXPECT_ERROR(UnimplementedError, gradients(model.tensor("y"), {model.tensor("x")}), "'unboxed'");
 }
