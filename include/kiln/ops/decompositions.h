@@ -117,8 +117,7 @@ struct MatrixSolveLsOptions {
 };
 
 /// The shortest `x` that minimizes `|matrix x - rhs|^2 + l2_regularizer |x|^2`, for `[..., m, n]`
-/// and
-/// `[..., m, k]` with the same batch.
+/// and `[..., m, k]` with the same batch.
 Output matrix_solve_ls(const Operand& matrix, const Operand& rhs,
                        const MatrixSolveLsOptions& options = {}, Location where = Location::here());
 

@@ -1,4 +1,5 @@
-// Ops that only TensorFlow's tools write, and writes to a slice of a variable.
+// Ops that only model files hold, and writes to a slice of a variable.
+#include "kiln/ops/array.h"
 #include "kiln/ops/rearranging.h"
 #include "kiln/ops/state.h"
 #include "ops/common/builder.h"
@@ -29,8 +30,10 @@ KILN_OP_CASES(cases) {
       .expect({Tensor::of<std::int32_t>({2}, {0, 0})});
   cases.add("fake_param_of_unknown_size", {},
             op_on_all("FakeParam", {{"dtype", DType::kFloat32}, {"shape", Shape{kAny, 3}}}));
-  cases.add("fake_param_of_unknown_rank", {},
-            op_on_all("FakeParam", {{"dtype", DType::kFloat32}, {"shape", Shape::unknown()}}));
+  cases
+      .add("fake_param_of_unknown_rank", {},
+           op_on_all("FakeParam", {{"dtype", DType::kFloat32}, {"shape", Shape::unknown()}}))
+      .expect({Tensor::scalar(0.0F)});
 
   using Names = std::vector<std::string>;
   cases.add("device_index", {}, op_on_all("DeviceIndex", {{"device_names", Names{"GPU", "CPU"}}}));
@@ -85,6 +88,63 @@ KILN_OP_CASES(cases) {
              assign({}))
         .fails("cannot be broadcast");
   }
+}
+
+// TensorFlow's Session cannot run XLA's ops, so it takes the same slices with others.
+KILN_OP_CASES(cases) {
+  const Input matrix = i32({4, 5});
+  cases.add("dynamic_slice", {matrix, ints({-1, 4}), ints({2, 3})}, op_on_all("XlaDynamicSlice"))
+      .same_as([](In x) { return ops::slice(x[0], {0, 2}, {2, 3}); });
+  cases
+      .add("dynamic_slice_too_large", {matrix, ints({0, 0}), ints({5, 1})},
+           op_on_all("XlaDynamicSlice"))
+      .fails("does not fit");
+  cases
+      .add("dynamic_update", {matrix, i32({2, 3}), ints({1, 9})},
+           op_on_all("XlaDynamicUpdateSlice"))
+      .same_as([](In x) {
+        return ops::tensor_strided_slice_update(x[0], {1, 2}, {3, 5}, {1, 1}, x[1]);
+      });
+  cases
+      .add("dynamic_update_few_starts", {matrix, i32({2, 3}), ints({1})},
+           op_on_all("XlaDynamicUpdateSlice"))
+      .fails("start indices");
+}
+
+KILN_OP_CASES(cases) {
+  cases.add("isotonic", {f64({2, 2, 7}).distinct()},
+            op_on_all("IsotonicRegression", {{"output_dtype", DType::kFloat64}}));
+  cases.add("isotonic_ties", {Tensor::of<float>({1, 7}, {3, 3, 1, 2, 0, 3, 0})},
+            op_on_all("IsotonicRegression"));
+  cases.add("isotonic_empty", {Tensor(DType::kFloat32, {0, 3})}, op_on_all("IsotonicRegression"));
+  for (const std::int64_t k : {2, 9}) {
+    cases.add(
+        "nearest_" + std::to_string(k),
+        {f32({5, 3}).differentiated(false), f32({4, 3}).differentiated(false), Tensor::scalar(k)},
+        op_on_all("NearestNeighbors"));
+  }
+}
+
+// The expected samples are TensorFlow 1.14's; TensorFlow 2 lacks the op.
+KILN_OP_CASES(cases) {
+  const Tensor image =
+      Tensor::of<float>({1, 2, 3, 2}, {0, 1, 4, 9, 16, 25, 36, 49, 64, 81, 100, 121});
+  const Tensor warp = Tensor::of<float>({1, 3, 2}, {0.5, 0.25, -0.5, 0.5, 2.5, 1.5});
+  const Tensor samples = Tensor::of<float>({1, 3, 2}, {14, 20, 9, 12.5, 25, 30.25});
+  cases
+      .add("resampler", {Input(image).differentiated(), Input(warp).differentiated()},
+           op_on_all("Resampler"))
+      .expect({samples});
+  cases
+      .add("resampler_outside", {image, Tensor::of<float>({1, 2, 2}, {3, 0, -1, 1})},
+           op_on_all("Resampler"))
+      .expect({Tensor(DType::kFloat32, {1, 2, 2})});
+  cases
+      .add("resampler_grad",
+           {image, Tensor::of<float>({1, 2}, {0.5, 0.25}), Tensor::of<float>({1, 2}, {8, 0})},
+           op_on_all("ResamplerGrad"))
+      .expect({Tensor::of<float>({1, 2, 3, 2}, {3, 0, 3, 0, 0, 0, 1, 0, 1, 0, 0, 0}),
+               Tensor::of<float>({1, 2}, {80, 384})});
 }
 
 // The expected beams are TensorFlow 1.14's; TensorFlow 2 lacks the op.
