@@ -41,7 +41,7 @@ Kernel prepare_new_list(PrepareContext& context) {
   context.sets_own_outputs();
   return [dtype = element_dtype(context)](RunContext& run) {
     Tensor list = new_list(run, dtype, element_shape_in(run.take_input(0)));
-    if (kSized) writable_list(run, list).resize(checked_size(run.take_input(1)));
+    if (kSized) resize_list(run, writable_list(run, list), checked_size(run.take_input(1)));
     run.set_output(0, std::move(list));
   };
 }
@@ -104,7 +104,7 @@ Kernel prepare_set_item(PrepareContext& context) {
     Tensor owner = run.take_input(0);
     TensorList& list = writable_list(run, owner);
     const std::int64_t index = run.take_input(1).item<std::int32_t>();
-    if (grows && index >= std::ssize(list)) list.resize(index + 1);
+    if (grows && index >= std::ssize(list)) resize_list(run, list, index + 1);
     list.set(checked_index(index, list.size()), run.take_input(2));
     run.set_output(0, std::move(owner));
   };
@@ -134,7 +134,7 @@ void run_pop_back(RunContext& run) {
 
 void run_resize(RunContext& run) {
   Tensor list = run.take_input(0);
-  writable_list(run, list).resize(checked_size(run.take_input(1)));
+  resize_list(run, writable_list(run, list), checked_size(run.take_input(1)));
   run.set_output(0, std::move(list));
 }
 

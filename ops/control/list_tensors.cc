@@ -46,11 +46,11 @@ void set_rows(RunContext& run, Tensor list, const Tensor& tensor, const Tensor* 
     merge_shapes(indices->shape(), {count}, "the numbers of indices and of rows");
   }
   TensorList& items = writable_list(run, list);
-  if (indices == nullptr) items.resize(count);
+  if (indices == nullptr) resize_list(run, items, count);
   const auto* source = static_cast<const std::byte*>(tensor.data());
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t place = indices != nullptr ? indices->values<std::int32_t>()[i] : i;
-    if (place >= std::ssize(items)) items.resize(place + 1);
+    if (place >= std::ssize(items)) resize_list(run, items, place + 1);
     items.set(checked_index(place, items.size()), take_piece(run, tensor.dtype(), row, source));
   }
   run.set_output(0, std::move(list));
@@ -76,7 +76,7 @@ void run_scatter(RunContext& run) {
   const Tensor indices = run.take_input(1);
   Tensor list = new_list(run, tensor.dtype(), element_shape_in(run.take_input(2)));
   if (FrameContext::of(run).call()->input_count > 3) {
-    writable_list(run, list).resize(std::max(0, run.take_input(3).item<std::int32_t>()));
+    resize_list(run, writable_list(run, list), std::max(0, run.take_input(3).item<std::int32_t>()));
   }
   set_rows(run, std::move(list), tensor, &indices);
 }
@@ -138,8 +138,9 @@ void stack_elements(RunContext& run, const TensorList& list, std::int64_t count,
   if (!row.is_fully_defined()) row = shape_of_unset(list, row);
   Tensor stacked = run.allocate_tensor(list.dtype(), concat_shapes({count}, row));
   auto* target = static_cast<std::byte*>(stacked.mutable_data());
-  for (std::int64_t i = 0; i < count; ++i)
+  for (std::int64_t i = 0; i < count; ++i) {
     put_piece(list[place(i)], byte_size(list.dtype(), row), target);
+  }
   run.set_output(0, std::move(stacked));
 }
 

@@ -61,6 +61,16 @@ TensorList& writable_list(RunContext& run, Tensor& tensor) {
   return *TensorAccess::buffer(tensor)->list();
 }
 
+void resize_list(RunContext& run, TensorList& list, std::size_t size) {
+  const std::size_t limit = FrameContext::of(run).run_state().memory_limit;
+  if (size > limit / sizeof(Tensor)) {
+    throw ResourceExhaustedError(cat("a tensor list of ", size,
+                                     " elements is past the session's memory limit of ",
+                                     format_bytes(limit)));
+  }
+  list.resize(size);
+}
+
 void push_back(RunContext& run, Tensor& list, Tensor item) {
   TensorList& items = writable_list(run, list);
   items.resize(items.size() + 1);

@@ -16,6 +16,17 @@ const Node* variable_at(const KernelCall& call, std::uint32_t input) {
                                                         : nullptr;
 }
 
+void check_output(int index, const TensorInfo& info, const Tensor& value) {
+  if (!value.has_value()) throw_uninitialized(nullptr);
+  const bool fits =
+      info.is_list() ? value.dtype() == DType::kVariant
+                     : value.dtype() == info.dtype && info.shape.is_compatible_with(value.shape());
+  if (!fits) {
+    fail("output ", index, " is ", value.dtype(), " ", value.shape(), ", but was declared as ",
+         info.dtype, " ", info.shape);
+  }
+}
+
 }  // namespace
 
 FrameContext::FrameContext(Frame& frame)
@@ -91,15 +102,9 @@ Tensor FrameContext::take_input(int index) {
 }
 
 void FrameContext::set_output(int index, Tensor value) {
-  const TensorInfo& info = output_info(index);
-  if (!value.has_value()) throw_uninitialized(nullptr);
-  const bool fits =
-      info.is_list() ? value.dtype() == DType::kVariant
-                     : value.dtype() == info.dtype && info.shape.is_compatible_with(value.shape());
-  if (!fits) {
-    fail("output ", index, " is ", value.dtype(), " ", value.shape(), ", but was declared as ",
-         info.dtype, " ", info.shape);
-  }
+  check_output(index, output_info(index), value);
+  // The strings may be borrowed from an input that the kernel has taken, and is about to drop.
+  own_strings(value);
   frame_.fill(output_address(index).base, std::move(value));
 }
 
@@ -107,7 +112,9 @@ void FrameContext::allocate(int index, const Shape& shape) {
   const Address address = output_address(index);
   // If the inputs are empty, even a shape that depends on data was known, and has its place.
   if (address.base == kArenaBase || address.offset != 0) return;
-  set_output(index, allocate_tensor(output_info(index).dtype, shape));
+  Tensor output = allocate_tensor(output_info(index).dtype, shape);
+  check_output(index, output_info(index), output);
+  frame_.fill(address.base, std::move(output));
 }
 
 Tensor FrameContext::allocate_tensor(DType dtype, const Shape& shape) const {

@@ -24,8 +24,8 @@ void print_element(std::ostream& out, const Tensor& tensor, std::int64_t index) 
     if constexpr (std::same_as<T, bool>) {
       out << (value ? "true" : "false");
     } else if constexpr (std::same_as<T, std::string_view>) {
-      out << '"'
-          << absl::Utf8SafeCHexEscape({value.data(), std::min(value.size(), kMostCharacters)})
+      const std::string_view shown = value.substr(0, kMostCharacters);
+      out << '"' << absl::Utf8SafeCHexEscape({shown.data(), shown.size()})
           << (value.size() > kMostCharacters ? "\"..." : "\"");
     } else if constexpr (ComplexNumber<T>) {
       out << value.real() << (std::signbit(value.imag()) ? "" : "+") << value.imag() << 'j';

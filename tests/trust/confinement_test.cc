@@ -54,7 +54,7 @@ TEST_F(Confinement, ReadFileTakesOnlyTheNamedFileOfTheFolder) {
                                   node("bytes", "ReadFile", {"name"}, "")));
   Session session(graph);
   const auto read = [&](const Path& name) {
-    const Tensor text = Tensor::scalar<std::string>(name.string());
+    const Tensor text = Tensor::scalar<std::string_view>(name.string());
     return session.run(model.tensor("bytes"), {{model.tensor("name"), text}}).item<std::string>();
   };
   EXPECT_EQ(read("words.txt"), "inside");

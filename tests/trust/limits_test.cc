@@ -61,6 +61,14 @@ TEST_F(Limits, AConstantOfATrillionElements) {
                "memory limit");
 }
 
+TEST_F(Limits, AListWhoseEmptySlotsArePastTheMemoryLimit) {
+  const Output size = ops::placeholder(graph, DType::kInt32, {});
+  const Output length = ops::tensor_list_length(ops::tensor_list(graph, DType::kFloat32, size));
+  Session small(graph, {.memory_limit = 1 << 20});
+  EXPECT_ERROR(ResourceExhaustedError, small.run(length, {{size, Tensor::scalar(1 << 20)}}),
+               "tensor list", "session's memory limit");
+}
+
 TEST_F(Limits, AConstantPastTheGraphsBudget) {
   graph.set_budget({.bytes = 1 << 20});
   EXPECT_ERROR(ResourceExhaustedError,

@@ -31,12 +31,16 @@ void infer_text_file_initializer(InferContext& context) {
 }
 
 // The rows are in the kernel's working memory, which counts towards the session's limit.
-TableRows read_vocabulary(RunContext& run, const io::Path& path, const TableType& type,
+TableRows read_vocabulary(RunContext& run, const io::Path& path,
                           const io::VocabularyFormat& format) {
   const std::string_view text = io::drop_carriage_returns(io::read_in_kernel(run, path));
   const std::int64_t count = io::count_entries(text, format);
-  std::byte* keys = run.temporary<std::byte>(count * type.key_bytes).data();
-  std::byte* values = run.temporary<std::byte>(count * type.value_bytes).data();
+  // A string's view is the largest and the most aligned element that a vocabulary can give.
+  const auto column = [&] {
+    return reinterpret_cast<std::byte*>(run.temporary<std::string_view>(count).data());
+  };
+  std::byte* keys = column();
+  std::byte* values = column();
   io::parse_entries(text, format, count, keys, values);
   return {keys, values, count};
 }
@@ -50,7 +54,7 @@ Kernel prepare_text_file_initializer(PrepareContext& context) {
     TableUpdate update(run, node, type);
     if (update.reader().is_filled()) return update.leave_unchanged();
     const io::Path path = assets->find(*run.input<std::string_view>(1));
-    io::about_file(path, [&] { update.replace(read_vocabulary(run, path, type, format)); });
+    io::about_file(path, [&] { update.replace(read_vocabulary(run, path, format)); });
   };
 }
 

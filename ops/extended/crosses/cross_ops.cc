@@ -271,7 +271,7 @@ namespace ops {
 SparseTensor sparse_cross(const std::vector<SparseTensor>& inputs,
                           const SparseCrossOptions& options, Location where) {
   return add_cross("SparseCrossV2", inputs, options.dense_inputs,
-                   {Tensor::scalar<std::string>(options.separator)}, {}, options.name, where);
+                   {Tensor::scalar<std::string_view>(options.separator)}, {}, options.name, where);
 }
 
 SparseTensor sparse_cross_hashed(const std::vector<SparseTensor>& inputs,

@@ -54,7 +54,7 @@ struct SingularBasis {
 
   // The part of the gradient that leaves the span of the thin vectors.
   Output outer(const Output& count, bool is_full) const {
-    const Output part = grad - times(thin, inner);
+    Output part = grad - times(thin, inner);
     if (!is_full) return part;
     return part -
            times(columns_from(all, count), adjoint_times(columns_from(all_grad, count), thin));

@@ -120,7 +120,7 @@ Output triangle_part(const GradientContext& context, const Output& matrix) {
 }
 
 Output bands_part(const GradientContext& context, const Output& matrix) {
-  const Output bands = context.input(0);
+  const Output& bands = context.input(0);
   const Output reach = size_along(bands, -2) - 1;
   const Output range =
       context.attrs().get_bool("lower") ? ops::stack({-reach, 0}) : ops::stack({0, reach});

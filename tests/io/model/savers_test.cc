@@ -133,7 +133,7 @@ TEST_F(Savers, OpenACheckpointWithoutTheDTypesThatTheFirstReleaseLacked) {
   Counter counter;
   const Path old = counter.save(7, at("old"));
   const Variable label = ops::variable(
-      ops::constant(counter.graph, Tensor::scalar<std::string>("clay")), {.name = "label"});
+      ops::constant(counter.graph, Tensor::scalar<std::string_view>("clay")), {.name = "label"});
   counter.session.initialize();
   EXPECT_EQ(counter.restore(old), 7);
   EXPECT_THAT(counter.warnings, one_warning("'label'", "stay as they are"));
