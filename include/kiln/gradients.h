@@ -32,8 +32,8 @@ struct GradientOptions {
 };
 
 /// Adds the gradient of the sum of all elements of `ys` with respect to each of `xs`, and returns
-/// them in that order, dense. `xs` are tensors or variables of float32 or float64, built here or
-/// imported. The results are ordinary tensors, which can be differentiated again.
+/// them in that order, dense. `xs` are tensors or variables of floats or complex numbers, built
+/// here or imported. The results are ordinary tensors, which can be differentiated again.
 ///
 /// Takes time in proportion to the graph that `ys` depend on. Throws UnimplementedError if an op on
 /// the way is differentiable, but its gradient is not written.

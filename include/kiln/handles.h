@@ -61,7 +61,7 @@ class Operation {
   bool is_variable() const;
   /// False for an imported node that Kiln cannot run. Only a run that needs it fails.
   bool runnable() const;
-  /// Such as "Kiln cannot run Add on string tensors"; empty if the node is runnable().
+  /// Such as "Kiln cannot run PyFunc"; empty if the node is runnable().
   std::string why_not_runnable() const;
 
   /// How many branches and loops the node is inside. A run can feed or fetch only at depth 0.

@@ -22,7 +22,7 @@ std::vector<Operation> needed_operations(const StepSpec& run);
 
 /// The nodes that Kiln cannot run for one reason.
 struct MissingOp {
-  std::string op;  ///< Their op, such as "AsString".
+  std::string op;  ///< Their op, such as "PyFunc".
   /// The words that follow the op's name if Kiln lacks only this form of it, such as "on string
   /// tensors"; else empty.
   std::string reason;

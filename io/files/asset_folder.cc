@@ -61,7 +61,9 @@ Path AssetFolder::search(std::string_view name, bool by_last_part) const {
           "; give one as ImportOptions::assets_folder");
   const Path given = Path(name).lexically_normal();
   const Path relative = given.is_absolute() ? given.lexically_relative(folder_) : given;
-  const Path last = by_last_part ? Path(name.substr(name.find_last_of("/\\") + 1)) : relative;
+  // The folder may be the model's "assets" itself, and an asset's name begins with that word.
+  const Path last = by_last_part ? Path(name.substr(name.find_last_of("/\\") + 1))
+                                 : relative.lexically_relative("assets");
   for (const Path& candidate : {relative, "assets" / relative, "assets" / last, last}) {
     if (!stays_inside(candidate)) continue;
     const Path real = without_links(folder_ / candidate);

@@ -47,7 +47,7 @@ void TensorList::set(std::size_t index, Tensor element) {
     any_set_ = true;
     own_characters(element);
   }
-  items_[index] = std::move(element);
+  std::swap(items_[index], element);
 }
 
 const TensorList* list_in(const Tensor& tensor) {

@@ -58,6 +58,7 @@ TEST_F(Confinement, ReadFileTakesOnlyTheNamedFileOfTheFolder) {
     return session.run(model.tensor("bytes"), {{model.tensor("name"), text}}).item<std::string>();
   };
   EXPECT_EQ(read("words.txt"), "inside");
+  EXPECT_EQ(read("assets/words.txt"), "inside");
   put(at("model/words.txt"), "changed");
   EXPECT_EQ(read(at("model/words.txt")), "changed");
   for (const Path& name : {at("words.txt"), Path("../words.txt"), Path("link.txt")}) {

@@ -1,5 +1,5 @@
 /// \file
-/// Ops that make tensors, describe them and move their elements about. They take all six dtypes
+/// Ops that make tensors, describe them and move their elements about. They take any dtype
 /// unless they say otherwise, and a negative axis counts from the end.
 #pragma once
 

@@ -1,5 +1,5 @@
 /// \file
-/// Convolutions, in float32 and float64. As in TensorFlow, the filter is not flipped.
+/// Convolutions. As in TensorFlow, the filter is not flipped.
 #pragma once
 
 #include <cstdint>
