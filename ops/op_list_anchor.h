@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-extern const char KILN_OP_LIST;
+extern const char KILN_OP_LIST;  // NOLINT(readability-identifier-naming): the build defines it.
 
 namespace {
 [[gnu::used]] const char* const kOpListAnchor = &KILN_OP_LIST;

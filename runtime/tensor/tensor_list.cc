@@ -34,6 +34,7 @@ void TensorList::resize(std::size_t size) {
   items_.resize(size);
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved, which the check overlooks.
 void TensorList::set(std::size_t index, Tensor element) {
   if (element.has_value()) {
     require(element.dtype() == dtype_ && promised_shape_.is_compatible_with(element.shape()),
@@ -47,7 +48,7 @@ void TensorList::set(std::size_t index, Tensor element) {
     any_set_ = true;
     own_characters(element);
   }
-  std::swap(items_[index], element);
+  items_[index] = std::move(element);
 }
 
 const TensorList* list_in(const Tensor& tensor) {

@@ -26,7 +26,7 @@ def vocabulary():
 
 
 def write_tensorflow_1():
-    """Tables of both versions, read in a branch and in a loop, and a main op that sets a variable."""
+    """Tables of both versions, read in a branch and a loop, and a main op that sets a variable."""
     from tensorflow.python.ops import gen_lookup_ops as raw
 
     words = tf.placeholder(tf.string, [None], name="words")
@@ -54,7 +54,8 @@ def write_tensorflow_1():
     with tf.Session() as session:
         session.run([scale.initializer,
                      counts.insert(["kiln", "clay"], tf.constant([3, 4], tf.int64)),
-                     dense.insert(tf.constant([2, 10], tf.int64), tf.constant([20, 100], tf.int64))])
+                     dense.insert(tf.constant([2, 10], tf.int64),
+                                  tf.constant([20, 100], tf.int64))])
         builder = tf.saved_model.Builder(fresh("tables_1"))
         signature = tf.saved_model.predict_signature_def({"words": words}, outputs)
         builder.add_meta_graph_and_variables(
@@ -87,7 +88,8 @@ class Encoder(tf.Module):
             tf.while_loop(lambda i: i < 2, count, [0])
         return {"ids": ids + self.shift,
                 "counts": self.counts.lookup(words) * self.scale,
-                "labels": tf.cond(tf.size(words) > 1, lambda: self.labels.lookup(ids), lambda: words)}
+                "labels": tf.cond(tf.size(words) > 1, lambda: self.labels.lookup(ids),
+                                  lambda: words)}
 
 
 def write_tensorflow_2():

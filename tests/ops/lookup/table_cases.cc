@@ -254,7 +254,7 @@ KILN_OP_CASES(cases) {
     return find_in_file(x, "marked.csv", -1, {.key_index = 0, .vocab_size = 2, .delimiter = ','});
   });
   cases
-      .add("read_file", {Tensor::scalar(data_file("marked.csv"))},
+      .add("read_file", {Tensor::scalar<std::string_view>(data_file("marked.csv"))},
            [](In x) { return ops::read_file(x[0]); })
       .allocates();
   cases
@@ -265,7 +265,8 @@ KILN_OP_CASES(cases) {
     Sequence nodes(x, "InitializeTableFromTextFile");
     const Output table =
         nodes.add("HashTable", {}, {{"key_dtype", kInt64}, {"value_dtype", kString}}).output(0);
-    nodes.add("InitializeTableFromTextFile", {table, Tensor::scalar(data_file("marked.csv"))},
+    nodes.add("InitializeTableFromTextFile",
+              {table, Tensor::scalar<std::string_view>(data_file("marked.csv"))},
               {{"key_index", -1},
                {"value_index", 1},
                {"vocab_size", 2},

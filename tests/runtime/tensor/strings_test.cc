@@ -17,7 +17,7 @@ TEST(Strings, AreCopiedInAndOutliveTheirTensor) {
   text.assign(100, 'y');
   EXPECT_EQ(values[0], std::string(100, 'x'));
   EXPECT_EQ(Tensor::scalar("clay").item<std::string>(), "clay");
-  EXPECT_EQ(Tensor(DType::kString, {2}), Tensor::full<std::string>({2}, ""));
+  EXPECT_EQ(Tensor(DType::kString, {2}), Tensor::full<std::string_view>({2}, ""));
   EXPECT_NE(Tensor::scalar("a"), Tensor::scalar("b"));
 }
 
@@ -60,7 +60,7 @@ TEST(Strings, TheirCharactersCountAsMemory) {
   const Variable kept = ops::variable(x);
   const Output many = ops::tile(x, {100});
   Session session(graph, {.memory_limit = 10 * kMegabyte});
-  const Feeds feeds = {{x, Tensor::full({1}, std::string(kMegabyte, 'x'))}};
+  const Feeds feeds = {{x, Tensor::full<std::string_view>({1}, std::string(kMegabyte, 'x'))}};
   session.initialize(feeds);
   EXPECT_GE(session.memory().variables, kMegabyte);
   EXPECT_ERROR(ResourceExhaustedError, session.run(many, feeds), "Tile", "memory limit");
