@@ -28,7 +28,9 @@ struct SetOperation {
     if (is("union")) return {true, true, true};
     if (is("a-b")) return {.keeps_only_a = true};
     if (is("b-a")) return {.keeps_only_b = true};
-    require_implemented(is("intersection"), "Invalid set_operation '", name, "'");
+    require_implemented(is("intersection"),
+                        "set_operation must be 'a-b', 'b-a', 'intersection' or 'union', but is '",
+                        printable(name), "'");
     return {.keeps_both = true};
   }
   bool keeps(int holders) const {
