@@ -37,9 +37,7 @@ void expand_nearest_neighbors(Rewriter& rewriter, Instr& instr) {
   Value* lengths = reshaped(rewriter, squared_lengths(points), {points->shape()[0], 1});
   Value* indices = rewriter.add("Cast", {top[1]}, {{"DstT", DType::kInt64}});
   Value* distances = rewriter.add("Sub", {lengths, top[0]});
-  const std::vector<Value*> outputs = instr.outputs;
-  rewriter.replace(outputs[0], indices);
-  rewriter.replace(outputs[1], distances);
+  replace_outputs(rewriter, instr, {indices, distances});
 }
 
 }  // namespace

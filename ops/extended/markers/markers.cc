@@ -70,7 +70,7 @@ void expand_approximate_equal(Rewriter& rewriter, Instr& instr) {
 
 void register_marker_ops(OpRegistry& registry) {
   const Param tensor = input("T", kByteCopyable);
-  for (const char* name : {"GuaranteeConst", "DebugGradientIdentity"}) {
+  for (const char* name : {"DeepCopy", "GuaranteeConst", "DebugGradientIdentity"}) {
     registry.add({.name = name,
                   .inputs = {tensor},
                   .infer = infer_like_first_input,

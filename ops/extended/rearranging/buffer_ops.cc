@@ -95,10 +95,6 @@ void non_aliasing_add_gradient(GradientContext& context) {
                             bad_indices_attrs(context.attrs())));
 }
 
-void expand_deep_copy(Rewriter& rewriter, Instr& instr) {
-  rewriter.replace(instr.outputs[0], rewriter.add("Snapshot", instr.inputs));
-}
-
 }  // namespace
 
 void register_buffer_ops(OpRegistry& registry) {
@@ -138,11 +134,6 @@ void register_buffer_ops(OpRegistry& registry) {
                 .infer = infer_tensor_scatter,
                 .gradient = non_aliasing_add_gradient,
                 .rewrites = {.expand = expand_non_aliasing_add}});
-  registry.add({.name = "DeepCopy",
-                .inputs = {input("T", kByteCopyable)},
-                .infer = infer_like_first_input,
-                .gradient = kPassGradientThrough,
-                .rewrites = {.expand = expand_deep_copy}});
 }
 
 }  // namespace kiln
