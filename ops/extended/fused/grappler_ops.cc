@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/attr_choice.h"
 #include "ops/common/window.h"
 #include "ops/extended/common/expansion.h"
@@ -230,7 +231,7 @@ void register_grappler_ops(OpRegistry& registry) {
                  .attrs = attrs,
                  .defaults = defaults,
                  .infer = infer,
-                 .gradient = kNoGradient,
+                 .gradient = refuse_gradient,
                  .rewrites = {.expand = expand_grappler_product}};
   };
   registry.add(product("_FusedMatMul", infer_grappler_matmul, {"transpose_a", "transpose_b"},
@@ -253,13 +254,13 @@ void register_grappler_ops(OpRegistry& registry) {
                              {"data_format", "NHWC"},
                              {"is_training", true}},
                 .infer = infer_batch_norm_ex,
-                .gradient = kNoGradient,
+                .gradient = refuse_gradient,
                 .rewrites = {.expand = expand_batch_norm_ex}});
   registry.add({.name = "_UnaryOpsComposition",
                 .inputs = {input("T", kFloats)},
                 .attrs = {"op_names"},
                 .infer = infer_unary_composition,
-                .gradient = kNoGradient,
+                .gradient = refuse_gradient,
                 .rewrites = {.expand = expand_unary_composition}});
 }
 

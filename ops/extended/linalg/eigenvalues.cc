@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/extended/linalg/batch.h"
 #include "ops/extended/linalg/expressions.h"
 
@@ -146,7 +147,7 @@ void register_eigenvalue_ops(OpRegistry& registry) {
                                                                  compute_stacked_eigenpairs);
                                       },
                                   .cost = cubic_cost<9>,
-                                  .gradient = kNoGradient});
+                                  .gradient = refuse_gradient});
   registry.add({.name = "Eig",
                 .inputs = {kMatrices},
                 .attrs = {"compute_v", "Tout"},

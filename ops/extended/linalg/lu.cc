@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/extended/linalg/batch.h"
 #include "ops/extended/linalg/expressions.h"
 
@@ -145,7 +146,7 @@ void register_lu_ops(OpRegistry& registry) {
                 .infer = infer_lu,
                 .prepare = prepare_batch<compute_lu<double>, compute_lu<Complex>>,
                 .cost = cubic_cost<1>,
-                .gradient = kNoGradient});
+                .gradient = refuse_gradient});
   add_with_batch_alias(registry,
                        {.name = "MatrixInverse",
                         .inputs = {kMatrices},

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <optional>
 
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/extended/linalg/batch.h"
 #include "ops/extended/linalg/expressions.h"
 
@@ -135,13 +136,13 @@ void register_matrix_function_ops(OpRegistry& registry) {
        .prepare =
            [](PrepareContext& context) { return make_batch_kernel(context, compute_logarithm); },
        .cost = cubic_cost<200>,
-       .gradient = kNoGradient});
+       .gradient = refuse_gradient});
   registry.add({.name = "MatrixExponential",
                 .inputs = {kMatrices},
                 .infer = infer_square,
                 .prepare = prepare_batch<compute_exponential<double>, compute_exponential<Complex>>,
                 .cost = cubic_cost<30>,
-                .gradient = kNoGradient});
+                .gradient = refuse_gradient});
 }
 
 namespace ops {

@@ -1,6 +1,7 @@
 // Cholesky, and the solvers for a triangular matrix: a whole one, or one that is stored as bands.
 #include <algorithm>
 
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/cost_rules.h"
 #include "ops/common/unbroadcast.h"
 #include "ops/extended/linalg/batch.h"
@@ -163,7 +164,7 @@ void register_triangular_ops(OpRegistry& registry) {
                                         return make_batch_kernel(context, compute_cholesky_grad);
                                       },
                                   .cost = cubic_cost<4>,
-                                  .gradient = kNoGradient});
+                                  .gradient = refuse_gradient});
   add_with_batch_alias(
       registry,
       {.name = "MatrixTriangularSolve",

@@ -5,6 +5,7 @@
 
 #include "ops/array/scatter.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/builder.h"
 #include "ops/common/rows.h"
 #include "ops/extended/common/expansion.h"
@@ -108,13 +109,13 @@ void register_buffer_ops(OpRegistry& registry) {
                 .inputs = {input_list("T", "N", kByteCopyable)},
                 .attrs = {"shape"},
                 .infer = infer_parallel_concat,
-                .gradient = kNoGradient,
+                .gradient = refuse_gradient,
                 .rewrites = {.expand = expand_parallel_concat}});
   const auto add_inplace = [&](const char* name, DTypeSet dtypes) {
     registry.add({.name = name,
                   .inputs = {input("T", dtypes), input(DType::kInt32), input("T", dtypes)},
                   .infer = infer_inplace,
-                  .gradient = kNoGradient,
+                  .gradient = refuse_gradient,
                   .rewrites = {.expand = expand_inplace}});
   };
   add_inplace("InplaceUpdate", kByteCopyable);

@@ -6,6 +6,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/recurrent.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
 #include "ops/common/cost_rules.h"
@@ -145,7 +146,7 @@ void register_gru_ops(OpRegistry& registry) {
                 .inputs = std::vector<Param>(kGruHGradient + 1, tensor),
                 .infer = infer_gru_grad,
                 .cost = gru_cost,
-                .gradient = kNoGradient,
+                .gradient = refuse_gradient,
                 .rewrites = {.expand = expand_gru_grad}});
 }
 

@@ -9,6 +9,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/recurrent.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/arithmetic_costs.h"
 #include "ops/common/builder.h"
 #include "ops/common/cost_rules.h"
@@ -291,10 +292,10 @@ void register_lstm_ops(OpRegistry& registry) {
   add("BlockLSTMV2", kOperandCount, second, infer_lstm, forward, block_lstm_gradient);
   constexpr int kBlockGradTensors = int{kOperandCount} + kLstmResultCount + 2;
   add("LSTMBlockCellGrad", kBlockGradTensors - 1, {}, infer_lstm_cell_grad,
-      expand_lstm<&LstmExpansion::cell_backward>, kNoGradient);
+      expand_lstm<&LstmExpansion::cell_backward>, refuse_gradient);
   for (const char* name : {"BlockLSTMGrad", "BlockLSTMGradV2"}) {
     add(name, kBlockGradTensors, {}, infer_block_lstm_grad,
-        expand_lstm<&LstmExpansion::block_backward>, kNoGradient);
+        expand_lstm<&LstmExpansion::block_backward>, refuse_gradient);
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/extended/common/element_math.h"
 #include "ops/extended/common/sparse_builder.h"
 #include "ops/extended/common/sparse_input.h"
@@ -125,7 +126,7 @@ void add_fill_ops(OpRegistry& registry, const std::string& name, InferFn infer) 
                 .inputs = {kInt64Input, input("T", kRealAndComplex)},
                 .infer = infer_fill_gradient,
                 .prepare = prepare_with_args<run_fill_gradient>,
-                .gradient = kNoGradient});
+                .gradient = refuse_gradient});
 }
 
 }  // namespace

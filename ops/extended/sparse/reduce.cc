@@ -11,6 +11,7 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/extended/common/element_math.h"
 #include "ops/extended/common/sparse_builder.h"
 #include "ops/extended/common/sparse_input.h"
@@ -198,7 +199,7 @@ void add_reduce_ops(OpRegistry& registry, const std::string& name, DTypeSet dtyp
   op.name += "Sparse";
   op.infer = infer_reduce_to_sparse;
   op.prepare = prepare_with_args<run_reduce_to_sparse>;
-  op.gradient = kNoGradient;
+  op.gradient = refuse_gradient;
   registry.add(op);
 }
 
@@ -216,7 +217,7 @@ Output add_sparse_reduce(std::string_view type, const ops::SparseTensor& tensor,
 void register_sparse_reduce_ops(OpRegistry& registry) {
   add_reduce_ops(registry, "SparseReduceSum", kRealAndComplex, &ElementMath::add,
                  differentiate_sparse_sum);
-  add_reduce_ops(registry, "SparseReduceMax", kNumbers, &ElementMath::maximum, kNoGradient);
+  add_reduce_ops(registry, "SparseReduceMax", kNumbers, &ElementMath::maximum, refuse_gradient);
   registry.add({.name = "SparseSoftmax",
                 .inputs = {kInt64Input, input("T", kFloats), kInt64Input},
                 .infer = infer_sparse_softmax,

@@ -15,6 +15,7 @@
 #include "ops/array/operands.h"
 #include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/unbroadcast.h"
 #include "ops/extended/common/element_math.h"
 #include "ops/extended/common/sparse_builder.h"
@@ -213,7 +214,7 @@ void add_segment_ops(OpRegistry& registry, Combiner combiner, DTypeSet dtypes) {
   op.inputs.back() = input(DType::kInt32);
   op.attrs.clear();
   op.prepare = prepare_with_args<run_dense_gradient>;
-  op.gradient = kNoGradient;
+  op.gradient = refuse_gradient;
   registry.add(op);
   op.name = name + "GradV2";
   op.infer = infer_used_rows_gradient;

@@ -4,6 +4,7 @@
 
 #include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/scalar_math.h"
 #include "ops/extended/common/element_math.h"
 #include "ops/extended/common/sparse_builder.h"
@@ -204,13 +205,13 @@ void register_sparse_slice_ops(OpRegistry& registry) {
                 .inputs = {input("T", kRealAndComplex), kInt64Input, kInt64Input, kInt64Input},
                 .infer = infer_slice_gradient,
                 .prepare = prepare_with_args<run_slice_gradient>,
-                .gradient = kNoGradient});
+                .gradient = refuse_gradient});
   registry.add({.name = "SparseSplit",
                 .inputs = {kInt64Input, kInt64Input, kValues, kInt64Input},
                 .attrs = {"num_split"},
                 .infer = infer_sparse_split,
                 .prepare = prepare_with_args<run_sparse_split>,
-                .gradient = kNoGradient});
+                .gradient = refuse_gradient});
 }
 
 namespace ops {

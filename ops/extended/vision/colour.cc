@@ -10,6 +10,7 @@
 #include "kiln/ops/math.h"
 #include "kiln/ops/vision.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/builder.h"
 #include "ops/common/cost_rules.h"
 #include "ops/image/resize.h"
@@ -219,7 +220,7 @@ void rgb_to_hsv_gradient(GradientContext& context) {
 
 void register_colour_ops(OpRegistry& registry) {
   const auto add = [&](const char* name, std::vector<Param> inputs, InferFn infer,
-                       PrepareFn prepare, GradientRule gradient = kNoGradient) {
+                       PrepareFn prepare, GradientRule gradient = refuse_gradient) {
     registry.add({.name = name,
                   .inputs = std::move(inputs),
                   .infer = infer,
@@ -231,7 +232,7 @@ void register_colour_ops(OpRegistry& registry) {
   const Param scalar = input(DType::kFloat32);
   add("RGBToHSV", {input("T", kFloats)}, infer_conversion, prepare_conversion<true>,
       rgb_to_hsv_gradient);
-  add("HSVToRGB", {input("T", kFloats)}, infer_conversion, prepare_conversion<false>);
+  add("HSVToRGB", {input("T", kFloats)}, infer_conversion, prepare_conversion<false>, kNoGradient);
   add("AdjustHue", {images, scalar}, infer_adjustment, prepare_adjustment<turn_hue>);
   add("AdjustSaturation", {images, scalar}, infer_adjustment, prepare_adjustment<scale_saturation>);
   add("AdjustContrastv2", {images, scalar}, infer_contrast, prepare_contrast);
@@ -239,7 +240,7 @@ void register_colour_ops(OpRegistry& registry) {
                 .inputs = {input("T", kNumbers), scalar, scalar, scalar},
                 .infer = infer_contrast,
                 .prepare = prepare_contrast,
-                .gradient = kNoGradient,
+                .gradient = refuse_gradient,
                 .rewrites = {.expand = expand_images_in_float32}});
 }
 

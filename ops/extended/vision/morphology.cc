@@ -9,6 +9,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/vision.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/builder.h"
 #include "ops/common/cost_rules.h"
 #include "ops/common/scalar_math.h"
@@ -179,9 +180,9 @@ void register_morphology_ops(OpRegistry& registry) {
   };
   add("Dilation2D", 2, infer_dilation, prepare_dilation, dilation_gradient);
   add("Dilation2DBackpropInput", 3, infer_dilation_backprop<0>, prepare_dilation_backprop<0>,
-      kNoGradient);
+      refuse_gradient);
   add("Dilation2DBackpropFilter", 3, infer_dilation_backprop<1>, prepare_dilation_backprop<1>,
-      kNoGradient);
+      refuse_gradient);
 }
 
 namespace ops {

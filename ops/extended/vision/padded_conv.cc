@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/attr_choice.h"
 #include "ops/common/cost_rules.h"
 #include "ops/common/window.h"
@@ -88,7 +89,7 @@ void register_padded_conv_ops(OpRegistry& registry) {
                 .attrs = {"mode", "strides", "padding"},
                 .infer = infer_padded_conv,
                 .cost = padded_conv_cost,
-                .gradient = kNoGradient,
+                .gradient = refuse_gradient,
                 .rewrites = {.expand = expand_padded_conv}});
   registry.add({.name = "FusedResizeAndPadConv2D",
                 .inputs = {floats, sizes, sizes, floats},
@@ -96,7 +97,7 @@ void register_padded_conv_ops(OpRegistry& registry) {
                 .defaults = {{"resize_align_corners", false}},
                 .infer = infer_padded_conv,
                 .cost = padded_conv_cost,
-                .gradient = kNoGradient,
+                .gradient = refuse_gradient,
                 .rewrites = {.expand = expand_padded_conv}});
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/builder.h"
 #include "ops/extended/common/kernel_args.h"
 
@@ -123,7 +124,7 @@ void register_resampler_ops(OpRegistry& registry) {
                 .inputs = {floats, floats, floats},
                 .infer = infer_resampler_grad,
                 .prepare = prepare_with_args<run_resampler_grad>,
-                .gradient = kNoGradient});
+                .gradient = refuse_gradient});
 }
 
 }  // namespace kiln

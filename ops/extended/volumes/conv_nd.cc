@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/arithmetic_costs.h"
 #include "ops/common/attr_choice.h"
 #include "ops/common/cost_rules.h"
@@ -130,7 +131,7 @@ void register_conv_nd_op(OpRegistry& registry) {
                              {"groups", 1}},
                 .infer = infer_conv_nd,
                 .cost = conv_nd_cost,
-                .gradient = kNoGradient,
+                .gradient = refuse_gradient,
                 .rewrites = {.expand = expand_conv_nd}});
 }
 

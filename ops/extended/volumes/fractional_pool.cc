@@ -9,6 +9,7 @@
 #include "kiln/ops/array.h"
 #include "kiln/ops/volumes.h"
 #include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/refuse_gradient.h"
 #include "ops/common/attr_choice.h"
 #include "ops/common/builder.h"
 #include "ops/common/scalar_math.h"
@@ -256,7 +257,7 @@ void register_fractional_pool_ops(OpRegistry& registry) {
                   .defaults = {{"overlapping", false}},
                   .infer = infer_fractional_grad,
                   .prepare = prepare_fractional_grad,
-                  .gradient = kNoGradient});
+                  .gradient = refuse_gradient});
   }
 }
 
