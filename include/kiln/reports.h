@@ -18,12 +18,14 @@ namespace kiln {
 
 /// What a session holds, in bytes unless said otherwise.
 struct SessionMemory {
-  std::size_t variables = 0;  ///< The values of the variables.
-  std::size_t arenas = 0;     ///< Working memory that is kept between runs.
-  std::size_t packed_weights =
-      0;                       ///< Weights laid out for the kernels, and large folded constants.
-  std::size_t plans = 0;       ///< The cached plans.
-  std::size_t plan_count = 0;  ///< How many plans are cached.
+  std::size_t variables = 0;  ///< The values of the variables, and the look-up tables.
+  /// Working memory, of the runs in progress and kept for the next: arenas, tensor lists and tapes.
+  std::size_t arenas = 0;
+  /// Weights laid out for the kernels, and large folded constants. Sessions on one graph share
+  /// those that come from constants, and each counts them.
+  std::size_t packed_weights = 0;
+  std::size_t plans = 0;       ///< The plans, with those of branches and loops.
+  std::size_t plan_count = 0;  ///< How many plans of whole runs are cached.
 
   /// All the bytes.
   std::size_t total() const { return variables + arenas + packed_weights + plans; }

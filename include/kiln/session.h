@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "kiln/explanation.h"
@@ -52,12 +53,35 @@ class Step {
   ~Step();
 
   /// Runs with one value for each feed and returns one for each fetch. The next call overwrites the
-  /// vector; copy a Tensor out of it to keep it. New shapes make a new plan.
+  /// vector; copy a Tensor out of it to keep it. The shapes may differ from call to call.
   const std::vector<Tensor>& operator()(std::span<const Tensor> feeds,
                                         const RunOptions& options = {});
   /// Runs with a braced list of values: `step({images, labels})`.
   const std::vector<Tensor>& operator()(std::initializer_list<Tensor> feeds = {},
                                         const RunOptions& options = {});
+
+  /// Runs, and leaves each fetch's elements at the start of the memory that `results` has for it.
+  /// A kernel writes them straight there where it can. Returns their shapes, which the next call
+  /// overwrites.
+  ///
+  /// The memory may have any alignment, and may be that of a feed. Throws InvalidArgumentError if
+  /// it is too small, which is before anything runs unless the result's size depends on data; if
+  /// two overlap; or for a fetch of strings. After an error in the run its contents are undefined.
+  const std::vector<Shape>& run_into(std::span<const Tensor> feeds,
+                                     std::span<const std::span<std::byte>> results,
+                                     const RunOptions& options = {});
+  /// The same with braced lists: `step.run_into({frame}, {std::as_writable_bytes(scores)})`.
+  const std::vector<Shape>& run_into(std::initializer_list<Tensor> feeds,
+                                     std::initializer_list<std::span<std::byte>> results,
+                                     const RunOptions& options = {});
+  /// The same with a braced list of results.
+  const std::vector<Shape>& run_into(std::span<const Tensor> feeds,
+                                     std::initializer_list<std::span<std::byte>> results,
+                                     const RunOptions& options = {});
+  /// The same with a braced list of feeds.
+  const std::vector<Shape>& run_into(std::initializer_list<Tensor> feeds,
+                                     std::span<const std::span<std::byte>> results,
+                                     const RunOptions& options = {});
 
   /// The memory that a call needs, known before it runs. Throws FailedPreconditionError if there is
   /// no plan yet, because the feeds' shapes were neither known nor given.
@@ -124,11 +148,17 @@ class Session {
   bool is_initialized(const Variable& variable) const;
   /// The variable's value, without a copy. Adds no node.
   Tensor read(const Variable& variable) const;
-  /// Sets the variable, without a copy, to a value of its dtype and shape. Adds no node.
+  /// Sets the variable to a value of its dtype and shape, which is copied only if it is borrowed.
+  /// Adds no node.
   void write(const Variable& variable, const Tensor& value);
+  /// Sets several at once: `write({{w, new_w}, {b, new_b}})`. A run sees all the new values or
+  /// none, and if this throws, none is set.
+  void write(const std::vector<std::pair<Variable, Tensor>>& values);
 
-  /// What the session holds now.
+  /// What the session holds now, with the memory of the runs in progress.
   SessionMemory memory() const;
+  /// Frees the working memory that no run is using. Plans and packed weights stay.
+  void trim();
   /// The session's graph.
   Graph graph() const;
 

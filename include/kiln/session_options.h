@@ -33,15 +33,24 @@ struct Optimizations {
 
 /// The options of a Session.
 struct SessionOptions {
+  /// For `max_plan_bytes`: 32 MiB, or room for 48 of the largest plan if that is more; but at most
+  /// 256 MiB, and a quarter of `memory_limit`.
+  static constexpr std::size_t kAutomatic = SIZE_MAX - 1;
+
   OnGrowth on_growth = OnGrowth::kWarn;  ///< What to do if the graph grows between runs.
   /// The threads that work on a run, the caller's among them. 0 means one for each core that the
   /// process may use, within its cgroup's CPU quota; 1 starts no thread.
   int threads = 0;
-  std::size_t max_plans = 48;  ///< The most plans to cache; the least recently used goes first.
-  /// The most bytes that cached plans may hold. The latest plan stays, whatever its size.
-  std::size_t max_plan_bytes = std::size_t{256} << 20;
-  /// A run that would need more bytes, the variables included, throws ResourceExhaustedError before
-  /// it allocates them. 0 means what the machine, or the process's cgroup, has.
+  /// The most plans of runs to cache. Only the smallest plans reach this before `max_plan_bytes`.
+  std::size_t max_plans = 768;
+  /// The most bytes that cached plans may hold, with those of branches and loops, and with the
+  /// constants that were folded for their shapes. The least recently used goes first. A plan that a
+  /// run or a Step is using stays, and so does the latest, whatever its size.
+  std::size_t max_plan_bytes = kAutomatic;
+  /// The most bytes that the session may hold; see Session::memory(). To keep within it, the
+  /// session gives up what it has cached, and a run waits for others to end. A run that cannot fit
+  /// even alone throws ResourceExhaustedError. 0 means what the machine, or the process's cgroup,
+  /// has.
   std::size_t memory_limit = 0;
   Optimizations optimizations{};  ///< What the planner may do.
 };

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <iosfwd>
 #include <span>
@@ -53,6 +54,10 @@ class BufferRef {
 template <class T>
 concept ElementOrString = Element<T> || std::same_as<T, std::string>;
 
+/// An Element that is nothing but its bytes, which is any but a string.
+template <class T>
+concept PlainElement = Element<T> && !std::same_as<T, std::string_view>;
+
 /// A read-only range over a tensor's elements. It keeps them alive, so it may outlive the tensor.
 template <class T>
 class Values {
@@ -86,7 +91,7 @@ class Values {
 
 /// A dense, row-major array. It is a value: copies share memory until one of them is written, so a
 /// tensor never changes behind its owner's back. Threads may read one tensor and use their own
-/// copies freely.
+/// copies freely. The one exception is a tensor that borrows your memory; see borrow().
 ///
 /// A tensor of strings owns their characters, and is not written element by element: make it with
 /// `Tensor::of<std::string>({2}, {"a", "b"})`, and read it with `values<std::string_view>()` or
@@ -136,6 +141,43 @@ class Tensor {
   /// A copy of `bytes`: elements in row-major order and the machine's byte order. Not for strings.
   static Tensor from_bytes(DType dtype, const Shape& shape, std::span<const std::byte> bytes);
 
+  /// A tensor that reads `values` where they are, so that feeding it copies nothing. It and its
+  /// copies show whatever the memory holds at the time, and must not be used once that is freed.
+  ///
+  /// Kiln never writes the memory, and refers to it only during a call that is given the tensor,
+  /// while you must not change it. What outlives the call, such as a result, a variable or a
+  /// constant, gets a copy.
+  template <PlainElement T>
+  static Tensor borrow(const Shape& shape, std::span<const T> values) {
+    return borrow(kDTypeOf<T>, shape, std::as_bytes(values));
+  }
+  /// The same for bytes at any address. If that is no multiple of the element's size, as in a
+  /// packed message, each run works on a copy.
+  static Tensor borrow(DType dtype, const Shape& shape, std::span<const std::byte> bytes);
+
+  /// A tensor that takes `values` over, without a copy. Nothing may change them from here on, and
+  /// Kiln does not either. `deleter` is called once, also if this throws, on whichever thread lets
+  /// go of the memory last. It must neither throw nor use a session.
+  template <PlainElement T>
+  static Tensor adopt(const Shape& shape, std::span<const T> values,
+                      std::function<void()> deleter) {
+    return adopt(kDTypeOf<T>, shape, std::as_bytes(values), std::move(deleter));
+  }
+  /// The same for bytes. If their address is no multiple of the element's size, they are copied.
+  static Tensor adopt(DType dtype, const Shape& shape, std::span<const std::byte> bytes,
+                      std::function<void()> deleter);
+
+  /// A copy of rows that begin `stride_bytes` apart, as in an image whose rows are padded or a crop
+  /// of one. A row is one index of the first dimension, so give an image as [height, width,
+  /// channels], and add a batch dimension with reshaped(). `values` must reach the last row's end.
+  template <PlainElement T>
+  static Tensor from_rows(const Shape& shape, std::span<const T> values, std::size_t stride_bytes) {
+    return from_rows(kDTypeOf<T>, shape, std::as_bytes(values), stride_bytes);
+  }
+  /// The same for bytes.
+  static Tensor from_rows(DType dtype, const Shape& shape, std::span<const std::byte> bytes,
+                          std::size_t stride_bytes);
+
   /// False for a default-constructed or moved-from tensor.
   bool has_value() const { return buffer_.get() != nullptr; }
   /// The type of the elements.
@@ -157,8 +199,9 @@ class Tensor {
     expect(kDTypeOf<T>);
     return {buffer_, static_cast<const T*>(data()), static_cast<std::size_t>(elements_)};
   }
-  /// The elements, to write; copies them first if they are shared. The span is good until this
-  /// tensor is next copied, fed, assigned to or destroyed: call again to write again.
+  /// The elements, to write; copies them first if they are shared, borrowed or adopted. The span
+  /// is good until this tensor is next copied, fed, assigned to or destroyed: call again to write
+  /// again.
   template <Element T>
     requires(!std::same_as<T, std::string_view>)
   std::span<T> mutable_values() & {
@@ -173,7 +216,8 @@ class Tensor {
     expect_one_element();
     return T(values<std::conditional_t<kIsText<T>, std::string_view, T>>()[0]);
   }
-  /// The first element's address, aligned to 64 bytes. Good while this tensor is left alone.
+  /// The first element's address, aligned to 64 bytes unless the memory is borrowed or adopted.
+  /// Good while this tensor is left alone.
   const void* data() const;
   /// The first element's address, to write through, on the terms of mutable_values(). Not for
   /// strings.

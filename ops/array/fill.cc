@@ -52,9 +52,10 @@ Kernel prepare_like(PrepareContext& context) {
 // Replaces the op with a Fill, so that the input is not computed, or kept, just for its shape.
 template <Tensor (*kValueOf)(DType)>
 void simplify_like(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   Value* output = instr.outputs[0];
   if (!output->shape().is_fully_defined()) return;
-  Value* sizes = rewriter.ints({output->shape().begin(), output->shape().end()});
+  Value* sizes = rewriter.sizes(output->shape().dims());
   rewriter.replace(output,
                    rewriter.add("Fill", {sizes, rewriter.constant(kValueOf(output->dtype()))}));
 }

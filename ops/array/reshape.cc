@@ -109,6 +109,7 @@ void infer_identity_n(InferContext& context) {
 
 // Collapses a chain of these ops into one Reshape, or into nothing if the chain keeps the shape.
 void simplify_view(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   Value* output = instr.outputs[0];
   if (!output->shape().is_fully_defined() || !instr.inputs[0]->shape().is_fully_defined()) return;
   if (instr.inputs.size() > 1 && instr.inputs[1]->constant() == nullptr) return;
@@ -119,7 +120,7 @@ void simplify_view(Rewriter& rewriter, Instr& instr) {
   if (source->shape() == output->shape()) {
     rewriter.replace(output, source);
   } else if (source != instr.inputs[0] || !instr.is("Reshape")) {
-    Value* sizes = rewriter.ints({output->shape().begin(), output->shape().end()});
+    Value* sizes = rewriter.sizes(output->shape().dims());
     rewriter.replace(output, rewriter.add("Reshape", {source, sizes}));
   }
 }

@@ -7,6 +7,7 @@
 namespace kiln {
 
 void drop_if_shape_is_kept(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   const Shape& shape = instr.outputs[0]->shape();
   // An input that is computed during the run may be invalid, and only the op would report that.
   const bool checked = std::all_of(instr.inputs.begin() + 1, instr.inputs.end(),

@@ -111,7 +111,8 @@ Kernel prepare_slice(PrepareContext& context) {
 
 // A strided slice that keeps the shape changes nothing, unless it goes backwards.
 void simplify_strided_slice(Rewriter& rewriter, Instr& instr) {
-  const Tensor* strides = instr.inputs[3]->constant();
+  rewriter.follows_sizes();
+  const Tensor* strides = rewriter.fixed_constant(instr.inputs[3]);
   if (strides == nullptr) return;
   if (std::ranges::any_of(to_ints(*strides), [](std::int64_t stride) { return stride < 0; }))
     return;

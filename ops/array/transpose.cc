@@ -51,18 +51,20 @@ Kernel prepare_transpose(PrepareContext& context) {
 }
 
 // Empty unless `instr` is a Transpose, of rank 1 or more, whose permutation is known.
-std::vector<std::int64_t> known_permutation(const Instr* instr) {
-  const Tensor* order = instr == nullptr ? nullptr : instr->inputs[1]->constant();
+std::vector<std::int64_t> known_permutation(Rewriter& rewriter, const Instr* instr) {
+  const Tensor* order = instr == nullptr ? nullptr : rewriter.fixed_constant(instr->inputs[1]);
   if (order == nullptr) return {};
   return checked_permutation(to_ints(*order));
 }
 
 void simplify_transpose(Rewriter& rewriter, Instr& instr) {
-  std::vector<std::int64_t> order = known_permutation(&instr);
+  rewriter.follows_sizes();
+  std::vector<std::int64_t> order = known_permutation(rewriter, &instr);
   if (order.empty()) return;
   Value* source = instr.inputs[0];
   const Instr* earlier = source->made_by("Transpose");
-  if (const std::vector<std::int64_t> first = known_permutation(earlier); !first.empty()) {
+  if (const std::vector<std::int64_t> first = known_permutation(rewriter, earlier);
+      !first.empty()) {
     for (std::int64_t& axis : order) axis = first[axis];
     source = earlier->inputs[0];
   }
@@ -90,6 +92,7 @@ void transpose_gradient(GradientContext& context) {
 }
 
 void expand_conjugate_transpose(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   Value* result = rewriter.add("Transpose", instr.inputs);
   rewriter.replace(instr.outputs[0],
                    is_complex(result->dtype()) ? rewriter.add("Conj", {result}) : result);

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <memory>
@@ -56,16 +57,10 @@ struct EpilogueAttr : AttrObject {
 class EpilogueMatcher {
  public:
   EpilogueMatcher(Rewriter& rewriter, const Instr& product)
-      : rewriter_(rewriter), result_(product.outputs[0]), columns_(result_->shape()[-1]) {
-    // A product that takes in a residual or a gate cannot run until that tensor is computed, and
-    // keeps its own inputs alive until then. That wastes memory if they are much larger than its
-    // result.
-    constexpr std::int64_t kMostInputPerOutput = 8;
-    for (const Value* input : product.inputs) {
-      const std::int64_t elements = input->invariant ? 0 : input->shape().num_elements();
-      if (elements / kMostInputPerOutput > result_->shape().num_elements()) may_wait_ = false;
-    }
-  }
+      : rewriter_(rewriter),
+        product_(product),
+        result_(product.outputs[0]),
+        columns_(result_->shape()[-1]) {}
 
   void follow() {
     Value* value = result_;
@@ -96,6 +91,20 @@ class EpilogueMatcher {
   }
 
  private:
+  // A product that takes in a residual or a gate cannot run until that tensor is computed, and
+  // keeps its own inputs alive until then. That wastes memory if they are much larger than its
+  // result.
+  bool may_wait() const {
+    const SizeRule dwarfs = [](std::span<const Shape> shapes, std::span<const std::int64_t>) {
+      constexpr std::int64_t kMostInputPerOutput = 8;
+      return std::int64_t{shapes[0].num_elements() / kMostInputPerOutput >
+                          shapes[1].num_elements()};
+    };
+    return std::ranges::none_of(product_.inputs, [&](const Value* input) {
+      return !input->invariant && rewriter_.decide(dwarfs, {input->shape(), result_->shape()}) != 0;
+    });
+  }
+
   // Whether `next` only reshapes `value`, and leaves every element in its column.
   bool keeps_rows(const Instr& next, const Value* value) const {
     if (!next.is("Reshape") && !next.is("Squeeze") && !next.is("ExpandDims")) return false;
@@ -111,7 +120,7 @@ class EpilogueMatcher {
     }
     const bool first = next.inputs[0] == value;
     Value* other = next.inputs.size() == 2 ? next.inputs[first ? 1 : 0] : nullptr;
-    if (next.is("ReluGrad") && first && may_wait_ && other->shape() == value->shape()) {
+    if (next.is("ReluGrad") && first && other->shape() == value->shape() && may_wait()) {
       gate_ = other;
       return true;
     }
@@ -127,7 +136,7 @@ class EpilogueMatcher {
         (first && next.is("BiasAdd") && next.attrs->get_string("data_format") == "NHWC");
     if (!adds) return false;
     if (shift(other)) return true;
-    if (may_wait_ && other->shape() == value->shape()) residual_ = other;
+    if (other->shape() == value->shape() && may_wait()) residual_ = other;
     return residual_ != nullptr;
   }
 
@@ -152,7 +161,7 @@ class EpilogueMatcher {
   Value* per_column(Value* value) const {
     if (value->shape().num_elements() == columns_) return value;
     Value* scalar = rewriter_.add("Reshape", {value, rewriter_.ints({})});
-    return rewriter_.add("BroadcastTo", {scalar, rewriter_.ints({columns_})});
+    return rewriter_.add("BroadcastTo", {scalar, rewriter_.sizes({columns_})});
   }
 
   // Whether `value` can be combined with the `earlier` scale or bias at no cost to a warm run. So
@@ -175,9 +184,9 @@ class EpilogueMatcher {
   }
 
   Rewriter& rewriter_;
+  const Instr& product_;
   Value* result_;
   std::int64_t columns_;
-  bool may_wait_ = true;
   Value* scale_ = nullptr;
   Value* bias_ = nullptr;
   Value* residual_ = nullptr;

@@ -8,6 +8,7 @@
 #include "ops/common/operand_access.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/tensor/strings.h"
+#include "runtime/tensor/user_memory.h"
 
 namespace kiln {
 namespace {
@@ -45,6 +46,7 @@ Operand::Operand(Output tensor, Location where)
 Operand::Operand(Tensor value, Location where)
     : kind_(Kind::kTensor), location_(where), value_(std::move(value)) {
   require(value_.has_value(), where.to_string(), " passes a Tensor that has no value");
+  value_ = without_borrowing(value_);  // An optimizer, for one, keeps its operands.
 }
 
 Operand::Operand(Numbers numbers, Location where)

@@ -132,6 +132,7 @@ std::vector<std::int64_t> window_list(Size2D size, DataFormat format) {
 }
 
 bool expand_nchw(Rewriter& rewriter, Instr& instr, const FormatInputs& inputs) {
+  rewriter.follows_sizes();
   if (data_format_of(*instr.attrs) == DataFormat::kNHWC) return false;
   Attrs attrs = *instr.attrs;
   attrs.set("data_format", "NHWC");
@@ -145,7 +146,7 @@ bool expand_nchw(Rewriter& rewriter, Instr& instr, const FormatInputs& inputs) {
     operands[index] = rewriter.add("Transpose", {operands[index], rewriter.ints({0, 2, 3, 1})});
   }
   for (const int index : inputs.lists) {
-    const Tensor* list = operands[index]->constant();
+    const Tensor* list = rewriter.fixed_constant(operands[index]);
     require(list != nullptr, "input ", index, " must be known when the op is planned");
     operands[index] = rewriter.ints(to_nhwc(to_ints(*list), DataFormat::kNCHW, "a list of sizes"));
   }

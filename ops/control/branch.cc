@@ -84,6 +84,7 @@ Kernel prepare_branches(PrepareContext& context) {
   for (auto& region : regions_of(context.op(), context.attrs())) {
     std::string name = branch_name(is_case, region->position);
     branches.emplace_back(context, std::move(region), planner.origin());
+    branches.back().declare_memory(context);
     branches.back().explain(context, std::move(name), {});
   }
   return [branches = std::move(branches), is_case, taped = taped_edges_of(context),

@@ -141,7 +141,7 @@ void run_resize(RunContext& run) {
 void run_zeros_like(RunContext& run) {
   const ListInput like(run, 0);
   Tensor zeros = new_list(run, like->dtype(), like->element_shape());
-  writable_list(run, zeros).resize(like->size());
+  resize_list(run, writable_list(run, zeros), like->size());
   run.set_output(0, std::move(zeros));
 }
 
@@ -170,7 +170,7 @@ Kernel prepare_sum(PrepareContext& context) {
     TensorList& sum = writable_list(run, owner);
     for (int input = 1; input < count; ++input) {
       const ListInput term(run, input);
-      sum.resize(std::max(sum.size(), term->size()));
+      resize_list(run, sum, std::max(sum.size(), term->size()));
       for (std::size_t i = 0; i < term->size(); ++i) {
         if ((*term.list)[i].has_value()) sum.set(i, add_elements(run, sum[i], (*term.list)[i]));
       }

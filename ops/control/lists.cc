@@ -1,8 +1,10 @@
 #include "ops/control/lists.h"
 
+#include <algorithm>
+
 #include "runtime/exec/frame_context.h"
 #include "runtime/graph/handle_access.h"
-#include "runtime/tensor/buffer_pool.h"
+#include "runtime/tensor/buffer.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
@@ -46,34 +48,39 @@ ListInput::ListInput(RunContext& run, int index)
     : owner(run.take_input(index)), list(list_in(owner)) {}
 
 Tensor new_list(RunContext& run, DType dtype, const Shape& element_shape) {
-  BufferPool* pool = FrameContext::of(run).run_state().pool;
-  BufferRef buffer = pool != nullptr ? pool->take_for_list() : Buffer::allocate(0);
-  buffer.get()->make_list().reset(dtype, element_shape);
+  // A pooled list may be reused for another list in the next run. With this much room, that never
+  // allocates for a short one.
+  constexpr std::size_t kLeastCapacity = 8;
+  RunState& state = FrameContext::of(run).run_state();
+  BufferRef buffer = state.allocate_list();
+  TensorList& list = buffer.get()->make_list();
+  list.reset(dtype, element_shape);
+  state.reserve(list, kLeastCapacity);
   return TensorAccess::over(std::move(buffer), DType::kVariant, {});
 }
 
 TensorList& writable_list(RunContext& run, Tensor& tensor) {
   if (!TensorAccess::buffer(tensor)->is_unique()) {
     Tensor copy = new_list(run, DType::kInvalid, {});
-    *TensorAccess::buffer(copy)->list() = *list_in(tensor);
+    TensorList& items = *TensorAccess::buffer(copy)->list();
+    FrameContext::of(run).run_state().reserve(items, list_in(tensor)->size());
+    items.assign(*list_in(tensor));
     tensor = std::move(copy);
   }
   return *TensorAccess::buffer(tensor)->list();
 }
 
 void resize_list(RunContext& run, TensorList& list, std::size_t size) {
-  const std::size_t limit = FrameContext::of(run).run_state().memory_limit;
-  if (size > limit / sizeof(Tensor)) {
-    throw ResourceExhaustedError(cat("a tensor list of ", size,
-                                     " elements is past the session's memory limit of ",
-                                     format_bytes(limit)));
+  if (size > list.capacity()) {
+    // Growing by half keeps a list that gains one element at a time linear.
+    FrameContext::of(run).run_state().reserve(list, std::max(size, list.capacity() / 2 * 3));
   }
   list.resize(size);
 }
 
 void push_back(RunContext& run, Tensor& list, Tensor item) {
   TensorList& items = writable_list(run, list);
-  items.resize(items.size() + 1);
+  resize_list(run, items, items.size() + 1);
   items.set(items.size() - 1, std::move(item));
 }
 

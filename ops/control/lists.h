@@ -47,7 +47,7 @@ struct ListInput {
 Tensor new_list(RunContext& run, DType dtype, const Shape& element_shape);
 // The list in `tensor`, which is replaced by a copy first if it is shared.
 TensorList& writable_list(RunContext& run, Tensor& tensor);
-// Refuses a size whose slots alone are past the session's memory limit.
+// The slots count against the session's memory limit.
 void resize_list(RunContext& run, TensorList& list, std::size_t size);
 void push_back(RunContext& run, Tensor& list, Tensor item);
 // Throws unless 0 <= index < size.

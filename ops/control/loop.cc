@@ -83,6 +83,11 @@ class LoopKernel {
   explicit LoopKernel(const PlannerContext& context)
       : LoopKernel(context, regions_of(context.op(), context.attrs())) {}
 
+  void declare_memory(PrepareContext& context) const {
+    cond_.declare_memory(context);
+    body_.declare_memory(context);
+  }
+
   void operator()(RunContext& run) const {
     auto& state = FrameContext::of(run).kernel_state<RegionOpState>();
     state.begin(run, taped_, 2);
@@ -137,7 +142,9 @@ class LoopKernel {
 
 Kernel prepare_loop(PrepareContext& context) {
   context.sets_own_outputs();
-  return LoopKernel(PlannerContext::of(context));
+  LoopKernel kernel(PlannerContext::of(context));
+  kernel.declare_memory(context);
+  return kernel;
 }
 
 // How often the body ran: the length of any tape of it, so take one that is likely to be small.

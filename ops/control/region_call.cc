@@ -9,6 +9,7 @@
 #include "runtime/base/stack.h"
 #include "runtime/exec/frame_context.h"
 #include "runtime/graph/on_demand.h"
+#include "runtime/op/key.h"
 #include "runtime/plan/passes/planner.h"
 #include "runtime/plan/preparation.h"
 
@@ -24,6 +25,12 @@ std::uint64_t identity_of(const Region& region, const Node* origin, int input) {
   if (origin == nullptr) return 0;
   if (region.params.empty() && variable_behind(origin->inputs[input]) == nullptr) return 0;
   return kCalleeIdentity | ((origin->serial << 20) + static_cast<std::uint64_t>(input));
+}
+
+// Whether the input may differ between the region's calls, in its shape or as a constant. A
+// constant that the graph does not know was folded from the shapes of the outer plan.
+bool is_open(const TensorInfo& declared, const TensorInfo& given) {
+  return !declared.value && (given.value || !declared.shape.is_fully_defined());
 }
 
 }  // namespace
@@ -84,7 +91,10 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
     if (!region_->is_condition) results_.push_back(region_->results[i]);
   }
   if (region_->is_condition) results_ = region_->results;
-  for (const Edge& param : params_) inputs_.push_back({.info = param.info(), .origin = param.node});
+  for (const Edge& param : params_) {
+    site_.inputs.push_back(
+        {.info = param.info(), .origin = param.node, .open = is_open(param.info(), param.info())});
+  }
   HashMap<int, std::size_t> places;
   for (const Region::Capture& capture : region_->captures) {
     const auto [place, is_new] = places.try_emplace(capture.input, captured_.size());
@@ -94,9 +104,11 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
       const bool changes =
           std::find(updated.begin(), updated.end(), capture.input) != updated.end();
       captured_.push_back({capture.input, capture.written && changes, {}});
-      inputs_.push_back({.info = changes ? plain(info) : info,
-                         .origin = capture.edge.node,
-                         .identity = changes ? 0 : identity_of(*region_, origin, capture.input)});
+      site_.inputs.push_back(
+          {.info = changes ? plain(info) : info,
+           .origin = capture.edge.node,
+           .identity = changes ? 0 : identity_of(*region_, origin, capture.input),
+           .open = !captured_.back().written && is_open(capture.edge.info(), info)});
     }
     captured_[place->second].edges.push_back(capture.edge);
   }
@@ -104,17 +116,46 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
   for (std::size_t i = 0; i < taped.size(); ++i) {
     if (taped[i].node->region == region_.get()) taped_.emplace_back(taped[i], i);
   }
+  if (origin != nullptr) site_.key = site_key();
+}
+
+std::string RegionCall::site_key() const {
+  std::string key = {CallSite::kMark, 'r'};
+  region_->append_key(key);
+  append_key(key, std::ssize(needed_));
+  for (const std::int64_t index : needed_) append_key(key, index);
+  append_key(key, std::ssize(taped_));
+  for (const auto& [edge, place] : taped_) {
+    append_key(key, static_cast<std::int64_t>(edge.node->serial));
+    append_key(key, edge.index);
+  }
+  for (const Captured& captured : captured_) key += captured.written ? 'w' : 'r';
+  for (const CalleeInput& input : site_.inputs) {
+    append_key(key, static_cast<std::int64_t>(input.info.dtype));
+    key += static_cast<char>('0' + (input.identity != 0 ? 1 : 0) + (input.open ? 2 : 0));
+  }
+  return key;
+}
+
+void RegionCall::declare_memory(PrepareContext& context) const {
+  constexpr std::size_t kBytesPerEdge = 64;
+  context.holds_tables(sizeof(*this) + site_.bytes() +
+                       ((site_.inputs.size() + results_.size()) * kBytesPerEdge));
+  context.keeps_state(Callee::bytes_for(site_, results_.size() + taped_.size()) +
+                      (site_.inputs.size() * sizeof(Tensor)));
 }
 
 PlanRequest RegionCall::request(std::span<const TensorInfo> infos) const {
   PlanRequest request{.fetches = results_, .targets = region_->effects, .region = region_.get()};
   for (const auto& [edge, place] : taped_) request.fetches.push_back(edge);
   for (const Edge& param : params_) {
-    request.inputs.push_back({{param}, infos[request.inputs.size()]});
+    const std::size_t i = request.inputs.size();
+    request.inputs.push_back({.edges = {param}, .info = infos[i], .open = site_.inputs[i].open});
   }
   for (const Captured& captured : captured_) {
     const std::size_t i = request.inputs.size();
-    request.inputs.push_back({captured.edges, infos[i], inputs_[i].identity, captured.written});
+    request.inputs.push_back({captured.edges, infos[i], site_.inputs[i].identity, captured.written,
+                              site_.inputs[i].open});
   }
   // The owner has already waited for any effect that lies outside the region.
   std::erase_if(request.targets, [&](const Node* node) { return node->region != region_.get(); });
@@ -142,7 +183,8 @@ std::optional<std::vector<TensorInfo>> RegionCall::infer(const PlanEnvironment& 
 
 std::vector<TensorInfo> RegionCall::with_captures(std::span<const TensorInfo> params) const {
   std::vector<TensorInfo> infos(params.begin(), params.end());
-  for (std::size_t i = params.size(); i < inputs_.size(); ++i) infos.push_back(inputs_[i].info);
+  for (std::size_t i = params.size(); i < site_.inputs.size(); ++i)
+    infos.push_back(site_.inputs[i].info);
   return infos;
 }
 
@@ -156,7 +198,7 @@ void RegionCall::explain(const PrepareContext& context, std::string name,
 std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& environment,
                                   RegionOpState& state, Callee& callee, Params params) const {
   const std::size_t param_count = params_.size();
-  const std::span<Tensor> arguments = callee.arguments(inputs_.size());
+  const std::span<Tensor> arguments = callee.arguments(site_.inputs.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const bool is_param = i < param_count;
     Tensor& input = state.inputs[is_param ? needed_[i] : captured_[i - param_count].input];
@@ -164,9 +206,11 @@ std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& enviro
     const bool moves = is_param ? params == Params::kConsumed : captured_[i - param_count].written;
     arguments[i] = moves ? std::move(input) : input;
   }
-  const std::span<Tensor> results = callee.call(
-      FrameContext::of(run).run_state(), inputs_,
-      [&](std::span<const TensorInfo> infos) { return make_plan(request(infos), environment); });
+  const std::span<Tensor> results =
+      callee.call(FrameContext::of(run).run_state(), environment.plans, site_,
+                  [&](std::span<const TensorInfo> infos, std::unique_ptr<Reshaper>* reshaper) {
+                    return make_plan(request(infos), environment, reshaper);
+                  });
   for (const VariableUse& use : callee.plan().variables) {
     if (use.result < 0) throw InternalError("a region did not write the variable that it took");
     state.inputs[captured_[use.input - param_count].input] = std::move(results[use.result]);

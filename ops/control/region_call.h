@@ -49,6 +49,9 @@ class RegionCall {
   std::optional<std::vector<TensorInfo>> infer(const PlanEnvironment& environment,
                                                std::span<const TensorInfo> params) const;
 
+  // Tells the memory budget what the op's kernel holds for this region.
+  void declare_memory(PrepareContext& context) const;
+
   // If the plan is being explained, lists the region as a call with these parameters would plan it.
   void explain(const PrepareContext& context, std::string name,
                std::span<const TensorInfo> params) const;
@@ -68,13 +71,14 @@ class RegionCall {
   // `infos` are those of the parameters, then of the captures.
   PlanRequest request(std::span<const TensorInfo> infos) const;
   std::vector<TensorInfo> with_captures(std::span<const TensorInfo> params) const;
+  std::string site_key() const;
 
   std::shared_ptr<const Region> region_;
   std::vector<std::int64_t> needed_;
   std::vector<Edge> params_;   // Those that are needed.
   std::vector<Edge> results_;  // Likewise.
   std::vector<Captured> captured_;
-  std::vector<CalleeInput> inputs_;                  // The parameters, then what is captured.
+  CallSite site_;  // Its inputs are the parameters, then what is captured.
   std::vector<std::pair<Edge, std::size_t>> taped_;  // With their places among the op's.
 };
 

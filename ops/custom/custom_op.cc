@@ -193,12 +193,13 @@ void register_op(const Graph& graph, const CustomOp& op, Location where) {
   Change change(graph, where, "register the op " + printable(op.name));
   check_definition(op);
   const auto kept = std::make_shared<const CustomOp>(op);
-  OpDef definition = {.name = op.name,
-                      .defaults = CustomOpAccess::attrs(op.defaults),
-                      .traits = {.stateful = op.stateful, .is_custom = true},
-                      .infer = infer_custom,
-                      .prepare = prepare_custom,
-                      .data = kept};
+  OpDef definition = {
+      .name = op.name,
+      .defaults = CustomOpAccess::attrs(op.defaults),
+      .traits = {.stateful = op.stateful, .acts_outside = op.stateful, .is_custom = true},
+      .infer = infer_custom,
+      .prepare = prepare_custom,
+      .data = kept};
   for (const CustomInput& given : kept->inputs) definition.inputs.push_back(param_for(given));
   if (op.gradient) definition.gradient = custom_gradient;
   if (!op.differentiable) definition.gradient = kNoGradient;

@@ -136,9 +136,11 @@ Kernel prepare_argmax(PrepareContext& context) {
 // A segmentation net ends with a resize and an ArgMax. Fusing them avoids storing the enlarged
 // scores, which would be the net's largest tensor.
 void fuse_argmax(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   const Value* resized = instr.outputs[0];
   const Instr* argmax = rewriter.sole_consumer(resized);
   if (argmax == nullptr || !argmax->is("ArgMax")) return;
+  rewriter.depends_on_sizes();
   const Tensor* axis = argmax->inputs[1]->constant();
   if (axis == nullptr || normalize_axis(to_ints(*axis).at(0), 4) != 3) {
     return;

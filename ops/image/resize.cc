@@ -60,6 +60,7 @@ void infer_float_resize(InferContext& context) {
 Output size_tensor(const Output& images) { return shape_tensor(images)[Slice(1, 3)]; }
 
 void expand_in_float32(Rewriter& rewriter, Instr& instr, int input) {
+  rewriter.follows_sizes();
   if (instr.inputs[input]->dtype() == DType::kFloat32) return;
   std::vector<Value*> inputs = instr.inputs;
   inputs[input] = rewriter.add("Cast", {inputs[input]}, {{"DstT", DType::kFloat32}});

@@ -41,6 +41,7 @@ void differentiate_add_n(GradientContext& context) {
 }
 
 void simplify_add_n(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   if (instr.inputs.size() == 1) replace_result(rewriter, instr, instr.inputs[0]);
 }
 

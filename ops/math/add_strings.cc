@@ -10,8 +10,9 @@ namespace kiln {
 namespace {
 
 void expand_string_sum(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   const Shape& shape = instr.outputs[0]->shape();
-  Value* sizes = rewriter.ints({shape.begin(), shape.end()});
+  Value* sizes = rewriter.sizes(shape.dims());
   Value* left = rewriter.add("BroadcastTo", {instr.inputs[0], sizes});
   Value* right = rewriter.add("BroadcastTo", {instr.inputs[1], sizes});
   rewriter.replace(instr.outputs[0], rewriter.add("_AddStrings", {left, right}));

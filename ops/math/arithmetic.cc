@@ -19,8 +19,9 @@ using Fast = kernels::ElementwiseKernels;
 // Drops the op if its second input is a constant that is `neutral` throughout, as in x * 1. If the
 // op `commutes`, the first input may be that constant too.
 void drop_neutral(Rewriter& rewriter, const Instr& instr, double neutral, bool commutes) {
+  rewriter.follows_sizes();
   for (int side = 1; side >= (commutes ? 0 : 1); --side) {
-    if (is_filled_with(*instr.inputs[side], neutral) &&
+    if (is_filled_with(rewriter, *instr.inputs[side], neutral) &&
         replace_result(rewriter, instr, instr.inputs[1 - side])) {
       return;
     }
@@ -28,8 +29,9 @@ void drop_neutral(Rewriter& rewriter, const Instr& instr, double neutral, bool c
 }
 
 void simplify_power(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   Value* base = instr.inputs[0];
-  if (is_filled_with(*instr.inputs[1], 2) && base->shape() == instr.outputs[0]->shape()) {
+  if (is_filled_with(rewriter, *instr.inputs[1], 2) && base->shape() == instr.outputs[0]->shape()) {
     replace_result(rewriter, instr, rewriter.add("Square", {base}));
   } else {
     drop_neutral(rewriter, instr, 1, /*commutes=*/false);

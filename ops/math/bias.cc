@@ -39,11 +39,12 @@ void infer_bias_add(InferContext& context) {
 // With the channels first, the bias is reshaped to [channels, 1, ...] and added. So every BiasAdd
 // that is left has its channels last, and can use the kernel of an addition.
 void expand_bias_add(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   const Shape& shape = instr.outputs[0]->shape();
   if (channel_axis(*instr.attrs) != kChannelsFirst) return;
   std::vector<std::int64_t> sizes(shape.rank() - 1, 1);
   sizes[0] = shape[1];
-  Value* bias = rewriter.add("Reshape", {instr.inputs[1], rewriter.ints(sizes)});
+  Value* bias = rewriter.add("Reshape", {instr.inputs[1], rewriter.sizes(sizes)});
   rewriter.replace(instr.outputs[0], rewriter.add("AddV2", {instr.inputs[0], bias}));
 }
 
@@ -61,6 +62,7 @@ void infer_bias_add_grad(InferContext& context) {
 }
 
 void expand_bias_add_grad(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   const int rank = instr.inputs[0]->shape().rank();
   const int channels = normalize_axis(channel_axis(*instr.attrs), rank);
   std::vector<std::int64_t> axes;

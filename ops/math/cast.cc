@@ -164,6 +164,7 @@ void differentiate_cast(GradientContext& context) {
 }
 
 void simplify_cast(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   if (instr.inputs[0]->dtype() == instr.outputs[0]->dtype()) {
     replace_result(rewriter, instr, instr.inputs[0]);
   }

@@ -25,6 +25,7 @@ void infer_clip_by_value(InferContext& context) {
 
 // The two parts of a complex number are limited separately.
 void expand_clip_by_value(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   if (is_complex(instr.inputs[0]->dtype())) {
     const auto clip_part = [&](const char* part) {
       std::vector<Value*> inputs = instr.inputs;

@@ -50,6 +50,7 @@ constexpr ElementwiseOp kComplexParts[] = {
 };
 
 void simplify_conjugate(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   if (const Instr* inner = instr.inputs[0]->made_by("Conj")) {
     replace_result(rewriter, instr, inner->inputs[0]);
   }

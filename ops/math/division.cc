@@ -60,7 +60,9 @@ T floored_remainder(T x, T y) {
 }
 
 void drop_division_by_one(Rewriter& rewriter, Instr& instr) {
-  if (is_filled_with(*instr.inputs[1], 1)) replace_result(rewriter, instr, instr.inputs[0]);
+  rewriter.follows_sizes();
+  if (is_filled_with(rewriter, *instr.inputs[1], 1))
+    replace_result(rewriter, instr, instr.inputs[0]);
 }
 
 // Dividing twice keeps the square of y from overflowing.

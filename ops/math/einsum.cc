@@ -240,7 +240,7 @@ class Labelled {
     const bool transposed = labels_ != batch + rows + columns && labels_ == batch + columns + rows;
     if (!transposed) transpose(batch + rows + columns);
     const auto size = [&](const Labels& labels) {
-      return resolved_.shape_of(labels).num_elements();
+      return rewriter_.product(resolved_.shape_of(labels));
     };
     reshape_to({size(batch), size(transposed ? columns : rows), size(transposed ? rows : columns)});
     // The product will take the adjoint, which conjugates once more.
@@ -270,7 +270,7 @@ class Labelled {
  private:
   void reshape_to(const Shape& shape) {
     if (shape == value_->shape()) return;
-    value_ = rewriter_.add("Reshape", {value_, rewriter_.ints({shape.begin(), shape.end()})});
+    value_ = rewriter_.add("Reshape", {value_, rewriter_.sizes(shape.dims())});
   }
 
   void transpose(const Labels& order) {
@@ -292,6 +292,7 @@ class Labelled {
 };
 
 void expand_einsum(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   std::vector<Shape> shapes;
   for (const Value* input : instr.inputs) shapes.push_back(input->shape());
   const Resolved resolved(*instr.attrs, shapes);

@@ -78,6 +78,17 @@ void differentiate_elementwise(GradientContext& context) {
   }
 }
 
+bool has_only(const Tensor& tensor, double number) {
+  if (!kNumbersAndBool.contains(tensor.dtype())) return false;
+  return dispatch<kNumbersAndBool>(tensor.dtype(), [&]<class T>() {
+    return std::ranges::all_of(tensor.values<T>(), [number](T element) {
+      const auto real = static_cast<double>(element);
+      return real == number &&
+             (std::is_integral_v<T> || std::signbit(real) == std::signbit(number));
+    });
+  });
+}
+
 }  // namespace
 
 OpDef define_elementwise(const ElementwiseOp& op) {
@@ -151,17 +162,8 @@ FormulaOperation make_operation(const ElementwiseOp& op, DType last_input, DType
   return operation;
 }
 
-bool is_filled_with(const Value& value, double number) {
-  const Tensor* tensor = value.constant();
-  if (tensor == nullptr || !kNumbersAndBool.contains(tensor->dtype())) return false;
-  return dispatch<kNumbersAndBool>(tensor->dtype(), [&]<class T>() {
-    const auto* elements = static_cast<const T*>(tensor->data());
-    return std::all_of(elements, elements + tensor->num_elements(), [number](T element) {
-      const auto real = static_cast<double>(element);
-      return real == number &&
-             (std::is_integral_v<T> || std::signbit(real) == std::signbit(number));
-    });
-  });
+bool is_filled_with(Rewriter& rewriter, const Value& value, double number) {
+  return rewriter.test_constant(&value, has_only, number);
 }
 
 bool replace_result(Rewriter& rewriter, const Instr& instr, Value* value) {

@@ -87,7 +87,7 @@ FormulaOperation make_operation(const ElementwiseOp& op, DType last_input, DType
 void fuse_chains(Rewriter& rewriter, Instr& root);
 
 // Whether `value` is a constant whose elements are all `number`. The sign of a zero counts.
-bool is_filled_with(const Value& value, double number);
+bool is_filled_with(Rewriter& rewriter, const Value& value, double number);
 
 // Replaces the instruction's result with `value` if they have the same shape, and says whether it
 // did. They differ when the instruction broadcasts `value`.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/math/tiling.h"
+#include "runtime/tensor/buffer.h"
 #include "runtime/tensor/dispatch.h"
 #include "runtime/tensor/shape_math.h"
 
@@ -231,6 +232,8 @@ class TiledKernel {
       widest = std::max(widest, size_of(operation.dtype));
       tile_cycles_ += operation.cycles * static_cast<double>(tiling_.full_tile());
     }
+    context.holds_tables(tiling_.bytes() + heap_bytes(compiled_.calls.capacity() *
+                                                      sizeof(CompiledFormula::LoopCall)));
     register_bytes_ = ((tiling_.full_tile() * widest / kCacheLine) + 2) * kCacheLine;
     registers_ = context.reserve_worker_scratch(compiled_.register_count * register_bytes_);
     slots_ = context.reserve_worker_scratch(compiled_.register_slot(compiled_.register_count) *

@@ -53,7 +53,7 @@ Value* before_broadcast(Value* value) {
 // The instructions that become one formula, and the values that they read from outside.
 class Group {
  public:
-  explicit Group(Instr& root) : result_(*root.outputs[0]), count_(result_.shape().num_elements()) {
+  explicit Group(Instr& root) : count_(root.outputs[0]->shape().num_elements()) {
     absorb(root);
     while (!ready_.empty() && members_.size() < kMaxOperations) {
       Value* value = ready_.back();
@@ -70,7 +70,7 @@ class Group {
   const std::vector<Value*>& inputs() const { return inputs_; }
 
   std::shared_ptr<FusedFormula> formula() const {
-    auto formula = std::make_shared<FusedFormula>(result_.shape());
+    auto formula = std::make_shared<FusedFormula>();
     for (const Instr* member : members_) {
       const ElementwiseOp& op = *fusible(*member);
       FormulaOperation operation = make_operation(op, member->inputs.back()->dtype(),
@@ -137,7 +137,6 @@ class Group {
     }
   }
 
-  const Value& result_;
   std::int64_t count_;
   std::vector<Instr*> members_;  // In the end, producers first.
   std::vector<Value*> ready_;    // Values whose uses are all inside the group.
@@ -150,11 +149,14 @@ class Group {
 }  // namespace
 
 void fuse_chains(Rewriter& rewriter, Instr& root) {
+  // Which tensors count as large changes with the sizes, but that affects no result.
+  rewriter.follows_sizes();
   if (fusible(root) == nullptr || root.outputs[0]->shape().num_elements() == 0) return;
   const Group group(root);
   if (!group.is_worthwhile()) return;
   rewriter.replace(root.outputs[0], rewriter.add("_FusedElementwise", group.inputs(),
-                                                 {{FusedFormula::kName, group.formula()}}));
+                                                 {{FusedFormula::kName, group.formula()},
+                                                  {"shape", root.outputs[0]->shape()}}));
 }
 
 }  // namespace kiln

@@ -4,9 +4,11 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <bit>
 #include <memory>
 
 #include "ops/common/cost_rules.h"
+#include "runtime/op/key.h"
 
 namespace kiln {
 namespace {
@@ -26,8 +28,8 @@ std::shared_ptr<const FusedFormula> formula_of(const OpContext& context) {
 }
 
 void infer_chain(InferContext& context) {
-  const auto formula = formula_of(context);
-  context.add_output(formula->operations().back().dtype, formula->shape());
+  context.add_output(formula_of(context)->operations().back().dtype,
+                     context.attrs().get_shape("shape"));
 }
 
 Kernel prepare_chain(PrepareContext& context) {
@@ -44,6 +46,17 @@ void FusedFormula::append(const ElementwiseOp& op, const FormulaOperation& opera
   operations_.push_back(operation);
   types_.push_back(op.name);
   element_cost_ += cost_per_element(op);
+}
+
+void FusedFormula::append_key(std::string& key) const {
+  kiln::append_key(key, std::ssize(operations_));
+  for (const auto& [loop, arity, operands, dtype, cycles, has_parameter, parameter] : operations_) {
+    kiln::append_key(key, std::bit_cast<std::intptr_t>(loop));
+    kiln::append_key(key, static_cast<std::int64_t>(dtype));
+    kiln::append_key(key, arity);
+    for (int k = 0; k < arity; ++k) kiln::append_key(key, operands[k]);
+    key.append(reinterpret_cast<const char*>(&parameter), has_parameter ? sizeof(parameter) : 0);
+  }
 }
 
 std::size_t FusedFormula::bytes() const {

@@ -85,9 +85,10 @@ kernels::Loop select_loop(DType dtype) {
 }
 
 void simplify_select(Rewriter& rewriter, Instr& instr) {
-  if (is_filled_with(*instr.inputs[0], 1)) {
+  rewriter.follows_sizes();
+  if (is_filled_with(rewriter, *instr.inputs[0], 1)) {
     replace_result(rewriter, instr, instr.inputs[1]);
-  } else if (is_filled_with(*instr.inputs[0], 0)) {
+  } else if (is_filled_with(rewriter, *instr.inputs[0], 0)) {
     replace_result(rewriter, instr, instr.inputs[2]);
   }
 }
@@ -115,12 +116,13 @@ void infer_select(InferContext& context) {
 }
 
 void expand_select(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   std::vector<Value*> inputs = instr.inputs;
   const Shape& shape = instr.outputs[0]->shape();
   if (inputs[0]->shape().rank() == 1 && shape.rank() > 1) {
     std::vector<std::int64_t> column(shape.rank(), 1);
     column[0] = shape[0];
-    inputs[0] = rewriter.add("Reshape", {inputs[0], rewriter.ints(column)});
+    inputs[0] = rewriter.add("Reshape", {inputs[0], rewriter.sizes(column)});
   }
   rewriter.replace(instr.outputs[0], rewriter.add("SelectV2", inputs));
 }

@@ -128,6 +128,7 @@ Kernel prepare_pack_matrices(PrepareContext& context) {
 
 // BatchMatMulV3 casts both operands to the result's dtype, and is then a BatchMatMulV2.
 void expand_mixed_dtypes(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   std::vector<Value*> operands = instr.inputs;
   const DType dtype = instr.outputs[0]->dtype();
   for (Value*& operand : operands) {
@@ -139,6 +140,7 @@ void expand_mixed_dtypes(Rewriter& rewriter, Instr& instr) {
 
 // A complex product is four real ones, which the tuned kernels compute.
 void expand_complex_matmul(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   const std::string& type = instr.op->name;
   const Transposes transposed = Transposes::of(type, *instr.attrs);
   Value* real[2];
@@ -158,9 +160,10 @@ void expand_complex_matmul(Rewriter& rewriter, Instr& instr) {
 
 // If `operand` is a Transpose that only swaps the last two axes, replaces it with that op's input
 // and flips `transposed`. Says whether it did.
-bool absorb_transpose(Value*& operand, bool& transposed) {
+bool absorb_transpose(Rewriter& rewriter, Value*& operand, bool& transposed) {
   const Instr* transpose = operand->made_by("Transpose");
-  if (transpose == nullptr || transpose->inputs[1]->constant() == nullptr) return false;
+  if (transpose == nullptr || rewriter.fixed_constant(transpose->inputs[1]) == nullptr)
+    return false;
   const std::vector<std::int64_t> order = to_ints(*transpose->inputs[1]->constant());
   const std::int64_t rank = std::ssize(order);
   for (std::int64_t axis = 0; axis < rank; ++axis) {
@@ -172,6 +175,7 @@ bool absorb_transpose(Value*& operand, bool& transposed) {
 }
 
 void simplify_matmul(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   const std::string& type = instr.op->name;
   Transposes transposed = Transposes::of(type, *instr.attrs);
   Value* a = instr.inputs[0];
@@ -182,26 +186,33 @@ void simplify_matmul(Rewriter& rewriter, Instr& instr) {
     // W * x for a column x is computed as the row x' * W'. The weights are then the right operand,
     // which is packed once and is wide enough to fill the vectors.
     Value* row = rewriter.add(type, {b, a}, Transposes{!transposed.b, !transposed.a}.attrs(type));
-    rewriter.replace(result, rewriter.add("Reshape", {row, rewriter.ints({shape[0], 1})}));
+    rewriter.replace(result, rewriter.add("Reshape", {row, rewriter.sizes({shape[0], 1})}));
     return;
   }
   bool absorbed = false;
-  while (absorb_transpose(a, transposed.a) || absorb_transpose(b, transposed.b)) absorbed = true;
+  while (absorb_transpose(rewriter, a, transposed.a) ||
+         absorb_transpose(rewriter, b, transposed.b)) {
+    absorbed = true;
+  }
   if (absorbed) {
     rewriter.replace(result, rewriter.add(type, {a, b}, transposed.attrs(type)));
   }
 }
 
-// Packing all of `b` pays if it is kept between runs, or serves many rows or many products.
-// Otherwise each task packs its own block, straight into its cache.
-bool packing_pays(const Value& a, const Value& b, const MatMulLayout& layout) {
+// These two are SizeRules of the operands' shapes, and of whether each is transposed.
+std::int64_t has_many_rows(std::span<const Shape> operands, std::span<const std::int64_t> flags) {
   constexpr std::int64_t kManyRows = 1024;
-  constexpr int kManyUses = 5;
-  if (b.invariant) return !a.invariant;
-  return (layout.rows >= kManyRows && layout.rows >= layout.columns) || b.uses >= kManyUses;
+  const MatMulLayout layout(operands[0], operands[1], flags[0] != 0, flags[1] != 0);
+  return layout.rows >= kManyRows && layout.rows >= layout.columns ? 1 : 0;
+}
+
+std::int64_t packed_floats(std::span<const Shape> operands, std::span<const std::int64_t> flags) {
+  const MatMulLayout layout(operands[0], operands[1], flags[0] != 0, flags[1] != 0);
+  return multiply_dims(batch_of(operands[1]).num_elements(), layout.packed_floats());
 }
 
 void fuse_matmul(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   Value* a = instr.inputs[0];
   Value* b = instr.inputs[1];
   if (a->dtype() != DType::kFloat32 || a->shape().num_elements() == 0 ||
@@ -209,15 +220,22 @@ void fuse_matmul(Rewriter& rewriter, Instr& instr) {
     return;
   }
   const Transposes transposed = Transposes::of(instr.op->name, *instr.attrs);
-  const MatMulLayout layout(a->shape(), b->shape(), transposed.a, transposed.b);
+  const auto decide = [&](SizeRule rule) {
+    return rewriter.decide(rule, {a->shape(), b->shape()},
+                           {transposed.a ? 1 : 0, transposed.b ? 1 : 0});
+  };
   // x * x' and x' * x are symmetric, so half of the result is computed and then mirrored.
   const bool symmetric = a == b && transposed.a != transposed.b;
-  const bool packed = !symmetric && packing_pays(*a, *b, layout);
+  // Packing all of `b` pays if it is kept between runs, or serves many rows or many products.
+  // Otherwise each task packs its own block, straight into its cache.
+  constexpr int kManyUses = 5;
+  const bool packed =
+      !symmetric &&
+      (b->invariant ? !a->invariant : b->uses >= kManyUses || decide(has_many_rows) != 0);
   Attrs attrs = transposed.attrs("_TiledMatMul");
   attrs.set("b_shape", b->shape()).set("packed", packed).set("symmetric", symmetric);
   if (packed) {
-    const std::int64_t floats =
-        multiply_dims(batch_of(b->shape()).num_elements(), layout.packed_floats());
+    const std::int64_t floats = decide(packed_floats);
     b = rewriter.add("_PackMatrices", {b}, {{"transposed", transposed.b}, {"floats", floats}});
   }
   fuse_product(rewriter, instr, "_TiledMatMul", a, b, std::move(attrs),

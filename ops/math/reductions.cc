@@ -75,18 +75,21 @@ Kernel prepare_reduction(PrepareContext& context) {
 
 // Reducing axes of size 1 is a reshape, which other rewrites can see through.
 void simplify_reduction(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   Value* input = instr.inputs[0];
   const Shape& shape = instr.outputs[0]->shape();
   if (shape.num_elements() != input->shape().num_elements() || shape.num_elements() == 0) return;
   if (replace_result(rewriter, instr, input)) return;
   rewriter.replace(instr.outputs[0],
-                   rewriter.add("Reshape", {input, rewriter.ints({shape.begin(), shape.end()})}));
+                   rewriter.add("Reshape", {input, rewriter.sizes(shape.dims())}));
 }
 
 // Integers are summed in 64 bits, so that the mean of large ones is right.
 void expand_mean(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   Value* input = instr.inputs[0];
   if (!kAllIntegers.contains(input->dtype())) return;
+  rewriter.depends_on_sizes();
   const DType dtype = input->dtype() == DType::kUInt64 ? DType::kUInt64 : DType::kInt64;
   Value* wide = rewriter.add("Cast", {input}, {{"DstT", dtype}});
   Value* sum = rewriter.add("Sum", {wide, instr.inputs[1]},
@@ -178,6 +181,7 @@ void differentiate_product(GradientContext& context) {
 
 // The norm of integers is rounded down.
 void expand_euclidean_norm(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   Value* x = instr.inputs[0];
   const DType dtype = x->dtype();
   const bool is_integer = kAllIntegers.contains(dtype);

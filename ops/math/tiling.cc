@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/tensor/buffer.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln {
@@ -88,6 +89,12 @@ void Tiling::add_tensor(DType dtype, std::uint32_t mask, const std::vector<int>&
   } else {
     access_.push_back(same_rows ? Access::kSameRow : Access::kRun);
   }
+}
+
+std::size_t Tiling::bytes() const {
+  return heap_bytes(sizes_.capacity() * sizeof(std::int64_t)) +
+         heap_bytes(tiles_.capacity() * sizeof(std::int64_t)) +
+         heap_bytes(strides_.capacity() * sizeof(std::int64_t)) + heap_bytes(access_.capacity());
 }
 
 Tiling::Cursor Tiling::cursor_at(std::int64_t tile) const {

@@ -43,6 +43,9 @@ class Tiling {
   const std::int64_t& columns() const { return sizes_[rank_ - 1]; }
   Access access(int input) const { return access_[input]; }
 
+  // What its tables take of the heap.
+  std::size_t bytes() const;
+
   Cursor cursor_at(std::int64_t tile) const;
   void advance(Cursor& cursor) const {
     for (int axis = rank_ - 1; axis >= 0; --axis) {

@@ -20,6 +20,7 @@ using Fast = kernels::ElementwiseKernels;
 constexpr double kErfSlope = 2 * std::numbers::inv_sqrtpi;
 
 void simplify_negation(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   if (const Instr* inner = instr.inputs[0]->made_by("Neg")) {
     replace_result(rewriter, instr, inner->inputs[0]);
   }

@@ -193,13 +193,15 @@ class Expansion {
 };
 
 void expand_fused(Rewriter& rewriter, Instr& instr) {
+  const bool is_training = instr.attrs->get_bool("is_training");
+  if (!is_training) rewriter.follows_sizes();
   const Expansion e(rewriter, instr);
   Value* x = e.images(0);
   Value* scale = instr.inputs[1];
   Value* offset = instr.inputs[2];
   Value* old_mean = instr.inputs[3];
   Value* old_variance = instr.inputs[4];
-  if (!instr.attrs->get_bool("is_training")) {
+  if (!is_training) {
     Value* y = e.affine(x, old_mean, e.mul(e.inverse_deviation(old_variance), scale), offset);
     e.finish({y, old_mean, old_variance, old_mean, old_variance, e.zeros({})});
     return;
@@ -240,6 +242,7 @@ void expand_fused_grad(Rewriter& rewriter, Instr& instr) {
 }
 
 void expand_global(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   const Expansion e(rewriter, instr);
   Value* factor = e.inverse_deviation(instr.inputs[2], "variance_epsilon");
   if (instr.attrs->get_bool("scale_after_normalization")) factor = e.mul(factor, instr.inputs[4]);

@@ -1,5 +1,6 @@
 #include "ops/nn/conv_attr.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -29,7 +30,23 @@ struct ConvAttr : AttrObject {
         kiln::append_key(key, field);
       }
     }
-    for (const bool flag : {backward, winograd}) key += flag ? '1' : '0';
+    for (const bool flag : {backward, winograd, spec.pads_same}) key += flag ? '1' : '0';
+  }
+
+  // The channels and the method stay, since fuse_convolution() has decided on them.
+  std::shared_ptr<const AttrObject> resized(
+      FunctionRef<std::int64_t(std::int64_t)> new_size) const override {
+    ConvSpec now = spec;
+    now.shape.batch = new_size(spec.shape.batch);
+    for (kernels::ConvAxis* axis : {&now.shape.y, &now.shape.x}) {
+      axis->in = new_size(axis->in);
+      axis->out = new_size(axis->out);
+      if (!spec.pads_same) continue;
+      const std::int64_t span =
+          ((axis->out - 1) * axis->stride) + ((axis->taps - 1) * axis->dilation);
+      axis->pad = std::max<std::int64_t>(span + 1 - axis->in, 0) / 2;
+    }
+    return std::make_shared<ConvAttr>(now);
   }
 
   std::size_t bytes() const override { return sizeof(*this); }

@@ -10,6 +10,7 @@ namespace kiln {
 struct ConvSpec {
   kernels::ConvShape shape{};
   kernels::ConvMethod method{};
+  bool pads_same = false;  // Whether the padding follows the image's size, as for "SAME".
 };
 
 // Equal specs give equal attributes, so the planner merges equal ops, and plans share a packed

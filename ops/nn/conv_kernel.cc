@@ -175,6 +175,28 @@ void fuse_filter_gradient(Rewriter& rewriter, Instr& instr, const ConvShape& sha
                                 conv_spec_attrs({shape, {.winograd = true}})));
 }
 
+// A SizeRule for a forward convolution. Its shapes are the image's and the output's, and its
+// parameters the filter's taps and the rest of what choose_method() asks.
+std::int64_t forward_method(std::span<const Shape> shapes, std::span<const std::int64_t> fixed) {
+  const Shape& image = shapes[0];
+  const Shape& output = shapes[1];
+  const auto axis = [&](int dimension, std::span<const std::int64_t> window) {
+    return ConvAxis{.in = image[dimension],
+                    .out = output[dimension],
+                    .taps = window[0],
+                    .stride = window[1],
+                    .dilation = window[2]};
+  };
+  const ConvShape shape = {.batch = image[0],
+                           .y = axis(1, fixed),
+                           .x = axis(2, fixed.subspan(3)),
+                           .in_channels = image[3],
+                           .out_channels = output[3],
+                           .groups = fixed[6]};
+  // With the channels in the answer, they must stay the same too.
+  return (2 * image[3]) + (choose_method(shape, false, true, fixed[7] != 0).winograd ? 1 : 0);
+}
+
 }  // namespace
 
 void check_conv_groups(std::int64_t channels, const Shape& filter) {
@@ -236,16 +258,23 @@ double convolution_cost(const Shape& output, const Shape& filter) {
 }
 
 void fuse_convolution(Rewriter& rewriter, Instr& instr, const ConvShape& shape, ConvRole role) {
+  Value* filter = instr.inputs[1];
+  if (role == ConvRole::kForward && !filter->open) rewriter.follows_sizes();
   if (!runs_on_tile(instr.outputs[0]->dtype(), shape, role)) return;
   if (role == ConvRole::kFilterGradient) return fuse_filter_gradient(rewriter, instr, shape);
-  Value* filter = instr.inputs[1];
+  if (role == ConvRole::kForward) {
+    rewriter.decide(forward_method, {instr.inputs[0]->shape(), instr.outputs[0]->shape()},
+                    {shape.y.taps, shape.y.stride, shape.y.dilation, shape.x.taps, shape.x.stride,
+                     shape.x.dilation, shape.groups, filter->invariant ? 0 : 1});
+  }
   const bool backward = role == ConvRole::kInputGradient;
   const ConvMethod method =
       choose_method(shape, backward, rewriter.optimizations().winograd, !filter->invariant);
   Attrs packing = conv_spec_attrs({filter_part(shape), method});
   packing.set("floats", packed_filter_floats(shape, method, kernels::active_isa()));
   fuse_product(rewriter, instr, "_TiledConv2D", instr.inputs[backward ? 2 : 0],
-               rewriter.add("_PackFilter", {filter}, packing), conv_spec_attrs({shape, method}));
+               rewriter.add("_PackFilter", {filter}, packing),
+               conv_spec_attrs({shape, method, instr.attrs->get_string("padding") == "SAME"}));
 }
 
 void register_fused_convolution_ops(OpRegistry& registry) {

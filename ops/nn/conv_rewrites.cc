@@ -14,9 +14,9 @@ namespace {
 using Ints = std::vector<std::int64_t>;
 
 // An op's input that is a constant of `count` small integers, none negative. Else empty.
-Ints small_ints(const Instr& instr, int index, std::int64_t count) {
+Ints small_ints(Rewriter& rewriter, const Instr& instr, int index, std::int64_t count) {
   constexpr std::int64_t kSmall = std::int64_t{1} << 20;
-  const Tensor* constant = instr.inputs[index]->constant();
+  const Tensor* constant = rewriter.fixed_constant(instr.inputs[index]);
   if (constant == nullptr || constant->shape().num_elements() != count) return {};
   const Ints values = to_ints(*constant);
   const auto is_small = [](std::int64_t value) { return value >= 0 && value < kSmall; };
@@ -33,7 +33,7 @@ Value* add_padded(Rewriter& rewriter, const Instr& conv, Value* image, Attrs att
 // conv(Pad(x)) becomes a convolution of x with explicit padding, if only the pixels are padded.
 bool absorb_pad(Rewriter& rewriter, Instr& conv) {
   const Instr* pad = conv.inputs[0]->made_by("Pad");
-  const Ints pads = pad != nullptr ? small_ints(*pad, 1, 8) : Ints();
+  const Ints pads = pad != nullptr ? small_ints(rewriter, *pad, 1, 8) : Ints();
   if (pads.empty() || pads[0] + pads[1] + pads[6] + pads[7] != 0) return false;
   rewriter.replace(conv.outputs[0], add_padded(rewriter, conv, pad->inputs[0], *conv.attrs,
                                                {pads[2], pads[3], pads[4], pads[5]}));
@@ -51,10 +51,11 @@ bool restore_dilation(Rewriter& rewriter, Instr& conv) {
       conv.outputs[0]->shape().num_elements() == 0) {
     return false;
   }
-  const Ints block = small_ints(*split, 1, 2);
-  Ints pads = small_ints(*split, 2, 4);
-  const Ints crops = small_ints(*join, 2, 4);
-  if (block.empty() || pads.empty() || crops.empty() || small_ints(*join, 1, 2) != block) {
+  const Ints block = small_ints(rewriter, *split, 1, 2);
+  Ints pads = small_ints(rewriter, *split, 2, 4);
+  const Ints crops = small_ints(rewriter, *join, 2, 4);
+  if (block.empty() || pads.empty() || crops.empty() ||
+      small_ints(rewriter, *join, 1, 2) != block) {
     return false;
   }
   // To crop the result is to pad the input less.
@@ -74,7 +75,9 @@ void repeat_channels(Rewriter& rewriter, Instr& conv) {
   const Shape image = conv.inputs[0]->shape();
   const Shape filter = conv.inputs[1]->shape();
   const std::int64_t multiplier = filter[3];
+  if (conv.inputs[1]->open) rewriter.depends_on_sizes();
   if (multiplier <= 1 || multiplier >= kFillsVectors || filter[2] <= 1) return;
+  rewriter.depends_on_sizes();
   const auto reshape = [&](Value* value, const Ints& shape) {
     return rewriter.add("Reshape", {value, rewriter.ints(shape)});
   };
@@ -91,6 +94,7 @@ void repeat_channels(Rewriter& rewriter, Instr& conv) {
 }  // namespace
 
 void simplify_convolution(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   if (data_format_of(*instr.attrs) != DataFormat::kNHWC) return;
   const bool unpadded = instr.attrs->get_string("padding") == "VALID";
   if (unpadded && (absorb_pad(rewriter, instr) || restore_dilation(rewriter, instr))) return;

@@ -43,9 +43,10 @@ void infer_sparse(InferContext& context) {
 
 // The kernel needs logits and labels of one shape.
 void expand_broadcast(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   if (instr.inputs[0]->shape() == instr.inputs[1]->shape()) return;
   const Shape& shape = instr.outputs[1]->shape();
-  Value* sizes = rewriter.ints({shape[0], shape[1]});
+  Value* sizes = rewriter.sizes(shape.dims());
   const std::vector<Value*> results =
       rewriter.add_outputs(kDense, {rewriter.add("BroadcastTo", {instr.inputs[0], sizes}),
                                     rewriter.add("BroadcastTo", {instr.inputs[1], sizes})});

@@ -233,6 +233,7 @@ void expand_pool(Rewriter& rewriter, Instr& instr) {
 
 // Fuses ReluGrad(MaxPoolGrad(x, y, g), x) into one op, which reads x only once.
 void fuse_relu_gradient(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
   const Instr* mask = rewriter.sole_consumer(instr.outputs[0]);
   if (mask == nullptr || !mask->is("ReluGrad") || mask->inputs[1] != instr.inputs[0]) return;
   rewriter.replace(mask->outputs[0], rewriter.add("_MaxPoolReluGrad", instr.inputs, *instr.attrs));

@@ -10,6 +10,7 @@
 #include "runtime/base/check.h"
 #include "runtime/base/float_mode.h"
 #include "runtime/tensor/shape_math.h"
+#include "runtime/tensor/user_memory.h"
 
 namespace kiln::initializers {
 namespace {
@@ -51,7 +52,7 @@ Initializer ones() { return constant(1.0); }
 Initializer constant(double value) { return constant(Tensor::scalar(value)); }
 
 Initializer constant(const Tensor& value) {
-  return [value](const Graph& graph, const Shape& shape, DType dtype) {
+  return [value = without_borrowing(value)](const Graph& graph, const Shape& shape, DType dtype) {
     const Tensor elements = value.converted(dtype);
     if (value.num_elements() == shape.num_elements()) {
       return ops::constant(graph, elements.reshaped(shape));

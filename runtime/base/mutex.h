@@ -4,14 +4,14 @@
 //
 // The lock order. A thread that holds one of these takes only those further down:
 //
-//   1. SessionCore::prepared_mutex_, then PreparedRun::mutex, which a Step holds for a whole call.
-//   2. KeptValue::mutex_, held while the value is computed; then those of the values that it needs.
+//   1. PreparedRun::mutex, which a Step holds for a whole call. A run only tries those of others.
+//   2. The mutex of a constant that sessions share, held while it is computed.
 //   3. VariableStore::mutex_.
 //   4. A graph's GraphMutex, then its scratch's.
-//   5. PlanCache::mutex_.
-//   6. One of those that are held for a moment: SessionCore::mutex_, CachedPlan::mutex_,
-//      WeightCache::mutex_, any TableMutex, the list of TBB arenas, or an OpRegistry's (and then
-//      its fallback's).
+//   5. PlanCache::mutex_, or MemoryBudget::mutex_.
+//   6. One of those that are held for a moment: SessionCore's two, CachedPlan's, PlanFamily's,
+//      KeptValue's, a WeakTable's, any TableMutex, the list of TBB arenas, or an OpRegistry's (and
+//      then its fallback's).
 //   7. BufferPool::mutex_, which dropping a Tensor may take.
 //
 // A fork takes 3, 4 and every TableMutex in that order, each kind after the mutex of its list of

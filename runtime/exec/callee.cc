@@ -1,16 +1,18 @@
 #include "runtime/exec/callee.h"
 
-#include <algorithm>
-
 #include "runtime/base/stack.h"
 #include "runtime/exec/planning_stop.h"
+#include "runtime/op/key.h"
+#include "runtime/tensor/buffer.h"
+#include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
 #include "runtime/tensor/tensor_list.h"
 
 namespace kiln {
 namespace {
 
-constexpr std::size_t kMostVariants = 16;
+// A larger constant is keyed by its buffer, since the key is made again whenever a shape changes.
+constexpr std::size_t kMostBytesSpeltOut = 256;
 // A thread's first look at its stack allocates, which a warm Step of ordinary depth must not do.
 constexpr int kDepthThatAlwaysFits = 8;
 constexpr std::string_view kNestedWork = "run branches and loops that are nested this deep";
@@ -33,37 +35,81 @@ bool matches(const TensorInfo& key, const CalleeInput& input, const Tensor& argu
   return input.keyed_by_value ? key.value && *key.value == argument : key.shape == argument.shape();
 }
 
-}  // namespace
-
-Callee::Variant& Callee::variant_for(const RunState& state, std::span<const CalleeInput> inputs,
-                                     MakePlan make_plan) {
-  const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const Variant& variant) {
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (!matches(variant.key[i], inputs[i], arguments_[i])) return false;
-    }
-    return true;
-  });
-  if (found != variants_.end()) {
-    variants_.splice(variants_.begin(), variants_, found);
-    return variants_.front();
+// Appends a key for what describe() gives, without allocating.
+void append_argument(std::string& key, const CalleeInput& input, const Tensor& argument) {
+  const Tensor* constant = input.info.value.get();
+  if (constant != nullptr && bytes_held(*constant) > kMostBytesSpeltOut) {
+    key += 'b';
+    append_key(key, static_cast<std::int64_t>(TensorAccess::buffer(*constant)->version()));
+    append_key(key, constant->shape());
+  } else if (constant != nullptr) {
+    key += 'c';
+    append_key(key, *constant);
+  } else if (!argument.has_value()) {
+    key += 's';
+    append_key(key, input.info.shape);
+  } else if (const TensorList* list = list_in(argument)) {
+    key += 'l';
+    append_key(key, list->element_shape());
+  } else if (input.keyed_by_value) {
+    key += 'c';
+    append_contents_key(key, argument);
+  } else {
+    key += 's';
+    append_key(key, argument.shape());
   }
-  std::vector<TensorInfo> key;
-  key.reserve(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) key.push_back(describe(inputs[i], arguments_[i]));
-  require_stack(kNestedWork);
-  const PlanningFor planning_for(state);
-  Plan plan = make_plan(key);
-  if (variants_.size() == kMostVariants) variants_.pop_back();
-  return variants_.emplace_front(std::move(key), std::move(plan));
 }
 
-std::span<Tensor> Callee::call(RunState& state, std::span<const CalleeInput> inputs,
-                               MakePlan make_plan) {
+}  // namespace
+
+std::size_t CallSite::bytes() const {
+  return heap_bytes(key) + heap_bytes(inputs.capacity() * sizeof(CalleeInput));
+}
+
+std::size_t Callee::bytes_for(const CallSite& site, std::size_t results) {
+  return heap_bytes(sizeof(Callee)) + heap_bytes(2 * site.key.size()) +
+         heap_bytes(site.inputs.size() * sizeof(Tensor)) + heap_bytes(results * sizeof(Tensor));
+}
+
+bool Callee::fits_last_plan(const CallSite& site) const {
+  if (!last_) return false;
+  for (std::size_t i = 0; i < site.inputs.size(); ++i) {
+    if (!matches(last_.cached().inputs[i], site.inputs[i], arguments_[i])) return false;
+  }
+  return true;
+}
+
+std::shared_ptr<CachedPlan> Callee::find_or_plan(const RunState& state, PlanCache& plans,
+                                                 const CallSite& site, PlanFor plan_for) {
+  key_ = site.key;
+  for (std::size_t i = 0; i < site.inputs.size(); ++i) {
+    append_argument(key_, site.inputs[i], arguments_[i]);
+  }
+  if (auto cached = plans.find(key_)) return cached;
+
+  std::vector<TensorInfo> infos;
+  infos.reserve(site.inputs.size());
+  for (std::size_t i = 0; i < site.inputs.size(); ++i) {
+    infos.push_back(describe(site.inputs[i], arguments_[i]));
+  }
+  require_stack(kNestedWork);
+  const PlanningFor planning_for(state);
+  auto cached = plans.make(state, key_, site.key, infos, [&](std::unique_ptr<Reshaper>* reshaper) {
+    return plan_for(infos, reshaper);
+  });
+  cached->is_nested = true;
+  cached->inputs = std::move(infos);
+  plans.insert(state, cached);
+  return cached;
+}
+
+std::span<Tensor> Callee::call(RunState& state, PlanCache& plans, const CallSite& site,
+                               PlanFor plan_for) {
   if (state.depth >= kDepthThatAlwaysFits) require_stack(kNestedWork);
-  Variant& variant = variant_for(state, inputs, make_plan);
-  results_.resize(variant.plan.result_count());
+  if (!fits_last_plan(site)) last_ = PlanInUse(find_or_plan(state, plans, site, plan_for), state);
+  results_.resize(last_.plan().result_count());
   ++state.depth;  // An exception ends the whole run, so it need not restore this.
-  variant.frame.call(state, arguments_, results_);
+  last_.frame().call(state, arguments_, results_);
   --state.depth;
   return results_;
 }

@@ -1,16 +1,16 @@
 // Calling a subgraph from a kernel: a branch, a loop's body, or an op that is planned in the run.
 //
-// The subgraph is planned when it is first called, for the shapes that it is called with. A loop
-// whose value grows from [1] to [3] thus plans its body three times, and reuses those in the next
-// run.
+// The subgraph is planned when it is first called, for the shapes that it is called with, and the
+// session's PlanCache keeps the plan. A loop whose value grows from [1] to [3] thus plans its body
+// three times, and every later run finds those plans, on any thread and whatever it is fed.
 #pragma once
 
 #include <cstdint>
-#include <list>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "runtime/exec/frame.h"
+#include "runtime/exec/plan_cache.h"
 
 namespace kiln {
 
@@ -19,13 +19,30 @@ struct CalleeInput {
   const Node* origin = nullptr;
   std::uint64_t identity = 0;   // See ProgramInput.
   bool keyed_by_value = false;  // Whether each value gets its own plan, as a constant.
+  bool open = true;             // See Value::open.
 };
 
-// The plans of one subgraph for the last few shapes that it was called with. For one thread at a
-// time; a call with shapes that it has seen allocates nothing.
+// A subgraph as one kernel calls it.
+struct CallSite {
+  // Equal only for the same subgraph, called for the same results. It leaves out the inputs' infos,
+  // so that the kernels in a family of plans share their nested ones.
+  std::string key;
+  std::vector<CalleeInput> inputs;
+
+  // Begins `key`, so that it differs from any run's.
+  static constexpr char kMark = 'n';
+  std::size_t bytes() const;
+};
+
+// One frame's way to a subgraph. For one thread at a time; a call with shapes that it has seen
+// allocates nothing.
 class Callee : public KernelState {
  public:
-  using MakePlan = FunctionRef<Plan(std::span<const TensorInfo>)>;
+  // Plans for these inputs, as MakePlan does.
+  using PlanFor = FunctionRef<Plan(std::span<const TensorInfo>, std::unique_ptr<Reshaper>*)>;
+
+  // About what one takes, once it has been called.
+  static std::size_t bytes_for(const CallSite& site, std::size_t results);
 
   // Where the caller puts the inputs of the next call.
   std::span<Tensor> arguments(std::size_t count) {
@@ -33,26 +50,19 @@ class Callee : public KernelState {
     return arguments_;
   }
   // Consumes the arguments. The caller moves the results out, or lets them go.
-  std::span<Tensor> call(RunState& state, std::span<const CalleeInput> inputs, MakePlan make_plan);
+  std::span<Tensor> call(RunState& state, PlanCache& plans, const CallSite& site, PlanFor plan_for);
   // The plan of the last call.
-  const Plan& plan() const { return variants_.front().plan; }
+  const Plan& plan() const { return last_.plan(); }
 
   void clear() noexcept override;
 
  private:
-  struct Variant {
-    Variant(std::vector<TensorInfo> key, Plan plan)
-        : key(std::move(key)), plan(std::move(plan)), frame(this->plan) {}
+  bool fits_last_plan(const CallSite& site) const;
+  std::shared_ptr<CachedPlan> find_or_plan(const RunState& state, PlanCache& plans,
+                                           const CallSite& site, PlanFor plan_for);
 
-    std::vector<TensorInfo> key;
-    Plan plan;
-    Frame frame;
-  };
-
-  Variant& variant_for(const RunState& state, std::span<const CalleeInput> inputs,
-                       MakePlan make_plan);
-
-  std::list<Variant> variants_;  // The most recently used first.
+  PlanInUse last_;  // Kept, so that a call with the same shapes takes no lock.
+  std::string key_;
   std::vector<Tensor> arguments_;
   std::vector<Tensor> results_;
 };

@@ -1,13 +1,13 @@
 // The parts of a session that the planner and the executor use.
 #pragma once
 
-#include <cstddef>
-
 #include "kiln/session_options.h"
 
 namespace kiln {
 
+class MemoryAccount;
 class OpRegistry;
+class PlanCache;
 class RandomStreams;
 class ThreadPool;
 class WeightCache;
@@ -16,10 +16,11 @@ class WeightCache;
 struct PlanEnvironment {
   const OpRegistry& ops;
   Optimizations optimizations;
-  std::size_t memory_limit;
+  MemoryAccount& memory;
   ThreadPool& threads;
   WeightCache& weights;
   RandomStreams& streams;
+  PlanCache& plans;
   int refine_depth = 0;  // How many subgraphs deep the present shape refinement is.
 };
 

@@ -43,7 +43,21 @@ void throw_uninitialized(const Node* node) {
 
 Frame::Frame(const Plan& plan)
     : plan_(plan), bases_(plan.slot_count + 1), slots_(plan.slot_count + 1) {
+  bases_.reserve(bases_.size() + plan.constants.size());
   for (const auto& constant : plan.constants) bases_.push_back(address_of(*constant));
+}
+
+std::size_t Frame::bytes_for(const Plan& plan) {
+  const std::size_t bases = plan.slot_count + 1 + plan.constants.size();
+  std::size_t bytes = heap_bytes(sizeof(Frame)) + heap_bytes(bases * sizeof(void*)) +
+                      heap_bytes((plan.slot_count + 1) * sizeof(Tensor));
+  if (plan.state_bytes == 0) return bytes;
+  return bytes + plan.state_bytes + heap_bytes(plan.calls.size() * sizeof(void*));
+}
+
+void Frame::place_result(std::size_t index, Tensor memory) noexcept {
+  const std::uint32_t slot = plan_.addresses[plan_.calls.back().first_address + index].base;
+  if (!slots_[slot].has_value()) fill(slot, std::move(memory));
 }
 
 std::unique_ptr<KernelState>& Frame::state_of(const KernelCall& call) {
@@ -72,7 +86,7 @@ void Frame::bind_inputs(std::span<Tensor> inputs) {
     }
   }
   for (const Plan::Kept& kept : plan_.kept) {
-    if (kept.slot != 0) fill(kept.slot, kept.value->from(*state_, inputs, kept.sources));
+    fill(kept.slot, kept.value->from(*state_, inputs, kept.sources));
   }
   for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
     if (plan_.inputs[i].slot != 0) {
@@ -115,6 +129,7 @@ void Frame::run_calls(FrameContext& context) {
 void Frame::run(RunState& state, std::byte* arena, std::span<Tensor> inputs,
                 std::span<Tensor> results) {
   state_ = &state;
+  state.acts_outside |= plan_.acts_outside;
   bases_[kArenaBase] = arena != nullptr ? arena : nowhere();
   FrameContext context(*this);
   try {
@@ -137,17 +152,17 @@ void Frame::call(RunState& state, std::span<Tensor> inputs, std::span<Tensor> re
     run(state, nullptr, inputs, results);
     return;
   }
-  check_memory(plan_, state.memory_in_use(), state.memory_limit);
+  check_memory(plan_, state.memory.of(MemoryKind::kVariable), state.memory.limit());
   const BufferRef arena = state.allocate(plan_.arena_bytes);
   run(state, arena.get()->data(), inputs, results);
 }
 
 std::vector<Tensor> run_once(const Plan& plan, const PlanEnvironment& environment) {
   const FloatMode mode(FloatMode::Denormals::kFlushed);
-  RunState state{.threads = environment.threads,
-                 .memory_limit = environment.memory_limit,
-                 .memory_held = environment.weights.bytes()};
-  if (const RunState* run = PlanningFor::current(); run != nullptr && !run->has_updated) {
+  RunState state{.threads = environment.threads, .memory = environment.memory};
+  const RunState* run = PlanningFor::current();
+  if (run != nullptr) state.arbiter = run->arbiter;
+  if (run != nullptr && !run->has_updated) {
     state.closing = run->closing;
     state.cancellation = run->cancellation;
     state.deadline = run->deadline;

@@ -15,7 +15,7 @@ namespace kiln {
 class FrameContext;
 struct PlanEnvironment;
 
-// What a kernel keeps from run to run in one frame, such as the plans of its subgraphs.
+// What a kernel keeps from run to run in one frame, such as the frames of its subgraphs.
 class KernelState {
  public:
   virtual ~KernelState() = default;
@@ -29,13 +29,22 @@ class Frame {
  public:
   explicit Frame(const Plan& plan);
 
+  // About what a frame of the plan takes, with its kernels' state.
+  static std::size_t bytes_for(const Plan& plan);
+
+  // Makes the next run write a result straight into `memory`, which has its dtype and shape. The
+  // result's Port must have `is_pooled` and `fills_slot`. Only the first call for a slot counts.
+  void place_result(std::size_t index, Tensor memory) noexcept;
   // Moves the inputs in and the results out, and holds no tensor afterwards. `arena` has
   // Plan::arena_bytes. An error names the node.
   void run(RunState& state, std::byte* arena, std::span<Tensor> inputs, std::span<Tensor> results);
   // The same with an arena from the run's pool, for a subgraph.
   void call(RunState& state, std::span<Tensor> inputs, std::span<Tensor> results);
+  // Lets go of every tensor. A run does so by itself.
+  void clear(bool failed) noexcept;
 
  private:
+  friend class CachedPlan;
   friend class FrameContext;
 
   std::unique_ptr<KernelState>& state_of(const KernelCall& call);
@@ -43,7 +52,6 @@ class Frame {
   void run_calls(FrameContext& context);
   void expose_arena_to(std::size_t call) const;
   void fill(std::uint32_t slot, Tensor tensor);
-  void clear(bool failed) noexcept;
 
   const Plan& plan_;
   RunState* state_ = nullptr;
@@ -51,6 +59,9 @@ class Frame {
   std::vector<Tensor> slots_;                                // By base.
   std::vector<std::unique_ptr<KernelState>> kernel_states_;  // By call.
   Temporaries temporaries_;                                  // Of the call that is running.
+  // For a CachedPlan.
+  Charge charge_;
+  std::unique_ptr<Frame> next_idle_;
 };
 
 // Throws FailedPreconditionError for the variable that `node` is, or is an alias of.

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "runtime/exec/pace.h"
 #include "runtime/exec/thread_pool.h"
 #include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
@@ -45,7 +46,9 @@ void FrameContext::perform(const SlotAction& action) {
   const TensorInfo& info = output_info(index);
   const std::uint32_t slot = output_address(index).base;
   if (action.kind == SlotAction::Kind::kAllocate) {
-    frame_.fill(slot, allocate_tensor(info.dtype, info.shape));
+    // Frame::place_result() may have filled it.
+    if (!frame_.slots_[slot].has_value())
+      frame_.fill(slot, allocate_tensor(info.dtype, info.shape));
     return;
   }
   if (action.kind == SlotAction::Kind::kOwnStrings) {
@@ -133,7 +136,9 @@ Address FrameContext::updated_address(int index) const {
 
 void FrameContext::parallel_for(std::int64_t count,
                                 FunctionRef<void(std::int64_t, int)> body) const {
-  run_state().threads.parallel_for(count, body);
+  const RunState& state = run_state();
+  state.pace != nullptr ? state.pace->parallel_for(count, body)
+                        : state.threads.parallel_for(count, body);
 }
 
 }  // namespace kiln

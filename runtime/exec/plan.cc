@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/op/key.h"
-#include "runtime/tensor/strings.h"
+#include "runtime/tensor/buffer.h"
 
 namespace kiln {
 namespace {
@@ -12,21 +11,19 @@ constexpr std::size_t kTensorsNamed = 5;
 
 template <class T>
 std::size_t bytes_of(const std::vector<T>& items) {
-  return items.capacity() * sizeof(T);
+  return heap_bytes(items.capacity() * sizeof(T));
 }
 
 }  // namespace
 
 std::size_t Plan::bytes() const {
-  std::size_t total = sizeof(Plan) + bytes_of(inputs) + bytes_of(kept) + bytes_of(calls) +
-                      bytes_of(addresses) + bytes_of(ports) + bytes_of(actions) +
-                      bytes_of(constants) + bytes_of(variables) + bytes_of(peak_tensors) +
-                      (slot_count * sizeof(Tensor));
-  for (const KernelCall& call : calls) total += call.kernel.bytes();
-  // The large ones are the graph's, or are counted as packed weights.
-  for (const auto& constant : constants) {
-    total +=
-        sizeof(Tensor) + (bytes_held(*constant) <= kSmallTensorBytes ? bytes_held(*constant) : 0);
+  constexpr std::size_t kKernelOverhead = 48;  // Its reference count.
+  std::size_t total = table_bytes + bytes_of(inputs) + bytes_of(kept) + bytes_of(kept_constants) +
+                      bytes_of(calls) + bytes_of(addresses) + bytes_of(ports) + bytes_of(actions) +
+                      bytes_of(constants) + bytes_of(variables) + bytes_of(peak_tensors);
+  for (const Kept& value : kept) total += bytes_of(value.sources);
+  for (const KernelCall& call : calls) {
+    if (call.kernel.bytes() > 0) total += kiln::heap_bytes(call.kernel.bytes()) + kKernelOverhead;
   }
   return total;
 }

@@ -22,6 +22,7 @@
 namespace kiln {
 
 class KeptValue;
+struct KeptConstant;
 
 // The bases are numbered: the arena, then the slots, then the constants.
 inline constexpr std::uint32_t kArenaBase = 0;
@@ -31,6 +32,7 @@ struct Port {
   TensorInfo info;
   bool fills_slot = false;  // Whether it is all of a slot's tensor.
   bool last_use = false;    // For an input: whether the slot may be emptied.
+  bool is_pooled = false;   // Whether the executor gives that slot its memory.
 };
 
 // Done around a call's kernel.
@@ -93,11 +95,12 @@ struct Plan {
   struct Kept {
     std::shared_ptr<KeptValue> value;
     std::vector<int> sources;
-    std::uint32_t slot = 0;  // 0 if it is a constant.
+    std::uint32_t slot = 0;
   };
 
   std::vector<Input> inputs;
   std::vector<Kept> kept;
+  std::vector<std::shared_ptr<const KeptConstant>> kept_constants;  // Some of `constants`.
   std::vector<KernelCall> calls;  // The last has no kernel; its inputs are the results.
   std::vector<Address> addresses;
   std::vector<Port> ports;
@@ -107,15 +110,24 @@ struct Plan {
   std::vector<VariableUse> variables;
   // Whether a branch or a loop that only reads runs after a variable has been updated in place.
   bool has_region_after_update = false;
+  bool acts_outside = false;  // Whether one of its ops does; see Traits.
   // By call, and only under AddressSanitizer: all that its kernel may touch of the arena.
   std::vector<std::vector<Extent>> accessible;
 
   std::size_t arena_bytes = 0;
-  std::size_t peak_bytes = 0;  // The arena, and the most that the slots it fills hold at once.
+  std::size_t heap_bytes = 0;    // See PrepareContext::allocates_in_run().
+  std::size_t peak_bytes = 0;    // Those two, and the most that the slots it fills hold at once.
+  std::size_t weight_bytes = 0;  // Of all that is kept for it.
+  std::size_t shape_constant_bytes = 0;  // The part of those that depends on its input shapes.
+  std::size_t table_bytes = 0;           // What its kernels and its own constants hold.
+  std::size_t state_bytes = 0;           // What its kernels keep in each frame.
   bool peak_is_exact = true;
   std::vector<PeakTensor> peak_tensors;  // The largest first.
 
   std::size_t result_count() const { return calls.back().input_count; }
+  const Port& result_port(std::size_t index) const {
+    return ports[calls.back().first_port + index];
+  }
   // What the plan itself takes, with the small constants that it folded.
   std::size_t bytes() const;
 };

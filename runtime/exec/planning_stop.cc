@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/exec/environment.h"
 #include "runtime/exec/run_state.h"
 
 namespace kiln {
@@ -19,6 +20,11 @@ const RunState* PlanningFor::current() { return run_being_planned; }
 
 void check_planning_stop() {
   if (run_being_planned != nullptr) run_being_planned->check_stop();
+}
+
+Charge charge_for_planning(const PlanEnvironment& environment, MemoryKind kind, std::size_t bytes) {
+  if (run_being_planned != nullptr) return run_being_planned->charge(kind, bytes);
+  return RunState{.threads = environment.threads, .memory = environment.memory}.charge(kind, bytes);
 }
 
 }  // namespace kiln

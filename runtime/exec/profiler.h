@@ -13,8 +13,11 @@ namespace kiln {
 
 class Profiler {
  public:
-  // Times count from here.
-  void start() { start_ = Clock::now(); }
+  // Begins the profile afresh. Times count from here.
+  void start() {
+    *this = {};
+    start_ = Clock::now();
+  }
   // Runs the call's kernel. If that runs a subgraph, its kernels come here too.
   void time(const KernelCall& call, RunContext& context);
   Profile take_profile() { return std::move(profile_); }

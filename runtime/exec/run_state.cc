@@ -3,11 +3,28 @@
 #include <algorithm>
 
 #include "runtime/base/check.h"
+#include "runtime/base/machine_memory.h"
+#include "runtime/base/poison.h"
 #include "runtime/tensor/buffer_pool.h"
 #include "runtime/tensor/shape_math.h"
 #include "runtime/tensor/tensor_access.h"
+#include "runtime/tensor/tensor_list.h"
 
 namespace kiln {
+
+Blocked::Blocked(MemoryArbiter* arbiter) : arbiter_(arbiter) {
+  if (arbiter_ != nullptr) arbiter_->set_blocked(true);
+}
+
+Blocked::~Blocked() {
+  if (arbiter_ != nullptr) arbiter_->set_blocked(false);
+}
+
+void throw_past_limit(const MemoryAccount& memory, std::size_t bytes) {
+  throw ResourceExhaustedError(
+      cat("a tensor of ", format_bytes(bytes), " beside the ", format_bytes(memory.total()),
+          " in use is past the session's memory limit of ", format_bytes(memory.limit())));
+}
 
 void RunState::check_stop_slowly() const {
   if (closing != nullptr && closing->load()) throw CancelledError("Session has been closed.");
@@ -19,22 +36,70 @@ void RunState::check_stop_slowly() const {
   }
 }
 
-std::size_t RunState::memory_in_use() const {
-  return memory_held + (pool != nullptr ? pool->bytes_used_by_run() : 0);
-}
-
-BufferRef RunState::allocate(std::size_t bytes) const {
-  const std::size_t in_use = memory_in_use();
-  if (bytes > memory_limit - std::min(memory_limit, in_use)) {
-    throw ResourceExhaustedError(
-        cat("a tensor of ", format_bytes(bytes), " beside the ", format_bytes(in_use),
-            " in use is past the session's memory limit of ", format_bytes(memory_limit)));
+Charge RunState::charge(MemoryKind kind, std::size_t bytes) const {
+  if (!memory.try_charge(kind, bytes)) {
+    if (arbiter == nullptr) throw_past_limit(memory, bytes);
+    arbiter->wait_and_charge(kind, bytes);
   }
-  return pool != nullptr ? pool->take(bytes) : Buffer::allocate(bytes);
+  return {memory, kind, bytes};
 }
 
-Tensor RunState::allocate(DType dtype, const Shape& shape) const {
+Charge RunState::charge_buffer(std::size_t capacity, bool may_wait) {
+  const std::size_t bytes = Buffer::footprint_of(capacity);
+  const std::size_t more = bytes - std::min(bytes, reserved.bytes());
+  if (more > 0 && may_wait) {
+    reserved.add(charge(MemoryKind::kWorking, more));
+  } else if (more > 0) {
+    if (!memory.try_charge(MemoryKind::kWorking, more)) return {};
+    reserved.add({memory, MemoryKind::kWorking, more});
+  }
+  return {memory, MemoryKind::kWorking, reserved.detach(bytes)};
+}
+
+BufferRef RunState::allocate(std::size_t bytes) {
+  if (bytes > memory.limit()) throw_past_limit(memory, bytes);
+  // This also keeps the sums below from overflowing.
+  if (bytes > machine_memory()) return Buffer::allocate(bytes);
+  if (pool == nullptr) {
+    unpooled.add(charge_buffer(bytes, /*may_wait=*/true));
+    return Buffer::allocate(bytes);
+  }
+  const auto take = [&](std::size_t capacity, bool may_wait) {
+    BufferRef buffer = pool->take_idle(capacity);
+    if (buffer.get() != nullptr) return buffer;
+    Charge paid = charge_buffer(capacity, may_wait);
+    return paid.bytes() > 0 ? pool->take_new(capacity, std::move(paid)) : BufferRef();
+  };
+  BufferRef buffer = take(BufferPool::capacity_for(bytes), /*may_wait=*/false);
+  // Close to the limit, nothing is spent on rounding up.
+  if (buffer.get() == nullptr) buffer = take(std::max(align_up(bytes), kAlignment), true);
+  poison(buffer.get()->data(), buffer.get()->capacity());
+  unpoison(buffer.get()->data(), bytes);
+  return buffer;
+}
+
+Tensor RunState::allocate(DType dtype, const Shape& shape) {
   return TensorAccess::over(allocate(byte_size(dtype, shape)), dtype, shape);
+}
+
+BufferRef RunState::allocate_list() {
+  if (pool == nullptr) return allocate(0);
+  BufferRef buffer = pool->take_idle(BufferPool::kForList);
+  if (buffer.get() != nullptr) return buffer;
+  return pool->take_new(BufferPool::kForList,
+                        charge_buffer(BufferPool::kForList, /*may_wait=*/true));
+}
+
+void RunState::reserve(TensorList& list, std::size_t capacity) const {
+  if (capacity <= list.capacity()) return;
+  if (capacity > std::min(memory.limit(), machine_memory() / 4) / sizeof(Tensor)) {
+    throw ResourceExhaustedError(cat("a tensor list of ", capacity,
+                                     " elements is past the session's memory limit of ",
+                                     format_bytes(memory.limit())));
+  }
+  Charge growth = charge(MemoryKind::kWorking, TensorList::bytes_for(capacity) - list.bytes());
+  list.reserve(capacity);
+  if (pool != nullptr) pool->note_growth(std::move(growth));
 }
 
 }  // namespace kiln

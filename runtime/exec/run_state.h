@@ -4,31 +4,69 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <optional>
+#include <vector>
 
 #include "kiln/session_options.h"
 #include "kiln/tensor.h"
+#include "runtime/base/memory_account.h"
 
 namespace kiln {
 
 class BufferPool;
+class GraphStore;
+class KeptValue;
+class Pace;
 class Profiler;
+class TensorList;
 class ThreadPool;
+
+// What a run turns to when its session's memory limit is reached; see session/memory_budget.h.
+class MemoryArbiter {
+ public:
+  // Charges the bytes once there is room for them. Throws ResourceExhaustedError if there cannot
+  // be.
+  virtual void wait_and_charge(MemoryKind kind, std::size_t bytes) = 0;
+  // Says that the run starts, or stops, waiting for another run, and so frees nothing meanwhile.
+  virtual void set_blocked(bool blocked) noexcept = 0;
+
+ protected:
+  ~MemoryArbiter() = default;
+};
+
+// Calls MemoryArbiter::set_blocked() around its lifetime. `arbiter` may be null.
+class Blocked {
+ public:
+  explicit Blocked(MemoryArbiter* arbiter);
+  Blocked(const Blocked&) = delete;
+  Blocked& operator=(const Blocked&) = delete;
+  ~Blocked();
+
+ private:
+  MemoryArbiter* arbiter_;
+};
 
 // What a run shares with the subgraphs that it calls.
 struct RunState {
   using Clock = std::chrono::steady_clock;
 
   ThreadPool& threads;
-  std::size_t memory_limit = 0;
-  std::size_t memory_held = 0;  // By the variables, the packed weights and the arena.
-  BufferPool* pool = nullptr;   // Without one, buffers come from the heap.
+  MemoryAccount& memory;
+  MemoryArbiter* arbiter = nullptr;  // Without one, a charge past the limit fails at once.
+  BufferPool* pool = nullptr;        // Without one, buffers come from the heap.
+  Charge reserved{};                 // Working memory that is charged, and not allocated yet.
+  Charge unpooled{};                 // For the buffers from the heap, until the run ends.
+  std::vector<std::shared_ptr<KeptValue>>* kept_in_use = nullptr;  // See KeptValue::leave().
+  Pace* pace = nullptr;                 // Without one, every job asks for helpers.
+  const GraphStore* scratch = nullptr;  // If the run has nodes of one.
   const std::atomic<bool>* closing = nullptr;
   const Cancellation* cancellation = nullptr;
   std::optional<Clock::time_point> deadline{};
   Profiler* profiler = nullptr;
-  bool has_updated = false;  // Whether any frame has changed a session's variable in place.
-  int depth = 0;             // How many subgraphs deep the run is now.
+  bool has_updated = false;   // Whether any frame has changed a session's variable in place.
+  bool acts_outside = false;  // Whether any frame has begun a plan that does.
+  int depth = 0;              // How many subgraphs deep the run is now.
 
   // Throws CancelledError or DeadlineExceededError if the run should stop. One that has updated a
   // variable goes on to its end, so that it does not leave half a training step.
@@ -42,13 +80,21 @@ struct RunState {
       check_stop_slowly();
     }
   }
-  std::size_t memory_in_use() const;
-  // Throws ResourceExhaustedError past the memory limit.
-  BufferRef allocate(std::size_t bytes) const;
-  Tensor allocate(DType dtype, const Shape& shape) const;
+
+  // These may wait for other runs, and throw ResourceExhaustedError past the memory limit.
+  Charge charge(MemoryKind kind, std::size_t bytes) const;
+  BufferRef allocate(std::size_t bytes);
+  Tensor allocate(DType dtype, const Shape& shape);
+  BufferRef allocate_list();
+  // Gives a list that this run has allocated room for `capacity` elements.
+  void reserve(TensorList& list, std::size_t capacity) const;
 
  private:
   void check_stop_slowly() const;
+  // Draws on `reserved` first. Without `may_wait`, the result is empty if there is no room.
+  Charge charge_buffer(std::size_t capacity, bool may_wait);
 };
+
+[[noreturn]] void throw_past_limit(const MemoryAccount& memory, std::size_t bytes);
 
 }  // namespace kiln

@@ -14,7 +14,7 @@ constexpr std::size_t kLargestBlockBytes = 1 << 20;
 
 }  // namespace
 
-std::byte* Temporaries::take(const RunState& state, std::size_t bytes, std::size_t alignment) {
+std::byte* Temporaries::take(RunState& state, std::size_t bytes, std::size_t alignment) {
   const auto new_block = [&](std::size_t size) {
     return blocks_.emplace_back(state.allocate(size)).get()->data();
   };

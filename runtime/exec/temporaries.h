@@ -12,7 +12,7 @@ namespace kiln {
 class Temporaries {
  public:
   // Throws ResourceExhaustedError past the memory limit.
-  std::byte* take(const RunState& state, std::size_t bytes, std::size_t alignment);
+  std::byte* take(RunState& state, std::size_t bytes, std::size_t alignment);
 
   bool empty() const { return blocks_.empty(); }
   void clear() noexcept;

@@ -41,9 +41,7 @@ using Clock = std::chrono::steady_clock;
 using Body = FunctionRef<void(std::int64_t, int)>;
 
 constexpr int kMostThreads = 1024;
-// How long a helper watches for another job, and how long it may keep its thread from other users
-// of TBB in the process.
-constexpr auto kLongestIdleWait = std::chrono::microseconds(300);
+// How long a helper may keep its thread from other users of TBB in the process.
 constexpr auto kLongestStay = std::chrono::milliseconds(50);
 constexpr int kSpinsBetweenChecks = 64;
 constexpr int kSpinsBeforeYielding = 4096;
@@ -110,8 +108,13 @@ class ThreadPool::Team {
   void* sanitizer_address() { return &members_; }
   void let_helpers_stay() { helpers_must_leave_.store(false, std::memory_order_relaxed); }
   void send_helpers_away() { helpers_must_leave_.store(true, std::memory_order_relaxed); }
+  // These two are only for the leader, between jobs.
+  void expect_job() {
+    if ((state_.load(std::memory_order_relaxed) & kDismissed) != 0) state_ = jobs_ << kJobShift;
+  }
+  void dismiss() { state_.store((jobs_ << kJobShift) | kDismissed, std::memory_order_relaxed); }
 
-  // Runs the job with whichever helpers offset up, and returns its first exception.
+  // Runs the job with whichever helpers turn up, and returns its first exception.
   std::exception_ptr lead(std::int64_t count, Body body) {
     body_ = &body;
     const auto size = std::ssize(members_);
@@ -145,6 +148,7 @@ class ThreadPool::Team {
       }
       const auto now = Clock::now();
       if (busy) last_busy = now;
+      if ((state_.load(std::memory_order_relaxed) & kDismissed) != 0) break;
       if (now - last_busy > kLongestIdleWait || now - arrival > kLongestStay) break;
     }
     mark_absent(worker);
@@ -152,8 +156,10 @@ class ThreadPool::Team {
   }
 
  private:
-  // state_ holds the job's number, whether helpers may still join it, and how many are in it.
-  static constexpr int kJobShift = 17;
+  // state_ holds the job's number, whether no more are expected, whether helpers may still join it,
+  // and how many are in it.
+  static constexpr int kJobShift = 18;
+  static constexpr std::uint64_t kDismissed = 1 << 17;
   static constexpr std::uint64_t kOpen = 1 << 16;
   static constexpr std::uint64_t kHelperCount = kOpen - 1;
 
@@ -311,6 +317,7 @@ void ThreadPool::parallel_for(std::int64_t count, Body body) {
     const bool shares = has_arena() && tbb_generation.load() == fork_generation();
     std::exception_ptr error;
     if (shares) {
+      arena_->team.expect_job();
       arena_->call_helpers(count);
       error = arena_->team.lead(count, body);
     }
@@ -319,6 +326,12 @@ void ThreadPool::parallel_for(std::int64_t count, Body body) {
     if (shares) return;
   }
   for (std::int64_t task = 0; task < count; ++task) body(task, 0);
+}
+
+void ThreadPool::dismiss_helpers() noexcept {
+  if (has_leader_.exchange(true, std::memory_order_acquire)) return;
+  if (arena_ != nullptr) arena_->team.dismiss();
+  has_leader_.store(false, std::memory_order_release);
 }
 
 }  // namespace kiln

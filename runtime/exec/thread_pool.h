@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 
 #include "runtime/base/function_ref.h"
@@ -19,6 +20,9 @@ namespace kiln {
 // can be had, or if TBB has failed or has been through a fork.
 class ThreadPool {
  public:
+  // How long a helper watches for another job.
+  static constexpr std::chrono::microseconds kLongestIdleWait{300};
+
   // 0 means one for each of machine_cores(). No thread starts before it is needed.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
@@ -29,6 +33,8 @@ class ThreadPool {
   int size() const { return size_; }
   // See RunContext::parallel_for().
   void parallel_for(std::int64_t count, FunctionRef<void(std::int64_t, int)> body);
+  // Lets the helpers leave now, unless another job comes first.
+  void dismiss_helpers() noexcept;
 
  private:
   class Team;

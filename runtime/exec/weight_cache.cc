@@ -1,100 +1,162 @@
 #include "runtime/exec/weight_cache.h"
 
+#include <algorithm>
 #include <chrono>
 #include <mutex>
+#include <ranges>
 #include <thread>
 
+#include "runtime/exec/environment.h"
 #include "runtime/exec/planning_stop.h"
-#include "runtime/tensor/buffer.h"
+#include "runtime/tensor/buffer_pool.h"
 #include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
 namespace {
 
-// These yields outlast a run that only reads the value, so a waiter sleeps only while it is
-// computed.
-constexpr int kYieldsBeforeSleeping = 100;
-constexpr auto kSleepBetweenTries = std::chrono::microseconds(200);
+// A KeptConstant's tensor, as the graph lists it.
+struct SharedConstant {
+  Tensor value ABSL_GUARDED_BY(mutex);
+  CacheMutex mutex{value};  // Held while the value is computed.
+};
+
+// Another run may take long to compute a value, so a waiter polls, and can be stopped.
+void pause_for_other_run(const RunState* run) {
+  if (run != nullptr) run->check_stop();
+  const Blocked blocked(run != nullptr ? run->arbiter : nullptr);
+  std::this_thread::sleep_for(std::chrono::microseconds(200));
+}
+
+void lock_unless_stopped(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) {
+  while (!mutex.try_lock()) pause_for_other_run(PlanningFor::current());
+}
+
+std::uint64_t version_of(const Tensor& tensor) { return TensorAccess::buffer(tensor)->version(); }
 
 }  // namespace
 
-KeptValue::KeptValue(WeightCache& cache, std::string key, Plan recipe)
-    : cache_(cache),
-      key_(std::move(key)),
-      recipe_(std::move(recipe)),
-      versions_(recipe_.inputs.size()) {}
+KeptValue::KeptValue(Plan recipe, MemoryKind kind, Charge charge)
+    : recipe_(std::move(recipe)), kind_(kind), charge_(std::move(charge)) {}
 
-KeptValue::~KeptValue() {
-  set({});
-  const MutexLock lock(cache_.mutex_);
-  const auto entry = cache_.values_.find(key_);
-  if (entry != cache_.values_.end() && entry->second.expired()) cache_.values_.erase(entry);
+bool KeptValue::remove_user(const RunState& run) noexcept {
+  for (Version& version : versions_) {
+    if (const auto* user = std::ranges::find(version.runs, &run); user != version.runs.end()) {
+      version.runs.erase(user);
+      return true;
+    }
+  }
+  return false;
 }
 
-void KeptValue::set(Tensor value) noexcept {
-  cache_.bytes_ += bytes_held(value);
-  cache_.bytes_ -= bytes_held(value_);
-  value_ = std::move(value);
-}
-
-void KeptValue::lock_unless_stopped(FunctionRef<void()> check_stop) {
-  for (std::int64_t tries = 0; !mutex_.try_lock(); ++tries) {
-    check_stop();
-    tries < kYieldsBeforeSleeping ? std::this_thread::yield()
-                                  : std::this_thread::sleep_for(kSleepBetweenTries);
+void KeptValue::empty_unused() noexcept {
+  for (Version& version : versions_) {
+    if (&version == &versions_.front() || !version.runs.empty()) continue;
+    version.charge = {};
+    version.value = {};
   }
 }
 
-Tensor KeptValue::constant(const PlanEnvironment& environment) {
-  lock_unless_stopped([] { check_planning_stop(); });
-  const MutexLock lock(mutex_, std::adopt_lock);
-  if (!value_.has_value()) set(run_once(recipe_, environment).front());
-  return value_;
+KeptValue::Version& KeptValue::join(RunState& run, std::span<const Tensor> inputs,
+                                    const std::vector<int>& sources) {
+  const auto versions_now =
+      sources | std::views::transform([&](int source) { return version_of(inputs[source]); });
+  auto found = std::ranges::find_if(versions_, [&](const Version& version) {
+    return std::ranges::equal(version.sources, versions_now);
+  });
+  if (found != versions_.end() && std::ranges::find(found->runs, &run) != found->runs.end()) {
+    return *found;
+  }
+  if (!remove_user(run)) run.kept_in_use->push_back(shared_from_this());
+  if (found == versions_.end()) {
+    found = std::ranges::find_if(versions_, [](const Version& old) { return old.runs.empty(); });
+    if (found == versions_.end()) found = versions_.emplace(versions_.end());
+    // The old value goes first, so that the new one can reuse its buffer.
+    found->charge = {};
+    found->value = {};
+    found->sources.assign(versions_now.begin(), versions_now.end());
+  }
+  found->runs.push_back(&run);
+  versions_.splice(versions_.begin(), versions_, found);
+  empty_unused();
+  return *found;
 }
 
-Tensor KeptValue::from(RunState& state, std::span<const Tensor> inputs,
+Tensor KeptValue::from(RunState& run, std::span<const Tensor> inputs,
                        const std::vector<int>& sources) {
-  lock_unless_stopped([&] { state.check_stop(); });
-  const MutexLock lock(mutex_, std::adopt_lock);
-  bool current = value_.has_value();
-  for (std::size_t i = 0; i < sources.size(); ++i) {
-    const std::uint64_t version = TensorAccess::buffer(inputs[sources[i]])->version();
-    if (std::exchange(versions_[i], version) != version) current = false;
+  while (true) {
+    Version* to_compute = nullptr;
+    {
+      const MutexLock lock(mutex_);
+      Version& version = join(run, inputs, sources);
+      if (version.value.has_value()) return version.value;
+      if (version.computing != fork_generation()) {
+        // A run of the parent may have left them half way.
+        if (version.computing) leak_and_reset(version.frame, version.arguments);
+        version.computing = fork_generation();
+        to_compute = &version;
+      }
+    }
+    if (to_compute != nullptr) return compute(*to_compute, run, inputs, sources);
+    pause_for_other_run(&run);
   }
-  if (current) return value_;
-  set({});  // Dropped first, so that the new value can reuse its buffer.
-  if (!frame_) frame_.emplace(recipe_);
-  arguments_.resize(sources.size());
-  for (std::size_t i = 0; i < sources.size(); ++i) arguments_[i] = inputs[sources[i]];
+}
+
+Tensor KeptValue::compute(Version& version, RunState& run, std::span<const Tensor> inputs,
+                          const std::vector<int>& sources) {
   Tensor fresh;
   try {
-    frame_->call(state, arguments_, {&fresh, 1});
+    if (!version.frame) version.frame.emplace(recipe_);
+    version.arguments.resize(sources.size());
+    for (std::size_t i = 0; i < sources.size(); ++i) version.arguments[i] = inputs[sources[i]];
+    version.frame->call(run, version.arguments, {&fresh, 1});
   } catch (...) {
-    for (Tensor& argument : arguments_) argument = {};
+    version.arguments.clear();
+    const MutexLock lock(mutex_);
+    version.computing.reset();
     throw;
   }
-  set(fresh);
-  return fresh;
-}
-
-std::shared_ptr<KeptValue> WeightCache::find(const std::string& key) const {
-  const auto entry = values_.find(key);
-  return entry != values_.end() ? entry->second.lock() : nullptr;
-}
-
-std::shared_ptr<KeptValue> WeightCache::find_or_make(const std::string& key,
-                                                     FunctionRef<Plan()> make_recipe) {
-  {
-    const MutexLock lock(mutex_);
-    if (auto value = find(key)) return value;
-  }
-  // Planning the recipe is slow, so the lock is not held, and another thread may add the key first.
-  auto made = std::make_shared<KeptValue>(*this, key, make_recipe());
   const MutexLock lock(mutex_);
-  if (auto value = find(key)) return value;
-  values_[key] = made;
-  return made;
+  version.computing.reset();
+  version.charge = run.pool->hand_over(*TensorAccess::buffer(fresh), kind_);
+  return version.value = std::move(fresh);
+}
+
+void KeptValue::leave(const RunState& run) noexcept {
+  const MutexLock lock(mutex_);
+  remove_user(run);
+  empty_unused();
+}
+
+std::shared_ptr<const KeptConstant> WeightCache::constant(const PlanEnvironment& environment,
+                                                          std::string_view key, MemoryKind kind,
+                                                          FunctionRef<Plan()> make_recipe) {
+  if (auto kept = constants_.find<KeptConstant>(key)) return kept;
+  auto shared = of_graph_.find<SharedConstant>(key);
+  if (!shared) shared = of_graph_.add(key, std::make_shared<SharedConstant>());
+  lock_unless_stopped(shared->mutex);
+  const MutexLock lock(shared->mutex, std::adopt_lock);
+  if (auto kept = constants_.find<KeptConstant>(key)) return kept;
+  if (!shared->value.has_value()) shared->value = run_once(make_recipe(), environment).front();
+  auto kept = std::make_shared<KeptConstant>();
+  kept->value = shared->value;
+  kept->shared = shared;
+  kept->charge = charge_for_planning(environment, kind, bytes_held(kept->value));
+  kept->key_charge = charge_for_planning(
+      environment, MemoryKind::kPlan,
+      sizeof(SharedConstant) + sizeof(KeptConstant) + (2 * WeakTable::entry_bytes(key)));
+  return constants_.add(key, std::move(kept));
+}
+
+std::shared_ptr<KeptValue> WeightCache::value(const PlanEnvironment& environment,
+                                              std::string_view key, MemoryKind kind,
+                                              FunctionRef<Plan()> make_recipe) {
+  if (auto kept = values_.find<KeptValue>(key)) return kept;
+  Plan recipe = make_recipe();
+  const std::size_t bytes =
+      sizeof(KeptValue) + recipe.bytes() + Frame::bytes_for(recipe) + WeakTable::entry_bytes(key);
+  Charge charge = charge_for_planning(environment, MemoryKind::kPlan, bytes);
+  return values_.add(key, std::make_shared<KeptValue>(std::move(recipe), kind, std::move(charge)));
 }
 
 }  // namespace kiln

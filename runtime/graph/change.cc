@@ -165,6 +165,12 @@ std::string Change::claim_scope_name(std::string_view name) {
   return scope;
 }
 
+const std::string& Change::keep_path(std::string_view path) {
+  auto& kept = contents().paths[std::string(path)];
+  if (!kept) kept = std::make_unique<const std::string>(path);
+  return *kept;
+}
+
 const Node* Change::add_node(NodeSpec spec) {
   const ScopeState scope = store_->scopes().current();
   for (Edge& input : spec.inputs) input = as_seen_from(scope.region, input);
@@ -187,10 +193,11 @@ const Node* Change::add_node(NodeSpec spec) {
           takes_table(*spec.op) && !node.inputs.empty() ? table_behind(node.inputs[0]) : nullptr) {
     node.attrs.set(TakenTable::kAttr, std::make_shared<TakenTable>(*table));
   }
-  if (!spec.source.empty()) {
-    auto& source = contents().sources[std::string(spec.source)];
-    if (!source) source = std::make_unique<const std::string>(spec.source);
-    node.source = source.get();
+  if (!spec.source.empty()) node.source = &keep_path(spec.source);
+  if (spec.location && spec.location->file != nullptr) {
+    node.location = {keep_path(spec.location->file).c_str(), spec.location->line};
+    // A message names an imported node's source, and the line says more than the file would.
+    if (node.source != nullptr) node.source = &keep_path(node.location.to_string());
   }
   add_scope_controls(node, scope, store_);
   const std::vector<TensorInfo> outputs = check_node(node, std::move(spec.outputs));

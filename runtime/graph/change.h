@@ -11,6 +11,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,8 +37,9 @@ struct NodeSpec {
   std::vector<Edge> inputs{};
   std::vector<const Node*> controls{};  // Beside those of the thread's scopes.
   Attrs attrs{};
-  std::vector<TensorInfo> outputs{};  // Only for an unsupported op; others infer theirs.
-  std::string_view source{};          // The file that the node comes from.
+  std::vector<TensorInfo> outputs{};   // Only for an unsupported op; others infer theirs.
+  std::string_view source{};           // The file that the node comes from.
+  std::optional<Location> location{};  // In place of the change's. Its path is copied.
 };
 
 // A transaction on a graph. It throws GraphFinalizedError as it opens, keeps other threads out
@@ -88,6 +90,8 @@ class Change {
   void on_rollback(std::function<void()> undo);
   void refuse_in_scratch(std::string_view what) const;
   void check_limits() const;
+  // A copy of the path that lasts as long as the store.
+  const std::string& keep_path(std::string_view path);
   std::string free_name(std::string name, bool for_scope);
   // The bytes that the tensor adds to the graph: 0 if another node has the same buffer.
   std::size_t count_constant(const Tensor& tensor);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/warning.h"
+#include "runtime/base/weak_table.h"
 #include "runtime/graph/growth.h"
 #include "runtime/graph/info_table.h"
 #include "runtime/graph/name_table.h"
@@ -15,6 +16,7 @@ struct GraphStore::Shared {
 
   OpRegistry ops;
   ScopeStacks scopes;
+  WeakTable constants;
   std::atomic<std::uint64_t> last_serial = 0;
   TableMutex handler_mutex;
   WarningHandler handler ABSL_GUARDED_BY(handler_mutex) = print_warning;
@@ -101,6 +103,7 @@ const Node* GraphStore::find(std::string_view name) const {
 const OpRegistry& GraphStore::ops() const { return shared().ops; }
 OpRegistry& GraphStore::own_ops() const { return shared().ops; }
 ScopeStacks& GraphStore::scopes() const { return shared().scopes; }
+WeakTable& GraphStore::shared_constants() const { return shared().constants; }
 std::uint64_t GraphStore::next_serial() const { return ++shared().last_serial; }
 
 std::vector<Edge> GraphStore::collection(std::string_view name) const {

@@ -23,6 +23,7 @@ class GrowthWatch;
 class InfoTable;
 class NameTable;
 class ScopeStacks;
+class WeakTable;
 
 // What the graph knows of a variable beyond its node. Any but `node` may be missing.
 struct VariableRecord {
@@ -91,6 +92,8 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
   void watch_growth();
 
   ScopeStacks& scopes() const;
+  // What the graph's sessions have computed from its constants, and share; see weight_cache.h.
+  WeakTable& shared_constants() const;
 
   // For scratches. end() calls forget_scratch() on each user. After it, handles throw, but runs in
   // progress keep the nodes alive.
@@ -114,7 +117,7 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
     HashMap<const Node*, VariableRecord> variables;
     HashMap<std::string, std::shared_ptr<const AttrObject>> attachments;
     HashMap<std::string, std::unique_ptr<const OpDef>> unsupported_ops;
-    HashMap<std::string, std::unique_ptr<const std::string>> sources;  // For Node::source.
+    HashMap<std::string, std::unique_ptr<const std::string>> paths;  // That nodes point to.
     std::optional<std::int64_t> random_seed;
     std::vector<std::function<void()>> undo;  // Of the change in progress.
     std::vector<std::weak_ptr<ScratchUser>> users;

@@ -63,14 +63,22 @@ void check_name(std::string_view name) {
 
 std::string suggest_names(std::string_view name, const std::vector<const Node*>& nodes,
                           std::string_view suffix) {
+  std::vector<std::string_view> names;
+  names.reserve(nodes.size());
+  for (const Node* node : nodes) names.emplace_back(node->name);
+  return suggest_names(name, names, suffix);
+}
+
+std::string suggest_names(std::string_view name, const std::vector<std::string_view>& names,
+                          std::string_view suffix) {
   if (name.size() > kLongestCompared) return "";
   const std::size_t most = std::max<std::size_t>(2, name.size() / 3);
   std::vector<std::pair<std::size_t, std::string_view>> near;
-  for (const Node* node : nodes) {
+  for (const std::string_view other : names) {
     // A forgotten or extra scope, such as "import/", is the most common slip.
-    const bool scoped = is_under_a_scope(node->name, name) || is_under_a_scope(name, node->name);
-    const std::size_t distance = scoped ? 1 : edit_distance(name, node->name, most);
-    if (distance <= most) near.emplace_back(distance, node->name);
+    const bool scoped = is_under_a_scope(other, name) || is_under_a_scope(name, other);
+    const std::size_t distance = scoped ? 1 : edit_distance(name, other, most);
+    if (distance <= most) near.emplace_back(distance, other);
   }
   std::sort(near.begin(), near.end());
   near.resize(std::min(near.size(), kMostSuggestions));

@@ -53,5 +53,8 @@ void check_name(std::string_view name);
 // For "logit", both "logits" and "import/logit" are near.
 std::string suggest_names(std::string_view name, const std::vector<const Node*>& nodes,
                           std::string_view suffix);
+// The same among any names.
+std::string suggest_names(std::string_view name, const std::vector<std::string_view>& names,
+                          std::string_view suffix = "");
 
 }  // namespace kiln

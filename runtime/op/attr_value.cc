@@ -6,6 +6,7 @@
 #include "runtime/op/attrs.h"
 #include "runtime/op/key.h"
 #include "runtime/tensor/buffer.h"
+#include "runtime/tensor/user_memory.h"
 
 namespace kiln {
 namespace {
@@ -69,7 +70,8 @@ AttrValue::AttrValue(DType value)
 AttrValue::AttrValue(const char* value) : AttrValue(std::string(value)) {}
 AttrValue::AttrValue(std::string value) : kind_(Kind::kString), boxed_(box(std::move(value))) {}
 AttrValue::AttrValue(const Shape& value) : kind_(Kind::kShape), boxed_(box(value)) {}
-AttrValue::AttrValue(Tensor value) : kind_(Kind::kTensor), boxed_(box(std::move(value))) {}
+AttrValue::AttrValue(const Tensor& value)
+    : kind_(Kind::kTensor), boxed_(box(without_borrowing(value))) {}
 AttrValue::AttrValue(std::vector<std::int64_t> values)
     : kind_(Kind::kInts), boxed_(box_list(std::move(values))) {}
 AttrValue::AttrValue(std::vector<float> values)

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "kiln/tensor.h"
+#include "runtime/base/function_ref.h"
 
 namespace kiln {
 
@@ -25,6 +26,12 @@ class AttrObject {
   virtual std::size_t bytes() const = 0;
   // A few words for the printed program.
   virtual std::string describe() const { return "..."; }
+  // For an object that a rewrite makes from the sizes of tensors: the same object for a plan in
+  // which each size has become `new_size(size)`. Null if it holds no size.
+  virtual std::shared_ptr<const AttrObject> resized(
+      FunctionRef<std::int64_t(std::int64_t)> /*new_size*/) const {
+    return nullptr;
+  }
 
  protected:
   AttrObject();
@@ -62,13 +69,14 @@ class AttrValue {
   AttrValue(const char* value);
   AttrValue(std::string value);
   AttrValue(const Shape& value);
-  AttrValue(Tensor value);
+  AttrValue(const Tensor& value);  // Copied if it is borrowed.
   AttrValue(std::vector<std::int64_t> values);
   AttrValue(std::vector<float> values);
   AttrValue(std::vector<DType> values);
   AttrValue(std::vector<std::string> values);
   AttrValue(std::vector<Shape> values);
-  template <std::derived_from<AttrObject> T>
+  template <class T>
+    requires std::derived_from<std::remove_const_t<T>, AttrObject>
   AttrValue(std::shared_ptr<T> object)
       : kind_(Kind::kObject), boxed_(std::shared_ptr<const AttrObject>(std::move(object))) {}
   AttrValue(const AttrValue& other);

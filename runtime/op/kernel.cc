@@ -15,12 +15,15 @@ constexpr std::int64_t kRangesPerThread = 4;
 
 }  // namespace
 
-void Kernel::swap(Kernel& other) noexcept {
-  std::swap(state_, other.state_);
-  std::swap(run_, other.run_);
-  std::swap(destroy_, other.destroy_);
-  std::swap(bytes_, other.bytes_);
-}
+Kernel::Kernel(const void* state, std::size_t bytes, void (*run)(const void*, RunContext&),
+               void (*destroy)(const void*))
+    : state_(state, destroy), run_(run), bytes_(bytes) {}
+
+Kernel::Kernel(const Kernel& other) noexcept : state_(other.state_), run_(other.run_) {}
+
+Kernel& Kernel::operator=(const Kernel& other) noexcept { return *this = Kernel(other); }
+
+Kernel::~Kernel() = default;
 
 PrepareContext::PrepareContext(const SizedContext& context, int threads, std::size_t memory_limit,
                                Preparation& result)
@@ -47,6 +50,11 @@ ScratchBlock PrepareContext::reserve_scratch(std::size_t bytes) {
 ScratchBlock PrepareContext::reserve_worker_scratch(std::size_t bytes) {
   check_size(bytes, nullptr);
   return {reserve_scratch(align_up(bytes) * threads()).offset, align_up(bytes)};
+}
+
+void PrepareContext::allocates_in_run(std::size_t bytes) {
+  check_size(bytes, nullptr);
+  result_.heap_bytes += bytes;
 }
 
 void PrepareContext::allow_in_place(int output, int input) {

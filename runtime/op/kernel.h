@@ -31,38 +31,37 @@ namespace kiln {
 
 class RunContext;
 
-// The run half: any callable `void(RunContext&) const`. An empty kernel does nothing.
+// The run half: any callable `void(RunContext&) const`. An empty kernel does nothing. Copies share
+// the callable.
 class Kernel {
  public:
   Kernel() = default;
   template <class Run>
-    requires std::is_invocable_v<const Run&, RunContext&>
+    requires std::is_invocable_v<const Run&, RunContext&> && (!std::is_same_v<Run, Kernel>)
   Kernel(Run run)
-      : state_(new Run(std::move(run))),
-        run_([](const void* state, RunContext& context) {
-          (*static_cast<const Run*>(state))(context);
-        }),
-        destroy_([](const void* state) { delete static_cast<const Run*>(state); }),
-        bytes_(sizeof(Run)) {}
-  Kernel(Kernel&& other) noexcept { swap(other); }
-  Kernel& operator=(Kernel&& other) noexcept {
-    swap(other);
-    return *this;
-  }
-  ~Kernel() {
-    if (state_ != nullptr) destroy_(state_);
-  }
+      : Kernel(
+            new Run(std::move(run)), sizeof(Run),
+            [](const void* state, RunContext& context) {
+              (*static_cast<const Run*>(state))(context);
+            },
+            [](const void* state) { delete static_cast<const Run*>(state); }) {}
+  Kernel(const Kernel& other) noexcept;
+  Kernel(Kernel&& other) noexcept = default;
+  Kernel& operator=(const Kernel& other) noexcept;
+  Kernel& operator=(Kernel&& other) noexcept = default;
+  ~Kernel();
 
   explicit operator bool() const { return state_ != nullptr; }
-  void operator()(RunContext& context) const { run_(state_, context); }
+  void operator()(RunContext& context) const { run_(state_.get(), context); }
+  // The callable's own size; 0 for a copy, so that it counts once.
   std::size_t bytes() const { return bytes_; }
 
  private:
-  void swap(Kernel& other) noexcept;
+  Kernel(const void* state, std::size_t bytes, void (*run)(const void*, RunContext&),
+         void (*destroy)(const void*));
 
-  const void* state_ = nullptr;
+  std::shared_ptr<const void> state_;
   void (*run_)(const void*, RunContext&) = nullptr;
-  void (*destroy_)(const void*) = nullptr;
   std::size_t bytes_ = 0;
 };
 
@@ -95,6 +94,9 @@ struct Preparation {
 
   Kernel kernel;
   std::size_t scratch_bytes = 0;
+  std::size_t table_bytes = 0;
+  std::size_t state_bytes = 0;
+  std::size_t heap_bytes = 0;
   bool sets_own_outputs = false;
   absl::InlinedVector<View, 1> views;
   absl::InlinedVector<InPlace, 2> in_place;
@@ -108,6 +110,13 @@ class PrepareContext : public SizedContext {
   ScratchBlock reserve_scratch(std::size_t bytes);
   // One block for each worker.
   ScratchBlock reserve_worker_scratch(std::size_t bytes);
+
+  // These tell the session's memory budget of what it cannot see: tables on the heap that the
+  // Kernel holds, its state in each frame, and the most that another library allocates while it
+  // runs.
+  void holds_tables(std::size_t bytes) { result_.table_bytes += bytes; }
+  void keeps_state(std::size_t bytes) { result_.state_bytes += bytes; }
+  void allocates_in_run(std::size_t bytes);
 
   // Says that the kernel is still right if the output has the input's address. The planner does
   // that if they are equally large and nothing else needs the input. Inputs that are the same

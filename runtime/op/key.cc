@@ -23,13 +23,18 @@ void append_key(std::string& key, const Shape& shape) {
 }
 
 void append_key(std::string& key, const Tensor& tensor) {
+  if (bytes_held(tensor) <= kSmallTensorBytes) return append_contents_key(key, tensor);
+  key += 'l';
   append_key(key, static_cast<std::int64_t>(tensor.dtype()));
   append_key(key, tensor.shape());
-  const bool is_small = bytes_held(tensor) <= kSmallTensorBytes;
-  key += is_small ? 's' : 'l';
-  if (!is_small) {
-    append_key(key, static_cast<std::int64_t>(TensorAccess::buffer(tensor)->version()));
-  } else if (tensor.dtype() == DType::kString) {
+  append_key(key, static_cast<std::int64_t>(TensorAccess::buffer(tensor)->version()));
+}
+
+void append_contents_key(std::string& key, const Tensor& tensor) {
+  key += 's';
+  append_key(key, static_cast<std::int64_t>(tensor.dtype()));
+  append_key(key, tensor.shape());
+  if (tensor.dtype() == DType::kString) {
     for (const std::string_view text : tensor.values<std::string_view>()) append_key(key, text);
   } else {
     key += std::string_view(static_cast<const char*>(tensor.data()), tensor.byte_size());

@@ -18,5 +18,7 @@ void append_key(std::string& key, std::string_view text);
 void append_key(std::string& key, const Shape& shape);
 // A large tensor counts as equal only to those that share its buffer.
 void append_key(std::string& key, const Tensor& tensor);
+// Spells out the elements of a tensor of any size.
+void append_contents_key(std::string& key, const Tensor& tensor);
 
 }  // namespace kiln

@@ -87,6 +87,8 @@ struct Traits {
   // Has an effect, or gives another result each time: never folded, merged or dropped. An op that
   // writes a variable need not say so.
   bool stateful = false;
+  // Its effect lies outside the session, as printing does, so a run of it cannot start again.
+  bool acts_outside = false;
   // The node is there to be fed; without inputs, a run that needs it must feed it.
   bool feedable = false;
   // Output i is input i, and an alias if that is a variable. The op needs no kernel.

@@ -17,25 +17,25 @@ constexpr std::size_t kMostPlacedTightly = 2048;
 
 // Each block, largest first, takes the tightest gap among those that are live with it.
 std::size_t place_largest_first(std::span<Block* const> blocks) {
-  std::vector<const Block*> placed;  // By offset.
+  std::vector<Block> placed;  // By offset.
+  placed.reserve(blocks.size());
   std::size_t size = 0;
   for (Block* block : blocks) {
     std::size_t end = 0;
     std::size_t best_gap = std::numeric_limits<std::size_t>::max();
     bool found = false;
-    for (const Block* other : placed) {
-      if (other->last < block->first || block->last < other->first) continue;
-      if (other->offset >= end + block->bytes && other->offset - end < best_gap) {
-        best_gap = other->offset - end;
+    for (const Block& other : placed) {
+      if (other.last < block->first || block->last < other.first) continue;
+      if (other.offset >= end + block->bytes && other.offset - end < best_gap) {
+        best_gap = other.offset - end;
         block->offset = end;
         found = true;
       }
-      end = std::max(end, other->offset + other->bytes);
+      end = std::max(end, other.offset + other.bytes);
     }
     if (!found) block->offset = end;
     size = std::max(size, block->offset + block->bytes);
-    const auto lower = [](const Block* a, const Block* b) { return a->offset < b->offset; };
-    placed.insert(std::upper_bound(placed.begin(), placed.end(), block, lower), block);
+    placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &Block::offset), *block);
   }
   return size;
 }

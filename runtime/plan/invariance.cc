@@ -10,11 +10,22 @@ namespace {
 
 // A kept value is found by a key that spells out all of its instructions, so they need a bound.
 constexpr int kLargestExpression = 64;
-// An output that is more times as large as its inputs, as of a fill or a tile, is cheaper to make
-// in each run than to keep.
 constexpr std::size_t kMostGrowth = 4;
 
+bool outgrows(const OpDef& op, std::size_t input_bytes, const TensorInfo& output) {
+  return !op.traits.packs_weights &&
+         static_bytes(output) > std::max(kSmallTensorBytes, kMostGrowth * input_bytes);
+}
+
 }  // namespace
+
+bool outgrows_inputs(const OpContext& context, std::span<const TensorInfo> outputs) {
+  std::size_t input_bytes = 0;
+  for (int i = 0; i < context.input_count(); ++i) input_bytes += static_bytes(context.input(i));
+  return std::ranges::any_of(outputs, [&](const TensorInfo& output) {
+    return outgrows(context.op(), input_bytes, output);
+  });
+}
 
 void mark_invariance(Instr& instr) {
   const Traits& traits = instr.op->traits;
@@ -32,10 +43,8 @@ void mark_invariance(Instr& instr) {
     input_bytes += static_bytes(input->info);
   }
   for (const Value* output : instr.outputs) {
-    invariant =
-        invariant && expression_size <= kLargestExpression && has_static_shape(output->info) &&
-        (traits.packs_weights ||
-         static_bytes(output->info) <= std::max(kSmallTensorBytes, kMostGrowth * input_bytes));
+    invariant = invariant && expression_size <= kLargestExpression &&
+                has_static_shape(output->info) && !outgrows(*instr.op, input_bytes, output->info);
   }
   for (Value* output : instr.outputs) {
     output->invariant = invariant;

@@ -1,6 +1,9 @@
 #include "runtime/plan/ir.h"
 
+#include <algorithm>
+
 #include "runtime/op/signature.h"
+#include "runtime/tensor/strings.h"
 
 namespace kiln {
 
@@ -28,6 +31,13 @@ const OpDef& alias_op() {
 
 bool is_open_to_rewrites(const Instr& instr) {
   return !instr.dead && !instr.deferred && instr.op != &barrier_op();
+}
+
+bool any_open(std::span<Value* const> values) { return std::ranges::any_of(values, &Value::open); }
+
+std::size_t own_constant_bytes(const Tensor& constant) {
+  constexpr std::size_t kReferenceCounts = 16;
+  return heap_bytes(sizeof(Tensor) + kReferenceCounts) + Buffer::footprint_of(bytes_held(constant));
 }
 
 std::vector<TensorInfo> infer_results(const OpDef& op, const Attrs& attrs,

@@ -25,7 +25,10 @@ struct Value {
   // Whether it depends only on constants and on variables that the run does not write. Such a value
   // can be computed once and kept; see invariance.h.
   bool invariant = false;
-  bool from_constants = false;       // Invariant, and no variable has a part in it.
+  bool from_constants = false;  // Invariant, and no variable has a part in it.
+  // Whether it depends on the shape of an input that may have another in the next run. Its own
+  // shape, or a constant's elements, may then differ too; see size_trace.h.
+  bool open = false;
   std::uint8_t expression_size = 0;  // For an invariant, how many instructions compute it.
   std::uint32_t id = 0;
   Value* replacement = nullptr;   // Set once a rewrite has replaced it.
@@ -61,6 +64,11 @@ const OpDef& alias_op();    // Its output is its input.
 // Whether a rewrite may look at the instruction's op and inputs: it is not dead, deferred or a
 // barrier.
 bool is_open_to_rewrites(const Instr& instr);
+
+bool any_open(std::span<Value* const> values);
+
+// What a constant that the planner has made takes of the heap.
+std::size_t own_constant_bytes(const Tensor& constant);
 
 // What an instruction of the op gives: its outputs, without an alias of a variable, and then the
 // new value of each input that it updates. With an `environment`, a branch or a loop looks inside.

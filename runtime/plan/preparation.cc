@@ -1,5 +1,6 @@
 #include "runtime/plan/preparation.h"
 
+#include "runtime/base/memory_account.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/exec/random_streams.h"
 #include "runtime/exec/thread_pool.h"
@@ -31,7 +32,7 @@ class InstrInfos {
 PlannerContext::PlannerContext(const SizedContext& context, const PlanEnvironment& environment,
                                const Node* origin, Preparation& result,
                                std::vector<RegionRequest>* regions)
-    : PrepareContext(context, environment.threads.size(), environment.memory_limit, result),
+    : PrepareContext(context, environment.threads.size(), environment.memory.limit(), result),
       environment_(environment),
       origin_(origin),
       regions_(regions) {}
@@ -43,15 +44,20 @@ std::shared_ptr<RandomStream> PlannerContext::random_stream(std::int64_t seed,
 
 Preparation prepare(const Instr& instr, const PlanEnvironment& environment,
                     std::vector<RegionRequest>* regions) {
+  return prepare(InstrInfos(instr).context(), instr.origin, environment, regions);
+}
+
+Preparation prepare(const SizedContext& context, const Node* origin,
+                    const PlanEnvironment& environment, std::vector<RegionRequest>* regions) {
   check_planning_stop();
   Preparation preparation;
   try {
-    if (instr.op->prepare == nullptr) throw InternalError(instr.op->name + " has no kernel");
-    const InstrInfos infos(instr);
-    PlannerContext context(infos.context(), environment, instr.origin, preparation, regions);
-    preparation.kernel = instr.op->prepare(context);
+    const OpDef& op = context.op();
+    if (op.prepare == nullptr) throw InternalError(op.name + " has no kernel");
+    PlannerContext planner(context, environment, origin, preparation, regions);
+    preparation.kernel = op.prepare(planner);
   } catch (Error& error) {
-    name_node_in(error, instr.origin);
+    name_node_in(error, origin);
     throw;
   }
   return preparation;

@@ -39,8 +39,11 @@ class PlannerContext final : public PrepareContext {
   std::vector<RegionRequest>* regions_;
 };
 
-// An error names the instruction's node.
+// An error names the node.
 Preparation prepare(const Instr& instr, const PlanEnvironment& environment,
+                    std::vector<RegionRequest>* regions = nullptr);
+Preparation prepare(const SizedContext& context, const Node* origin,
+                    const PlanEnvironment& environment,
                     std::vector<RegionRequest>* regions = nullptr);
 
 // See cost_of() in runtime/op/op.h.

@@ -9,6 +9,7 @@
 #include "runtime/plan/invariance.h"
 #include "runtime/plan/printer.h"
 #include "runtime/plan/provenance.h"
+#include "runtime/plan/size_trace.h"
 
 namespace kiln {
 namespace {
@@ -50,23 +51,33 @@ Program::Program(const PlanEnvironment& environment, Provenance* provenance)
       provenance_(provenance),
       end_(&append(barrier_op(), nullptr, {}, {}, nullptr, {})) {}
 
-Value* Program::new_value(const TensorInfo& info) {
+SizeTrace* Program::trace() const {
+  return trace_ != nullptr && trace_->is_whole() ? trace_ : nullptr;
+}
+
+Value* Program::add_given(const TensorInfo& info, bool open) {
   Value& value = values_.emplace_back();
   value.info = info;
   if (info.is_variable()) value.info.kind = TensorInfo::Kind::kValue;
+  value.open = open;
   value.id = static_cast<std::uint32_t>(values_.size() - 1);
+  if (trace() != nullptr) trace_->note_value(value);
   return &value;
 }
 
-Value* Program::add_input(TensorInfo info, const Node* origin, std::uint64_t identity) {
+Value* Program::add_input(TensorInfo info, const Node* origin, std::uint64_t identity, bool open) {
   const auto known = std::exchange(info.value, nullptr);
-  Value* value = new_value(info);
+  Value* value = add_given(info, open);
   value->invariant = identity != 0 && environment_.optimizations.fold_constants;
   inputs_.push_back({value, origin, identity});
-  if (!known) return value;
-  Value* same = constant(*known);  // Such as a constant that a region captures.
-  if (provenance_ != nullptr && origin != nullptr) provenance_->constants.try_emplace(same, origin);
-  return same;
+  if (known) {
+    value = constant(*known, open);  // Such as a constant that a region captures.
+    if (provenance_ != nullptr && origin != nullptr) {
+      provenance_->constants.try_emplace(value, origin);
+    }
+  }
+  if (trace() != nullptr) trace_->note_input(*value);
+  return value;
 }
 
 std::uint64_t Program::identity_of(const Value* value) const {
@@ -75,19 +86,21 @@ std::uint64_t Program::identity_of(const Value* value) const {
   return input != inputs_.end() && input->value == value ? input->identity : 0;
 }
 
-Value* Program::constant(const Tensor& tensor) {
+Value* Program::constant(const Tensor& tensor, bool open) {
   std::string key;
   append_key(key, tensor);
   Value*& value = constants_[key];
   if (value == nullptr) {
-    value = new_value(TensorInfo::of_constant(tensor));
+    value = add_given(TensorInfo::of_constant(tensor), open);
     value->invariant = value->from_constants = environment_.optimizations.fold_constants;
+  } else if (value->open && !open && trace() != nullptr) {
+    trace_->fix(*value);
   }
   return value;
 }
 
-void Program::add_output(Instr& instr, const TensorInfo& info) {
-  Value* value = new_value(info);
+void Program::add_output(Instr& instr, const TensorInfo& info, bool open) {
+  Value* value = add_given(info, open);
   value->info.value = nullptr;
   value->producer = &instr;
   value->index = static_cast<int>(instr.outputs.size());
@@ -104,8 +117,9 @@ Instr& Program::append(const OpDef& op, const Attrs* attrs, std::vector<Value*> 
   instr.after = std::move(after);
   instr.origin = origin;
   instr.id = static_cast<std::uint32_t>(instrs_.size() - 1);
-  for (const TensorInfo& info : outputs) add_output(instr, info);
-  if (outputs.empty()) add_output(instr, {});
+  const bool open = any_open(instr.inputs);
+  for (const TensorInfo& info : outputs) add_output(instr, info, open);
+  if (outputs.empty()) add_output(instr, {}, false);
   use_inputs(instr);
   mark_invariance(instr);
   return instr;

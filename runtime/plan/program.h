@@ -21,6 +21,7 @@
 namespace kiln {
 
 class Provenance;
+class SizeTrace;
 
 // A value that each run is given.
 struct ProgramInput {
@@ -49,10 +50,17 @@ class Program {
   // Null unless the plan is to be explained.
   Provenance* provenance() const { return provenance_; }
 
-  Value* add_input(TensorInfo info, const Node* origin, std::uint64_t identity);
+  // Null unless the plan is to be reshaped, and that is still possible.
+  SizeTrace* trace() const;
+  // Call it before anything is added.
+  void set_trace(SizeTrace* trace) { trace_ = trace; }
+
+  Value* add_input(TensorInfo info, const Node* origin, std::uint64_t identity, bool open = false);
+  // A value without a producer that is no input, and is merged with no other.
+  Value* add_given(const TensorInfo& info, bool open);
   // ProgramInput::identity if the value is an input, else 0.
   std::uint64_t identity_of(const Value* value) const;
-  Value* constant(const Tensor& tensor);
+  Value* constant(const Tensor& tensor, bool open = false);
   // Makes attributes live as long as the program.
   const Attrs* keep(Attrs attrs) { return &attrs_.emplace_back(std::move(attrs)); }
 
@@ -80,6 +88,7 @@ class Program {
   std::vector<Instr*>& order() { return order_; }
   const std::vector<Instr*>& order() const { return order_; }
   const std::vector<ProgramInput>& inputs() const { return inputs_; }
+  Instr& end() { return *end_; }
   const Instr& end() const { return *end_; }
   // Bounds on Value::id and Instr::id.
   std::size_t value_count() const { return values_.size(); }
@@ -88,13 +97,13 @@ class Program {
   std::size_t edit_count() const { return values_.size() + replacements_; }
 
  private:
-  Value* new_value(const TensorInfo& info);
-  void add_output(Instr& instr, const TensorInfo& info);
+  void add_output(Instr& instr, const TensorInfo& info, bool open);
   void retire_unused(Instr& start, const std::vector<Instr*>& users, const Instr* successor);
   void retire(Instr& instr, const Instr* successor);
 
   const PlanEnvironment& environment_;
   Provenance* const provenance_;
+  SizeTrace* trace_ = nullptr;
   std::deque<Value> values_;
   std::deque<Instr> instrs_;
   std::deque<Attrs> attrs_;

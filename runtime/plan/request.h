@@ -19,6 +19,7 @@ struct PlanRequest {
     TensorInfo info;
     std::uint64_t identity = 0;  // See ProgramInput.
     bool is_variable = false;    // Whether the region may write it.
+    bool open = false;           // See Value::open.
   };
   // A variable as the session has it now.
   struct VariableState {

@@ -5,6 +5,8 @@
 
 #include "runtime/exec/thread_pool.h"
 #include "runtime/plan/program.h"
+#include "runtime/plan/size_trace.h"
+#include "runtime/tensor/tensor_ints.h"
 
 namespace kiln {
 
@@ -18,13 +20,48 @@ Value* Rewriter::add(std::string_view type, const std::vector<Value*>& inputs, A
   return add_outputs(type, inputs, std::move(attrs)).front();
 }
 
-Value* Rewriter::constant(const Tensor& value) { return program_.constant(value); }
+Value* Rewriter::constant(const Tensor& value) {
+  return program_.constant(value, /*open=*/is_tied_to_sizes());
+}
 
 Value* Rewriter::ints(const std::vector<std::int64_t>& values) {
-  const bool narrow = std::all_of(values.begin(), values.end(),
-                                  [](std::int64_t x) { return std::in_range<std::int32_t>(x); });
-  return constant(Tensor::of<std::int64_t>({std::ssize(values)}, values)
-                      .converted(narrow ? DType::kInt32 : DType::kInt64));
+  return constant(narrowest_ints(values));
+}
+
+Value* Rewriter::sizes(std::span<const std::int64_t> values) {
+  Value* constant = program_.constant(narrowest_ints(values), /*open=*/met_open_);
+  if (met_open_ && program_.trace() != nullptr) program_.trace()->note_sizes(values, *constant);
+  return constant;
+}
+
+std::int64_t Rewriter::product(const Shape& factors) {
+  if (met_open_ && program_.trace() != nullptr) program_.trace()->note_product(factors);
+  return factors.num_elements();
+}
+
+std::int64_t Rewriter::decide(SizeRule rule, std::initializer_list<Shape> shapes,
+                              std::initializer_list<std::int64_t> parameters) {
+  const std::int64_t answer = rule(shapes, parameters);
+  if (met_open_ && program_.trace() != nullptr) {
+    program_.trace()->note_guard({rule, shapes, parameters, answer});
+  }
+  return answer;
+}
+
+const Tensor* Rewriter::fixed_constant(const Value* value) {
+  if (value->open && value->constant() != nullptr && program_.trace() != nullptr) {
+    program_.trace()->fix(*value);
+  }
+  return value->constant();
+}
+
+bool Rewriter::test_constant(const Value* value, ConstantTest test, double parameter) {
+  if (value->constant() == nullptr) return false;
+  const bool answer = test(*value->constant(), parameter);
+  if (value->open && program_.trace() != nullptr) {
+    program_.trace()->note_guard(*value, test, parameter, answer);
+  }
+  return answer;
 }
 
 void Rewriter::replace(Value* old, Value* replacement) { program_.replace(old, replacement); }
@@ -40,6 +77,7 @@ std::vector<Instr*> Rewriter::consumers(const Value* value) const {
   std::erase_if(users, [](const Instr* user) { return user->dead; });
   std::sort(users.begin(), users.end(), [](Instr* a, Instr* b) { return a->id < b->id; });
   users.erase(std::unique(users.begin(), users.end()), users.end());
+  for (const Instr* user : users) met_open_ |= any_open(user->inputs);
   return users;
 }
 

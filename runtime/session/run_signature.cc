@@ -10,6 +10,11 @@
 namespace kiln {
 namespace {
 
+// Begins a key, so that it differs from any of a CallSite.
+constexpr char kMarkOfRun = 'r';
+
+bool has_open_shape(const Edge& feed) { return !feed.info().shape.is_fully_defined(); }
+
 bool comes_before(const Edge& a, const Edge& b) {
   return std::pair(a.node->serial, a.index) < std::pair(b.node->serial, b.index);
 }
@@ -95,23 +100,29 @@ void RunSignature::check_feed_shape(std::size_t index, const Shape& shape) const
   }
 }
 
-std::string RunSignature::key(std::span<const Shape> shapes) const {
-  std::string key;
+void RunSignature::write_key(std::span<const Shape> shapes, std::string& key) const {
+  key.assign(1, kMarkOfRun);
   kiln::append_key(key, std::ssize(feeds_));
   kiln::append_key(key, std::ssize(fetches_));
-  for (std::size_t i = 0; i < feeds_.size(); ++i) {
-    append_key(key, feeds_[i]);
-    kiln::append_key(key, shapes[i]);
-  }
+  kiln::append_key(key, std::ssize(targets_));
+  for (const Edge& feed : feeds_) append_key(key, feed);
   for (const Edge& fetch : fetches_) append_key(key, fetch);
   for (const Node* target : targets_) append_key(key, Edge{target, Edge::kWholeNode});
+  for (const Shape& shape : shapes) kiln::append_key(key, shape);
+}
+
+std::string RunSignature::family_key() const {
+  std::string key;
+  if (std::ranges::any_of(feeds_, has_open_shape)) write_key({}, key);
   return key;
 }
 
 PlanRequest RunSignature::request(std::span<const Shape> shapes) const {
   PlanRequest request{.fetches = fetches_, .targets = targets_};
   for (std::size_t i = 0; i < feeds_.size(); ++i) {
-    request.inputs.push_back({{feeds_[i]}, {.dtype = feeds_[i].info().dtype, .shape = shapes[i]}});
+    request.inputs.push_back({.edges = {feeds_[i]},
+                              .info = {.dtype = feeds_[i].info().dtype, .shape = shapes[i]},
+                              .open = has_open_shape(feeds_[i])});
   }
   return request;
 }

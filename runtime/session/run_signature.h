@@ -24,6 +24,7 @@ class RunSignature {
 
   std::size_t feed_count() const { return feeds_.size(); }
   std::size_t fetch_count() const { return fetches_.size(); }
+  const Edge& fetch(std::size_t index) const { return fetches_[index]; }
   // Where the caller's feed `index` is among the plan's inputs.
   std::size_t input_of(std::size_t index) const { return input_of_[index]; }
   const TensorInfo& feed_info(std::size_t index) const { return feeds_[input_of(index)].info(); }
@@ -33,8 +34,10 @@ class RunSignature {
   void check_feed(std::size_t index, const Tensor& value) const;
   void check_feed_shape(std::size_t index, const Shape& shape) const;
 
-  // The plan cache's key, and the planner's input. `shapes` are the feeds', in the plan's order.
-  std::string key(std::span<const Shape> shapes) const;
+  // The plan cache's keys, and the planner's input. `shapes` are the feeds', in the plan's order.
+  // The key of the plan's family is empty if every feed has only one shape.
+  void write_key(std::span<const Shape> shapes, std::string& key) const;
+  std::string family_key() const;
   PlanRequest request(std::span<const Shape> shapes) const;
 
  private:

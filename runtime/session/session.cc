@@ -4,12 +4,13 @@
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/tables.h"
 #include "runtime/session/session_access.h"
-#include "runtime/session/session_core.h"
+#include "runtime/session/session_run.h"
+#include "runtime/tensor/user_memory.h"
 
 namespace kiln {
 namespace {
 
-using Planning = SessionCore::Planning;
+using Planning = SessionRun::Planning;
 
 // Finds or makes a plan and runs it. It plans again if a variable has changed its shape meanwhile.
 std::vector<Tensor> run_on(SessionCore& core, std::span<const Output> fetches, const Feeds& feeds,
@@ -22,25 +23,25 @@ std::vector<Tensor> run_on(SessionCore& core, std::span<const Output> fetches, c
   const RunSignature signature(core.graph(), fed, fetches, targets, scratch);
   // Before the call begins, so that a warning handler may use the session, or close it.
   core.watch_growth(scratch.get());
-  SessionCore::Call call(core, options);
-  std::vector<Shape> shapes(feeds.size());
-  for (std::size_t i = 0; i < feeds.size(); ++i) {
-    signature.check_feed(i, feeds[i].value);
-    shapes[signature.input_of(i)] = feeds[i].value.shape();
-  }
-  for (Planning planning = first_try;;) {
-    const auto plan = core.plan_for(call.state(), signature, shapes, scratch.get(), planning);
-    std::vector<Tensor> inputs(plan->plan.inputs.size());
-    for (std::size_t i = 0; i < feeds.size(); ++i) inputs[signature.input_of(i)] = feeds[i].value;
-    std::vector<Tensor> results(plan->plan.result_count());
-    std::unique_ptr<Frame> frame = plan->take_frame();
-    if (call.execute(*plan, *frame, inputs, results)) {
-      plan->keep_frame(std::move(frame));
-      results.resize(fetches.size());
-      return results;
+  std::vector<Tensor> results;
+  core.run(options, scratch.get(), [&](SessionRun& run) {
+    std::vector<Shape> shapes(feeds.size());
+    for (std::size_t i = 0; i < feeds.size(); ++i) {
+      signature.check_feed(i, feeds[i].value);
+      shapes[signature.input_of(i)] = feeds[i].value.shape();
     }
-    if (planning == Planning::kCached) planning = Planning::kAfresh;
-  }
+    std::string key;
+    for (Planning planning = first_try;;) {
+      const PlanInUse plan = run.plan_for(signature, shapes, planning, key);
+      std::vector<Tensor> inputs(plan.plan().inputs.size());
+      for (std::size_t i = 0; i < feeds.size(); ++i) inputs[signature.input_of(i)] = feeds[i].value;
+      results.resize(plan.plan().result_count());
+      if (run.execute(plan, inputs, results)) return;
+      if (planning == Planning::kCached) planning = Planning::kAfresh;
+    }
+  });
+  results.resize(fetches.size());
+  return results;
 }
 
 const Node* node_of(const SessionCore& core, const Variable& variable) {
@@ -148,15 +149,31 @@ bool Session::is_initialized(const Variable& variable) const {
 }
 
 Tensor Session::read(const Variable& variable) const {
-  SessionCore::Call call(core());
+  const SessionCore::Call call(core());
   const Node* node = tensor_node_of(core(), variable);
   Tensor value = core().variables().read(node, call.state());
   if (!value.has_value()) throw_uninitialized(node);
   return value;
 }
 
-void Session::write(const Variable& variable, const Tensor& value) {
-  SessionAccess::restore(*this, {variable}, {{value}, {}});
+void Session::write(const Variable& variable, const Tensor& value) { write({{variable, value}}); }
+
+void Session::write(const std::vector<std::pair<Variable, Tensor>>& values) {
+  std::vector<Variable> variables;
+  SavedState state;
+  HashSet<const Node*> written;
+  for (const auto& [variable, value] : values) {
+    const Node* node = node_of(core(), variable);
+    if (!written.insert(node).second) fail(node->describe(), " is given two values");
+    variables.push_back(variable);
+    state.values.push_back(without_borrowing(value));
+  }
+  SessionAccess::restore(*this, variables, state);
+}
+
+void Session::trim() {
+  const SessionCore::Call call(core());
+  core().trim();
 }
 
 SessionMemory Session::memory() const { return core().memory(); }
@@ -173,7 +190,7 @@ void SessionAccess::run_once(Session& session, const Targets& targets, const Fee
 
 SavedState SessionAccess::snapshot(const Session& session, const std::vector<Variable>& variables) {
   SessionCore& core = session.core();
-  SessionCore::Call call(core);
+  const SessionCore::Call call(core);
   std::vector<const Node*> nodes;
   nodes.reserve(variables.size());
   for (const Variable& variable : variables) nodes.push_back(node_of(core, variable));
@@ -189,7 +206,7 @@ SavedState SessionAccess::snapshot(const Session& session, const std::vector<Var
 void SessionAccess::restore(Session& session, const std::vector<Variable>& variables,
                             const SavedState& state) {
   SessionCore& core = session.core();
-  SessionCore::Call call(core);
+  const SessionCore::Call call(core);
   require(variables.size() == state.values.size(), "there must be one value for each variable");
   std::vector<VariableStore::Cell*> cells;
   for (std::size_t i = 0; i < variables.size(); ++i) {
@@ -212,6 +229,7 @@ void SessionAccess::restore(Session& session, const std::vector<Variable>& varia
       stream->position = saved->position;
     }
   });
+  core.budget().restore_limit();
 }
 
 }  // namespace kiln

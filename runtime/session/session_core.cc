@@ -2,12 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/base/float_mode.h"
 #include "runtime/base/machine_memory.h"
-#include "runtime/base/stack.h"
-#include "runtime/exec/planning_stop.h"
-#include "runtime/plan/passes/planner.h"
-#include "runtime/session/explain_plan.h"
+#include "runtime/session/session_run.h"
 
 namespace kiln {
 namespace {
@@ -15,161 +11,77 @@ namespace {
 // A longer timeout would overflow the clock.
 constexpr std::int64_t kLongestTimeoutMs = std::int64_t{1} << 40;
 
-// The nodes of an open change may yet be rolled back, and the session would be left pointing at
-// them.
-void refuse_during_change(const GraphStore& store) {
-  if (!store.changing_on_this_thread()) return;
-  throw FailedPreconditionError(
-      "a session cannot be used while this thread is building a branch, a loop or a gradient");
+std::size_t limit_for(const SessionOptions& options) {
+  // No machine has this much, and sums of a few such sizes do not overflow.
+  constexpr std::size_t kMostBytes = SIZE_MAX / 8;
+  return options.memory_limit != 0 ? std::min(options.memory_limit, kMostBytes) : machine_memory();
 }
 
 }  // namespace
 
 void PreparedRun::release() noexcept {
   const MutexLock lock(mutex);
-  frame.reset();
-  plan.reset();
+  plan = {};
   pool->clear();
 }
 
-// The memory of one run at a time. The arena only grows, so it settles at the largest plan's size.
-struct SessionCore::Call::Workspace {
-  BufferRef arena;
-  std::size_t arena_bytes = 0;
-  const std::shared_ptr<BufferPool> pool = std::make_shared<BufferPool>();
-};
+bool PreparedRun::release_idle_plan() noexcept {
+  if (is_busy || !mutex.try_lock()) return false;
+  const MutexLock lock(mutex, std::adopt_lock);
+  return static_cast<bool>(std::exchange(plan, {}));
+}
 
 SessionCore::Call::Call(SessionCore& core, const RunOptions& options)
-    : core_(core),
-      state_{.threads = core.threads_,
-             .memory_limit = core.environment_.memory_limit,
-             .closing = &core.closing_,
-             .cancellation = options.cancellation} {
+    : core_(core), cancellation_(options.cancellation) {
   refuse_during_change(*core.graph_);
   require(options.timeout_in_ms >= 0, "a timeout cannot be negative");
   if (options.timeout_in_ms > 0) {
-    state_.deadline = RunState::Clock::now() +
-                      std::chrono::milliseconds(std::min(options.timeout_in_ms, kLongestTimeoutMs));
+    deadline_ = RunState::Clock::now() +
+                std::chrono::milliseconds(std::min(options.timeout_in_ms, kLongestTimeoutMs));
   }
   const MutexLock lock(core.mutex_);
   if (core.closing_) throw FailedPreconditionError("Attempted to use a closed Session.");
-  if (core.idle_workspaces_.empty()) {
-    core.idle_workspaces_.reserve(core.calls_ + 1);  // So that ~Call() need not allocate.
-    workspace_ = std::make_unique<Workspace>();
-  } else {
-    workspace_ = std::move(core.idle_workspaces_.back());
-    core.idle_workspaces_.pop_back();
-  }
-  state_.pool = workspace_->pool.get();
   ++core.calls_;
 }
 
 SessionCore::Call::~Call() {
   const MutexLock lock(core_.mutex_);
-  core_.idle_workspaces_.push_back(std::move(workspace_));
   if (--core_.calls_ == 0 && core_.closing_) core_.calls_ended_.notify_all();
 }
 
-bool SessionCore::Call::execute(const CachedPlan& plan, Frame& frame, std::span<Tensor> inputs,
-                                std::span<Tensor> results) {
-  const std::size_t arena_bytes = plan.plan.arena_bytes;
-  check_memory(plan.plan, core_.bytes_held(), state_.memory_limit);
-  if (workspace_->arena_bytes < arena_bytes) {
-    workspace_->arena = {};
-    core_.arena_bytes_ -= std::exchange(workspace_->arena_bytes, 0);
-    workspace_->arena = Buffer::allocate(arena_bytes);
-    core_.arena_bytes_ += workspace_->arena_bytes = arena_bytes;
-  }
-  // A loop must be stoppable, since it may never end. If one may follow an update, the run works on
-  // copies of the variables, so that stopping it does not leave half a training step.
-  const bool may_stop_midway =
-      plan.plan.has_region_after_update && (state_.deadline || state_.cancellation != nullptr);
-  VariableStore::Transaction transaction(core_.variables_, plan.plan.variables, plan.cells, inputs,
-                                         state_,
-                                         /*may_update_in_place=*/!may_stop_midway);
-  if (!transaction.valid()) return false;
-  state_.memory_held = core_.bytes_held() + arena_bytes;
-  state_.pool->begin_run();
-  try {
-    const FloatMode mode(FloatMode::Denormals::kFlushed);
-    frame.run(state_, arena_bytes > 0 ? workspace_->arena.get()->data() : nullptr, inputs, results);
-  } catch (...) {
-    std::fill(inputs.begin(), inputs.end(), Tensor());
-    std::fill(results.begin(), results.end(), Tensor());
-    throw;
-  }
-  transaction.commit(results);
-  return true;
+RunState SessionCore::Call::state() const {
+  return {.threads = core_.threads_,
+          .memory = *core_.memory_,
+          .closing = &core_.closing_,
+          .cancellation = cancellation_,
+          .deadline = deadline_};
 }
 
 SessionCore::SessionCore(std::shared_ptr<GraphStore> graph, const SessionOptions& options)
     : graph_(std::move(graph)),
       on_growth_(options.on_growth),
+      memory_(std::make_shared<MemoryAccount>(limit_for(options))),
       threads_(options.threads),
-      environment_{graph_->ops(),
-                   options.optimizations,
-                   options.memory_limit != 0 ? options.memory_limit : machine_memory(),
-                   threads_,
-                   weights_,
-                   streams_},
-      plans_(options.max_plans, options.max_plan_bytes) {}
+      weights_(graph_->shared_constants()),
+      variables_(*memory_),
+      plans_(*memory_, options.max_plans, options.max_plan_bytes),
+      environment_{graph_->ops(), options.optimizations, *memory_, threads_, weights_, streams_,
+                   plans_},
+      budget_(memory_, *this) {}
 
 SessionCore::~SessionCore() = default;
 
-std::shared_ptr<CachedPlan> SessionCore::plan_for(const RunState& state,
-                                                  const RunSignature& signature,
-                                                  std::span<const Shape> shapes,
-                                                  GraphStore* scratch, Planning planning) {
-  std::string key = signature.key(shapes);
-  if (planning == Planning::kCached) {
-    if (auto plan = plans_.find(key)) return plan;
+void SessionCore::run(const RunOptions& options, GraphStore* scratch,
+                      FunctionRef<void(SessionRun&)> body) {
+  const Call call(*this, options);
+  for (bool alone = false;; alone = true) {
+    SessionRun run(*this, call.state(), scratch, alone);
+    try {
+      return body(run);
+    } catch (...) {
+      if (!run.gave_way()) throw;
+    }
   }
-  require_stack("plan a run");
-  const FloatMode mode;
-  const PlanningFor planning_for(state);
-  if (scratch != nullptr) {
-    refuse_during_change(*scratch);
-    scratch->add_user(weak_from_this());
-  }
-  auto cached = std::make_shared<CachedPlan>();
-  cached->key = std::move(key);
-  cached->plan = make_plan(request_for(signature, shapes), environment_);
-  cached->scratch = scratch;
-  cached->bytes = cached->plan.bytes() + cached->key.size();
-  for (const VariableUse& use : cached->plan.variables) {
-    cached->cells.push_back(variables_.cell_of(use.node));
-  }
-  check_memory(cached->plan, bytes_held(), environment_.memory_limit);
-  if (planning != Planning::kOnce) plans_.insert(cached);
-  // If another thread ended the scratch during planning, forget_scratch() has missed this plan.
-  if (scratch != nullptr && scratch->ended()) {
-    forget_plans_of(*scratch);
-    throw FailedPreconditionError("the run's Scratch has ended");
-  }
-  return cached;
-}
-
-PlanRequest SessionCore::request_for(const RunSignature& signature, std::span<const Shape> shapes) {
-  PlanRequest request = signature.request(shapes);
-  request.variable_state = [this](const Node* variable) {
-    return PlanRequest::VariableState{
-        variables_.shape_of(variable).value_or(variable->outputs.front()->shape),
-        graph_->variable_record(variable).initializer};
-  };
-  return request;
-}
-
-Explanation SessionCore::explain(const RunState& state, const RunSignature& signature,
-                                 std::span<const Shape> shapes, GraphStore* scratch,
-                                 const ExplainOptions& options) {
-  require_stack("explain a run");
-  const FloatMode mode;
-  const PlanningFor planning_for(state);
-  if (scratch != nullptr) refuse_during_change(*scratch);
-  Explanation explanation = explain_plan(request_for(signature, shapes), environment_, options);
-  explanation.nodes_in_graph =
-      graph_->node_count() + (scratch != nullptr ? scratch->node_count() : 0);
-  return explanation;
 }
 
 void SessionCore::watch_growth(GraphStore* scratch) {
@@ -178,31 +90,52 @@ void SessionCore::watch_growth(GraphStore* scratch) {
   if (scratch != nullptr) scratch->watch_growth();
 }
 
-void SessionCore::track(const std::shared_ptr<PreparedRun>& run, GraphStore* scratch) {
+std::shared_ptr<PreparedRun> SessionCore::prepare(GraphStore* scratch) {
+  // Not make_shared, since the list's weak pointer would keep the memory.
+  std::shared_ptr<PreparedRun> run = std::make_unique<PreparedRun>(memory_);
   run->scratch = scratch;
   if (scratch != nullptr) scratch->add_user(weak_from_this());
   const MutexLock lock(prepared_mutex_);
-  std::erase_if(prepared_runs_, [](const auto& other) { return other.expired(); });
-  prepared_runs_.push_back(run);
+  const auto free = std::ranges::find_if(prepared_runs_, &std::weak_ptr<PreparedRun>::expired);
+  (free != prepared_runs_.end() ? *free : prepared_runs_.emplace_back()) = run;
+  return run;
 }
 
-void SessionCore::for_each_prepared_run(FunctionRef<void(PreparedRun&)> action) noexcept {
-  const MutexLock lock(prepared_mutex_);
-  for (const auto& weak : prepared_runs_) {
-    if (const auto run = weak.lock()) action(*run);
+bool SessionCore::for_each_prepared_run(FunctionRef<bool(PreparedRun&)> action) noexcept {
+  bool any = false;
+  for (std::size_t next = 0;; ++next) {
+    std::shared_ptr<PreparedRun> run;
+    {
+      const MutexLock lock(prepared_mutex_);
+      if (next >= prepared_runs_.size()) return any;
+      run = prepared_runs_[next].lock();
+    }
+    if (run && action(*run)) any = true;
   }
 }
 
-SessionMemory SessionCore::memory() {
-  SessionMemory memory{.variables = variables_.bytes(),
-                       .arenas = arena_bytes_,
-                       .packed_weights = weights_.bytes(),
-                       .plans = plans_.bytes(),
+bool SessionCore::free_idle_buffers() noexcept {
+  return for_each_prepared_run([](PreparedRun& run) { return !run.is_busy && run.pool->clear(); });
+}
+
+bool SessionCore::drop_some_plan() noexcept {
+  return plans_.evict_one() || plans_.drop_idle_frames() ||
+         for_each_prepared_run([](PreparedRun& run) { return run.release_idle_plan(); });
+}
+
+SessionMemory SessionCore::memory() const {
+  SessionMemory memory{.variables = memory_->of(MemoryKind::kVariable),
+                       .packed_weights = memory_->weights(),
+                       .plans = memory_->of(MemoryKind::kPlan),
                        .plan_count = plans_.count()};
-  for_each_prepared_run([&](PreparedRun& run) { memory.arenas += run.pool->idle_bytes(); });
-  const MutexLock lock(mutex_);
-  for (const auto& workspace : idle_workspaces_) memory.arenas += workspace->pool->idle_bytes();
+  const std::size_t total = memory_->total();
+  memory.arenas = total - std::min(total, memory.total());
   return memory;
+}
+
+void SessionCore::trim() noexcept {
+  budget_.trim();
+  plans_.drop_idle_frames();
 }
 
 void SessionCore::close() noexcept {
@@ -210,11 +143,12 @@ void SessionCore::close() noexcept {
     const MutexLock lock(mutex_);
     closing_ = true;
     while (calls_ != 0) calls_ended_.wait(mutex_);
-    for (const auto& workspace : idle_workspaces_) workspace->pool->clear();
-    idle_workspaces_.clear();
-    arena_bytes_ = 0;
   }
-  for_each_prepared_run([](PreparedRun& run) { run.release(); });
+  for_each_prepared_run([](PreparedRun& run) {
+    run.release();
+    return true;
+  });
+  budget_.trim();
   plans_.erase_if([](const CachedPlan&) { return true; });
   variables_.clear();
   streams_.clear();
@@ -223,13 +157,14 @@ void SessionCore::close() noexcept {
 // The threads that were in a call at the fork do not exist in the child, so close() must not wait
 // for them.
 void SessionCore::forget_calls_of_parent() noexcept {
-  if (reset_if_locked(mutex_)) leak_and_reset(idle_workspaces_);
+  reset_if_locked(mutex_);
   leak_and_reset(calls_ended_, calls_);
 }
 
 void SessionCore::forget_scratch(const GraphStore& scratch) noexcept {
   for_each_prepared_run([&](PreparedRun& run) {
     if (run.scratch == &scratch) run.release();
+    return true;
   });
   forget_plans_of(scratch);
 }

@@ -3,7 +3,7 @@
 
 #include "kiln/session.h"
 #include "runtime/exec/profiler.h"
-#include "runtime/session/session_core.h"
+#include "runtime/session/session_run.h"
 
 namespace kiln {
 
@@ -15,69 +15,110 @@ class Step::Impl {
         signature_(core_->graph(), spec.feeds, spec.fetches, spec.targets, scratch),
         scratch_(scratch),
         has_scratch_(scratch != nullptr),
-        fetch_count_(spec.fetches.size()),
+        run_(core_->prepare(scratch.get())),
         shapes_(spec.feeds.size()) {
-    SessionCore::Call call(*core_);
-    require(spec.feed_shapes.empty() || spec.feed_shapes.size() == spec.feeds.size(), "there are ",
-            spec.feeds.size(), " feeds, but ", spec.feed_shapes.size(), " feed shapes");
-    core_->track(run_, scratch.get());
-    for (std::size_t i = 0; i < shapes_.size(); ++i) {
-      if (!spec.feed_shapes.empty()) signature_.check_feed_shape(i, spec.feed_shapes[i]);
-      shapes_[signature_.input_of(i)] =
-          spec.feed_shapes.empty() ? signature_.feed_info(i).shape : spec.feed_shapes[i];
-    }
-    if (shapes_are_known()) {
-      const MutexLock lock(run_->mutex);
-      plan(call.state(), scratch.get(), SessionCore::Planning::kCached);
-    }
+    core_->run({}, scratch.get(), [&](SessionRun& run) {
+      require(spec.feed_shapes.empty() || spec.feed_shapes.size() == spec.feeds.size(),
+              "there are ", spec.feeds.size(), " feeds, but ", spec.feed_shapes.size(),
+              " feed shapes");
+      for (std::size_t i = 0; i < shapes_.size(); ++i) {
+        if (!spec.feed_shapes.empty()) signature_.check_feed_shape(i, spec.feed_shapes[i]);
+        shapes_[signature_.input_of(i)] =
+            spec.feed_shapes.empty() ? signature_.feed_info(i).shape : spec.feed_shapes[i];
+      }
+      const Busy busy(*run_);
+      if (shapes_are_known()) plan(run, Planning::kCached);
+    });
+    core_->budget().add_step();
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl() {
+    run_->release();  // A result that the caller still holds keeps the pool alive.
+    core_->budget().remove_step();
   }
 
   const std::vector<Tensor>& call(std::span<const Tensor> feeds, const RunOptions& options,
-                                  Profiler* profiler) {
+                                  Profiler* profiler, const ResultMemory* memory = nullptr) {
     const std::shared_ptr<GraphStore> scratch = live_scratch();
     core_->watch_growth(scratch.get());
-    SessionCore::Call call(*core_, options);
-    const MutexLock lock(run_->mutex);
-    take_shapes(feeds);
-    if (!run_->plan) plan(call.state(), scratch.get(), SessionCore::Planning::kCached);
-    // The feeds may be the last call's results, so they are taken before those are let go.
-    for (std::size_t i = 0; i < feeds.size(); ++i) run_->inputs[signature_.input_of(i)] = feeds[i];
-    std::fill(run_->fetched.begin(), run_->fetched.end(), Tensor());
-    call.state().pool = run_->pool.get();
-    call.state().profiler = profiler;
-    if (profiler != nullptr) profiler->start();
-    while (!call.execute(*run_->plan, *run_->frame, run_->inputs, run_->results)) {
-      plan(call.state(), scratch.get(), SessionCore::Planning::kAfresh);
+    bool has_feeds = false;
+    try {
+      core_->run(options, scratch.get(), [&](SessionRun& run) {
+        const Busy busy(*run_);
+        if (!std::exchange(has_feeds, true)) take_feeds(feeds);
+        execute(run, profiler, memory);
+      });
+    } catch (...) {
+      run_->feeds.clear();
+      run_->inputs.clear();
+      throw;
     }
-    std::move(run_->results.begin(), run_->results.begin() + std::ssize(run_->fetched),
-              run_->fetched.begin());
     return run_->fetched;
   }
 
-  PeakMemory peak_memory() const {
-    const std::shared_ptr<GraphStore> scratch = live_scratch();
-    const SessionCore::Call call(*core_);
-    const MutexLock lock(run_->mutex);
-    if (!run_->plan) throw_no_plan();
-    const Plan& plan = run_->plan->plan;
-    PeakMemory peak{plan.peak_bytes, plan.peak_is_exact, {}};
-    for (const PeakTensor& tensor : plan.peak_tensors) {
-      const Node* node = tensor.origin;
-      peak.tensors.push_back({node != nullptr ? node->name : "",
-                              node != nullptr ? node->location : Location(), tensor.dtype,
-                              tensor.shape, tensor.bytes});
+  const std::vector<Shape>& call_into(std::span<const Tensor> feeds,
+                                      std::span<const std::span<std::byte>> blocks,
+                                      const RunOptions& options) {
+    const std::shared_ptr<GraphStore> scratch = live_scratch();  // It has the fetches' nodes.
+    const ResultMemory memory(signature_, blocks, feeds);
+    result_shapes_.resize(blocks.size());
+    call(feeds, options, nullptr, &memory);
+    for (std::size_t i = 0; i < blocks.size(); ++i) {
+      result_shapes_[i] = std::exchange(run_->fetched[i], {}).shape();
     }
+    return result_shapes_;
+  }
+
+  PeakMemory peak_memory() {
+    const std::shared_ptr<GraphStore> scratch = live_scratch();
+    PeakMemory peak;
+    core_->run({}, scratch.get(), [&](SessionRun& run) {
+      if (!shapes_are_known()) throw_no_plan();
+      const Busy busy(*run_);
+      if (!run_->plan) plan(run, Planning::kCached);  // The session may have been short of memory.
+      const Plan& plan = run_->plan.plan();
+      peak = {plan.peak_bytes, plan.peak_is_exact, {}};
+      for (const auto& [node, dtype, shape, bytes] : plan.peak_tensors) {
+        peak.tensors.push_back({node != nullptr ? node->name : "",
+                                node != nullptr ? node->location : Location(), dtype, shape,
+                                bytes});
+      }
+    });
     return peak;
   }
 
   Explanation explain(const ExplainOptions& options) const {
     const std::shared_ptr<GraphStore> scratch = live_scratch();
-    SessionCore::Call call(*core_);
-    if (!shapes_are_known()) throw_no_plan();
-    return core_->explain(call.state(), signature_, shapes_, scratch.get(), options);
+    Explanation explanation;
+    core_->run({}, scratch.get(), [&](SessionRun& run) {
+      if (!shapes_are_known()) throw_no_plan();
+      explanation = run.explain(signature_, shapes_, options);
+    });
+    return explanation;
   }
 
  private:
+  using Planning = SessionRun::Planning;
+
+  // Holds the run's mutex, and keeps the session from taking its memory meanwhile.
+  class ABSL_SCOPED_LOCKABLE Busy {
+   public:
+    explicit Busy(PreparedRun& run) ABSL_EXCLUSIVE_LOCK_FUNCTION(run.mutex) : run_(run) {
+      run.mutex.lock();
+      run.is_busy.store(true, std::memory_order_relaxed);
+    }
+    Busy(const Busy&) = delete;
+    Busy& operator=(const Busy&) = delete;
+    ~Busy() ABSL_UNLOCK_FUNCTION() {
+      run_.is_busy.store(false, std::memory_order_relaxed);
+      run_.mutex.unlock();
+    }
+
+   private:
+    PreparedRun& run_;
+  };
+
   [[noreturn]] static void throw_no_plan() {
     throw FailedPreconditionError(
         "the step has no plan yet: give StepSpec::feed_shapes, or call it once");
@@ -92,8 +133,8 @@ class Step::Impl {
     return scratch;
   }
 
-  // Checks the feeds, and drops the plan if it was for other shapes.
-  void take_shapes(std::span<const Tensor> feeds) ABSL_EXCLUSIVE_LOCKS_REQUIRED(run_->mutex) {
+  // Checks the feeds, and lets go of the plan if it was for other shapes.
+  void take_feeds(std::span<const Tensor> feeds) ABSL_EXCLUSIVE_LOCKS_REQUIRED(run_->mutex) {
     require(feeds.size() == signature_.feed_count(), "the step takes ", signature_.feed_count(),
             " feeds, but got ", feeds.size());
     for (std::size_t i = 0; i < feeds.size(); ++i) {
@@ -101,28 +142,46 @@ class Step::Impl {
       Shape& shape = shapes_[signature_.input_of(i)];
       if (shape == feeds[i].shape()) continue;
       shape = feeds[i].shape();
-      run_->frame.reset();
-      run_->plan.reset();
+      run_->plan = {};
     }
+    // The feeds may be the last call's results, so they are taken before those are let go.
+    run_->feeds.assign(feeds.begin(), feeds.end());
+    std::ranges::fill(run_->fetched, Tensor());
   }
 
-  void plan(const RunState& state, GraphStore* scratch, SessionCore::Planning planning)
+  void plan(SessionRun& run, Planning planning) ABSL_EXCLUSIVE_LOCKS_REQUIRED(run_->mutex) {
+    run_->plan = run.plan_for(signature_, shapes_, planning, key_);
+  }
+
+  void execute(SessionRun& run, Profiler* profiler, const ResultMemory* memory)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(run_->mutex) {
-    auto plan = core_->plan_for(state, signature_, shapes_, scratch, planning);
-    run_->inputs.resize(plan->plan.inputs.size());
-    run_->results.resize(plan->plan.result_count());
-    run_->fetched.resize(fetch_count_);
-    run_->frame = std::make_unique<Frame>(plan->plan);
-    run_->plan = std::move(plan);
+    PreparedRun& own = *run_;
+    run.state().pool = own.pool.get();
+    run.state().profiler = profiler;
+    own.fetched.resize(signature_.fetch_count());
+    if (!run_->plan) plan(run, Planning::kCached);
+    for (;; plan(run, Planning::kAfresh)) {
+      own.inputs.resize(run_->plan.plan().inputs.size());
+      own.results.resize(run_->plan.plan().result_count());
+      for (std::size_t i = 0; i < own.feeds.size(); ++i) {
+        own.inputs[signature_.input_of(i)] = own.feeds[i];
+      }
+      if (profiler != nullptr) profiler->start();
+      if (run.execute(run_->plan, own.inputs, own.results, memory)) break;
+    }
+    own.feeds.clear();
+    std::move(own.results.begin(), own.results.begin() + std::ssize(own.fetched),
+              own.fetched.begin());
   }
 
   const std::shared_ptr<SessionCore> core_;
   const RunSignature signature_;
   const std::weak_ptr<GraphStore> scratch_;
   const bool has_scratch_;
-  const std::size_t fetch_count_;
-  const std::shared_ptr<PreparedRun> run_ = std::make_shared<PreparedRun>();
+  const std::shared_ptr<PreparedRun> run_;
   std::vector<Shape> shapes_;  // Of the feeds, in the plan's order.
+  std::vector<Shape> result_shapes_;
+  std::string key_;
 };
 
 Step Session::prepare(const StepSpec& spec) {
@@ -147,6 +206,30 @@ const std::vector<Tensor>& Step::operator()(std::span<const Tensor> feeds,
 const std::vector<Tensor>& Step::operator()(std::initializer_list<Tensor> feeds,
                                             const RunOptions& options) {
   return impl().call({feeds.begin(), feeds.size()}, options, nullptr);
+}
+
+const std::vector<Shape>& Step::run_into(std::span<const Tensor> feeds,
+                                         std::span<const std::span<std::byte>> results,
+                                         const RunOptions& options) {
+  return impl().call_into(feeds, results, options);
+}
+
+const std::vector<Shape>& Step::run_into(std::initializer_list<Tensor> feeds,
+                                         std::initializer_list<std::span<std::byte>> results,
+                                         const RunOptions& options) {
+  return impl().call_into(feeds, results, options);
+}
+
+const std::vector<Shape>& Step::run_into(std::span<const Tensor> feeds,
+                                         std::initializer_list<std::span<std::byte>> results,
+                                         const RunOptions& options) {
+  return impl().call_into(feeds, results, options);
+}
+
+const std::vector<Shape>& Step::run_into(std::initializer_list<Tensor> feeds,
+                                         std::span<const std::span<std::byte>> results,
+                                         const RunOptions& options) {
+  return impl().call_into(feeds, results, options);
 }
 
 PeakMemory Step::peak_memory() const { return impl().peak_memory(); }

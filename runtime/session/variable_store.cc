@@ -74,6 +74,7 @@ void VariableStore::Transaction::end(std::span<Tensor> results) noexcept {
 
 void VariableStore::wait_for_change(const RunState& state) {
   state.check_stop();
+  const Blocked blocked(state.arbiter);
   changed_.wait_until(mutex_, std::chrono::steady_clock::now() + kPollingInterval);
 }
 
@@ -135,7 +136,7 @@ void VariableStore::forget_runs_of_parent() noexcept {
   writers_.clear();
   for (auto& [variable, cell] : cells_) {
     if (!cell.being_updated_) continue;
-    bytes_ -= bytes_held(cell.value_);
+    memory_.release(MemoryKind::kVariable, bytes_held(cell.value_));
     leak_and_reset(cell);
     note_variables_lost_in_fork();
   }
@@ -189,8 +190,10 @@ void VariableStore::write_all(std::span<Cell* const> cells, std::span<const Tens
 }
 
 void VariableStore::set(Cell& cell, Tensor value) noexcept {
-  bytes_ += bytes_held(value);
-  bytes_ -= bytes_held(cell.value_);
+  const std::size_t before = bytes_held(cell.value_);
+  const std::size_t after = bytes_held(value);
+  if (after > before) memory_.charge(MemoryKind::kVariable, after - before);
+  if (after < before) memory_.release(MemoryKind::kVariable, before - after);
   cell.value_ = std::move(value);
 }
 

@@ -10,7 +10,6 @@
 // step would fill a new one.
 #pragma once
 
-#include <atomic>
 #include <optional>
 #include <span>
 #include <thread>
@@ -23,17 +22,19 @@
 
 namespace kiln {
 
+// One variable's place in a store. The store's mutex guards its members.
+class VariableCell {
+  friend class VariableStore;
+
+  Tensor value_;
+  std::uint64_t serial_ = 0;    // Of its node.
+  bool being_updated_ = false;  // In place, by the writer whose turn it is.
+};
+
 // Safe from any thread. A wait ends with an exception if `state` says that the run must stop.
 class VariableStore {
  public:
-  // One variable's place in the store. The store's mutex guards its members.
-  class Cell {
-    friend class VariableStore;
-
-    Tensor value_;
-    std::uint64_t serial_ = 0;    // Of its node.
-    bool being_updated_ = false;  // In place, by the writer whose turn it is.
-  };
+  using Cell = VariableCell;
 
   // One run's use of the variables, from taking their values to committing new ones.
   class Transaction {
@@ -65,6 +66,8 @@ class VariableStore {
     bool valid_ = true;
   };
 
+  explicit VariableStore(MemoryAccount& memory) : memory_(memory) {}
+
   // A cell keeps its address for as long as the store lives.
   Cell* cell_of(const Node* variable) ABSL_LOCKS_EXCLUDED(mutex_);
   // Nothing if the variable is uninitialized.
@@ -79,7 +82,6 @@ class VariableStore {
   void write_all(std::span<Cell* const> cells, std::span<const Tensor> values,
                  const RunState& state, FunctionRef<void()> also) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  std::size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
   void clear() noexcept ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
@@ -99,6 +101,7 @@ class VariableStore {
   void wait_before_fork() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void forget_runs_of_parent() noexcept ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  MemoryAccount& memory_;
   Mutex mutex_;
   ConditionVariable changed_;
   HashMap<const Node*, Cell> cells_ ABSL_GUARDED_BY(mutex_);
@@ -107,7 +110,6 @@ class VariableStore {
   int waiting_readers_ ABSL_GUARDED_BY(mutex_) = 0;
   std::thread::id updating_thread_
       ABSL_GUARDED_BY(mutex_);  // Whose run updates in place, if any does.
-  std::atomic<std::size_t> bytes_ = 0;
   ForkHook fork_hook_{ForkHook::Rank::kVariables,
                       [this](ForkHook::Moment moment) { at_fork(moment); }};
 };

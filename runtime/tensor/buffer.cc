@@ -1,15 +1,50 @@
 #include "runtime/tensor/buffer.h"
 
+#include <array>
 #include <new>
 
 #include "runtime/base/check.h"
 #include "runtime/base/machine_memory.h"
+#include "runtime/base/pages.h"
 #include "runtime/base/poison.h"
 #include "runtime/tensor/buffer_pool.h"
 #include "runtime/tensor/tensor_access.h"
 #include "runtime/tensor/tensor_list.h"
 
 namespace kiln {
+namespace {
+
+using Deleter = std::function<void()>;
+
+// Memory for the Buffers of borrowed tensors, kept from one to the next. It takes no lock, so a
+// fork cannot leave it locked.
+constinit std::array<std::atomic<void*>, 256> spare_headers{};
+
+void* take_header() {
+  for (std::atomic<void*>& spare : spare_headers) {
+    if (spare.load(std::memory_order_relaxed) == nullptr) continue;
+    if (void* header = spare.exchange(nullptr, std::memory_order_acquire)) return header;
+  }
+  return ::operator new(sizeof(Buffer));
+}
+
+void give_back_header(void* header) {
+  for (std::atomic<void*>& spare : spare_headers) {
+    void* none = nullptr;
+    if (spare.load(std::memory_order_relaxed) == nullptr &&
+        spare.compare_exchange_strong(none, header, std::memory_order_release)) {
+      return;
+    }
+  }
+  ::operator delete(header);
+}
+
+// An adopted buffer's deleter follows it in one allocation.
+Deleter* deleter_after(void* header) {
+  return reinterpret_cast<Deleter*>(static_cast<std::byte*>(header) + sizeof(Buffer));
+}
+
+}  // namespace
 
 std::uint64_t unique_stamp() {
   static std::atomic<std::uint64_t> last = 0;
@@ -35,11 +70,38 @@ BufferRef Buffer::allocate(std::size_t bytes) {
   std::align(kAlignment, bytes, data, space);
   poison(static_cast<std::byte*>(block) + sizeof(Buffer), kAlignment + bytes);
   unpoison(data, bytes);
+  prefer_huge_pages(data, bytes);
   return BufferRef(new (block) Buffer(static_cast<std::byte*>(data), bytes));
 }
 
+BufferRef Buffer::over(void* header, const std::byte* data, std::size_t bytes, Owner owner) {
+  // Kernels are promised that no address is null, and an empty span's may be.
+  std::byte* address = bytes > 0 ? const_cast<std::byte*>(data) : static_cast<std::byte*>(header);
+  auto* buffer = new (header) Buffer(address, bytes);
+  buffer->owner_ = owner;
+  return BufferRef(buffer);
+}
+
+BufferRef Buffer::borrow(const std::byte* data, std::size_t bytes) {
+  return over(take_header(), data, bytes, Owner::kLender);
+}
+
+BufferRef Buffer::adopt(const std::byte* data, std::size_t bytes, Deleter& deleter) {
+  static_assert(sizeof(Buffer) % alignof(Deleter) == 0);
+  void* header = ::operator new(sizeof(Buffer) + sizeof(Deleter));
+  std::construct_at(deleter_after(header))->swap(deleter);
+  return over(header, data, bytes, Owner::kDeleter);
+}
+
 void Buffer::destroy() noexcept {
+  const Owner owner = owner_;
   this->~Buffer();
+  if (owner == Owner::kLender) return give_back_header(this);
+  if (owner == Owner::kDeleter) {
+    Deleter* deleter = deleter_after(this);
+    if (*deleter) (*deleter)();
+    std::destroy_at(deleter);
+  }
   ::operator delete(this);
 }
 
@@ -80,7 +142,7 @@ void BufferRef::release() noexcept {
     Buffer* buffer = std::exchange(unreferenced, unreferenced->next_idle_);
     drop_reference(std::exchange(buffer->characters_.buffer_, nullptr));
     const std::shared_ptr<BufferPool> home = std::move(buffer->home_);
-    if (!home || !home->take_back(buffer)) buffer->destroy();
+    home ? home->take_back(buffer) : buffer->destroy();
   }
 }
 

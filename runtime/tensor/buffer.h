@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -31,26 +32,38 @@ inline std::size_t heap_bytes(const std::string& text) {
 // A number that no other call in the process returns, and never 0.
 std::uint64_t unique_stamp();
 
-// A reference-counted block, with its bytes in the same allocation.
+// A reference-counted block. Its bytes are in the same allocation, unless they are the user's.
 class Buffer {
  public:
   // Throws ResourceExhaustedError, before it asks the system, for more than the machine has.
   static BufferRef allocate(std::size_t bytes);
+  // The user's memory, which is never written through a Tensor; see Tensor::borrow() and adopt().
+  // borrow() allocates nothing once an earlier one has been let go.
+  static BufferRef borrow(const std::byte* data, std::size_t bytes);
+  // Takes the deleter only if it succeeds.
+  static BufferRef adopt(const std::byte* data, std::size_t bytes, std::function<void()>& deleter);
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 
   std::byte* data() const { return data_; }
   std::size_t capacity() const { return capacity_; }
-  std::size_t footprint() const { return heap_bytes(sizeof(Buffer) + kAlignment + capacity_); }
+  // What a buffer of this capacity takes of the heap.
+  static constexpr std::size_t footprint_of(std::size_t capacity) {
+    return heap_bytes(sizeof(Buffer) + kAlignment + capacity);
+  }
+  std::size_t footprint() const { return footprint_of(capacity_); }
 
-  bool is_unique() const { return references_.load(std::memory_order_acquire) == 1; }
+  bool is_borrowed() const { return owner_ == Owner::kLender; }
+  // Whether the holder of a reference may write the bytes, since nobody else can see them.
+  bool is_unique() const {
+    return references_.load(std::memory_order_acquire) == 1 && owner_ == Owner::kKiln;
+  }
   // Whether a run that holds a reference may write in place. It may if that is the only reference,
   // or if the only other one is the session's, and the session allows updates of this variable.
   bool is_writable_as(const void* variable) const {
-    return references_.load(std::memory_order_acquire) == 1 ||
-           (variable != nullptr &&
-            updatable_variable_.load(std::memory_order_relaxed) == variable &&
-            references_.load(std::memory_order_acquire) == 2);
+    return is_unique() || (variable != nullptr &&
+                           updatable_variable_.load(std::memory_order_relaxed) == variable &&
+                           references_.load(std::memory_order_acquire) == 2);
   }
   // Lets a run update `variable` in place though the session keeps its reference. Null ends that.
   void allow_update_of(const void* variable) {
@@ -59,8 +72,10 @@ class Buffer {
 
   // Identifies the contents. No two buffers share a version, and a write leads to a new one.
   std::uint64_t version() const;
+  // For borrowed memory, which may have changed unseen. Any thread may call it.
+  void forget_version() { version_.store(0, std::memory_order_relaxed); }
   void note_write() {
-    version_.store(0, std::memory_order_relaxed);
+    forget_version();
     owns_characters_ = false;
   }
 
@@ -80,12 +95,16 @@ class Buffer {
   friend class BufferPool;
   friend class BufferRef;
 
+  enum class Owner : std::uint8_t { kKiln, kLender, kDeleter };
+
+  static BufferRef over(void* header, const std::byte* data, std::size_t bytes, Owner owner);
   Buffer(std::byte* data, std::size_t capacity);
   ~Buffer();
   void destroy() noexcept;
 
   std::atomic<int> references_ = 1;
   bool owns_characters_ = false;
+  Owner owner_ = Owner::kKiln;
   std::atomic<const void*> updatable_variable_ = nullptr;
   mutable std::atomic<std::uint64_t> version_ = 0;  // 0 until version() assigns one.
   std::byte* data_;
@@ -93,6 +112,7 @@ class Buffer {
   std::unique_ptr<TensorList> list_;
   BufferRef characters_;
   std::shared_ptr<BufferPool> home_;  // While it is in use: the pool that it returns to, if any.
+  std::uint64_t run_ = 0;             // Which of that pool's runs took it.
   Buffer* next_idle_ = nullptr;
 };
 

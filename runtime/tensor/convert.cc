@@ -11,6 +11,7 @@
 #include "runtime/base/float_mode.h"
 #include "runtime/tensor/dispatch.h"
 #include "runtime/tensor/tensor_access.h"
+#include "runtime/tensor/user_memory.h"
 
 namespace kiln {
 namespace {
@@ -101,6 +102,7 @@ void write_block(std::span<const WideNumber> block, void* elements, std::int64_t
 
 Tensor Tensor::converted(DType dtype) const {
   require(has_value(), "the tensor has no value");
+  if (!is_readable(*this)) return readable(*this).converted(dtype);
   if (dtype == dtype_) return *this;
   require(dtype != DType::kString && dtype_ != DType::kString, "cannot convert ", dtype_, " to ",
           dtype);

@@ -10,6 +10,7 @@
 #include "runtime/base/float_mode.h"
 #include "runtime/tensor/dispatch.h"
 #include "runtime/tensor/shape_math.h"
+#include "runtime/tensor/user_memory.h"
 
 namespace kiln {
 namespace {
@@ -67,7 +68,7 @@ std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   if (tensor.num_elements() == 0) return out << " []";
   out << (tensor.shape().rank() > 1 ? '\n' : ' ');
   const FloatMode mode;
-  print_from(out, tensor, 0, 0);
+  print_from(out, readable(tensor), 0, 0);
   return out;
 }
 

@@ -12,6 +12,7 @@
 #include "runtime/tensor/shape_math.h"
 #include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
+#include "runtime/tensor/user_memory.h"
 
 namespace kiln {
 namespace {
@@ -37,7 +38,7 @@ Tensor TensorAccess::uninitialized(DType dtype, const Shape& shape) {
 
 Tensor TensorAccess::copy(const Tensor& tensor) {
   Tensor result = uninitialized(tensor.dtype(), tensor.shape());
-  std::memcpy(buffer(result)->data(), tensor.data(), tensor.byte_size());
+  copy_user_elements(tensor.dtype(), tensor.data(), tensor.num_elements(), buffer(result)->data());
   own_characters(result);
   return result;
 }
@@ -55,26 +56,6 @@ Tensor::Tensor(DType dtype, const Shape& shape)
     : Tensor(TensorAccess::uninitialized(dtype, shape)) {
   std::memset(mutable_data(), 0, byte_size());
   own_characters(*this);
-}
-
-Tensor Tensor::from_bytes(DType dtype, const Shape& shape, std::span<const std::byte> bytes) {
-  require(dtype != DType::kString, "strings cannot be made from bytes: use Tensor::of");
-  require_dtype(dtype, kPlainBytes);
-  if (kiln::byte_size(dtype, shape) != bytes.size()) {
-    const FloatMode mode;
-    fail("a tensor of shape ", shape, " needs ", shape.num_elements(), " values, but got ",
-         static_cast<double>(bytes.size()) / static_cast<double>(size_of(dtype)));
-  }
-  Tensor tensor = TensorAccess::uninitialized(dtype, shape);
-  auto* target = static_cast<std::byte*>(tensor.mutable_data());
-  if (dtype == DType::kBool) {
-    // Reading a bool whose byte is neither 0 nor 1 is undefined behaviour.
-    std::transform(bytes.begin(), bytes.end(), target,
-                   [](std::byte byte) { return static_cast<std::byte>(byte != std::byte{0}); });
-  } else {
-    std::copy(bytes.begin(), bytes.end(), target);
-  }
-  return tensor;
 }
 
 const void* Tensor::data() const { return has_value() ? buffer_.get()->data() : nullptr; }
@@ -105,6 +86,7 @@ bool Tensor::operator==(const Tensor& other) const {
   if (dtype() != other.dtype()) return false;
   if (!has_value()) return true;
   if (shape_ != other.shape_) return false;
+  if (!is_readable(*this) || !is_readable(other)) return readable(*this) == readable(other);
   if ((kAllIntegers | kQuantized | kBools).contains(dtype_)) {
     return std::memcmp(data(), other.data(), byte_size()) == 0;
   }

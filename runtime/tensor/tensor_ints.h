@@ -12,4 +12,7 @@ namespace kiln {
 // exactly, such as 0.5.
 std::vector<std::int64_t> to_ints(const Tensor& tensor);
 
+// A vector of int32, or of int64 if it must be.
+Tensor narrowest_ints(std::span<const std::int64_t> values);
+
 }  // namespace kiln

@@ -1,7 +1,6 @@
 #include "runtime/tensor/tensor_list.h"
 
 #include "runtime/base/check.h"
-#include "runtime/base/machine_memory.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/shape_math.h"
 #include "runtime/tensor/strings.h"
@@ -14,10 +13,6 @@ void TensorList::reset(DType dtype, const Shape& element_shape) {
   promised_shape_ = element_shape;
   any_set_ = false;
   items_.clear();
-  // A pooled list may be reused for another list in the next run. With this much room, that never
-  // allocates for a short one.
-  constexpr std::size_t kLeastCapacity = 8;
-  items_.reserve(kLeastCapacity);
 }
 
 Tensor TensorList::pop_back() noexcept {
@@ -26,12 +21,18 @@ Tensor TensorList::pop_back() noexcept {
   return last;
 }
 
+std::size_t TensorList::bytes_for(std::size_t capacity) {
+  return capacity == 0 ? 0 : heap_bytes(sizeof(TensorList)) + heap_bytes(capacity * sizeof(Tensor));
+}
+
 void TensorList::resize(std::size_t size) {
-  if (size > machine_memory() / (4 * sizeof(Tensor))) {
-    throw ResourceExhaustedError(
-        cat("a tensor list of ", size, " elements is past the machine's memory limit"));
-  }
+  if (size > capacity()) throw InternalError("a tensor list grows past the room that it has");
   items_.resize(size);
+}
+
+void TensorList::assign(const TensorList& other) {
+  resize(other.size());
+  *this = other;
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved, which the check overlooks.

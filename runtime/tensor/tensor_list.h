@@ -25,8 +25,17 @@ class TensorList {
   // Without a value if it was never set, which stands for zeros.
   const Tensor& operator[](std::size_t index) const { return items_[index]; }
 
-  // Throws ResourceExhaustedError for more than the machine could hold.
+  // What a list takes with room for `capacity` elements, and what this one does; without the
+  // elements' own buffers.
+  static std::size_t bytes_for(std::size_t capacity);
+  std::size_t bytes() const { return bytes_for(capacity()); }
+  std::size_t capacity() const { return items_.capacity(); }
+  // The only call that allocates, so that a run can charge for the memory first.
+  void reserve(std::size_t capacity) { items_.reserve(capacity); }
+
+  // These two need the capacity.
   void resize(std::size_t size);
+  void assign(const TensorList& other);
   // Throws InvalidArgumentError if the element has another dtype or does not fit the promised
   // shape.
   void set(std::size_t index, Tensor element);

@@ -52,6 +52,15 @@ void store_rows(const Matrix<T>& value, Element* out) {
   }
 }
 
+// An estimate. A task holds its inputs and outputs in double precision, and Eigen a copy or two.
+std::size_t bytes_of_task(const BatchLayout& layout) {
+  constexpr std::size_t kCopies = 3;
+  std::size_t elements = 0;
+  for (const MatrixShape& input : layout.inputs) elements += input.rows * input.cols;
+  for (const BatchLayout::Output& output : layout.outputs) elements += output.size;
+  return kCopies * elements * (is_complex(layout.dtype) ? sizeof(Complex) : sizeof(double));
+}
+
 }  // namespace
 
 Precision Task::precision() const {
@@ -93,7 +102,7 @@ template Matrix<Complex> Task::input(int) const;
 template void Task::set_output(int, const Matrix<double>&) const;
 template void Task::set_output(int, const Matrix<Complex>&) const;
 
-Kernel make_batch_kernel(const PrepareContext& context, TaskFn compute) {
+Kernel make_batch_kernel(PrepareContext& context, TaskFn compute) {
   BatchLayout layout = {.dtype = context.dtype(0), .attrs = context.attrs(), .batch = {}};
   // Scalars may follow the matrices.
   for (int i = 0; i < context.input_count() && context.shape(i).rank() >= 2; ++i) {
@@ -109,6 +118,8 @@ Kernel make_batch_kernel(const PrepareContext& context, TaskFn compute) {
   if (std::ranges::all_of(layout.outputs, [](const auto& output) { return output.size == 0; })) {
     return {};
   }
+  context.allocates_in_run(bytes_of_task(layout) *
+                           std::min<std::int64_t>(count, context.threads()));
   const double cycles = kCyclesPerTask + (cost_of(context) / static_cast<double>(count));
   return [layout = std::move(layout), count, cycles, compute](RunContext& run) {
     run.parallel_ranges(count, cycles, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {

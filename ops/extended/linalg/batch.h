@@ -50,7 +50,7 @@ class Task {
 using TaskFn = void (*)(const Task&);
 
 // Calls `compute` at each position, unless all outputs are empty. The inputs' batches broadcast.
-Kernel make_batch_kernel(const PrepareContext& context, TaskFn compute);
+Kernel make_batch_kernel(PrepareContext& context, TaskFn compute);
 
 template <TaskFn kReal, TaskFn kComplex>
 Kernel prepare_batch(PrepareContext& context) {

@@ -28,7 +28,7 @@ void TableUpdate::insert(const TableRows& rows) { apply(insert_rows, rows); }
 void TableUpdate::remove(const TableRows& rows) { apply(remove_rows, rows); }
 
 void TableUpdate::replace(const TableRows& rows) {
-  const RunState& state = FrameContext::of(run_).run_state();
+  RunState& state = FrameContext::of(run_).run_state();
   run_.set_output(0,
                   table_of(type_, rows, [&](std::size_t bytes) { return state.allocate(bytes); }));
 }

@@ -220,7 +220,7 @@ void register_print_ops(OpRegistry& registry) {
                 .inputs = {input("T", kByteCopyable), mixed_list("U", kStorable)},
                 .attrs = {"message", "first_n", "summarize"},
                 .defaults = {{"message", ""}, {"first_n", -1}, {"summarize", 3}},
-                .traits = {.stateful = true},
+                .traits = {.stateful = true, .acts_outside = true},
                 .infer = [](InferContext& c) { c.add_output(c.dtype(0), c.shape(0)); },
                 .prepare = prepare_print,
                 .gradient = kPassGradientThrough});
@@ -228,7 +228,7 @@ void register_print_ops(OpRegistry& registry) {
                 .inputs = {kStringInput},
                 .attrs = {"output_stream", "end"},
                 .defaults = {{"output_stream", "stderr"}, {"end", "\n"}},
-                .traits = {.stateful = true},
+                .traits = {.stateful = true, .acts_outside = true},
                 .infer = infer_print_v2,
                 .prepare = prepare_print_v2,
                 .gradient = kNoGradient});

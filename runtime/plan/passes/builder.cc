@@ -14,7 +14,9 @@ namespace {
 class InstrRewriter final : public Rewriter {
  public:
   InstrRewriter(Builder& builder, Program& program, const Instr& current)
-      : Rewriter(program), builder_(builder), program_(program), current_(current) {}
+      : Rewriter(program, current), builder_(builder), program_(program), current_(current) {}
+
+  using Rewriter::is_tied_to_sizes;
 
   std::vector<Value*> add_outputs(std::string_view type, const std::vector<Value*>& inputs,
                                   Attrs attrs) override {
@@ -66,11 +68,29 @@ std::vector<Value*> Builder::add_checked(const OpDef& op, const Attrs* attrs,
     return *std::move(results);
   }
 
-  const bool pure =
-      !op.traits.stateful && updated_inputs(op, *attrs, context.input_count()).empty();
-  if (pure) {
-    if (auto results = fold(program_, context, inputs, outputs, origin)) return *std::move(results);
+  const Folding folding = folding_of(environment, context, outputs);
+  const bool open = any_open(inputs);
+  std::vector<Value*> constants;
+  if (folding == Folding::kByShapeRule) {
+    for (const TensorInfo& info : outputs)
+      constants.push_back(program_.constant(*info.value, open));
+  } else if (folding == Folding::kByKernel) {
+    for (const Tensor& result : evaluate(environment, context, outputs, origin)) {
+      constants.push_back(program_.constant(result, open));
+    }
   }
+  // A fused op only gives what the ops that it replaces did, and those have been traced.
+  const bool is_fused = op.traits.internal && program_.phase() == Program::Phase::kFuse &&
+                        folding == Folding::kNone && !op.traits.packs_weights;
+  if (open && !is_fused && program_.trace() != nullptr) {
+    program_.trace()->note_op(context, origin, inputs, outputs, folding, constants);
+  }
+  if (folding == Folding::kPassedOn) {
+    return op.traits.forwards_inputs ? inputs : std::vector{inputs.front()};
+  }
+  if (folding != Folding::kNone) return constants;
+
+  const bool pure = is_pure(context);
   const bool deferred = must_defer(context);
   std::string key;
   if (pure && environment.optimizations.merge_duplicates) {
@@ -112,6 +132,7 @@ void Builder::rewrite(RewriteFn function, Instr& instr) {
   try {
     InstrRewriter rewriter(*this, program_, instr);
     function(rewriter, instr);
+    if (rewriter.is_tied_to_sizes() && program_.trace() != nullptr) program_.trace()->give_up();
   } catch (Error& error) {
     name_node_in(error, instr.origin);
     throw;

@@ -21,8 +21,10 @@ namespace kiln {
 struct Hoisted {
   Value* value = nullptr;
   const Instr* producer = nullptr;  // It is no longer in the program.
-  std::shared_ptr<KeptValue> kept;
-  std::vector<int> sources;
+  std::vector<int> sources{};
+  std::shared_ptr<KeptValue> kept{};               // If it has sources.
+  std::shared_ptr<const KeptConstant> constant{};  // If it has none.
+  bool is_for_shape = false;                       // Whether the value was open.
 };
 
 struct Compilation {

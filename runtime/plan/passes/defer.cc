@@ -4,9 +4,11 @@
 
 #include "runtime/exec/callee.h"
 #include "runtime/exec/frame_context.h"
+#include "runtime/op/key.h"
 #include "runtime/op/signature.h"
 #include "runtime/plan/invariance.h"
 #include "runtime/plan/passes/passes.h"
+#include "runtime/plan/passes/reshape.h"
 #include "runtime/plan/preparation.h"
 
 namespace kiln {
@@ -17,18 +19,19 @@ struct Original : AttrObject {
   Attrs attrs;
   std::vector<CalleeInput> inputs;  // Their infos are filled in at prepare, after all folding.
 
-  std::size_t bytes() const override { return sizeof(Original) + attrs.bytes(); }
+  std::size_t bytes() const override {
+    return sizeof(Original) + attrs.bytes() + (inputs.capacity() * sizeof(CalleeInput));
+  }
   std::string describe() const override { return op->name; }
 };
 
-Plan plan_original(const PlanEnvironment& environment, const Original& original, const Node* origin,
+void plan_original(Compilation& compilation, const Original& original, const Node* origin,
                    std::span<const TensorInfo> infos) {
-  Compilation compilation(environment);
   Program& program = compilation.program;
   std::vector<Value*> inputs;
   for (std::size_t i = 0; i < infos.size(); ++i) {
     const CalleeInput& input = original.inputs[i];
-    inputs.push_back(program.add_input(infos[i], input.origin, input.identity));
+    inputs.push_back(program.add_input(infos[i], input.origin, input.identity, input.open));
   }
   for (Value* result :
        compilation.builder.add(*original.op, &original.attrs, std::move(inputs), {}, origin)) {
@@ -39,27 +42,47 @@ Plan plan_original(const PlanEnvironment& environment, const Original& original,
     if (result->dtype() != DType::kInvalid) program.add_result(result);
   }
   run_passes(compilation, Stage::kOptimize);
-  return std::move(compilation.plan);
+}
+
+// The node is part of the key, since it has the op's random stream, and errors name it.
+CallSite site_of(const PlannerContext& context, const Original& original) {
+  CallSite site{.key = {CallSite::kMark, 'o'}, .inputs = original.inputs};
+  const Node* origin = context.origin();
+  append_key(site.key, origin != nullptr ? static_cast<std::int64_t>(origin->serial) : 0);
+  append_op_key(site.key, *original.op, original.attrs);
+  append_key(site.key, context.input_count());
+  for (int i = 0; i < context.input_count(); ++i) {
+    site.inputs[i].info = context.input(i);
+    append_key(site.key, static_cast<std::int64_t>(context.dtype(i)));
+    append_key(site.key, static_cast<std::int64_t>(site.inputs[i].identity));
+    site.key += site.inputs[i].open ? 'o' : 'f';
+  }
+  return site;
 }
 
 Kernel prepare_deferred(PrepareContext& context) {
   context.sets_own_outputs();
   const int outputs = context.output_dtype(0) == DType::kInvalid ? 0 : context.output_count();
   auto original = context.attrs().get_object<Original>("original");
-  std::vector<CalleeInput> signature = original->inputs;
-  for (int i = 0; i < context.input_count(); ++i) signature[i].info = context.input(i);
   const PlannerContext& planner = PlannerContext::of(context);
+  CallSite site = site_of(planner, *original);
+  context.holds_tables(site.bytes() + original->bytes());
+  context.keeps_state(Callee::bytes_for(site, context.output_count()));
   return
-      [original = std::move(original), signature = std::move(signature),
-       &environment = planner.environment(), origin = planner.origin(), outputs](RunContext& run) {
+      [original = std::move(original), site = std::move(site), &environment = planner.environment(),
+       origin = planner.origin(), outputs](RunContext& run) {
         FrameContext& frame = FrameContext::of(run);
         Callee& callee = frame.kernel_state<Callee>();
-        const std::span<Tensor> inputs = callee.arguments(signature.size());
+        const std::span<Tensor> inputs = callee.arguments(site.inputs.size());
         for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = run.take_input(i);
+        const auto plan_for = [&](std::span<const TensorInfo> infos,
+                                  std::unique_ptr<Reshaper>* reshaper) {
+          return plan_program(environment, reshaper, [&](Compilation& compilation) {
+            plan_original(compilation, *original, origin, infos);
+          });
+        };
         const std::span<Tensor> results =
-            callee.call(frame.run_state(), signature, [&](std::span<const TensorInfo> infos) {
-              return plan_original(environment, *original, origin, infos);
-            });
+            callee.call(frame.run_state(), environment.plans, site, plan_for);
         for (int i = 0; i < outputs; ++i) run.set_output(i, std::move(results[i]));
       };
 }
@@ -94,11 +117,14 @@ void defer(Program& program, Instr& instr) {
     const Value& value = *instr.inputs[i];
     const bool has_node = instr.origin != nullptr && instr.origin->op == instr.op &&
                           std::ssize(instr.origin->inputs) == count;
-    original->inputs.push_back(
-        {.info = {},
-         .origin = has_node ? instr.origin->inputs[i].node : nullptr,
-         .identity = program.identity_of(&value),
-         .keyed_by_value = param_of(*instr.op, i, count).use == Param::Use::kPlanTime});
+    const bool is_plan_time = param_of(*instr.op, i, count).use == Param::Use::kPlanTime;
+    const bool is_settled =
+        is_plan_time ? value.constant() != nullptr : has_static_shape(value.info);
+    original->inputs.push_back({.info = {},
+                                .origin = has_node ? instr.origin->inputs[i].node : nullptr,
+                                .identity = program.identity_of(&value),
+                                .keyed_by_value = is_plan_time,
+                                .open = value.open || !is_settled});
   }
   instr.op = &deferred_op();
   instr.attrs = program.keep({{"original", std::move(original)}});

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "runtime/exec/direct_call.h"
 #include "runtime/exec/frame.h"
 #include "runtime/op/key.h"
+#include "runtime/op/signature.h"
 #include "runtime/plan/passes/defer.h"
 #include "runtime/plan/passes/passes.h"
+#include "runtime/plan/preparation.h"
 #include "runtime/tensor/strings.h"
 
 namespace kiln {
 namespace {
 
-bool is_small_and_constant(const OpContext& context, const std::vector<TensorInfo>& outputs) {
+bool is_small_and_constant(const OpContext& context, std::span<const TensorInfo> outputs) {
   const OpDef& op = context.op();
   if (op.prepare == nullptr || is_expanded(context) || op.traits.has_regions ||
       op.traits.packs_weights) {
@@ -28,8 +31,8 @@ bool is_small_and_constant(const OpContext& context, const std::vector<TensorInf
   });
 }
 
-std::vector<Tensor> evaluate(const PlanEnvironment& environment, const OpContext& context,
-                             const std::vector<TensorInfo>& outputs, const Node* origin) {
+std::vector<Tensor> plan_and_run(const PlanEnvironment& environment, const OpContext& context,
+                                 std::span<const TensorInfo> outputs, const Node* origin) {
   Compilation compilation(environment);
   Program& program = compilation.program;
   std::vector<Value*> inputs;
@@ -46,29 +49,40 @@ std::vector<Tensor> evaluate(const PlanEnvironment& environment, const OpContext
 
 }  // namespace
 
-std::optional<std::vector<Value*>> fold(Program& program, const OpContext& context,
-                                        const std::vector<Value*>& inputs,
-                                        const std::vector<TensorInfo>& outputs,
-                                        const Node* origin) {
-  const OpDef& op = context.op();
-  if (op.traits.forwards_inputs) return inputs;
-  if (op.traits.only_reshapes && !must_defer(context) &&
-      outputs.front().shape == context.shape(0)) {
-    return std::vector{inputs.front()};
+bool is_pure(const OpContext& context) {
+  return !context.op().traits.stateful &&
+         updated_inputs(context.op(), context.attrs(), context.input_count()).empty();
+}
+
+Folding folding_of(const PlanEnvironment& environment, const OpContext& context,
+                   std::span<const TensorInfo> outputs) {
+  const Traits& traits = context.op().traits;
+  if (!is_pure(context)) return Folding::kNone;
+  if (traits.forwards_inputs ||
+      (traits.only_reshapes && !must_defer(context) && outputs.front().shape == context.shape(0))) {
+    return Folding::kPassedOn;
   }
-  std::vector<Value*> results;
-  if (std::all_of(outputs.begin(), outputs.end(), [](auto& output) { return output.value; })) {
-    for (const TensorInfo& output : outputs) results.push_back(program.constant(*output.value));
-    return results;
+  if (std::ranges::all_of(outputs, [](auto& output) { return output.value != nullptr; })) {
+    return Folding::kByShapeRule;
   }
-  if (!program.environment().optimizations.fold_constants ||
-      !is_small_and_constant(context, outputs)) {
-    return std::nullopt;
+  const bool folds =
+      environment.optimizations.fold_constants && is_small_and_constant(context, outputs);
+  return folds ? Folding::kByKernel : Folding::kNone;
+}
+
+std::vector<Tensor> evaluate(const PlanEnvironment& environment, const OpContext& context,
+                             std::span<const TensorInfo> outputs, const Node* origin) {
+  // Most folding is arithmetic on shapes, which takes far less time than making a plan for it.
+  if (std::ranges::all_of(outputs, has_static_shape)) {
+    absl::InlinedVector<const TensorInfo*, 2> infos;
+    for (const TensorInfo& output : outputs) infos.push_back(&output);
+    const SizedContext sized(context, {infos.data(), infos.size()});
+    const Preparation preparation = prepare(sized, origin, environment);
+    if (can_call_directly(sized, preparation)) {
+      return call_directly(sized, preparation, origin, environment);
+    }
   }
-  for (const Tensor& tensor : evaluate(program.environment(), context, outputs, origin)) {
-    results.push_back(program.constant(tensor));
-  }
-  return results;
+  return plan_and_run(environment, context, outputs, origin);
 }
 
 }  // namespace kiln

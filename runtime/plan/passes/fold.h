@@ -5,17 +5,24 @@
 // results are left to the pass hoist_invariants, so that only the last of a chain is kept.
 #pragma once
 
-#include <optional>
+#include <span>
 #include <vector>
 
-#include "runtime/plan/program.h"
+#include "runtime/exec/environment.h"
+#include "runtime/plan/size_trace.h"
 
 namespace kiln {
 
-// The results of a pure op, if they can be had without an instruction: it passes an input on, its
-// shape rule gave the values, or it is small and has only constant inputs.
-std::optional<std::vector<Value*>> fold(Program& program, const OpContext& context,
-                                        const std::vector<Value*>& inputs,
-                                        const std::vector<TensorInfo>& outputs, const Node* origin);
+// Whether the op's results can be had without an instruction: it passes its inputs on, its shape
+// rule gave the values, or it is small and has only constant inputs.
+Folding folding_of(const PlanEnvironment& environment, const OpContext& context,
+                   std::span<const TensorInfo> outputs);
+
+// The results for Folding::kByKernel.
+std::vector<Tensor> evaluate(const PlanEnvironment& environment, const OpContext& context,
+                             std::span<const TensorInfo> outputs, const Node* origin);
+
+// Whether the op neither has an effect nor gives another result each time.
+bool is_pure(const OpContext& context);
 
 }  // namespace kiln

@@ -7,15 +7,21 @@
 // Each becomes a small plan of its own, a KeptValue, which the session runs again only after one of
 // its variables is written. Plans share it, since it is looked up by what it computes. Only the
 // last value of a chain is kept: of pack(w * scale), not the product.
+//
+// A value that depends on the input shapes would be kept for each. So one that costs no more than a
+// copy, such as the slice mask[:n, :n] of a constant, stays in the program.
 #include <algorithm>
 #include <string>
 
 #include "runtime/base/hash_table.h"
 #include "runtime/exec/planning_stop.h"
+#include "runtime/exec/thread_pool.h"
 #include "runtime/exec/weight_cache.h"
 #include "runtime/op/key.h"
 #include "runtime/plan/invariance.h"
 #include "runtime/plan/passes/passes.h"
+#include "runtime/plan/preparation.h"
+#include "runtime/plan/size_trace.h"
 
 namespace kiln {
 namespace {
@@ -34,6 +40,11 @@ class Recipe {
       std::vector<TensorInfo> infos;
       for (const Value* output : instr->outputs) infos.push_back(output->info);
       append_key(key_, instr->op->name);
+      // Sessions with different numbers of threads may round a sum differently.
+      const Traits& traits = instr->op->traits;
+      if (!traits.packs_weights && !traits.elementwise && !traits.only_reshapes) {
+        append_key(key_, whole.environment().threads.size());
+      }
       append_attrs_key(key_, *instr->op, *instr->attrs);
       const Instr& copy =
           program_.append(*instr->op, instr->attrs, std::move(inputs), {}, nullptr, infos);
@@ -54,6 +65,7 @@ class Recipe {
   Value* copy_of(const Program& whole, const HashMap<Value*, int>& input_index, Value* value) {
     Value*& copy = copies_[value];
     if (copy != nullptr) return copy;
+    if (value->open && whole.trace() != nullptr) whole.trace()->fix(*value);
     if (const Tensor* constant = value->constant()) {
       key_ += 'c';
       append_key(key_, *constant);
@@ -78,13 +90,31 @@ Hoisted hoist(const Program& program, const HashMap<Value*, int>& input_index, V
   Recipe recipe(program, input_index, value);
   try {
     const PlanEnvironment& environment = program.environment();
-    return {value, value->producer,
-            environment.weights.find_or_make(recipe.key(), [&] { return recipe.plan(); }),
-            recipe.sources()};
+    const auto make_recipe = [&] { return recipe.plan(); };
+    const MemoryKind kind = value->open ? MemoryKind::kShapeConstant : MemoryKind::kWeight;
+    Hoisted hoisted{.value = value,
+                    .producer = value->producer,
+                    .sources = recipe.sources(),
+                    .is_for_shape = value->open};
+    if (hoisted.sources.empty()) {
+      hoisted.constant = environment.weights.constant(environment, recipe.key(), kind, make_recipe);
+    } else {
+      hoisted.kept = environment.weights.value(environment, recipe.key(), kind, make_recipe);
+    }
+    return hoisted;
   } catch (Error& error) {
     name_node_in(error, value->producer->origin);
     throw;
   }
+}
+
+// Arithmetic on variables alone is not kept unless it ends in packing: a run always computes what
+// it was asked for.
+bool is_worth_keeping(const Value& value) {
+  if (value.invariant && value.producer->op->traits.packs_weights) return true;
+  if (!value.from_constants) return false;
+  return !value.open ||
+         cost_of(*value.producer) > static_cast<double>(value.shape().num_elements());
 }
 
 }  // namespace
@@ -95,8 +125,7 @@ void passes::hoist_invariants(Compilation& compilation) {
   for (const ProgramInput& input : program.inputs()) {
     input_index.emplace(input.value, input_index.size());
   }
-  // Backwards from the results, stopping at what can be kept. Arithmetic on variables alone is not
-  // kept unless it ends in packing: a run always computes what it was asked for.
+  // Backwards from the results, stopping at what can be kept.
   std::vector<bool> stays(program.instr_count());
   std::vector<bool> taken(program.value_count());
   std::vector<Hoisted>& hoisted = compilation.hoisted;
@@ -107,8 +136,7 @@ void passes::hoist_invariants(Compilation& compilation) {
       for (Value* value : *values) {
         if (value->producer == nullptr || taken[value->id]) continue;
         taken[value->id] = true;
-        if (value->from_constants ||
-            (value->invariant && value->producer->op->traits.packs_weights)) {
+        if (is_worth_keeping(*value)) {
           hoisted.push_back(hoist(program, input_index, value));
         } else {
           stays[value->producer->id] = true;
@@ -118,14 +146,10 @@ void passes::hoist_invariants(Compilation& compilation) {
   }
   for (const Hoisted& item : hoisted) {
     Value& value = *item.value;
-    if (item.sources.empty()) {
-      try {
-        value.info = TensorInfo::of_constant(item.kept->constant(program.environment()));
-      } catch (Error& error) {
-        name_node_in(error, value.producer->origin);
-        throw;
-      }
-    }
+    // A reshaped plan has the same recipe, so it has the same value.
+    if (value.open && program.trace() != nullptr) program.trace()->fix(value);
+    if (item.constant) value.info = TensorInfo::of_constant(item.constant->value);
+    value.open = false;
     value.producer = nullptr;
     value.expression_size = 0;
   }

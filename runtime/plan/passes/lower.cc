@@ -9,6 +9,8 @@
 #include "runtime/exec/planning_stop.h"
 #include "runtime/plan/passes/defer.h"
 #include "runtime/plan/passes/passes.h"
+#include "runtime/tensor/buffer.h"
+#include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
 namespace {
@@ -31,6 +33,13 @@ bool has_region_after_update(const std::vector<Instr*>& order) {
   return false;
 }
 
+// A constant that shares its buffer is the graph's, or a kept one, or is counted by another plan.
+std::size_t bytes_of_constant(const Value& constant) {
+  const bool is_own = constant.open || TensorAccess::buffer(*constant.constant())->is_unique();
+  if (is_own) return own_constant_bytes(*constant.constant());
+  return constant.info.value.use_count() <= 2 ? heap_bytes(sizeof(Tensor)) : 0;
+}
+
 class Lowering {
  public:
   explicit Lowering(Compilation& compilation)
@@ -45,6 +54,7 @@ class Lowering {
   void run() {
     assign_bases();
     bind_inputs();
+    reserve();
     std::vector<std::uint32_t> slots_by_end;
     for (std::uint32_t i = 0; i < storages_.size(); ++i) {
       if (is_slot(storages_[i])) slots_by_end.push_back(i);
@@ -57,13 +67,27 @@ class Lowering {
   }
 
  private:
+  void reserve() {
+    std::size_t calls = 1;
+    std::size_t addresses = program_.end().inputs.size() + 1;
+    for (const Instr* instr : order_) {
+      if (!compilation_.preparations[instr->id].kernel) continue;
+      ++calls;
+      addresses += instr->inputs.size() + instr->outputs.size();
+    }
+    plan_.calls.reserve(calls);
+    plan_.addresses.reserve(addresses);
+  }
+
   void assign_bases() {
     for (std::size_t i = 0; i < storages_.size(); ++i) {
       if (is_slot(storages_[i])) bases_[i] = ++plan_.slot_count;
     }
     for (std::size_t i = 0; i < storages_.size(); ++i) {
       if (storages_[i].kind != Storage::Kind::kConstant) continue;
-      plan_.constants.push_back(storages_[i].value->info.value);
+      const Value& constant = *storages_[i].value;
+      plan_.constants.push_back(constant.info.value);
+      plan_.table_bytes += bytes_of_constant(constant);
       bases_[i] = plan_.slot_count + static_cast<std::uint32_t>(plan_.constants.size());
     }
   }
@@ -97,7 +121,14 @@ class Lowering {
     }
     for (const Hoisted& item : compilation_.hoisted) {
       for (const int source : item.sources) plan_.inputs[source].required = true;
-      plan_.kept.push_back({item.kept, item.sources, slot_of(item.value)});
+      const std::size_t bytes = static_bytes(item.value->info);
+      plan_.weight_bytes += bytes;
+      if (item.is_for_shape) plan_.shape_constant_bytes += bytes;
+      if (item.constant) {
+        plan_.kept_constants.push_back(item.constant);
+      } else if (const std::uint32_t slot = slot_of(item.value); slot != 0) {
+        plan_.kept.push_back({item.kept, item.sources, slot});
+      }
     }
   }
 
@@ -114,7 +145,8 @@ class Lowering {
         const std::uint32_t index = map_.storage_of(value);
         const Storage& storage = storages_[index];
         plan_.ports.push_back({value->info, is_slot(storage) && map_.fills_storage(value),
-                               storage.last == at && appearances[index] == 1});
+                               storage.last == at && appearances[index] == 1,
+                               storage.kind == Storage::Kind::kPooled});
       }
     }
   }
@@ -159,7 +191,11 @@ class Lowering {
     const Instr& instr = *order_[at];
     const bool is_end = &instr == &program_.end();
     const auto actions = [&] { return static_cast<std::uint32_t>(plan_.actions.size()); };
-    KernelCall emitted{.kernel = std::move(compilation_.preparations[instr.id].kernel),
+    Preparation& preparation = compilation_.preparations[instr.id];
+    plan_.table_bytes += preparation.table_bytes;
+    plan_.state_bytes += preparation.state_bytes;
+    plan_.acts_outside |= op_behind(instr).traits.acts_outside;
+    KernelCall emitted{.kernel = std::move(preparation.kernel),
                        .op = instr.op,
                        .origin = instr.origin,
                        .first_address = static_cast<std::uint32_t>(plan_.addresses.size()),

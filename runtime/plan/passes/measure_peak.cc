@@ -68,13 +68,14 @@ void passes::measure_peak(Compilation& compilation) {
     arena += arena_change[at];
     pooled += pooled_change[at];
     most_pooled = std::max(most_pooled, pooled);
+    plan.heap_bytes = std::max(plan.heap_bytes, preparation_at(at).heap_bytes);
     const auto live = arena + pooled + static_cast<std::int64_t>(preparation_at(at).scratch_bytes);
     if (live > most) {
       most = live;
       peak_at = at;
     }
   }
-  plan.peak_bytes = plan.arena_bytes + static_cast<std::size_t>(most_pooled);
+  plan.peak_bytes = plan.arena_bytes + plan.heap_bytes + static_cast<std::size_t>(most_pooled);
   plan.peak_tensors = largest_live_at(compilation, peak_at);
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/plan/passes/planner.h"
 
 #include "runtime/plan/passes/passes.h"
+#include "runtime/plan/passes/reshape.h"
 #include "runtime/plan/verifier.h"
 
 namespace kiln {
@@ -22,11 +23,12 @@ void run_passes(Compilation& compilation, Stage first) {
   }
 }
 
-Plan make_plan(const PlanRequest& request, const PlanEnvironment& environment) {
-  Compilation compilation(environment);
-  compilation.request = &request;
-  run_passes(compilation, Stage::kBuild);
-  return std::move(compilation.plan);
+Plan make_plan(const PlanRequest& request, const PlanEnvironment& environment,
+               std::unique_ptr<Reshaper>* reshaper) {
+  return plan_program(environment, reshaper, [&](Compilation& compilation) {
+    compilation.request = &request;
+    run_passes(compilation, Stage::kBuild);
+  });
 }
 
 std::vector<TensorInfo> infer_fetches(const PlanRequest& request,

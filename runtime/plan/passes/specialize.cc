@@ -169,9 +169,9 @@ class Specializer {
 
   void bind_input(const PlanRequest::Input& input) {
     const Node* origin = input.edges.empty() ? nullptr : input.edges.front().node;
-    inputs_.push_back(input.is_variable
-                          ? add_variable(origin, input.info, 0, nullptr)
-                          : Binding{program_.add_input(input.info, origin, input.identity)});
+    inputs_.push_back(input.is_variable ? add_variable(origin, input.info, 0, nullptr)
+                                        : Binding{program_.add_input(input.info, origin,
+                                                                     input.identity, input.open)});
   }
 
   Binding binding_of(Edge edge) const {

@@ -11,6 +11,7 @@
 
 #include "runtime/op/key.h"
 #include "runtime/plan/passes/passes.h"
+#include "runtime/plan/size_trace.h"
 
 namespace kiln {
 namespace {
@@ -27,9 +28,22 @@ const OpDef& term_op() {
   return *op;
 }
 
-bool is_wide_sum(const Instr& instr) {
-  return instr.op->traits.accumulates && instr.inputs.size() > 2 &&
-         static_bytes(instr.outputs.front()->info) >= kSmallestSumSplit;
+std::int64_t is_large_sum(std::span<const Shape> sum, std::span<const std::int64_t> element_bytes) {
+  const auto fewest = static_cast<std::int64_t>(kSmallestSumSplit) / element_bytes[0];
+  return sum[0].num_elements() >= fewest ? 1 : 0;
+}
+
+bool is_wide_sum(const Program& program, const Instr& instr) {
+  if (!instr.op->traits.accumulates || instr.inputs.size() <= 2) return false;
+  const Value& sum = *instr.outputs.front();
+  SizeSteps::SizeGuard size{
+      is_large_sum, {sum.shape()}, {static_cast<std::int64_t>(size_of(sum.dtype()))}, 0};
+  const bool is_wide = is_large_sum(size.shapes, size.parameters) != 0;
+  if (SizeTrace* trace = program.trace()) {
+    // The schedule orders the terms, which decides how they round, and it depends on every size.
+    is_wide ? trace->give_up() : trace->note_guard(std::move(size));
+  }
+  return is_wide;
 }
 
 }  // namespace
@@ -37,7 +51,7 @@ bool is_wide_sum(const Instr& instr) {
 void passes::split_sums(Compilation& compilation) {
   Program& program = compilation.program;
   for (Instr* whole : program.order()) {
-    if (!is_wide_sum(*whole)) continue;
+    if (!is_wide_sum(program, *whole)) continue;
     WideSum sum{.whole = whole, .op = std::exchange(whole->op, &barrier_op())};
     for (Value* input : std::exchange(whole->inputs, {})) {
       Instr& term = program.append(term_op(), whole->attrs, {input}, {}, whole->origin, {});

@@ -60,8 +60,8 @@ std::string description(const Attrs& attrs, const char* name) {
   return attrs.get_object<AttrObject>(name)->describe();
 }
 
-std::shared_ptr<FusedFormula> formula(const std::vector<const char*>& types, const Shape& shape) {
-  auto result = std::make_shared<FusedFormula>(shape);
+std::shared_ptr<FusedFormula> formula(const std::vector<const char*>& types) {
+  auto result = std::make_shared<FusedFormula>();
   for (const char* type : types) {
     const OpDef& def = builtin_ops().get(type);
     const ElementwiseOp& op = *as_elementwise(def);
@@ -123,7 +123,7 @@ TEST(Cost, ElementwiseOpsGoByTheirFunctionAndTheBroadcastSize) {
   EXPECT_EQ(cost("AddN", {x, x, x, x}), 3 * 20);
   EXPECT_EQ(cost("L2Loss", {x}), 2 * 20);
   EXPECT_EQ(cost("_FusedElementwise", {x, x},
-                 {{FusedFormula::kName, formula({"Mul", "AddV2", "Tanh"}, x.shape)}}),
+                 {{FusedFormula::kName, formula({"Mul", "AddV2", "Tanh"})}, {"shape", x.shape}}),
             (1 + 1 + 10) * 20);
 }
 
@@ -194,8 +194,8 @@ TEST(FusedAttrs, DescribeThemselves) {
       description(with_epilogue({}, {.bias = 2, .activation = Activation::kRelu}, {3}), "epilogue"),
       "bias,relu");
   EXPECT_EQ(description(with_epilogue({}, {}, {3}), "epilogue"), "none");
-  EXPECT_EQ(formula({"Mul", "AddV2", "LeakyRelu"}, {3})->describe(), "mul,add,leaky_relu");
-  EXPECT_EQ(formula(std::vector<const char*>(15, "Neg"), {3})->describe(),
+  EXPECT_EQ(formula({"Mul", "AddV2", "LeakyRelu"})->describe(), "mul,add,leaky_relu");
+  EXPECT_EQ(formula(std::vector<const char*>(15, "Neg"))->describe(),
             "neg,neg,neg,neg,neg,neg,neg,neg,neg,neg,neg,neg,+3");
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kiln/kiln.h"
+#include "runtime/exec/plan_cache.h"
 #include "runtime/exec/random_streams.h"
 #include "runtime/exec/thread_pool.h"
 #include "runtime/exec/weight_cache.h"
@@ -19,12 +20,14 @@ class Planned {
   // For a run with one feed, of `shape`.
   Planned(const Output& input, const Shape& shape, const std::vector<Output>& fetches,
           const Targets& targets, Optimizations optimizations)
-      : environment_{HandleAccess::store(input.graph())->ops(),
+      : weights_(HandleAccess::store(input.graph())->shared_constants()),
+        environment_{HandleAccess::store(input.graph())->ops(),
                      optimizations,
-                     std::size_t{1} << 32,
+                     memory_,
                      threads_,
                      weights_,
-                     streams_} {
+                     streams_,
+                     plans_} {
     std::shared_ptr<GraphStore> scratch;
     const RunSignature signature(HandleAccess::store(input.graph()), {&input, 1}, fetches, targets,
                                  scratch);
@@ -43,9 +46,11 @@ class Planned {
   Compilation& compilation() { return compilation_; }
 
  private:
+  MemoryAccount memory_{std::size_t{1} << 32};
   ThreadPool threads_{2};
   WeightCache weights_;
   RandomStreams streams_;
+  PlanCache plans_{memory_, 0, 0};
   PlanEnvironment environment_;
   PlanRequest request_;
   Compilation compilation_{environment_};

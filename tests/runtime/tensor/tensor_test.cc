@@ -82,17 +82,22 @@ TEST(Tensor, Prints) {
 }
 
 TEST(BufferPool, KeepsNoMoreThanARunTook) {
-  const auto pool = std::make_shared<BufferPool>();
+  const auto account = std::make_shared<MemoryAccount>(SIZE_MAX);
+  const auto pool = std::make_shared<BufferPool>(account);
+  const std::size_t bytes = Buffer::footprint_of(1024);
   std::vector<BufferRef> held;
   for (int run = 0; run < 100; ++run) {
     pool->begin_run();
-    held.push_back(pool->take(1024));
+    account->charge(MemoryKind::kWorking, bytes);
+    held.push_back(pool->take_new(1024, Charge(*account, MemoryKind::kWorking, bytes)));
+    pool->end_run();
   }
+  EXPECT_EQ(account->total(), 0) << "the results are the caller's";
   held.clear();
-  EXPECT_EQ(pool->idle_bytes(), 1024);
+  EXPECT_EQ(account->total(), bytes);
   pool->begin_run();
   pool->begin_run();
-  EXPECT_EQ(pool->idle_bytes(), 0);
+  EXPECT_EQ(account->total(), 0);
 }
 
 }  // namespace

@@ -1,0 +1,145 @@
+#include "runtime/session/session_run.h"
+
+#include <algorithm>
+
+#include "runtime/base/float_mode.h"
+#include "runtime/base/stack.h"
+#include "runtime/exec/planning_stop.h"
+#include "runtime/plan/passes/planner.h"
+#include "runtime/session/explain_plan.h"
+#include "runtime/tensor/tensor_access.h"
+#include "runtime/tensor/user_memory.h"
+
+namespace kiln {
+
+void refuse_during_change(const GraphStore& store) {
+  if (!store.changing_on_this_thread()) return;
+  throw FailedPreconditionError(
+      "a session cannot be used while this thread is building a branch, a loop or a gradient");
+}
+
+// If another thread has ended the scratch meanwhile, forget_scratch() has missed this run's plans.
+SessionRun::~SessionRun() {
+  if (scratch_ != nullptr && scratch_->ended()) core_.forget_plans_of(*scratch_);
+}
+
+PlanInUse SessionRun::plan_for(const RunSignature& signature, std::span<const Shape> shapes,
+                               Planning planning, std::string& key) {
+  signature.write_key(shapes, key);
+  std::shared_ptr<CachedPlan> cached;
+  if (planning == Planning::kCached) cached = core_.plans_.find(key);
+  if (!cached) cached = make_plan_for(signature, shapes, planning, key);
+  return {std::move(cached), state_};
+}
+
+std::shared_ptr<CachedPlan> SessionRun::make_plan_for(const RunSignature& signature,
+                                                      std::span<const Shape> shapes,
+                                                      Planning planning, const std::string& key) {
+  require_stack("plan a run");
+  const FloatMode mode;
+  const PlanningFor planning_for(state_);
+  if (scratch_ != nullptr) {
+    refuse_during_change(*scratch_);
+    scratch_->add_user(core_.weak_from_this());
+  }
+  const std::string family = planning == Planning::kOnce ? "" : signature.family_key();
+  if (planning == Planning::kAfresh) core_.plans_.reset_family(family);
+  const PlanRequest request = request_for(signature, shapes);
+  std::vector<TensorInfo> feeds;
+  for (const PlanRequest::Input& input : request.inputs) feeds.push_back(input.info);
+  auto cached =
+      core_.plans_.make(state_, key, family, feeds, [&](std::unique_ptr<Reshaper>* reshaper) {
+        return make_plan(request, core_.environment_, reshaper);
+      });
+  for (const VariableUse& use : cached->plan.variables) {
+    cached->cells.push_back(core_.variables_.cell_of(use.node));
+  }
+  check_memory(cached->plan, state_.memory.of(MemoryKind::kVariable) + cached->plan.weight_bytes,
+               state_.memory.limit());
+  if (planning != Planning::kOnce) core_.plans_.insert(state_, cached);
+  if (scratch_ != nullptr && scratch_->ended()) {
+    throw FailedPreconditionError("the run's Scratch has ended");
+  }
+  return cached;
+}
+
+PlanRequest SessionRun::request_for(const RunSignature& signature, std::span<const Shape> shapes) {
+  PlanRequest request = signature.request(shapes);
+  request.variable_state = [&core = core_](const Node* variable) {
+    return PlanRequest::VariableState{
+        core.variables_.shape_of(variable).value_or(variable->outputs.front()->shape),
+        core.graph_->variable_record(variable).initializer};
+  };
+  return request;
+}
+
+Explanation SessionRun::explain(const RunSignature& signature, std::span<const Shape> shapes,
+                                const ExplainOptions& options) {
+  require_stack("explain a run");
+  const FloatMode mode;
+  const PlanningFor planning_for(state_);
+  if (scratch_ != nullptr) refuse_during_change(*scratch_);
+  Explanation explanation =
+      explain_plan(request_for(signature, shapes), core_.environment_, options);
+  explanation.nodes_in_graph =
+      core_.graph_->node_count() + (scratch_ != nullptr ? scratch_->node_count() : 0);
+  return explanation;
+}
+
+void SessionRun::replace_with_copy(Tensor& borrowed) {
+  Tensor copy = state_.allocate(borrowed.dtype(), borrowed.shape());
+  copy_user_elements(borrowed.dtype(), borrowed.data(), borrowed.num_elements(),
+                     TensorAccess::buffer(copy)->data());
+  borrowed = std::move(copy);
+}
+
+void SessionRun::run_frame(const PlanInUse& plan, std::span<Tensor> inputs,
+                           std::span<Tensor> results, const ResultMemory* memory) {
+  std::byte* arena = share_.begin(plan.plan());
+  for (Tensor& feed : inputs.first(inputs.size() - plan.plan().variables.size())) {
+    if (!is_borrowed(feed)) continue;
+    // What was packed from this memory in an earlier run may be out of date.
+    TensorAccess::buffer(feed)->forget_version();
+    if (!is_readable(feed)) replace_with_copy(feed);
+  }
+  if (memory != nullptr) memory->lend_to(plan);
+  {
+    const FloatMode mode(FloatMode::Denormals::kFlushed);
+    Pace pace(core_.threads_, core_.pace_history_, plan.cached().was_brief);
+    state_.pace = &pace;
+    plan.frame().run(state_, arena, inputs, results);
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (is_borrowed(results[i]) && (memory == nullptr || !memory->holds(i, results[i]))) {
+      replace_with_copy(results[i]);
+    }
+  }
+  if (memory != nullptr) memory->fill(results);
+}
+
+bool SessionRun::execute(const PlanInUse& in_use, std::span<Tensor> inputs,
+                         std::span<Tensor> results, const ResultMemory* memory) {
+  const Plan& plan = in_use.plan();
+  // A loop must be stoppable, since it may never end. If one may follow an update, the run works on
+  // copies of the variables, so that stopping it does not leave half a training step.
+  const bool may_stop_midway =
+      plan.has_region_after_update && (state_.deadline || state_.cancellation != nullptr);
+  VariableStore::Transaction transaction(core_.variables_, plan.variables, in_use.cached().cells,
+                                         inputs, state_, /*may_update_in_place=*/!may_stop_midway);
+  if (!transaction.valid()) return false;
+  try {
+    if (memory != nullptr) memory->check_sizes(plan);
+    run_frame(in_use, inputs, results, memory);
+  } catch (...) {
+    in_use.frame().clear(/*failed=*/true);
+    std::ranges::fill(inputs, Tensor());
+    std::ranges::fill(results, Tensor());
+    share_.end();
+    throw;
+  }
+  share_.end();
+  transaction.commit(results);
+  return true;
+}
+
+}  // namespace kiln

@@ -1,0 +1,68 @@
+// One run in a session: finding its plan, and running that on the session's variables.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "runtime/session/result_memory.h"
+#include "runtime/session/session_core.h"
+
+namespace kiln {
+
+// SessionCore::run() makes one.
+class SessionRun {
+ public:
+  enum class Planning : std::uint8_t {
+    kCached,  // Use the cached plan if there is one.
+    kAfresh,  // Replace the cached plan, which no longer holds.
+    kOnce,    // Plan without the cache, for a run that will not be repeated.
+  };
+
+  SessionRun(SessionCore& core, RunState state, GraphStore* scratch, bool alone)
+      : core_(core),
+        scratch_(scratch),
+        state_(std::move(state)),
+        share_(core.budget_, state_, alone) {
+    state_.scratch = scratch;
+  }
+  SessionRun(const SessionRun&) = delete;
+  SessionRun& operator=(const SessionRun&) = delete;
+  ~SessionRun();
+
+  RunState& state() { return state_; }
+  bool gave_way() const { return share_.gave_way(); }
+
+  // `shapes` are the feeds', in the plan's order; `key` is room to work in. Throws if the plan
+  // would pass the memory limit.
+  PlanInUse plan_for(const RunSignature& signature, std::span<const Shape> shapes,
+                     Planning planning, std::string& key);
+  Explanation explain(const RunSignature& signature, std::span<const Shape> shapes,
+                      const ExplainOptions& options);
+
+  // Runs the plan on `inputs`, which start with the feeds, and commits its writes. Returns false,
+  // having done nothing, if a variable has changed so that the plan no longer holds. No result is
+  // borrowed, except one that is in its place in `memory`, which may be null.
+  bool execute(const PlanInUse& plan, std::span<Tensor> inputs, std::span<Tensor> results,
+               const ResultMemory* memory = nullptr);
+
+ private:
+  std::shared_ptr<CachedPlan> make_plan_for(const RunSignature& signature,
+                                            std::span<const Shape> shapes, Planning planning,
+                                            const std::string& key);
+  PlanRequest request_for(const RunSignature& signature, std::span<const Shape> shapes);
+  void run_frame(const PlanInUse& plan, std::span<Tensor> inputs, std::span<Tensor> results,
+                 const ResultMemory* memory);
+  void replace_with_copy(Tensor& borrowed);
+
+  SessionCore& core_;
+  GraphStore* const scratch_;
+  RunState state_;
+  MemoryBudget::Run share_;
+};
+
+// The nodes of an open change may yet be rolled back, and a session would be left pointing at them.
+// So this throws FailedPreconditionError if the calling thread has one open.
+void refuse_during_change(const GraphStore& store);
+
+}  // namespace kiln
