@@ -44,14 +44,18 @@ std::optional<WireField> take_field(std::string_view& message) {
   if (has_varint && !stream.ReadVarint64(&varint)) return std::nullopt;
   message.remove_prefix(stream.CurrentPosition());
 
-  std::uint64_t size = 0;
-  if (field.type == WireType::kDelimited) size = varint;
-  if (field.type == WireType::kFixed64) size = sizeof(std::uint64_t);
-  if (field.type == WireType::kFixed32) size = sizeof(std::uint32_t);
-  field.is_whole = size <= message.size();
-  field.value = message.substr(0, size);
+  if (field.type == WireType::kDelimited) field.size = varint;
+  if (field.type == WireType::kFixed64) field.size = sizeof(std::uint64_t);
+  if (field.type == WireType::kFixed32) field.size = sizeof(std::uint32_t);
+  field.value = message.substr(0, field.size);
   message.remove_prefix(field.value.size());
   return field;
+}
+
+void append_field(std::string& message, int number, std::string_view value) {
+  append_varint(message, (number << 3) | static_cast<int>(WireType::kDelimited));
+  append_varint(message, value.size());
+  message += value;
 }
 
 }  // namespace kiln::io

@@ -20,10 +20,15 @@ struct WireField {
   int number = 0;
   WireType type = WireType::kVarint;
   std::string_view value{};  // Empty for a varint.
-  bool is_whole = true;      // False if the bytes end before the value does.
+  std::uint64_t size = 0;    // Of the value, as the field declares it.
+
+  // False if the bytes end before the value does.
+  bool is_whole() const { return value.size() == size; }
 };
 
 // Takes a field off the front of `message`. Nothing if its tag or its length cannot be read.
 std::optional<WireField> take_field(std::string_view& message);
+// Appends a length-delimited field.
+void append_field(std::string& message, int number, std::string_view value);
 
 }  // namespace kiln::io

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "io/model/imported_keys.h"
 #include "io/tensorflow/checkpoint/slice.h"
 #include "runtime/base/hash_table.h"
+#include "runtime/graph/handle_access.h"
 #include "runtime/graph/tables.h"
 
 namespace kiln::io {
@@ -141,6 +143,25 @@ void export_collections(const GraphStore& store, GraphWriter& writer, tf::MetaGr
       }
       collection.mutable_bytes_list()->add_value(def);
     }
+  }
+}
+
+void export_bare_variables(const GraphStore& store, const std::vector<SavedVariable>& variables,
+                           GraphWriter& writer, tf::MetaGraphDef& meta) {
+  std::map<std::string_view, tf::CollectionDef> lists;
+  for (const SavedVariable& saved : variables) {
+    const Node* node = HandleAccess::resolve(saved.variable).edge.node;
+    VariableRecord record{.node = node};
+    record.trainable = store.variable_record(node).trainable;
+    const std::string def = variable_def(record, nullptr, writer);
+    lists[collections::kGlobalVariables].mutable_bytes_list()->add_value(def);
+    if (record.trainable)
+      lists[collections::kTrainableVariables].mutable_bytes_list()->add_value(def);
+  }
+  for (auto& [name, list] : lists) {
+    auto& entry = *meta.add_collection_def();
+    entry.set_key(std::string(name));
+    *entry.mutable_value() = std::move(list);
   }
 }
 

@@ -15,6 +15,7 @@
 #include "kiln/scopes.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/handle_access.h"
+#include "runtime/graph/name_table.h"
 
 namespace kiln::io {
 namespace {
@@ -23,13 +24,39 @@ using Store = std::shared_ptr<GraphStore>;
 
 enum class Parts : std::uint8_t { kNodes, kNodesAndCollections };
 
-Bindings bind_inputs(const Store& store, const tf::GraphDef& graph, const ImportOptions& options) {
+bool names_a_node(const tf::GraphDef& graph, std::string_view name) {
+  const std::string_view node = TensorName::parse(name).node;
+  return std::ranges::find(graph.node(), node, &tf::NodeDef::name) != graph.node().end();
+}
+
+// The file's tensors for those names of the input map that are no node's, and so a signature's.
+TensorNames aliases_in_map(const tf::GraphDef& graph, const Signatures& signatures,
+                           const ImportOptions& options) {
+  std::vector<std::string> aliases;
+  for (const auto& [name, tensor] : options.input_map) {
+    if (!names_a_node(graph, name)) aliases.push_back(name);
+  }
+  const TensorNames known = likely_signature(signatures, aliases, {}).inputs;
+  TensorNames found;
+  for (const std::string& alias : aliases) {
+    if (!known.contains(alias)) {
+      std::vector<std::string_view> nodes;
+      for (const tf::NodeDef& node : graph.node()) nodes.emplace_back(node.name());
+      throw NotFoundError(cat("the input map names ", quote(alias), ", which is not in the file",
+                              known.empty()
+                                  ? "." + suggest_names(TensorName::parse(alias).node, nodes)
+                                  : "; " + describe_missing("input", alias, keys_of(known))));
+    }
+    found[alias] = known.at(alias);
+  }
+  return found;
+}
+
+Bindings bind_inputs(const Store& store, const TensorNames& aliases, const ImportOptions& options) {
   Bindings bindings;
   for (const auto& [name, tensor] : options.input_map) {
-    const TensorName parsed = TensorName::parse(name);
-    if (std::ranges::find(graph.node(), parsed.node, &tf::NodeDef::name) == graph.node().end()) {
-      throw NotFoundError(cat("the input map names ", quote(name), ", which is not in the file"));
-    }
+    const auto alias = aliases.find(name);
+    const TensorName parsed = TensorName::parse(alias != aliases.end() ? alias->second : name);
     const Resolved resolved = HandleAccess::resolve(tensor);
     require(join_stores(store, resolved) == store, "the input map gives a tensor of a Scratch for ",
             quote(name), "; import into that Scratch");
@@ -38,7 +65,9 @@ Bindings bind_inputs(const Store& store, const tf::GraphDef& graph, const Import
   return bindings;
 }
 
-void check_bound_inputs(const Bindings& bindings, const NodesByName& nodes) {
+// Returns the tensors that were replaced, with their replacements.
+HashMap<Edge, Edge> check_bound_inputs(const Bindings& bindings, const NodesByName& nodes) {
+  HashMap<Edge, Edge> bound;
   for (const auto& [name, replacement] : bindings) {
     const Edge replaced = find_edge(nodes, name);
     if (replaced.node == nullptr) {
@@ -48,7 +77,9 @@ void check_bound_inputs(const Bindings& bindings, const NodesByName& nodes) {
     const DType wanted = replaced.info().dtype;
     require(wanted == DType::kInvalid || wanted == replacement.info().dtype, "the input map gives ",
             replacement.info().dtype, " for ", quote(name), ", which is ", wanted);
+    bound[replaced] = replacement;
   }
+  return bound;
 }
 
 OpDefinitions definitions_in(const tf::MetaGraphDef& meta) {
@@ -76,20 +107,23 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
   const std::string prefix =
       options.prefix.empty() ? "" : NameScope(graph, options.prefix).prefix();
   const OpDefinitions definitions = definitions_in(file.meta);
+  const FileSaver saver = read_file_saver(file);  // While the nodes have their attributes.
+  const std::vector<std::string> initializers = add_root_signatures(file.meta, saver.trace);
+  model.signatures = signatures_of(file.meta);
+  const TensorNames aliases = aliases_in_map(graph_def, model.signatures, options);
   const NodeImport import{.source = model.source,
                           .prefix = prefix,
                           .first_suffix = std::max(earlier_imports, 1),
                           .producer = graph_def.versions().producer(),
-                          .bindings = bind_inputs(store, graph_def, options),
+                          .bindings = bind_inputs(store, aliases, options),
                           .definitions = &definitions,
                           .library = &graph_def.library(),
                           .saved_functions = saved_functions(file.meta),
+                          .weights = std::move(file.weights),
                           .assets = assets_of(file, options)};
-  const FileSaver saver = read_file_saver(file);  // While the nodes have their attributes.
-  const std::vector<std::string> initializers = add_root_signatures(file.meta, saver.trace);
 
   NodesByName nodes = import_nodes(change, *graph_def.mutable_node(), import);
-  check_bound_inputs(import.bindings, nodes);
+  model.bound_inputs = check_bound_inputs(import.bindings, nodes);
   if (parts == Parts::kNodesAndCollections && !store->is_scratch()) {
     import_collections(change, file.meta, nodes);
     collect_object_variables(change, saver.objects, nodes, prefix);
@@ -98,11 +132,6 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
   model.saver = import_saver(change, saver, nodes, prefix);
   model.main_op = find_main_op(*store, file, nodes, initializers);
   model.nodes = std::move(nodes);
-  for (const auto& signature : file.meta.signature_def()) {
-    if (is_callable_signature(signature.key())) {
-      model.signatures[signature.key()] = signature.value();
-    }
-  }
   return model;
 }
 

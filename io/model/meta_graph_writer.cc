@@ -104,6 +104,8 @@ std::string add_save_nodes(GraphWriter& writer, const SaverSpec& spec, const std
   return list.add_node(writer, "SaveV2", prefix, values);
 }
 
+}  // namespace
+
 // TensorFlow feeds the prefix, and then fetches one node to save or runs another to restore.
 void add_saver(GraphWriter& writer, const SaverSpec& spec, tf::SaverDef& saver) {
   const std::string prefix = add_strings(writer, "save/Const", {"model"}, /*scalar=*/true);
@@ -119,8 +121,6 @@ void add_saver(GraphWriter& writer, const SaverSpec& spec, tf::SaverDef& saver) 
   saver.set_keep_checkpoint_every_n_hours(10000);  // TensorFlow's default: in effect, never.
   saver.set_version(tf::SaverDef::V2);
 }
-
-}  // namespace
 
 tf::MetaGraphDef meta_graph_of(const Graph& graph, const SaverSpec& saver) {
   const GraphStore& store = *HandleAccess::store(graph);

@@ -1,30 +1,27 @@
 // The methods of Model: finding a file's nodes and signatures, and restoring its state.
-#include <absl/strings/str_join.h>
-
 #include "io/model/model_impl.h"
-#include "io/model/root_functions.h"
 #include "io/tensorflow/format/node_def.h"
 #include "runtime/graph/handle_access.h"
 
 namespace kiln {
 namespace {
 
-// The tensors that one entry of a signature stands for: what each adds to the key, and its name.
-std::map<std::string, std::string> parts_of_entry(const tf::SignatureDef::TensorInfo& entry) {
-  if (entry.has_coo_sparse()) {
-    return {{"/indices", entry.coo_sparse().indices_tensor_name()},
-            {"/values", entry.coo_sparse().values_tensor_name()},
-            {"/dense_shape", entry.coo_sparse().dense_shape_tensor_name()}};
-  }
-  if (!entry.has_composite_tensor()) return {{"", entry.name()}};
-  std::map<std::string, std::string> parts;
-  for (const auto& component : entry.composite_tensor().components()) {
-    parts.emplace(cat("/", parts.size()), component.name());
-  }
-  return parts;
+Output find_in_signature(const std::map<std::string, Output>& tensors, std::string_view role,
+                         std::string_view name) {
+  const auto found = tensors.find(std::string(name));
+  if (found != tensors.end()) return found->second;
+  throw NotFoundError(io::describe_missing(role, name, io::keys_of(tensors)));
 }
 
 }  // namespace
+
+Output Signature::input(std::string_view name) const {
+  return find_in_signature(inputs, "input", name);
+}
+
+Output Signature::output(std::string_view name) const {
+  return find_in_signature(outputs, "output", name);
+}
 
 Model::Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
@@ -60,25 +57,12 @@ std::vector<std::string> Model::signature_names() const {
 }
 
 Signature Model::signature(std::string_view name) const {
-  auto found = impl_->signatures.find(std::string(name));
-  if (found == impl_->signatures.end() && name == "serving_default") {
-    found = impl_->signatures.find(std::string(io::kCallSignature));
-  }
-  if (found == impl_->signatures.end()) {
-    const std::string names = printable(absl::StrJoin(signature_names(), ", "));
-    throw NotFoundError(cat(printable(impl_->source), ": there is no signature named ",
-                            io::quote(name), "; it has ", names.empty() ? "none" : names));
-  }
-  const auto resolve = [&](const auto& entries) {
-    std::map<std::string, Output> tensors;
-    for (const tf::SignatureDef::Entry& entry : entries) {
-      for (const auto& [suffix, part] : parts_of_entry(entry.value())) {
-        tensors[entry.key() + suffix] = tensor(part);
-      }
-    }
-    return tensors;
-  };
-  return {.inputs = resolve(found->second.inputs()), .outputs = resolve(found->second.outputs())};
+  const io::SignatureNames names =
+      io::about_file(impl_->source, [&] { return io::find_signature(impl_->signatures, name); });
+  Signature signature;
+  for (const auto& [key, own] : names.inputs) signature.inputs[key] = tensor(own);
+  for (const auto& [key, own] : names.outputs) signature.outputs[key] = tensor(own);
+  return signature;
 }
 
 Saver Model::saver() const { return SaverAccess::make(impl_->saver); }

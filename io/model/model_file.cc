@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <set>
 
+#include "io/files/bytes.h"
 #include "io/files/file_kind.h"
 #include "io/files/gzip.h"
 #include "io/files/text_encoding.h"
+#include "io/model/stored_weights.h"
 #include "io/tensorflow/checkpoint/locate.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/state_file.h"
@@ -104,8 +106,7 @@ Tags tag_set(const Strings& tags) {
   return set;
 }
 
-void take_tagged_graph(tf::SavedModel& model, const std::vector<std::string>& tags,
-                       tf::MetaGraphDef& meta) {
+int find_tagged_graph(const tf::SavedModel& model, const std::vector<std::string>& tags) {
   require_intact(!model.meta_graphs().empty(), "the SavedModel has no graph");
   std::vector<Tags> own;
   for (const auto& graph : model.meta_graphs()) {
@@ -117,10 +118,7 @@ void take_tagged_graph(tf::SavedModel& model, const std::vector<std::string>& ta
     // A Hub module's graph for inference has no tags.
     found = own.size() == 1 ? own.begin() : std::ranges::find(own, Tags());
   }
-  if (found != own.end()) {
-    meta.Swap(model.mutable_meta_graphs(static_cast<int>(found - own.begin())));
-    return;
-  }
+  if (found != own.end()) return static_cast<int>(found - own.begin());
   std::string available;
   for (const Tags& set : own) {
     available += cat(available.empty() ? "" : ", ", quote(absl::StrJoin(set, ",")));
@@ -139,13 +137,10 @@ FoundCheckpoint checkpoint_of(ModelKind kind, const FoundModel& found) {
   return {.prefix = prefix ? prefix : v1_shards_of(variables)};
 }
 
-}  // namespace
-
-ModelFile parse_model(std::string bytes, const std::vector<std::string>& tags) {
-  if (kind_of(bytes) == FileKind::kGzip) bytes = gunzip(bytes);
-  normalize_text(bytes);
+// Fills `file`, and returns which of the message's graphs it took.
+int parse_graph(std::string_view bytes, const std::vector<std::string>& tags, ModelFile& file) {
   const auto parse = is_text(bytes) ? parse_text : parse_binary;
-  ModelFile file;
+  int taken = 0;
   file.fingerprint = absl::HashOf(bytes, tags);
   switch (kind_of(bytes)) {
     case FileKind::kGraphDef:
@@ -159,7 +154,8 @@ ModelFile parse_model(std::string bytes, const std::vector<std::string>& tags) {
       file.kind = ModelKind::kSavedModel;
       tf::SavedModel model;
       parse(bytes, model);
-      take_tagged_graph(model, tags, file.meta);
+      taken = find_tagged_graph(model, tags);
+      file.meta.Swap(model.mutable_meta_graphs(taken));
       break;
     }
     default:
@@ -168,18 +164,54 @@ ModelFile parse_model(std::string bytes, const std::vector<std::string>& tags) {
   // An empty graph still has its versions.
   const tf::GraphDef& graph = file.meta.graph_def();
   require_intact(!graph.node().empty() || graph.has_versions(), "it has no nodes");
+  return taken;
+}
+
+std::optional<ModelFile> read_with_weights_apart(const Path& path,
+                                                 const std::vector<std::string>& tags) {
+  if (!is_file(path)) return std::nullopt;
+  const InputFile input(path);
+  const std::optional<ModelOutline> outline = read_outline(input);
+  if (!outline) return std::nullopt;
+  ModelFile file;
+  const int graph = parse_graph(outline->bytes, tags, file);
+  for (const StoredWeight& weight : outline->weights) {
+    if (weight.graph != graph) continue;
+    const Tensor& value = file.weights[weight.node] = weight.read(input);
+    // The start of each weight tells one training of a model from another.
+    constexpr std::size_t kSampleBytes = 4096;
+    file.fingerprint = absl::HashOf(file.fingerprint, bytes_of(value).substr(0, kSampleBytes));
+  }
+  return file;
+}
+
+// Changes `path` if it is a V1 checkpoint, which has no suffix to tell by.
+ModelFile read_model_file(Path& path, const std::vector<std::string>& tags) {
+  std::optional<ModelFile> file =
+      about_file(path, [&] { return read_with_weights_apart(path, tags); });
+  if (file) return std::move(*file);
+  const auto read = [&] { return about_file(path, [&] { return read_file(path); }); };
+  std::string bytes = read();
+  if (kind_of(bytes) == FileKind::kCheckpointTable) {
+    path = meta_of_checkpoint(checkpoint_at(path).value_or(path));
+    bytes = read();
+  }
+  return about_file(path, [&] { return parse_model(std::move(bytes), tags); });
+}
+
+}  // namespace
+
+ModelFile parse_model(std::string bytes, const std::vector<std::string>& tags) {
+  if (kind_of(bytes) == FileKind::kGzip) bytes = gunzip(bytes);
+  normalize_text(bytes);
+  ModelFile file;
+  parse_graph(bytes, tags, file);
   return file;
 }
 
 ModelFile read_model(const Path& path, const std::vector<std::string>& tags) {
   FoundModel found = find_model(path);
-  const auto read = [&] { return about_file(found.file, [&] { return read_file(found.file); }); };
-  std::string bytes = read();
-  if (kind_of(bytes) == FileKind::kCheckpointTable) {  // A V1 checkpoint has no suffix to tell by.
-    found.file = meta_of_checkpoint(checkpoint_at(found.file).value_or(found.file));
-    bytes = read();
-  }
-  ModelFile file = about_file(found.file, [&] { return parse_model(std::move(bytes), tags); });
+  ModelFile file = read_model_file(found.file, tags);
   file.path = found.file;
   file.is_on_disk = true;
   const FoundCheckpoint checkpoint = checkpoint_of(file.kind, found);

@@ -11,6 +11,7 @@
 
 #include "io/files/file.h"
 #include "io/tensorflow/format/model.pb.h"
+#include "io/tensorflow/import/nodes/node_import.h"
 #include "kiln/io/import.h"
 
 namespace kiln::io {
@@ -20,6 +21,7 @@ struct ModelFile {
   bool is_on_disk = false;  // If not, `path` only describes it.
   ModelKind kind = ModelKind::kGraphDef;
   tf::MetaGraphDef meta;        // Of a GraphDef, only graph_def is set.
+  Weights weights;              // The values that were read apart from their Const nodes.
   std::size_t fingerprint = 0;  // Of the content, within this process.
   std::optional<Path> checkpoint;
   std::vector<std::string> warnings;  // Of what was taken in place of something else.

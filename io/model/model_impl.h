@@ -1,7 +1,6 @@
 // What a Model holds.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +8,7 @@
 #include "io/files/file.h"
 #include "io/model/main_op.h"
 #include "io/model/saver_impl.h"
+#include "io/model/signatures.h"
 #include "io/tensorflow/import/nodes/nodes_by_name.h"
 #include "kiln/io/import.h"
 
@@ -18,7 +18,9 @@ struct ImportedModel {
   ModelKind kind = ModelKind::kGraphDef;
   std::string source{};
   NodesByName nodes{};
-  std::map<std::string, tf::SignatureDef> signatures{};
+  Signatures signatures{};
+  HashMap<Edge, Edge>
+      bound_inputs{};  // The file's tensors that an input map replaced, and by what.
   SaverSpec saver{};
   std::optional<Path> checkpoint{};
   MainOp main_op{};

@@ -1,4 +1,4 @@
-# Programs written against the first release. Every later one must build and pass them as they are.
+# Programs written against a release. Every later one must build and pass them as they are.
 
 function(kiln_add_contract_program program name library)
   add_executable(${program} $<TARGET_OBJECTS:contract_${name}_objects>)
@@ -9,7 +9,7 @@ function(kiln_add_contract_program program name library)
 endfunction()
 
 # Each is linked twice: with kiln::io, and with the shared library, which tries its exports.
-foreach(name finalize growth train files)
+foreach(name finalize growth train files serve)
   add_library(contract_${name}_objects OBJECT ${name}.cc)
   kiln_configure_target(contract_${name}_objects)
   target_compile_options(contract_${name}_objects PRIVATE -O0)

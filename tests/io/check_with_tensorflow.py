@@ -44,6 +44,21 @@ def from_checkpoint(folder, x, fetch="y:0", own_saver=False):
         return session.run(fetch, {"x:0": x})
 
 
+def expect_served(what, folder, feeds, want, output="y"):
+    """Runs a SavedModel in TensorFlow 1's loader, and in TensorFlow 2's if this has it."""
+    with tf.Graph().as_default(), tf.Session() as session:
+        meta = tf.saved_model.loader.load(session, ["serve"], str(folder))
+        signature = meta.signature_def["serving_default"]
+        got = session.run(signature.outputs[output].name,
+                          {signature.inputs[key].name: value for key, value in feeds.items()})
+    expect(f"{what}, as a SavedModel", got, want, atol=1e-6)
+    if not tensorflow.__version__.startswith("1."):
+        loaded = tensorflow.saved_model.load(str(folder))
+        got = loaded.signatures["serving_default"](
+            **{key: tensorflow.constant(value) for key, value in feeds.items()})
+        expect(f"{what}, in tf.saved_model.load", got[output], want, atol=1e-6)
+
+
 def check_built_in_kiln(build, folder):
     subprocess.run([str(build / "tests/io/write_samples"), str(folder)], check=True)
     values = np.load(str(folder / "values.npz"))
@@ -52,6 +67,7 @@ def check_built_in_kiln(build, folder):
     expect("a frozen graph", from_graph_def(folder / "frozen.pb", x), values["y"])
     expect("a checkpoint", from_checkpoint(folder, x), values["y"])
     expect("a checkpoint's collections", from_checkpoint(folder, x, own_saver=True), values["y"])
+    expect_served("a trained graph", folder / "served", {"x": x}, values["y"])
 
 
 def check_passed_through_kiln(build, folder):
@@ -62,6 +78,10 @@ def check_passed_through_kiln(build, folder):
         subprocess.run([kiln, "freeze", model, "--fetch", "y", "-o", str(out / "f.pb")], check=True)
         expect(f"'{name}', saved again", from_checkpoint(out, x), [[22, 36]])
         expect(f"'{name}', frozen", from_graph_def(out / "f.pb", x), [[22, 36]])
+        for source in (model, str(out / "f.pb")):
+            subprocess.run([kiln, "export", source, "--fetch", "y", "-o", str(out / "served")],
+                           check=True, stdout=subprocess.DEVNULL)
+            expect_served(f"'{name}'", out / "served", {"x": x}, [[22, 36]])
     expect("slices", from_checkpoint(folder / "v1", x, "whole:0"), np.arange(420).reshape(3, 140))
 
 
@@ -141,6 +161,15 @@ def check_trained_saved_models(build, folder):
                    want[0] - [10, 20])
 
 
+def check_fine_tuned_exports(build, folder):
+    x = np.ones((1, 4), np.float32)
+    for name in ("keras_export", "keras_saved", "module"):
+        out = folder / f"{name}_tuned"
+        subprocess.run([str(build / "tests/io/write_samples"), str(out), str(CHECKPOINTS / name)],
+                       check=True)
+        expect_served(f"'{name}', fine-tuned", out / "served", {"x": x}, np.load(str(out / "y.npy")))
+
+
 def check_state_file(build, folder):
     """A CheckpointManager goes on deleting its oldest after Kiln has saved in its folder."""
     checkpoint = tensorflow.train.Checkpoint(value=tensorflow.Variable(1.0))
@@ -165,6 +194,7 @@ def main():
         check_passed_through_kiln(Path(sys.argv[1]), Path(folder))
         check_control_flow(Path(sys.argv[1]), Path(folder))
         check_savers(Path(sys.argv[1]), Path(folder))
+        check_fine_tuned_exports(Path(sys.argv[1]), Path(folder))
         if not tensorflow.__version__.startswith("1."):
             check_trained_saved_models(Path(sys.argv[1]), Path(folder))
             check_state_file(Path(sys.argv[1]), Path(folder) / "managed")

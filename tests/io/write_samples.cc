@@ -33,6 +33,8 @@ void write_samples(const std::filesystem::path& folder) {
   kiln::Saver(graph).save(session, folder / "model");
   kiln::export_graph_def(graph, folder / "graph.pbtxt", {.as_text = true});
   kiln::export_frozen_graph(session, {y}, folder / "frozen.pb");
+  kiln::export_saved_model(session, folder / "served",
+                           {{"serving_default", {{{"x", x}}, {{"y", y}}}}});
   kiln::write_npz(folder / "values.npz",
                   {{"x", input}, {"first_y", first_y}, {"y", session.run(y, {{x, input}})}});
 }
@@ -51,6 +53,8 @@ void write_trained(const std::filesystem::path& folder, const std::filesystem::p
   session.run(step, feeds);
   model.saver().save(session, folder / "own");
   kiln::Saver(graph).save(session, folder / "all");
+  kiln::export_saved_model(session, folder / "served",
+                           {{"serving_default", {{{"x", x}}, {{"y", y}}}}});
   kiln::write_npy(folder / "y.npy", session.run(y, feeds));
 
   const kiln::Graph again;

@@ -32,6 +32,23 @@ TEST_F(Commands, TrainsSavesAndFreezes) {
   EXPECT_EQ(array("y.npy"), row(25, 39));
 }
 
+TEST_F(Commands, ExportsASavedModel) {
+  const std::string call = " --signature serving_default --feed ";
+  kiln("export models/renamed --feed rows=x --fetch scores=y -o from_meta");
+  kiln("run from_meta" + call + "rows=x.npy --fetch scores=y.npy");
+  EXPECT_EQ(array("y.npy"), row(22, 36));
+  EXPECT_THAT(kiln("run from_meta" + call + "row=x.npy", 1), HasSubstr("Did you mean 'rows'?"));
+
+  kiln("freeze models/renamed --fetch y -o frozen.pb");
+  EXPECT_THAT(kiln("export frozen.pb -o from_frozen"),
+              AllOf(HasSubstr("input x"), HasSubstr("output y")));
+  kiln("run from_frozen" + call + "x=x.npy --fetch y=z.npy");
+  EXPECT_EQ(array("z.npy"), row(22, 36));
+
+  EXPECT_THAT(kiln("export models/saved_model_2 -o again"), HasSubstr("input features"));
+  EXPECT_THAT(kiln("export frozen.pb -o .", 1), HasSubstr("export into a new folder"));
+}
+
 TEST_F(Commands, CallsASignature) {
   const std::string call =
       "run models/saved_model_1 --signature serving_default --feed features=x.npy";

@@ -51,6 +51,14 @@ struct FreezeArguments {
   bool text = false;
 };
 
+struct ExportArguments {
+  JobArguments job;
+  std::vector<std::string> inputs;   // [KEY=]NAME
+  std::vector<std::string> outputs;  // [KEY=]NAME
+  std::string folder;
+  bool text = false;
+};
+
 struct InspectArguments {
   std::string model;
   std::string later_model;  // If set, the report is of what grew.
@@ -66,6 +74,7 @@ void run(const RunArguments& arguments);
 void bench(const BenchArguments& arguments);
 void explain(const ExplainArguments& arguments);
 void freeze(const FreezeArguments& arguments);
+void export_model(const ExportArguments& arguments);
 void inspect(const InspectArguments& arguments);
 
 }  // namespace kiln::cli

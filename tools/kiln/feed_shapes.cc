@@ -14,17 +14,6 @@
 namespace kiln::cli {
 namespace {
 
-// A placeholder with a default is left out: unfed, it takes that.
-std::vector<Output> find_unfed_inputs(StepSpec spec) {
-  std::vector<Output> inputs = feeds_past_missing_ops(spec);
-  spec.feeds.insert(spec.feeds.end(), inputs.begin(), inputs.end());
-  for (const Operation& node : needed_operations(spec)) {
-    const bool is_placeholder = node.type() == "Placeholder" || node.type() == "PlaceholderV2";
-    if (is_placeholder && node.runnable() && node.depth() == 0) inputs.push_back(node.output(0));
-  }
-  return inputs;
-}
-
 Shape with_batch_of_one(Shape shape) {
   if (shape.rank() > 0 && shape[0] == kAny) shape.set(0, 1);
   return shape;
@@ -63,6 +52,16 @@ void feed_shape(StepSpec& spec, const Output& tensor, const Shape& shape) {
   }
   spec.feeds.push_back(tensor);
   spec.feed_shapes.push_back(shape);
+}
+
+std::vector<Output> find_unfed_inputs(StepSpec spec) {
+  std::vector<Output> inputs = feeds_past_missing_ops(spec);
+  spec.feeds.insert(spec.feeds.end(), inputs.begin(), inputs.end());
+  for (const Operation& node : needed_operations(spec)) {
+    const bool is_placeholder = node.type() == "Placeholder" || node.type() == "PlaceholderV2";
+    if (is_placeholder && node.runnable() && node.depth() == 0) inputs.push_back(node.output(0));
+  }
+  return inputs;
 }
 
 void feed_remaining_inputs(StepSpec& spec) {

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 
 #include <iostream>
+#include <map>
 
 #include "feed_shapes.h"
 #include "kiln/error.h"
@@ -12,13 +13,6 @@
 
 namespace kiln::cli {
 namespace {
-
-// Splits at the first "=": a file's name may have one of its own, but a node's may not.
-NameAndValue split_argument(const std::string& argument) {
-  const std::size_t equals = argument.find('=');
-  if (equals == std::string::npos) return {argument, ""};
-  return {argument.substr(0, equals), argument.substr(equals + 1)};
-}
 
 std::string in_quotes(std::string_view name) { return "'" + printable(name) + "'"; }
 
@@ -72,6 +66,12 @@ void refuse_missing_ops(const Graph& graph, const StepSpec& spec) {
 
 }  // namespace
 
+NameAndValue split_argument(const std::string& argument) {
+  const std::size_t equals = argument.find('=');
+  if (equals == std::string::npos) return {argument, ""};
+  return {argument.substr(0, equals), argument.substr(equals + 1)};
+}
+
 Job::Job(const JobArguments& arguments, Purpose purpose)
     : model_(import_model(graph_, arguments.model,
                           {.tags = arguments.tags, .assets_folder = arguments.assets},
@@ -100,31 +100,36 @@ Job::Job(const JobArguments& arguments, Purpose purpose)
   } else if (model_.checkpoint() || model_.kind() == ModelKind::kSavedModel) {
     model_.restore(*session_);
   } else {
+    is_restored_ = model_.saver().variables().empty();
     model_.run_init_op(*session_);
   }
 }
 
-Output Job::find_tensor(const std::string& name,
-                        const std::map<std::string, Output>& aliases) const {
-  if (const auto alias = aliases.find(name); alias != aliases.end()) return alias->second;
+void Job::require_restored() {
+  if (!is_restored_) model_.restore(*session_);
+}
+
+Output Job::find_tensor(const std::string& name, const Signature& signature, Role role) const {
+  std::string not_in_signature;
+  try {
+    return role == Role::kInput ? signature.input(name) : signature.output(name);
+  } catch (const NotFoundError& error) {
+    not_in_signature = error.what();
+  }
   try {
     return model_.tensor(name);
-  } catch (NotFoundError& error) {
-    std::string names;
-    for (const auto& [alias, tensor] : aliases) {
-      names += (names.empty() ? "" : ", ") + in_quotes(alias);
-    }
-    if (!names.empty()) error.add_context("the signature has only " + names);
-    throw;
+  } catch (const NotFoundError& error) {
+    if (signature.outputs.empty()) throw;
+    throw NotFoundError(not_in_signature + "\n  " + error.what());
   }
 }
 
 void Job::add_feeds(const JobArguments& arguments, const Signature& signature) {
   for (const std::string& argument : arguments.feeds) {
-    spec_.feeds.push_back(find_tensor(split_argument(argument).name, signature.inputs));
+    spec_.feeds.push_back(find_tensor(split_argument(argument).name, signature, Role::kInput));
   }
   for (const auto& [name, texts] : batches_of(arguments.strings)) {
-    spec_.feeds.push_back(find_tensor(name, signature.inputs));
+    spec_.feeds.push_back(find_tensor(name, signature, Role::kInput));
   }
 }
 
@@ -145,7 +150,7 @@ void Job::read_feeds(const JobArguments& arguments) try {
 void Job::add_fetches(const JobArguments& arguments, const Signature& signature) {
   for (const std::string& argument : arguments.fetches) {
     results_.push_back(split_argument(argument));
-    spec_.fetches.push_back(find_tensor(results_.back().name, signature.outputs));
+    spec_.fetches.push_back(find_tensor(results_.back().name, signature, Role::kOutput));
   }
   if (!arguments.fetches.empty() || !arguments.targets.empty() || !arguments.wrt.empty()) return;
   for (const auto& [name, tensor] : signature.outputs) {
@@ -158,10 +163,10 @@ void Job::add_gradients(const JobArguments& arguments, const Signature& signatur
   std::vector<Output> xs;
   for (const std::string& argument : arguments.wrt) {
     const auto [name, file] = split_argument(argument);
-    xs.push_back(find_tensor(name, signature.inputs));
+    xs.push_back(find_tensor(name, signature, Role::kInput));
     results_.push_back({"d " + arguments.gradient_of + " / d " + name, file});
   }
-  const Output y = find_tensor(arguments.gradient_of, signature.outputs);
+  const Output y = find_tensor(arguments.gradient_of, signature, Role::kOutput);
   for (const Output& gradient : gradients(y, xs, {.unconnected = Unconnected::kZero}, Location())) {
     spec_.fetches.push_back(gradient);
   }
@@ -170,7 +175,7 @@ void Job::add_gradients(const JobArguments& arguments, const Signature& signatur
 void Job::complete_for_planning(const JobArguments& arguments, const Signature& signature) {
   for (const std::string& argument : arguments.shapes) {
     const auto [name, sizes] = split_argument(argument);
-    feed_shape(spec_, find_tensor(name, signature.inputs), parse_shape(sizes).value());
+    feed_shape(spec_, find_tensor(name, signature, Role::kInput), parse_shape(sizes).value());
   }
   if (spec_.fetches.empty() && spec_.targets.empty()) {
     spec_.fetches = likely_endpoints(graph_, model_).outputs;

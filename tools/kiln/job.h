@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,6 +17,9 @@ struct NameAndValue {
   std::string value;  // Empty if there is no "=".
 };
 
+// Splits at the first "=": a file's name may have one of its own, but a node's may not.
+NameAndValue split_argument(const std::string& argument);
+
 // The graph is finalized, and the model restored and initialized, by the time that it is
 // constructed.
 class Job {
@@ -29,6 +31,8 @@ class Job {
     kPlan,
   };
 
+  enum class Role : std::uint8_t { kInput, kOutput };
+
   explicit Job(const JobArguments& arguments, Purpose purpose = Purpose::kRun);
 
   const Model& model() const { return model_; }
@@ -36,11 +40,15 @@ class Job {
   const StepSpec& spec() const { return spec_; }
   const std::vector<Tensor>& feeds() const { return feeds_; }
 
+  // `name` is among the signature's inputs or outputs, or else a tensor's.
+  Output find_tensor(const std::string& name, const Signature& signature, Role role) const;
+  // Throws if the model has variables but no checkpoint. What uses their values would only complain
+  // of an uninitialized one.
+  void require_restored();
   // Prints or writes the values of spec().fetches.
   void print_or_write(const std::vector<Tensor>& values) const;
 
  private:
-  Output find_tensor(const std::string& name, const std::map<std::string, Output>& aliases) const;
   void add_feeds(const JobArguments& arguments, const Signature& signature);
   void read_feeds(const JobArguments& arguments);
   void add_fetches(const JobArguments& arguments, const Signature& signature);
@@ -54,6 +62,7 @@ class Job {
   // For each fetch, its label and the file to write it to. One without a file is printed.
   std::vector<NameAndValue> results_;
   std::optional<Session> session_;
+  bool is_restored_ = true;
 };
 
 }  // namespace kiln::cli

@@ -188,6 +188,26 @@ void add_freeze(CLI::App& app, FreezeArguments& arguments) {
   });
 }
 
+void add_export(CLI::App& app, ExportArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("export", "Write a model as a SavedModel");
+  add_model(command, arguments.job);
+  add_list(command, "--feed", arguments.inputs, "[KEY=]NAME",
+           "An input; by default, the placeholders that the outputs need");
+  add_list(command, "--fetch", arguments.outputs, "[KEY=]NAME",
+           "An output; by default, those that 'kiln inspect' finds");
+  command.add_option("-o,--output", arguments.folder, "The folder to write")
+      ->type_name("FOLDER")
+      ->required();
+  command.add_flag("--text", arguments.text, "Write protobuf's text format");
+  command.footer(R"(It writes the signature "serving_default", which calls each tensor by its KEY.
+Without --feed, --fetch or --signature, a SavedModel keeps its own signatures.
+
+Examples:
+  kiln export model.ckpt-1000.meta --feed image=input --fetch scores=softmax -o served/1
+  kiln export frozen.pb -o served/1)");
+  command.callback([&arguments] { export_model(arguments); });
+}
+
 void add_inspect(CLI::App& app, InspectArguments& arguments) {
   CLI::App& command =
       *app.add_subcommand("inspect", "Show what a model holds, and what has bloated it");
@@ -235,6 +255,8 @@ int dispatch(int argc, char** argv) {
   add_inspect(app, inspect_arguments);
   FreezeArguments freeze_arguments;
   add_freeze(app, freeze_arguments);
+  ExportArguments export_arguments;
+  add_export(app, export_arguments);
   if (argc == 1) {
     std::cerr << app.help();
     return kBadUsage;

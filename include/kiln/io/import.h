@@ -28,7 +28,8 @@ struct ImportOptions {
   /// A name scope for the new nodes. Without one they keep the file's names; a name that the graph
   /// has already gets a suffix.
   std::string prefix{};
-  /// Tensors of the graph to use in place of the file's: `{{"input:0", images}}`.
+  /// Tensors of the graph to use in place of the file's: `{{"input:0", images}}`. A name that no
+  /// node has may be that of a signature's input.
   std::map<std::string, Output> input_map{};
   /// The tags of the graph to take from a SavedModel. By default its only one, or else "serve",
   /// or else the one without tags, as in a Hub module. `{""}` asks for the one without tags.
@@ -49,6 +50,19 @@ enum class ModelKind : std::uint8_t {
 struct Signature {
   std::map<std::string, Output> inputs;   ///< The tensors to feed, by the signature's names.
   std::map<std::string, Output> outputs;  ///< The tensors to fetch, by the signature's names.
+
+  /// One of `inputs`. Throws NotFoundError, which suggests the nearest names.
+  Output input(std::string_view name) const;
+  /// One of `outputs`. Throws NotFoundError, which suggests the nearest names.
+  Output output(std::string_view name) const;
+};
+
+/// The options of Model::call().
+struct CallOptions {
+  /// The signature whose names are used. By default "serving_default", or else the one that has
+  /// them.
+  std::string signature{};
+  std::string name{};  ///< A name scope for the new nodes; by default "call".
 };
 
 /// What one import added. It is a cheap, immutable value that does not keep its graph alive.
@@ -75,6 +89,17 @@ class Model {
   /// a missing "serving_default". A sparse tensor "x" is "x/indices", "x/values" and
   /// "x/dense_shape", and the parts of a ragged one are "x/0", "x/1" and so on.
   Signature signature(std::string_view name = "serving_default") const;
+
+  /// Applies the model to other tensors: adds its nodes from `inputs` to `outputs` once more, and
+  /// returns the new outputs. Every call shares the model's variables, constants and tables, and
+  /// gradients go through it.
+  ///
+  /// A name is one of the signature's, or else a tensor's, as for tensor(). A placeholder that is
+  /// left out stays the model's own, and feeding it serves every call. Throws NotFoundError, which
+  /// suggests the nearest names, and InvalidArgumentError if an input does not fit.
+  std::vector<Output> call(const std::map<std::string, Output>& inputs,
+                           const std::vector<std::string>& outputs, const CallOptions& options = {},
+                           Location where = Location::here()) const;
 
   /// A saver with the variables and keys of the file's own. If the file has none, it takes each of
   /// the file's global variables under the name that it has there.
@@ -114,6 +139,17 @@ Model import_graph_def(const Graph& graph, const std::filesystem::path& path,
 /// As import_model(), and returns the model's saver.
 Saver import_meta_graph(const Graph& graph, const std::filesystem::path& path,
                         const ImportOptions& options = {}, Location where = Location::here());
+
+/// Adds the nodes of a GraphDef that may take inputs from the nodes which the graph has, by name.
+/// It is for a program that builds its graph in another language, and passes on what is new. The
+/// GraphDef must hold the functions that its nodes call, and whole branches and loops.
+///
+/// Each node keeps its name; one that is taken throws AlreadyExistsError. Variables join the
+/// graph's global ones. `lines` gives, by name, the line that made a node, which errors and growth
+/// reports then show. The paths are copied.
+void extend_graph(const Graph& graph, std::span<const std::byte> graph_def,
+                  const std::map<std::string, Location>& lines = {},
+                  Location where = Location::here());
 
 /// The inputs that close a TensorFlow 1 loop at a Merge node, where the import could not turn that
 /// loop into a While. A graph has no cycles, so Operation::inputs() leaves these out.

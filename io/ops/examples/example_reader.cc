@@ -15,7 +15,7 @@ constexpr char kFloatTag = 0x0d;
 
 std::optional<WireField> take_delimited(std::string_view& message) {
   const std::optional<WireField> field = take_field(message);
-  if (!field || field->type != WireType::kDelimited || !field->is_whole) return std::nullopt;
+  if (!field || field->type != WireType::kDelimited || !field->is_whole()) return std::nullopt;
   return field;
 }
 
@@ -111,8 +111,8 @@ bool visit_entries(std::string_view record, bool has_feature_lists, VisitEntry v
     const bool is_delimited = field->type == WireType::kDelimited;
     if (is_delimited && (field->number == 1 || (field->number == 2 && has_feature_lists))) {
       const auto map = static_cast<FeatureMap>(field->number);
-      if (!field->is_whole || !visit_map(map, field->value, visit)) return false;
-    } else if (!field->is_whole && !is_delimited) {
+      if (!field->is_whole() || !visit_map(map, field->value, visit)) return false;
+    } else if (!field->is_whole() && !is_delimited) {
       // TensorFlow skips an unknown field with a length even if the record ends inside it.
       return false;
     }

@@ -10,6 +10,7 @@
 #include "io/tensorflow/checkpoint/table.h"
 #include "io/tensorflow/format/proto_file.h"
 #include "io/tensorflow/format/tensor_proto.h"
+#include "runtime/base/pages.h"
 #include "runtime/tensor/shape_math.h"
 
 namespace kiln::io {
@@ -105,6 +106,7 @@ class V2Reader : public CheckpointReader {
     });
     return read_from_shard(entry, [&](const InputFile& file, std::uint64_t offset) {
       Tensor tensor = tensor_for_bytes(dtype, shape);
+      map_pages_now(tensor.mutable_data(), tensor.byte_size());
       file.read(offset, tensor.byte_size(), tensor.mutable_data());
       require_intact(masked_crc32c(bytes_of(tensor)) == entry.crc32c(), "the checksum of ",
                      quote(name), " does not match");

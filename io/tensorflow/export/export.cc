@@ -7,10 +7,8 @@
 #include "io/tensorflow/export/graph_writer.h"
 #include "io/tensorflow/export/needed_nodes.h"
 #include "io/tensorflow/format/attr_proto.h"
-#include "io/tensorflow/format/import_record.h"
 #include "io/tensorflow/format/node_def.h"
 #include "io/tensorflow/format/proto_file.h"
-#include "io/tensorflow/format/special_forms.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/tables.h"
@@ -101,10 +99,10 @@ void freeze(const Session& session, const std::vector<Output>& outputs, tf::Grap
     store = join_stores(store, resolved);
     roots.push_back(resolved.edge);
   }
-  const UsedPart part(roots);
-  const std::vector<const Node*>& nodes = part.nodes();
+  UsedPart part;
+  part.add(roots);
   std::vector<Variable> variables;
-  for (const Node* node : nodes) {
+  for (const Node* node : part.nodes()) {
     if (part.is_idle(*node)) continue;
     check_freezable(*node);
     if (node->op->traits.is_variable) {
@@ -138,10 +136,6 @@ void freeze(const Session& session, const std::vector<Output>& outputs, tf::Grap
       def.set_op(def.op().substr(3));
     }
   });
-  const auto may_need_function = [&](const Node* node) {
-    return (!node->runnable() && !part.is_idle(*node)) || node->attrs.has(kGradientFunction);
-  };
-  if (std::ranges::any_of(nodes, may_need_function)) export_functions(*store, graph);
 }
 
 }  // namespace

@@ -1,5 +1,8 @@
 #include "io/tensorflow/export/graph_writer.h"
 
+#include <algorithm>
+#include <array>
+
 #include "io/files/asset_folder.h"
 #include "io/tensorflow/export/flat_writer.h"
 #include "io/tensorflow/format/attr_proto.h"
@@ -16,6 +19,9 @@ namespace kiln::io {
 namespace {
 
 constexpr int kProducer = 38;  // TensorFlow 1.14's.
+// Attributes that change no result, and that TensorFlow 1.14 would refuse.
+constexpr std::array kNewerHints = {"allowed_devices", "debug_name", "grad_a",
+                                    "grad_b",          "grad_x",     "grad_y"};
 
 void write_attrs(const Attrs& attrs, tf::NodeDef& def) {
   for (const Attr& attr : attrs) {
@@ -85,13 +91,52 @@ void GraphWriter::write_all() {
   export_functions(store_, graph_);
 }
 
+void GraphWriter::write_part(const UsedPart& part) {
+  write_placeholders(part.loose_inputs());
+  write_used(part, [](const Node&, tf::NodeDef&) {});
+}
+
 void GraphWriter::write_frozen(const UsedPart& part, AdjustNode adjust) {
-  frozen_ = &part;
+  is_frozen_ = true;
+  write_used(part, adjust);
+}
+
+void GraphWriter::write_used(const UsedPart& part, AdjustNode adjust) {
+  part_ = &part;
   write_flat(*this, part.nodes(), adjust);
+  const auto may_need_function = [&](const Node* node) {
+    return (!node->runnable() && !part.is_idle(*node)) || node->attrs.has(kGradientFunction);
+  };
+  if (std::ranges::any_of(part.nodes(), may_need_function)) export_functions(store_, graph_);
+}
+
+// A node with several outputs becomes an IdentityN of placeholders, so that each keeps its name.
+void GraphWriter::write_placeholders(const std::vector<Edge>& inputs) {
+  HashSet<const Node*> written;
+  for (const Edge& input : inputs) {
+    const Node& node = *input.node;
+    if (!written.insert(&node).second) continue;
+    const auto attrs_for = [](const TensorInfo& info) {
+      const DType dtype = is_supported(info.dtype) ? info.dtype : DType::kFloat32;
+      return Attrs{{"dtype", dtype}, {"shape", info.shape}};
+    };
+    if (node.outputs.size() == 1) {
+      add_as(node, "Placeholder", {}, attrs_for(input.info()));
+      continue;
+    }
+    std::vector<std::string> names;
+    std::vector<DType> dtypes;
+    for (const TensorInfo* output : node.outputs) {
+      const Attrs attrs = attrs_for(*output);
+      names.push_back(add(node.name + "/input", "Placeholder", {}, attrs).name());
+      dtypes.push_back(attrs.get_dtype("dtype"));
+    }
+    add_as(node, "IdentityN", names, {{"T", dtypes}});
+  }
 }
 
 std::vector<Edge> GraphWriter::inputs_of(const Node& node) const {
-  return is_frozen() ? frozen_->inputs_of(node) : inputs_with_back_edges(node);
+  return part_ != nullptr ? part_->inputs_of(node) : inputs_with_back_edges(node);
 }
 
 DType GraphWriter::dtype_in_file(const Edge& edge) const {
@@ -103,6 +148,9 @@ tf::NodeDef& GraphWriter::write(const Node& node, const std::vector<std::string>
   try {
     Attrs attrs = node.attrs;
     if (node.runnable()) attrs.erase(kGrowsList);  // The list has been made long enough.
+    if (node.runnable() && !node.op->traits.is_custom) {
+      for (const char* hint : kNewerHints) attrs.erase(hint);
+    }
     if (node.op->traits.is_variable) make_shared_name_unique(node, attrs);
     tf::NodeDef& def = append(node.name, file_op_name(*node.op), inputs, attrs);
     if (node.runnable()) write_attrs(type_attrs(node, *this), def);

@@ -40,11 +40,13 @@ class GraphWriter {
 
   // Writes every node, and the functions.
   void write_all();
-  // Writes `part` as if no variable were a handle or a reference; `adjust` has to make that so.
+  // Writes `part`, with placeholders for its loose inputs, and any functions that it may need.
+  void write_part(const UsedPart& part);
+  // The same as if no variable were a handle or a reference; `adjust` has to make that so.
   void write_frozen(const UsedPart& part, AdjustNode adjust);
-  bool is_frozen() const { return frozen_ != nullptr; }
-  // These two take account of what a frozen export leaves out; see UsedPart.
-  bool is_idle(const Node& node) const { return is_frozen() && frozen_->is_idle(node); }
+  bool is_frozen() const { return is_frozen_; }
+  // These two take account of what a part leaves out; see UsedPart.
+  bool is_idle(const Node& node) const { return part_ != nullptr && part_->is_idle(node); }
   std::vector<Edge> inputs_of(const Node& node) const;
   DType dtype_in_file(const Edge& edge) const;
 
@@ -60,6 +62,8 @@ class GraphWriter {
   std::string value_of(const Edge& edge, std::string_view reader);
 
  private:
+  void write_used(const UsedPart& part, AdjustNode adjust);
+  void write_placeholders(const std::vector<Edge>& inputs);
   void make_shared_name_unique(const Node& variable, Attrs& attrs);
   tf::NodeDef& append(const std::string& name, std::string_view op,
                       const std::vector<std::string>& inputs, const Attrs& attrs);
@@ -68,7 +72,8 @@ class GraphWriter {
   tf::GraphDef& graph_;
   HashSet<std::string> added_names_;
   HashSet<std::string> variable_keys_;
-  const UsedPart* frozen_ = nullptr;
+  const UsedPart* part_ = nullptr;
+  bool is_frozen_ = false;
 };
 
 }  // namespace kiln::io

@@ -1,6 +1,7 @@
 #include "io/tensorflow/export/needed_nodes.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "io/tensorflow/format/back_edges.h"
 #include "io/tensorflow/format/special_forms.h"
@@ -26,13 +27,15 @@ bool can_be_cut_down(const Node& node) {
 }
 
 // With `used`, follows only the used outputs of nodes that can be cut down, and notes them there.
-std::vector<const Node*> walk_back(const std::vector<Edge>& roots, HashSet<Edge>* used) {
+std::vector<const Node*> walk_back(const std::vector<Edge>& roots, HashSet<Edge>* used,
+                                   const HashSet<Edge>& fed = {}) {
   HashSet<const Node*> seen;
   std::vector<const Node*> needed;
   for (std::vector<Edge> pending = roots; !pending.empty();) {
     const Edge edge = pending.back();
     pending.pop_back();
     const Node& node = *edge.node;
+    if (fed.contains(node.outputs.size() == 1 ? Edge{&node, 0} : edge)) continue;
     const bool is_cut_down = used != nullptr && can_be_cut_down(node);
     if (is_cut_down && edge.index != Edge::kWholeNode && used->insert(edge).second) {
       if (node.op->traits.forwards_inputs) {
@@ -58,7 +61,38 @@ std::vector<const Node*> needed_nodes(const std::vector<Edge>& roots) {
   return walk_back(roots, nullptr);
 }
 
-UsedPart::UsedPart(const std::vector<Edge>& roots) : nodes_(walk_back(roots, &used_)) {}
+void UsedPart::add(const std::vector<Edge>& roots, const std::vector<Edge>& inputs) {
+  const auto add_needs = [&](const std::vector<Edge>& wanted, const HashSet<Edge>& fed) {
+    HashSet<Edge> used;
+    const std::vector<const Node*> needed = walk_back(wanted, &used, fed);
+    used_.insert(used.begin(), used.end());
+    std::vector<const Node*> all;
+    std::ranges::set_union(nodes_, needed, std::back_inserter(all), {}, &Node::serial,
+                           &Node::serial);
+    nodes_ = std::move(all);
+  };
+  add_needs(roots, {inputs.begin(), inputs.end()});
+  inputs_.insert(inputs_.end(), inputs.begin(), inputs.end());
+  for (const Edge& input : inputs_) {
+    // A placeholder keeps a constant default. A node that is cut down must keep an output that is
+    // fed, or that would have another's type.
+    const Node& node = *input.node;
+    const bool is_plain_placeholder =
+        node.op->traits.feedable && node.controls.empty() &&
+        (node.inputs.empty() || node.inputs[0].node->op->name == "Const");
+    if (is_plain_placeholder || (can_be_cut_down(node) && has(node))) add_needs({input}, {});
+  }
+}
+
+bool UsedPart::has(const Node& node) const {
+  return std::ranges::binary_search(nodes_, node.serial, {}, &Node::serial);
+}
+
+std::vector<Edge> UsedPart::loose_inputs() const {
+  std::vector<Edge> loose = inputs_;
+  std::erase_if(loose, [&](const Edge& input) { return has(*input.node); });
+  return loose;
+}
 
 bool UsedPart::is_idle(const Node& node) const {
   if (!can_be_cut_down(node)) return false;

@@ -51,7 +51,7 @@ void check_binary_expansion(std::string_view bytes, const pb::Descriptor& type) 
   while (!open.empty() && open.size() <= kDeepest + 1) {
     auto& [parent, rest] = open.back();
     const std::optional<WireField> found = take_field(rest);
-    if (!found || !found->is_whole) {
+    if (!found || !found->is_whole()) {
       open.pop_back();
       continue;
     }

@@ -45,7 +45,8 @@ std::string warn_once(ImportedFile& file, Location where, std::string_view sourc
   return cat(line, " imports ", printable(source), " into a graph that has it already",
              first == line ? "" : ", from " + first,
              ".\n  Each import adds all of the model's nodes and weights again. Import it once, "
-             "call finalize(), and keep the graph and its session for every prediction.");
+             "call finalize(), and keep the graph and its session for every prediction. To apply "
+             "it to a second tensor, use Model::call().");
 }
 
 }  // namespace

@@ -10,6 +10,7 @@ NodesByName import_nodes(Change& change, NodeDefs& nodes, const NodeImport& impo
   NodeAdder adder(change, nodes, import);
   Functions functions(adder);
   NodeList list(nodes, adder, import.bindings, functions.implied_bytes());
+  list.add_weights(import.weights);
   functions.check_calls(nodes);
   Lifter lifter(list, adder, functions);
   lifter.add_all();

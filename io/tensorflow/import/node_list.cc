@@ -85,6 +85,16 @@ const Attrs& NodeList::attrs(int place) {
   return *attrs_[place];
 }
 
+void NodeList::add_weights(const Weights& weights) {
+  for (int place = 0; place < size() && !weights.empty(); ++place) {
+    const auto weight = weights.find(defs_[place].name());
+    if (weight == weights.end()) continue;
+    Attrs with_value = attrs(place);
+    with_value.set("value", weight->second);
+    attrs_[place] = std::move(with_value);
+  }
+}
+
 void NodeList::release(int place) {
   attrs_[place].reset();
   google::protobuf::RepeatedPtrField<tf::AttrEntry>().Swap(defs_[place].mutable_attr());

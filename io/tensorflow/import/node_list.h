@@ -25,6 +25,8 @@ class NodeList {
 
   // Converted once, so that all the calls of a function share its constants.
   const Attrs& attrs(int place);
+  // Gives Const nodes the values that their messages lack.
+  void add_weights(const Weights& weights);
   // Frees the attributes of a node that will not be added again.
   void release(int place);
   // Says that the list's function returns this output.

@@ -234,7 +234,8 @@ const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrun
 // Whether a node at the top level depends on a tensor of the input map. If such a node is invalid,
 // the map is the likely cause, so the import fails at once.
 bool NodeAdder::follows_input_map(const std::vector<Edge>& inputs) const {
-  if (import_.bindings.empty() || change_.store().scopes().current().region != nullptr) {
+  if (import_.bindings.empty() || import_.lines != nullptr ||
+      change_.store().scopes().current().region != nullptr) {
     return false;
   }
   HashSet<const Node*> seen;
@@ -371,7 +372,8 @@ NodeSpec NodeAdder::spec_at(const Site& site, const std::string& name) const {
           .naming = NodeSpec::Naming::kAbsolute,
           .inputs = site.inputs,
           .controls = site.controls,
-          .source = import_.source};
+          .source = import_.source,
+          .location = import_.line_of(site.name)};
 }
 
 NodeSpec NodeAdder::owner_spec_at(const Site& site, const std::string& name) const {

@@ -1,6 +1,8 @@
 // What an import of nodes is given.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +29,9 @@ struct SavedFunction {
 };
 using SavedFunctions = HashMap<std::string, SavedFunction>;
 
+// The values of Const nodes that lack their "value" attribute, by the nodes' names.
+using Weights = HashMap<std::string, Tensor>;
+
 // Everything about one import, other than the nodes themselves.
 struct NodeImport {
   std::string_view source{};  // The file, for messages.
@@ -37,7 +42,22 @@ struct NodeImport {
   const OpDefinitions* definitions = nullptr;  // TensorFlow's own, as far as the file has them.
   const tf::FunctionDefLibrary* library = nullptr;
   SavedFunctions saved_functions{};
+  Weights weights{};
+  // Set for extend_graph(): the line that made each node that has one.
+  const std::map<std::string, Location>* lines = nullptr;
   std::shared_ptr<AssetFolder> assets = AssetFolder::nowhere();
+
+  // A node that the import makes up, such as "add/part", has the line of the one that it is part
+  // of.
+  std::optional<Location> line_of(const std::string& node) const {
+    if (lines == nullptr) return std::nullopt;
+    std::string name = node;
+    for (std::size_t end = name.size(); end != std::string::npos; end = name.rfind('/')) {
+      name.resize(end);
+      if (const auto line = lines->find(name); line != lines->end()) return line->second;
+    }
+    return std::nullopt;
+  }
 };
 
 }  // namespace kiln::io

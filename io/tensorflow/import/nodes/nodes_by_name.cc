@@ -9,19 +9,22 @@ NodesByName::NodesByName(const std::shared_ptr<GraphStore>& store,
     : prefix_(prefix) {
   if (nodes.empty()) return;
   first_ = HandleAccess::operation(store, nodes.front());
+  first_serial_ = nodes.front()->serial;
   last_serial_ = nodes.back()->serial;
 }
 
 const Node* NodesByName::find(std::string_view name) const {
   if (!first_) return nullptr;
-  const auto [store, first] = HandleAccess::resolve(first_);
+  const std::shared_ptr<GraphStore> store = HandleAccess::resolve(first_).store;
   if (const auto listed = exceptions_.find(name); listed != exceptions_.end()) {
     return listed->second;
   }
   const Node* node = store->find(cat(prefix_, name));
-  const bool is_of_import =
-      node != nullptr && node->serial >= first.node->serial && node->serial <= last_serial_;
-  return is_of_import ? node : nullptr;
+  return node != nullptr && has(*node) ? node : nullptr;
+}
+
+std::string_view NodesByName::name_within(const Node& node) const {
+  return std::string_view(node.name).substr(node.name.starts_with(prefix_) ? prefix_.size() : 0);
 }
 
 std::optional<Graph> NodesByName::graph() const {

@@ -26,6 +26,12 @@ class NodesByName {
 
   // Null if the import has no node of that name.
   const Node* find(std::string_view name) const;
+  // Whether the import added the node.
+  bool has(const Node& node) const {
+    return first_ && node.serial >= first_serial_ && node.serial <= last_serial_;
+  }
+  // The name of one of its nodes, without the import's prefix.
+  std::string_view name_within(const Node& node) const;
   // The graph or scratch that the nodes are in; nothing if the file had none.
   std::optional<Graph> graph() const;
 
@@ -36,6 +42,7 @@ class NodesByName {
 
  private:
   Operation first_;
+  std::uint64_t first_serial_ = 0;
   std::uint64_t last_serial_ = 0;
   std::string prefix_;
   HashMap<std::string, const Node*> exceptions_;

@@ -44,6 +44,9 @@ class Fixture : public FolderTest, public testing::WithParamInterface<const char
     return all;
   }
 
+  const Tensor& x() const { return x_; }
+  const Tensor& expected(const std::string& key) const { return expected_.at(key); }
+
  private:
   NamedTensors expected_ = read_npz(folder() / "expected.npz");
   Tensor x_ = expected_.at("x");
@@ -65,6 +68,31 @@ TEST_P(Fixture, AgreesAfterExport) {
   const Graph graph;
   const Model model = import_model(graph, at("model.meta"));
   for (const std::string& key : keys()) check(graph, model, key);
+}
+
+TEST_P(Fixture, AgreesWhenCalledAndAsASavedModel) {
+  const Graph graph;
+  graph.set_warning_handler({});  // Some cases have a table that is never filled.
+  const Model model = import_model(graph, folder());
+  const Output input = ops::placeholder(graph, DType::kFloat32, model.tensor("x").shape());
+  for (const std::string& key : keys()) {
+    SCOPED_TRACE(key);
+    const Output flag = ops::constant(graph, key.ends_with('1'));
+    const Output y = model.call({{"x", input}, {"flag", flag}}, {output_of(key)})[0];
+    Session session(graph);
+    model.saver().restore(session, folder() / "model");
+    EXPECT_NO_THROW(expect_near(session.run(y, {{input, x()}}), expected(key)));
+    model.saver().restore(session, folder() / "model");  // The run may have written.
+    export_saved_model(session, at("served"), {{"s", {{{"x", input}}, {{"y", y}}}}});
+
+    const Graph again;
+    const Model served = import_model(again, at("served"));
+    Session other(again);
+    served.restore(other);
+    const Signature call = served.signature("s");
+    EXPECT_NO_THROW(
+        expect_near(other.run(call.output("y"), {{call.input("x"), x()}}), expected(key)));
+  }
 }
 
 TEST_P(Fixture, FreezesUnlessItWrites) {
