@@ -1,15 +1,21 @@
-# kiln_add_example(NAME [LIBRARIES target...] [EXPECT regex...] [ARGS argument...]): builds NAME.cc.
-# The tests run it with ARGS; it must succeed, and print what each EXPECT matches, in that order.
-function(kiln_add_example name)
+# kiln_test_example(NAME [EXPECT regex...] [ARGS argument...]): the tests run the program with ARGS.
+# It must succeed, and print what each EXPECT matches, in that order.
+function(kiln_test_example name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "LIBRARIES;EXPECT;ARGS")
-  add_executable(${name} ${name}.cc)
-  kiln_configure_target(${name})
-  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} kiln::kiln)
   if(KILN_BUILD_TESTS)
     add_test(NAME example_${name} COMMAND ${CMAKE_COMMAND}
              "-DCOMMAND=$<TARGET_FILE:${name}>;${ARG_ARGS}" "-DEXPECT=${ARG_EXPECT}"
              -P ${PROJECT_SOURCE_DIR}/tools/cmake/expect_output.cmake)
   endif()
+endfunction()
+
+# kiln_add_example(NAME [LIBRARIES target...] ...): builds NAME.cc, and tests it in that way.
+function(kiln_add_example name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "LIBRARIES;EXPECT;ARGS")
+  add_executable(${name} ${name}.cc)
+  kiln_configure_target(${name})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} kiln::kiln)
+  kiln_test_example(${ARGV})
 endfunction()
 
 kiln_add_example(expression_in_a_loop EXPECT
@@ -61,4 +67,15 @@ if(TARGET kiln_io)
     "Keeping the sum takes [4-9][.][0-9] times" "keeps the sum in [12][0-9]% of the memory"
     "comes out (9|1[01])[0-9] times too large"
     "images alone: [5-7][0-9]% right" "ones too: (8[5-9]|9[0-9])% right")
+endif()
+
+if(TARGET kiln_c)
+  enable_language(C)
+  add_executable(serve_from_c serve_from_c.c)
+  set_target_properties(serve_from_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+  target_compile_options(serve_from_c PRIVATE -Wall -Wextra -Wpedantic
+                         $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+  target_link_libraries(serve_from_c PRIVATE kiln::c)
+  kiln_test_example(serve_from_c ARGS ${PROJECT_SOURCE_DIR}/tests/io/fixtures/saved_model_2 EXPECT
+    "Answered 1000 requests" "Graph is finalized" "serve_from_c.c:[0-9]+ tried to import")
 endif()

@@ -1,4 +1,4 @@
-# The installed package: headers, kiln::kiln, kiln::extended, kiln::io and the kiln program.
+# The installed package: headers, kiln::kiln, kiln::extended, kiln::io, kiln::c and the kiln program.
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
@@ -14,7 +14,7 @@ endif()
 install(EXPORT kiln-targets NAMESPACE kiln:: DESTINATION ${package_dir})
 install(DIRECTORY include/kiln TYPE INCLUDE)
 
-# The other two have export files of their own, so that the core is found where their dependencies
+# The others have export files of their own, so that the core is found where their dependencies
 # are not.
 if(TARGET kiln_extended)
   set_target_properties(${KILN_EXTENDED_TARGET} PROPERTIES EXPORT_NAME extended)
@@ -28,6 +28,7 @@ if(TARGET kiln_io)
   set_target_properties(${KILN_IO_TARGET} PROPERTIES EXPORT_NAME io)
   if(KILN_LIBRARY_TYPE STREQUAL "SHARED_LIBRARY")
     set_property(TARGET kiln_cli APPEND PROPERTY INSTALL_RPATH ${origin}/${bin_to_lib})
+    set_property(TARGET kiln_c APPEND PROPERTY INSTALL_RPATH ${origin})
   endif()
   install(TARGETS ${KILN_IO_TARGET} EXPORT kiln-io-targets)
   install(EXPORT kiln-io-targets NAMESPACE kiln:: DESTINATION ${package_dir})
@@ -35,10 +36,13 @@ if(TARGET kiln_io)
           ${CMAKE_CURRENT_LIST_DIR}/find_zip.cmake
           DESTINATION ${package_dir})
   install(TARGETS kiln_cli)
+  set_target_properties(kiln_c PROPERTIES EXPORT_NAME c)
+  install(TARGETS kiln_c EXPORT kiln-c-targets)
+  install(EXPORT kiln-c-targets NAMESPACE kiln:: DESTINATION ${package_dir})
 endif()
 
 # What is installed still finds dependencies that lie outside the system's folders.
-foreach(target IN ITEMS kiln_shared kiln_cli)
+foreach(target IN ITEMS kiln_shared kiln_cli kiln_c)
   if(TARGET ${target} AND NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
     set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
   endif()

@@ -1,4 +1,4 @@
-"""exports_test.py NM LIBRARY: libkiln.so exports the public headers' API, and nothing else."""
+"""exports_test.py NM LIBRARY C_LIBRARY: each exports its headers' API, and nothing else."""
 import collections
 import re
 import subprocess
@@ -6,7 +6,9 @@ import sys
 import unittest
 from pathlib import Path
 
-HEADERS = sorted((Path(__file__).resolve().parents[3] / "include").rglob("*.h"))
+INCLUDE = Path(__file__).resolve().parents[3] / "include"
+C_HEADER = INCLUDE / "kiln/c.h"
+HEADERS = sorted(set(INCLUDE.rglob("*.h")) - {C_HEADER})
 NAME = r"operator(?:\(\)|[^\w\s(]+| [\w:]+)|~?\w+"
 
 Api = collections.namedtuple("Api", "classes names out_of_line")
@@ -68,12 +70,16 @@ def name_of(symbol):
     return found[0] if found else symbol
 
 
+def exports_of(library):
+    listing = subprocess.check_output(
+        [NM, "--dynamic", "--defined-only", "--demangle", library], text=True)
+    return {line.split(" ", 2)[2] for line in listing.splitlines()}
+
+
 class Exports(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        listing = subprocess.check_output(
-            [NM, "--dynamic", "--defined-only", "--demangle", LIBRARY], text=True)
-        cls.symbols = {line.split(" ", 2)[2] for line in listing.splitlines()}
+        cls.symbols = exports_of(LIBRARY)
         cls.api = read_api()
 
     def test_nothing_else_is_exported(self):
@@ -93,8 +99,12 @@ class Exports(unittest.TestCase):
         for error in ("Error", "InvalidArgumentError", "GraphFinalizedError", "DataLossError"):
             self.assertIn(f"typeinfo for kiln::{error}", self.symbols)
 
+    def test_the_c_library_exports_just_what_its_header_declares(self):
+        declarations = re.sub(r"//.*", "", C_HEADER.read_text())
+        self.assertEqual(exports_of(C_LIBRARY), set(re.findall(r"(kiln_\w+)\(", declarations)))
+
 
 if __name__ == "__main__":
-    NM, LIBRARY = sys.argv[1:]
+    NM, LIBRARY, C_LIBRARY = sys.argv[1:]
     Exports.maxDiff = None
     unittest.main(argv=sys.argv[:1])
