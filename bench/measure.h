@@ -8,12 +8,26 @@
 
 #include "examples/meter.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace kiln::bench {
 
 using lessons::kMiB;
 
 /// The process's resident memory.
 inline double resident_mib() { return static_cast<double>(lessons::resident_bytes()) / kMiB; }
+
+/// The bytes that the allocator has handed out, as the allocator counts them.
+inline double heap_bytes() {
+#ifdef __GLIBC__
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<double>(heap.uordblks + heap.hblkhd);
+#else
+  return resident_mib() * kMiB;
+#endif
+}
 
 /// Time since its construction.
 class Stopwatch {

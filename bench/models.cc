@@ -26,6 +26,25 @@ Output conv_layer(const Output& images, std::int64_t channels, std::int64_t stri
       ops::conv2d(images, filter, {.strides = stride, .padding = ops::Padding::kSame}));
 }
 
+Output attend(const Output& queries, const Output& keys, const Output& values) {
+  return ops::matmul(ops::softmax(ops::matmul(queries, keys, {.transpose_b = true}) / 8), values);
+}
+
+Output attention_layer(const Output& rows) {
+  const std::int64_t width = rows.shape()[1];
+  const auto dense = [](const Output& x, std::int64_t units) {
+    return ops::matmul(x, weights(x.graph(), {x.shape()[1], units})) + weights(x.graph(), {units});
+  };
+  const auto normalized = [](const Output& x) {
+    const Output centred = x - ops::reduce_mean(x, 1, {.keepdims = true});
+    return centred *
+           ops::rsqrt(ops::reduce_mean(ops::square(centred), 1, {.keepdims = true}) + 1e-5);
+  };
+  const Output attended = attend(dense(rows, width), dense(rows, width), dense(rows, width));
+  const Output middle = normalized(rows + dense(attended, width));
+  return normalized(middle + dense(ops::relu(dense(middle, 4 * width)), width));
+}
+
 LabelledNet::LabelledNet(const Graph& graph, std::int64_t labels, std::int64_t units)
     : first_(weights(graph, {kFeatures, units})),
       label_biases_(weights(graph, {labels, units})),

@@ -20,6 +20,12 @@ Feed input(const Graph& graph, const Shape& shape);
 /// A 3 x 3 convolution to `channels` channels, and a ReLU.
 Output conv_layer(const Output& images, std::int64_t channels, std::int64_t stride = 1);
 
+/// For each query, the mean of the values, weighted by how well their keys match it.
+Output attend(const Output& queries, const Output& keys, const Output& values);
+
+/// One layer of a transformer, on a sequence of shape [length, width].
+Output attention_layer(const Output& rows);
+
 /// A two-layer network that scores its input together with a label.
 class LabelledNet {
  public:

@@ -6,12 +6,14 @@ Prints a JSON list with a point for each stretch of iterations, as the blowup pr
 """
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import os
 import random
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable
 
 import numpy as np
@@ -132,6 +134,34 @@ def batch_sizes(leaking: bool) -> Body:
         scores, {x: np.ones([random.randint(1, 1000), 64], np.float32)})
 
 
+def folded_masks(leaking: bool) -> Body:
+    x = tf.placeholder(tf.float32, [None, 4])
+    positions = tf.range(tf.shape(x)[0])
+    sums = tf.cast(positions[:, None] >= positions[None, :], tf.float32) @ x
+    return lambda session: session.run(sums, {x: np.ones([random.randint(1, 500), 4], np.float32)})
+
+
+def data_shapes(leaking: bool) -> Body:
+    x, feeds = fed_input(4000, 8)
+    threshold = tf.placeholder(tf.float32, [])
+    passed = tf.boolean_mask(x, tf.reduce_sum(x, 1) > threshold)
+    total = tf.reduce_sum(tf.tanh(passed @ weights(8, 8)))
+    return lambda session: session.run(total, {**feeds, threshold: random.gauss(0, 3)})
+
+
+def thread_bursts(leaking: bool) -> Body:
+    x, feeds = fed_input(256, 8)
+    total = tf.reduce_sum(tf.nn.softmax(tf.matmul(x, x, transpose_b=True) / 8) @ x)
+    iterations = itertools.count(1)
+
+    def body(session: Any) -> object:
+        if next(iterations) % 200 == 100:
+            with ThreadPoolExecutor(16) as burst:
+                list(burst.map(lambda _: session.run(total, feeds), range(16 * 50)))
+        return session.run(total, feeds)
+    return body
+
+
 def gradient(leaking: bool) -> Body:
     x, feeds = fed_input(32, 64)
     net = LabelledNet(1)
@@ -146,7 +176,8 @@ def unrolled_cost(leaking: bool) -> Body:
 
 
 PATTERNS = {build.__name__: build for build in (
-    add, postprocess, gram, assign, reimport, fetch_sets, batch_sizes, gradient, unrolled_cost)}
+    add, postprocess, gram, assign, reimport, fetch_sets, batch_sizes, folded_masks, data_shapes,
+    thread_bursts, gradient, unrolled_cost)}
 
 
 def resident_mib() -> float:

@@ -7,6 +7,7 @@
 #include <random>
 #include <string>
 #include <system_error>
+#include <thread>
 
 #include "bench/models.h"
 
@@ -148,6 +149,44 @@ Body batch_sizes(const Graph& graph, Form /*form*/) {
   };
 }
 
+// The mask depends only on the length, so the planner computes it, once for each.
+Body folded_masks(const Graph& graph, Form /*form*/) {
+  const Output x = ops::placeholder(graph, DType::kFloat32, {kAny, 4});
+  const Output positions = ops::range(0, ops::gather(ops::shape(x), 0));
+  const Output is_earlier = ops::reshape(positions, {-1, 1}) >= ops::reshape(positions, {1, -1});
+  const Output sums = ops::matmul(ops::cast(is_earlier, DType::kFloat32), x);
+  return [=, engine = std::mt19937()](Session& session) mutable {
+    const std::int64_t length = 1 + (static_cast<std::int64_t>(engine()) % 500);
+    return session.run(sums, {{x, Tensor::full({length, 4}, 1.0F)}});
+  };
+}
+
+// The feeds keep their shapes, but the number of rows that pass is new nearly every time.
+Body data_shapes(const Graph& graph, Form /*form*/) {
+  const Feed x = input(graph, {4000, 8});
+  const Output threshold = ops::placeholder(graph, DType::kFloat32, {});
+  const Output passed = ops::boolean_mask(x.tensor, ops::reduce_sum(x.tensor, 1) > threshold);
+  const Output total = ops::reduce_sum(ops::tanh(ops::matmul(passed, weights(graph, {8, 8}))));
+  return [=, engine = std::mt19937()](Session& session) mutable {
+    const float drawn = std::normal_distribution<float>(0, 3)(engine);
+    return session.run(total, {x, {threshold, Tensor::scalar(drawn)}});
+  };
+}
+
+// Every 200th iteration, 16 threads run at once, and each needs an arena.
+Body thread_bursts(const Graph& graph, Form /*form*/) {
+  const Feed x = input(graph, {256, 8});
+  const Output total = ops::reduce_sum(attend(x.tensor, x.tensor, x.tensor));
+  return [=, iteration = 0](Session& session) mutable {
+    const auto serve = [&] {
+      for (int request = 0; request < 50; ++request) session.run(total, {x});
+    };
+    std::vector<std::jthread> burst(++iteration % 200 == 100 ? 16 : 0);
+    for (std::jthread& thread : burst) thread = std::jthread(serve);
+    return session.run(total, {x});
+  };
+}
+
 Body gradient(const Graph& graph, Form form) {
   const Feed x = input(graph, {32, LabelledNet::kFeatures});
   const LabelledNet net(graph, 1, 64);
@@ -177,6 +216,9 @@ const std::vector<Pattern>& patterns() {
       {"reimport", "A model imported per prediction", reimport},
       {"fetch_sets", "Ever new fetch sets", fetch_sets, {Form::kFinalized}},
       {"batch_sizes", "Ever new batch sizes", batch_sizes, {Form::kFinalized}},
+      {"folded_masks", "Constants folded for each shape", folded_masks, {Form::kFinalized}},
+      {"data_shapes", "Ever new data-dependent shapes", data_shapes, {Form::kFinalized}},
+      {"thread_bursts", "Bursts of threads", thread_bursts, {Form::kFinalized}},
       {"gradient", "A gradient rebuilt every step", gradient},
       {"unrolled_cost", "A ten-branch cost rebuilt every step", unrolled_cost},
   };
@@ -190,8 +232,9 @@ const Pattern& find_pattern(std::string_view name) {
   throw NotFoundError("There is no pattern named '" + std::string(name) + "'.");
 }
 
-Loop::Loop(const Pattern& pattern, Form form, OnGrowth on_growth)
-    : body_(pattern.build(graph_, form)), session_(graph_, {.on_growth = on_growth, .threads = 1}) {
+Loop::Loop(const Pattern& pattern, Form form, OnGrowth on_growth, std::size_t max_plan_bytes)
+    : body_(pattern.build(graph_, form)),
+      session_(graph_, {.on_growth = on_growth, .threads = 1, .max_plan_bytes = max_plan_bytes}) {
   if (form != Form::kLeaking) graph_.finalize();
   // An import warns through the graph, whatever its sessions' options are.
   if (on_growth == OnGrowth::kAllow) graph_.set_warning_handler({});

@@ -44,7 +44,8 @@ const Pattern& find_pattern(std::string_view name);
 class Loop {
  public:
   /// Builds the graph, finalizes it unless the form leaks, and initializes the variables.
-  Loop(const Pattern& pattern, Form form, OnGrowth on_growth = OnGrowth::kAllow);
+  Loop(const Pattern& pattern, Form form, OnGrowth on_growth = OnGrowth::kAllow,
+       std::size_t max_plan_bytes = SessionOptions::kAutomatic);
 
   /// Runs one iteration.
   Tensor step() {

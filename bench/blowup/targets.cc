@@ -11,24 +11,10 @@
 #include "bench/blowup/suite.h"
 #include "bench/measure.h"
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 namespace kiln::bench {
 namespace {
 
 using Counters = benchmark::UserCounters;
-
-// The bytes that the allocator has handed out, as the allocator counts them.
-double heap_bytes() {
-#ifdef __GLIBC__
-  const struct mallinfo2 heap = mallinfo2();
-  return static_cast<double>(heap.uordblks + heap.hblkhd);
-#else
-  return resident_mib() * kMiB;
-#endif
-}
 
 // What `iterations` of a leak add: on the heap, by the graph's own account, and in nodes.
 struct Leak {
@@ -97,7 +83,7 @@ double late_step_over_early_step(Counters& counters) {
 }
 
 double growth_mib_after_warm_up(const Pattern& pattern, Form form, Counters& counters) {
-  constexpr std::int64_t kWarmUp = 2000;
+  constexpr std::int64_t kWarmUp = 10'000;  // Enough to fill the cache of plans.
   const std::int64_t steps = pattern.name == "add" ? 1'000'000 : 10'000;
   Loop loop(pattern, form);
   loop.run_until(kWarmUp);
