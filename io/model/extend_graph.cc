@@ -74,6 +74,7 @@ namespace kiln {
 void extend_graph(const Graph& graph, std::span<const std::byte> graph_def,
                   const std::map<std::string, Location>& lines, Location where) {
   Change change(graph, where, "add the nodes of a GraphDef");
+  if (graph_def.empty()) return;  // That is how protobuf writes a GraphDef without nodes.
   io::about_file(io::kPieceSource, [&] {
     io::add_piece(change, {reinterpret_cast<const char*>(graph_def.data()), graph_def.size()},
                   lines);

@@ -52,6 +52,24 @@ TensorNames aliases_in_map(const tf::GraphDef& graph, const Signatures& signatur
   return found;
 }
 
+// A node's name wins over a signature's, which is the other way round from Model::call().
+void warn_of_ambiguous_names(ModelFile& file, const Signatures& signatures,
+                             const ImportOptions& options) {
+  for (const auto& [name, tensor] : options.input_map) {
+    const auto means_another = [&, &name = name](const auto& signature) {
+      const auto input = signature.second.inputs.find(name);
+      return input != signature.second.inputs.end() &&
+             TensorName::parse(input->second).node != name;
+    };
+    if (std::ranges::any_of(signatures, means_another) &&
+        names_a_node(file.meta.graph_def(), name)) {
+      file.warnings.push_back(cat(printable(file.path.string()),
+                                  ": the input map replaces the node ", quote(name),
+                                  ", not the signature's input of that name."));
+    }
+  }
+}
+
 Bindings bind_inputs(const Store& store, const TensorNames& aliases, const ImportOptions& options) {
   Bindings bindings;
   for (const auto& [name, tensor] : options.input_map) {
@@ -111,6 +129,7 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
   const std::vector<std::string> initializers = add_root_signatures(file.meta, saver.trace);
   model.signatures = signatures_of(file.meta);
   const TensorNames aliases = aliases_in_map(graph_def, model.signatures, options);
+  warn_of_ambiguous_names(file, model.signatures, options);
   const NodeImport import{.source = model.source,
                           .prefix = prefix,
                           .first_suffix = std::max(earlier_imports, 1),

@@ -9,6 +9,7 @@
 #include "io/model/meta_graph_writer.h"
 #include "io/model/root_functions.h"
 #include "io/model/saved_tables.h"
+#include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/proto_file.h"
 #include "io/tensorflow/format/tensor_proto.h"
 #include "kiln/io/export.h"
@@ -23,20 +24,45 @@ namespace {
 
 using NamedOutputs = std::map<std::string, Output>;
 
-void refuse_to_lose_files(const Path& folder) {
+// `file` is relative to the model's folder. Assets are never written again, so none is replaced.
+bool is_replaced_by_export(const std::string& file) {
   constexpr auto kParts =
-      std::to_array<std::string_view>({"saved_model.pb", "saved_model.pbtxt", "variables", "assets",
-                                       "fingerprint.pb", "keras_metadata.pb"});
+      std::to_array<std::string_view>({"saved_model.pb", "saved_model.pbtxt", "fingerprint.pb",
+                                       "keras_metadata.pb", "variables/variables.index"});
+  return std::ranges::find(kParts, file) != kParts.end() ||
+         file.starts_with("variables/variables.data-");
+}
+
+void refuse_to_lose_files(const Path& folder) {
   std::error_code error;
   if (std::filesystem::exists(folder, error) && !is_folder(folder)) {
     throw AlreadyExistsError("this is a file, and a SavedModel is a folder");
   }
-  const bool has_model = is_file(folder / kParts[0]) || is_file(folder / kParts[1]);
+  const bool has_model =
+      is_file(folder / "saved_model.pb") || is_file(folder / "saved_model.pbtxt");
+  std::vector<std::string> files;
   for (const Path& entry : list_folder(folder)) {
-    const std::string name = entry.filename();
-    if (has_model && std::ranges::find(kParts, name) != kParts.end()) continue;
-    throw AlreadyExistsError(cat("the folder holds ", quote(name),
-                                 ", which is no part of a SavedModel; export into a new folder"));
+    const Path name = entry.filename();
+    if (is_folder(entry) && (name == "variables" || name == "assets")) {
+      for (const Path& inner : list_folder(entry)) files.push_back(name / inner.filename());
+    } else {
+      files.push_back(name);
+    }
+  }
+  for (const std::string& file : files) {
+    if (has_model && is_replaced_by_export(file)) continue;
+    throw AlreadyExistsError(cat("the folder holds ", quote(file),
+                                 ", which the export would delete; export into a new folder"));
+  }
+}
+
+// TensorFlow needs a reference variable's shape to be its value's, or else wholly unknown.
+void fit_variable_shape(const Node& variable, const Tensor& value, tf::NodeDef& def) {
+  const Shape& declared = variable.outputs[0]->shape;
+  if (declared.is_fully_defined()) {
+    set_attr(def, "shape", value.shape());
+  } else if (declared.has_rank() && is_reference({&variable, 0})) {
+    set_attr(def, "shape", Shape::unknown());
   }
 }
 
@@ -56,18 +82,37 @@ class SavedModelWriter {
     const std::vector<Edge> outputs = add_tensors(signature.outputs, *def.mutable_outputs());
     check_complete(inputs, outputs);
     part_.add(outputs, inputs);
+    for (int i = 0; i < std::ssize(outputs); ++i) {
+      if (!is_reference(outputs[i]) && !is_resource(outputs[i])) continue;
+      variable_outputs_.emplace_back(outputs[i], def.mutable_outputs(i)->mutable_value());
+    }
   }
 
   // Writes the graph, and returns what belongs in the checkpoint.
   CheckpointContents finish() {
-    GraphWriter writer(*store_, *meta_.mutable_graph_def());
-    writer.write_part(part_);
-
     std::vector<Variable> held;
     for (const Node* node : part_.nodes()) {
       if (node->op->traits.is_variable) held.emplace_back(HandleAccess::output(store_, {node, 0}));
     }
     const std::vector<Tensor> values = SessionAccess::snapshot(session_, held).values;
+    HashMap<const Node*, Tensor> value_of;
+    for (const Variable& variable : held) {
+      value_of.emplace(HandleAccess::resolve(variable).edge.node, values[value_of.size()]);
+    }
+
+    GraphWriter writer(*store_, *meta_.mutable_graph_def());
+    writer.write_part(part_, [&](const Node& node, tf::NodeDef& def) {
+      if (node.op->traits.is_variable && !is_table(node)) {
+        fit_variable_shape(node, value_of.at(&node), def);
+      }
+    });
+    // TensorFlow 2 returns only values.
+    for (const auto& [edge, info] : variable_outputs_) {
+      const std::string name = edge.node->name + "/value";
+      const Attrs attrs = {{"T", edge.info().dtype}};
+      info->set_name(writer.add(name, "Identity", {writer.value_of(edge, name)}, attrs).name() +
+                     ":0");
+    }
     for (std::size_t i = 0; i < held.size(); ++i) add_state(held[i], values[i], writer);
 
     export_bare_variables(*store_, saver_.variables, writer, meta_);
@@ -91,8 +136,8 @@ class SavedModelWriter {
       const TensorInfo& info = resolved.edge.info();
       require(!key.empty(), "a tensor has an empty name");
       require(resolved.edge.node->region == nullptr, quote(key), " is inside a branch or a loop");
-      require(is_supported(info.dtype) && !info.is_list() && !is_resource(resolved.edge),
-              quote(key), " is a list or a handle, which a caller can neither give nor take");
+      require(is_supported(info.dtype) && !info.is_list(), quote(key),
+              " is a list or a handle, which a caller can neither give nor take");
       tf::SignatureDef::Entry& entry = *list.Add();
       entry.set_key(key);
       entry.mutable_value()->set_name(resolved.edge.name());
@@ -106,6 +151,8 @@ class SavedModelWriter {
   static void check_complete(const std::vector<Edge>& inputs, const std::vector<Edge>& outputs) {
     RunQuery query{.fetches = outputs};
     for (const Edge& input : inputs) {
+      require(!is_reference(input) && !is_resource(input), "its input ", quote(input.name()),
+              " is a variable, which TensorFlow cannot always feed");
       require(query.fed.emplace(input, 0).second, "two of its inputs are ", quote(input.name()));
     }
     for (const Node* node : find_needs(std::move(query)).nodes) {
@@ -130,6 +177,11 @@ class SavedModelWriter {
     }
     const ExportedTable contents = export_table(type, value);
     if (contents.keys.num_elements() == 0) {
+      const auto fills_it = [&](const Node* other) {
+        return takes_table(*other->op) && table_behind(other->inputs[0]) == &node &&
+               !written_inputs(*other).empty();
+      };
+      if (std::ranges::any_of(part_.nodes(), fills_it)) return;
       store_->warn(
           cat(node.describe(), " was exported before it was filled, so look-ups will fail."));
       return;
@@ -147,6 +199,7 @@ class SavedModelWriter {
   std::shared_ptr<GraphStore> store_;
   tf::MetaGraphDef& meta_;
   UsedPart part_;
+  std::vector<std::pair<Edge, tf::SignatureDef::TensorInfo*>> variable_outputs_;
   SaverSpec saver_;
   CheckpointContents checkpoint_;
   std::vector<std::string> table_fillers_;  // As control inputs.

@@ -31,6 +31,13 @@ void MemoryAccount::reclassify(MemoryKind kind, std::size_t bytes) noexcept {
   }
 }
 
+void MemoryAccount::excuse_working_memory() noexcept {
+  std::size_t working = total();
+  for (const auto& part : parts_)
+    working -= std::min(working, part.load(std::memory_order_relaxed));
+  limit_ = given_limit_ + std::min(working, SIZE_MAX - given_limit_);
+}
+
 Charge& Charge::operator=(Charge&& other) noexcept {
   Charge taken(std::move(other));
   std::swap(account_, taken.account_);

@@ -16,7 +16,7 @@ enum class MemoryKind : std::uint8_t { kWorking, kVariable, kWeight, kShapeConst
 // Memory is charged before it is allocated, and released once it is freed. Safe from any thread.
 class MemoryAccount {
  public:
-  explicit MemoryAccount(std::size_t limit) : limit_(limit) {}
+  explicit MemoryAccount(std::size_t limit) : given_limit_(limit), limit_(limit) {}
 
   std::size_t limit() const { return limit_; }
   std::size_t total() const { return total_.load(std::memory_order_relaxed); }
@@ -33,9 +33,13 @@ class MemoryAccount {
   void release(MemoryKind kind, std::size_t bytes) noexcept;
   // Counts working memory as `kind` from now on.
   void reclassify(MemoryKind kind, std::size_t bytes) noexcept;
+  // Raises the limit by the working memory that is charged now, which will never be released. Only
+  // for the child of a fork, while it has one thread.
+  void excuse_working_memory() noexcept;
 
  private:
-  const std::size_t limit_;
+  const std::size_t given_limit_;
+  std::size_t limit_;
   std::atomic<std::size_t> total_ = 0;
   std::array<std::atomic<std::size_t>, static_cast<int>(MemoryKind::kPlan) + 1> parts_{};
 };

@@ -228,8 +228,9 @@ void MemoryBudget::restore_limit() noexcept {
 }
 
 // The threads that were in a run at the fork do not exist in the child, so nothing must wait for
-// them. Their memory stays charged, as it stays allocated.
+// them. Their memory stays allocated and charged, but must not keep the child's runs out.
 void MemoryBudget::forget_runs_of_parent() noexcept {
+  if (counts_.running > 0) memory_->excuse_working_memory();
   if (reset_if_locked(mutex_)) leak_and_reset(workspaces_);
   leak_and_reset(changed_, counts_, blocked_);
 }

@@ -46,6 +46,7 @@ TEST_F(Commands, ExportsASavedModel) {
   EXPECT_EQ(array("z.npy"), row(22, 36));
 
   EXPECT_THAT(kiln("export models/saved_model_2 -o again"), HasSubstr("input features"));
+  EXPECT_THAT(kiln("export models/saved_model_2 --fetch y=scores -o again"), HasSubstr("output y"));
   EXPECT_THAT(kiln("export frozen.pb -o .", 1), HasSubstr("export into a new folder"));
 }
 

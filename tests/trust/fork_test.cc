@@ -76,6 +76,13 @@ TEST_F(Forks, DuringAStepWhichTheChildThenCalls) {
   EXPECT_EQ(fork_during(hooks.in_kernel, call, [&] { return call() && closes(); }), "true");
 }
 
+TEST_F(Forks, DuringARunThatTakesMostOfTheMemoryLimit) {
+  const Output sum = ops::reduce_sum(hook(ops::tile(x, {16, 1})));  // Two tensors of 1 MiB.
+  Session limited(graph, {.threads = 1, .memory_limit = 3 << 20});
+  const auto run = [&] { return limited.run(sum, feeds).item<float>() == 16 * 128 * 128; };
+  EXPECT_EQ(fork_during(hooks.in_kernel, run, run), "true");
+}
+
 TEST_F(Forks, DuringThePackingOfWeights) {
   const Output product = ops::matmul(x, hook(weights));
   const auto run = [&] { return session.run(product, feeds).values<float>()[0] == 128; };

@@ -62,7 +62,12 @@ std::map<std::string, Signature> signatures_to_export(Job& job, const ExportArgu
     for (const std::string& name : model.signature_names()) all[name] = model.signature(name);
     return all;
   }
-  const Signature own = chosen.empty() ? Signature() : model.signature(chosen);
+  Signature own;
+  if (!chosen.empty()) {
+    own = model.signature(chosen);
+  } else if (std::ranges::count(model.signature_names(), "serving_default") > 0) {
+    own = model.signature();
+  }
   Signature signature{.inputs = tensors_named(job, arguments.inputs, own, Job::Role::kInput),
                       .outputs = tensors_named(job, arguments.outputs, own, Job::Role::kOutput)};
   if (!names_tensors) signature.inputs = own.inputs;

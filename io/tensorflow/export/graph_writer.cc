@@ -91,18 +91,14 @@ void GraphWriter::write_all() {
   export_functions(store_, graph_);
 }
 
-void GraphWriter::write_part(const UsedPart& part) {
-  write_placeholders(part.loose_inputs());
-  write_used(part, [](const Node&, tf::NodeDef&) {});
-}
-
 void GraphWriter::write_frozen(const UsedPart& part, AdjustNode adjust) {
   is_frozen_ = true;
-  write_used(part, adjust);
+  write_part(part, adjust);
 }
 
-void GraphWriter::write_used(const UsedPart& part, AdjustNode adjust) {
+void GraphWriter::write_part(const UsedPart& part, AdjustNode adjust) {
   part_ = &part;
+  write_placeholders(part.loose_inputs());
   write_flat(*this, part.nodes(), adjust);
   const auto may_need_function = [&](const Node* node) {
     return (!node->runnable() && !part.is_idle(*node)) || node->attrs.has(kGradientFunction);

@@ -41,7 +41,7 @@ class GraphWriter {
   // Writes every node, and the functions.
   void write_all();
   // Writes `part`, with placeholders for its loose inputs, and any functions that it may need.
-  void write_part(const UsedPart& part);
+  void write_part(const UsedPart& part, AdjustNode adjust);
   // The same as if no variable were a handle or a reference; `adjust` has to make that so.
   void write_frozen(const UsedPart& part, AdjustNode adjust);
   bool is_frozen() const { return is_frozen_; }
@@ -62,7 +62,6 @@ class GraphWriter {
   std::string value_of(const Edge& edge, std::string_view reader);
 
  private:
-  void write_used(const UsedPart& part, AdjustNode adjust);
   void write_placeholders(const std::vector<Edge>& inputs);
   void make_shared_name_unique(const Node& variable, Attrs& attrs);
   tf::NodeDef& append(const std::string& name, std::string_view op,

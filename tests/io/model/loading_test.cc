@@ -112,6 +112,7 @@ TEST_F(Pieces, BringTheirVariablesIntoCheckpoints) {
 
 TEST_F(Pieces, ThatDoNotFitAddNothing) {
   extend(placeholder("input"));
+  extend("");
   EXPECT_ERROR(AlreadyExistsError, extend(placeholder("a") + placeholder("input")), "'input'");
   EXPECT_ERROR(NotFoundError, extend(node("a", "Neg", {"inpt"})), "Did you mean 'input'?");
   EXPECT_ERROR(NotFoundError, extend(node("a", "Neg", {"input:1"})), "'input:1'");

@@ -77,6 +77,24 @@ TEST_F(SavedModels, LeaveOutWhatComesBeforeAnInput) {
   EXPECT_EQ(Served(at("model")).run(three.reshaped({1})).item<float>(), -3);
 }
 
+TEST_F(SavedModels, GiveAVariableAsAValueOfTheShapeThatItHasNow) {
+  session.run(ops::assign(w, {1.0F, 2.0F}, {.validate_shape = false}).op());
+  save(x, w);
+  Served served(at("model"));
+  EXPECT_EQ(served.model.signature().output("out").op().type(), "Identity");
+  EXPECT_EQ(served.run(three), Tensor::of<float>({2}, {1, 2}));
+}
+
+TEST_F(SavedModels, SwappedNamesDrawAWarningFromAnInputMap) {
+  session.initialize();
+  export_saved_model(session, at("model"), {{"s", {{{"w", x}}, {{"out", y}}}}});
+  const Graph other;
+  std::string warning;
+  other.set_warning_handler([&](const std::string& text) { warning = text; });
+  import_model(other, at("model"), {.input_map = {{"w", ops::constant(other, 1.0F)}}});
+  EXPECT_THAT(warning, testing::HasSubstr("replaces the node 'w'"));
+}
+
 TEST_F(SavedModels, KeepTheirTables) {
   const Output word = ops::placeholder(graph, DType::kString, {});
   const LookupTable ids = ops::static_hash_table(
@@ -107,6 +125,13 @@ TEST_F(SavedModels, AFailedExportChangesNothing) {
   const Output other = ops::placeholder(graph, DType::kFloat32, {}, {.name = "other"});
   EXPECT_ERROR(InvalidArgumentError, save(x, y + other), "serving_default", "'other'");
   EXPECT_ERROR(InvalidArgumentError, export_saved_model(session, at("model"), {}), "signature");
+  EXPECT_ERROR(InvalidArgumentError, save(w, y), "is a variable");
+  for (const char* name : {"variables/best.index", "assets/words.txt"}) {
+    fs::create_directory(at("model/assets"));
+    put(at("model") / name, "mine");
+    EXPECT_ERROR(AlreadyExistsError, save(x, y), name);
+    EXPECT_TRUE(fs::remove(at("model") / name));
+  }
   const Path notes = put(at("model/notes.txt"), "mine");
   EXPECT_ERROR(AlreadyExistsError, save(x, hidden), "notes.txt");
   EXPECT_ERROR(AlreadyExistsError, save(x, hidden, "model/notes.txt"), "is a file");
