@@ -167,7 +167,8 @@ def check_fine_tuned_exports(build, folder):
         out = folder / f"{name}_tuned"
         subprocess.run([str(build / "tests/io/write_samples"), str(out), str(CHECKPOINTS / name)],
                        check=True)
-        expect_served(f"'{name}', fine-tuned", out / "served", {"x": x}, np.load(str(out / "y.npy")))
+        expect_served(f"'{name}', fine-tuned", out / "served", {"x": x},
+                      np.load(str(out / "y.npy")))
 
 
 def check_state_file(build, folder):

@@ -10,6 +10,7 @@
 #include "runtime/plan/passes/passes.h"
 #include "runtime/plan/passes/reshape.h"
 #include "runtime/plan/preparation.h"
+#include "runtime/plan/size_trace.h"
 
 namespace kiln {
 namespace {

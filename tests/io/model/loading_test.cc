@@ -15,7 +15,7 @@ class LargeWeights : public FolderTest {
   void write_models(float first) const {
     const Graph graph;
     const Output y = ops::identity(ops::constant(graph, weight(first)), {.name = "y"});
-    ops::constant(graph, Tensor::full<std::string>({20'000}, "glaze"), {.name = "words"});
+    ops::constant(graph, Tensor::full<std::string_view>({20'000}, "glaze"), {.name = "words"});
     export_graph_def(graph, at("model.pb"));
     export_meta_graph(graph, at("model.meta"));
     export_saved_model(Session(graph), at("saved"), {{"s", {.inputs = {}, .outputs = {{"y", y}}}}},
