@@ -154,10 +154,10 @@ def thread_bursts(leaking: bool) -> Body:
     total = tf.reduce_sum(tf.nn.softmax(tf.matmul(x, x, transpose_b=True) / 8) @ x)
     iterations = itertools.count(1)
 
-    def body(session: Any) -> Any:
+    def body(session: Any) -> object:
         if next(iterations) % 200 == 100:
             with ThreadPoolExecutor(16) as burst:
-                list(burst.map(lambda _: session.run(total, feeds), range(16 * 50)))
+                list(burst.map(session.run, [total] * 16 * 50, itertools.repeat(feeds)))
         return session.run(total, feeds)
     return body
 
