@@ -1,11 +1,11 @@
 #include "ops/nn/conv_attr.h"
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 
+#include "ops/common/window.h"
 #include "runtime/base/check.h"
 #include "runtime/op/key.h"
 
@@ -42,9 +42,11 @@ struct ConvAttr : AttrObject {
       axis->in = new_size(axis->in);
       axis->out = new_size(axis->out);
       if (!spec.pads_same) continue;
-      const std::int64_t span =
-          ((axis->out - 1) * axis->stride) + ((axis->taps - 1) * axis->dilation);
-      axis->pad = std::max<std::int64_t>(span + 1 - axis->in, 0) / 2;
+      const WindowAxis window{.input = axis->in,
+                              .size = axis->taps,
+                              .stride = axis->stride,
+                              .dilation = axis->dilation};
+      axis->pad = slide(window, Padding::kSame).pad_before;
     }
     return std::make_shared<ConvAttr>(now);
   }
