@@ -156,7 +156,9 @@ Tensor Session::read(const Variable& variable) const {
   return value;
 }
 
-void Session::write(const Variable& variable, const Tensor& value) { write({{variable, value}}); }
+void Session::write(const Variable& variable, const Tensor& value) {
+  SessionAccess::restore(*this, {variable}, {{without_borrowing(value)}, {}});
+}
 
 void Session::write(const std::vector<std::pair<Variable, Tensor>>& values) {
   std::vector<Variable> variables;
