@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "io/tensorflow/export/needed_nodes.h"
 #include "io/tensorflow/format/back_edges.h"
 #include "ops/control/regions.h"
 
@@ -34,12 +35,8 @@ class NodeCopier {
       const Node& node = *edge.node;
       if (replacement_of(edge) || !model_.has(node) || !seen.insert(&node).second) continue;
       needed_[node.region].push_back(&node);
-      for (const Edge& input : inputs_with_back_edges(node)) pending.push_back(input);
       for (const Node* control : node.controls) pending.push_back({control, Edge::kWholeNode});
-      for (const auto& region : regions_of(*node.op, node.attrs)) {
-        pending.insert(pending.end(), region->results.begin(), region->results.end());
-        for (const Node* effect : region->effects) pending.push_back({effect, Edge::kWholeNode});
-      }
+      add_values_needed(node, pending);
     }
     for (auto& [region, nodes] : needed_) std::ranges::sort(nodes, {}, &Node::serial);
   }

@@ -11,16 +11,6 @@
 namespace kiln::io {
 namespace {
 
-void add_needs_in_regions(const Node& node, std::vector<Edge>& pending) {
-  for (const auto& region : regions_of(*node.op, node.attrs)) {
-    pending.insert(pending.end(), region->results.begin(), region->results.end());
-    for (const Node* effect : region->effects) pending.push_back({effect, Edge::kWholeNode});
-  }
-  if (node.op->traits.is_tape) {
-    pending.push_back(node.attrs.get_object<Tape>(Tape::kAttr)->edge);
-  }
-}
-
 // A branch or a loop is written whole, and a gradient function needs all that its node takes.
 bool can_be_cut_down(const Node& node) {
   return is_on_demand(node) && !node.op->traits.has_regions && !node.attrs.has(kGradientFunction);
@@ -48,14 +38,22 @@ std::vector<const Node*> walk_back(const std::vector<Edge>& roots, HashSet<Edge>
     needed.push_back(&node);
     for (const Node* control : node.controls) pending.push_back({control, Edge::kWholeNode});
     if (is_cut_down) continue;
-    for (const Edge& input : inputs_with_back_edges(node)) pending.push_back(input);
-    add_needs_in_regions(node, pending);
+    add_values_needed(node, pending);
+    if (node.op->traits.is_tape) pending.push_back(node.attrs.get_object<Tape>(Tape::kAttr)->edge);
   }
   std::ranges::sort(needed, {}, &Node::serial);
   return needed;
 }
 
 }  // namespace
+
+void add_values_needed(const Node& node, std::vector<Edge>& pending) {
+  for (const Edge& input : inputs_with_back_edges(node)) pending.push_back(input);
+  for (const auto& region : regions_of(*node.op, node.attrs)) {
+    pending.insert(pending.end(), region->results.begin(), region->results.end());
+    for (const Node* effect : region->effects) pending.push_back({effect, Edge::kWholeNode});
+  }
+}
 
 std::vector<const Node*> needed_nodes(const std::vector<Edge>& roots) {
   return walk_back(roots, nullptr);

@@ -12,6 +12,10 @@
 
 namespace kiln::io {
 
+// One step of a walk back: adds the node's inputs, and the results and effects of its branches or
+// its loop. Its control inputs are left to the caller.
+void add_values_needed(const Node& node, std::vector<Edge>& pending);
+
 // `roots` and all that they depend on, loops included. In the graph's order.
 std::vector<const Node*> needed_nodes(const std::vector<Edge>& roots);
 
