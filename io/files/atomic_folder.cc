@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <cstdio>
-#include <random>
 #include <system_error>
 
 #include "io/files/system_call.h"
@@ -18,10 +17,6 @@ Path folder_to_replace(const Path& path) {
       std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
   if (error) throw_system_error("find the folder", error.value());
   return found.has_filename() ? found : found.parent_path();
-}
-
-Path free_name_beside(const Path& path) {
-  return with_suffix(path, cat(".tmp", std::random_device()()));
 }
 
 // Swaps two folders in one step. False if the system cannot.

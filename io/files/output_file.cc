@@ -7,7 +7,6 @@
 #include <charconv>
 #include <csignal>
 #include <optional>
-#include <random>
 #include <system_error>
 #include <utility>
 
@@ -150,7 +149,7 @@ void OutputFile::finish() {
 
 AtomicFile::AtomicFile(const Path& path)
     : path_(file_to_replace(path)),
-      temporary_(path_.empty() ? Path() : with_suffix(path_, cat(".tmp", std::random_device()()))),
+      temporary_(path_.empty() ? Path() : free_name_beside(path_)),
       out_(path_.empty() ? OutputFile(open_stream(path)) : OutputFile(temporary_, path_)) {}
 
 AtomicFile::~AtomicFile() {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <random>
 #include <string>
 #include <system_error>
 
@@ -42,6 +43,10 @@ int open_file(const Path& path, int flags, std::string_view action, mode_t mode)
   const int descriptor = try_open(path, flags, mode);
   if (descriptor < 0) throw_system_error(action);
   return descriptor;
+}
+
+Path free_name_beside(const Path& path) {
+  return with_suffix(path, cat(".tmp", std::random_device()()));
 }
 
 void sync_to_disk(const Descriptor& descriptor, std::string_view action) {

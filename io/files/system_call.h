@@ -34,6 +34,9 @@ auto uninterrupted(const Call& call) {
 int try_open(const Path& path, int flags, mode_t mode = kNewFileMode);
 int open_file(const Path& path, int flags, std::string_view action, mode_t mode = kNewFileMode);
 
+// A random name in the same folder, so that a rename can put it in `path`'s place.
+Path free_name_beside(const Path& path);
+
 // Waits until the disk has the file or folder, where the file system can say.
 void sync_to_disk(const Descriptor& descriptor, std::string_view action);
 
