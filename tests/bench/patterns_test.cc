@@ -100,6 +100,7 @@ TEST(PatternsTest, TheCuresKeepTheGraphAndTheSessionBounded) {
       loop.run_until(300);
       loop.session().trim();
       EXPECT_EQ(loop.graph().bytes(), graph_bytes);
+      EXPECT_LE(loop.session().memory().plan_count, SessionOptions().max_plans);
       // Plans differ in size, and the latest stays with its constants, whatever their size.
       const std::size_t latest = pattern.name == "folded_masks" ? 500 * 500 * sizeof(float) : 0;
       EXPECT_LE(loop.session().memory().total(), (session_bytes * 5 / 4) + latest);
