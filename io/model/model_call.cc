@@ -40,9 +40,8 @@ Edge as_the_model_takes(const ImportedModel& model, Edge edge, const std::string
   if (bound == model.bound_inputs.end()) return edge;
   const auto is_same = [&](const auto& other) { return other.second == bound->second; };
   require(std::ranges::count_if(model.bound_inputs, is_same) == 1,
-          "the input map gave one tensor "
-          "for ",
-          quote(name), " and for another input, so a call cannot tell them apart");
+          "the input map gave one tensor for ", quote(name),
+          " and for another input, so a call cannot tell them apart");
   return bound->second;
 }
 

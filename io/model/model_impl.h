@@ -19,8 +19,8 @@ struct ImportedModel {
   std::string source{};
   NodesByName nodes{};
   Signatures signatures{};
-  HashMap<Edge, Edge>
-      bound_inputs{};  // The file's tensors that an input map replaced, and by what.
+  // The file's tensors that an input map replaced, and by what.
+  HashMap<Edge, Edge> bound_inputs{};
   SaverSpec saver{};
   std::optional<Path> checkpoint{};
   MainOp main_op{};

@@ -108,8 +108,8 @@ void PlanCache::insert(const RunState& run, const std::shared_ptr<CachedPlan>& p
   plan->charge = run.charge(MemoryKind::kPlan, bytes_of_entry(*plan));
   std::size_t bound = 0;
   {
-    Plans entry = {
-        plan};  // Allocated first, so that a failure leaves the list and the index alike.
+    // Allocated first, so that a failure leaves the list and the index alike.
+    Plans entry = {plan};
     Plans erased;
     const MutexLock lock(mutex_);
     if (const auto old = by_key_.find(plan->key); old != by_key_.end()) erase(old->second, erased);

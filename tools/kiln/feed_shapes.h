@@ -19,8 +19,8 @@ void feed_shape(StepSpec& spec, const Output& tensor, const Shape& shape);
 // that.
 std::vector<Output> find_unfed_inputs(StepSpec spec);
 
-// Adds those feeds, with the shapes that the graph gives them. An unknown
-// batch size is taken as 1, with a note on standard error; any other unknown size is an error.
+// Adds those feeds, with the shapes that the graph gives them. An unknown batch size is taken as 1,
+// with a note on standard error; any other unknown size is an error.
 void feed_remaining_inputs(StepSpec& spec);
 
 }  // namespace kiln::cli
