@@ -53,6 +53,9 @@ struct SessionOptions {
   /// has.
   std::size_t memory_limit = 0;
   Optimizations optimizations{};  ///< What the planner may do.
+  /// Lets the graph's own ops read and write any file that the process may: SaveV2, RestoreV2,
+  /// WriteFile and the like. Set it only for a graph that you trust as you would a program.
+  bool allow_file_ops = false;
 };
 
 /// Stops runs from another thread. It must outlive the runs that it is given to.

@@ -21,6 +21,7 @@ struct PlanEnvironment {
   WeightCache& weights;
   RandomStreams& streams;
   PlanCache& plans;
+  bool allows_file_ops = false;
   int refine_depth = 0;  // How many subgraphs deep the present shape refinement is.
 };
 

@@ -132,6 +132,8 @@ class PrepareContext : public SizedContext {
   // This node's stream in this session, for a stateful op. The seeds count only the first time.
   virtual std::shared_ptr<RandomStream> random_stream(std::int64_t seed,
                                                       std::int64_t seed2) const = 0;
+  // See SessionOptions::allow_file_ops.
+  virtual bool allows_file_ops() const = 0;
 
  protected:
   // Throws ResourceExhaustedError for an output that is past the limit by itself, since prepare may

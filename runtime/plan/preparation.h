@@ -32,6 +32,7 @@ class PlannerContext final : public PrepareContext {
   std::vector<RegionRequest>* regions() const { return regions_; }
 
   std::shared_ptr<RandomStream> random_stream(std::int64_t seed, std::int64_t seed2) const override;
+  bool allows_file_ops() const override { return environment_.allows_file_ops; }
 
  private:
   const PlanEnvironment& environment_;

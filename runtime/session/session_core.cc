@@ -66,7 +66,7 @@ SessionCore::SessionCore(std::shared_ptr<GraphStore> graph, const SessionOptions
       variables_(*memory_),
       plans_(*memory_, options.max_plans, options.max_plan_bytes),
       environment_{graph_->ops(), options.optimizations, *memory_, threads_, weights_, streams_,
-                   plans_},
+                   plans_,        options.allow_file_ops},
       budget_(memory_, *this) {}
 
 SessionCore::~SessionCore() = default;
