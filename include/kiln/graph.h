@@ -77,7 +77,8 @@ class Graph {
   std::size_t bytes() const;
   /// The present point, to pass to growth_since() later.
   Mark mark() const;
-  /// What was added after `mark`, by source line. `growth_since({})` covers the whole graph.
+  /// What was added after `mark`, by source line and its callers. `growth_since({})` covers the
+  /// whole graph.
   GrowthReport growth_since(const Mark& mark) const;
   /// Makes any change that would pass `budget` throw ResourceExhaustedError with the growth report.
   void set_budget(GraphBudget budget) const;

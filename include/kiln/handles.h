@@ -106,6 +106,9 @@ class Output {
   DType dtype() const;
   /// What is known of the shape before a run.
   Shape shape() const;
+  /// The size along `axis`; a negative axis counts from the end. Throws InvalidArgumentError if it
+  /// is not known before a run, where `shape()[axis]` gives -1. ops::size_along() works for both.
+  std::int64_t known_size(int axis) const;
   /// For a tensor list, whose dtype() is kVariant, the dtype of the tensors in it; else dtype().
   DType element_dtype() const;
   /// For a tensor list, whose shape() is a scalar's, the shape of the tensors in it; else shape().

@@ -46,11 +46,14 @@ class Shape {
   /// Whether some tensor could have both this shape and `other`.
   bool is_compatible_with(const Shape& other) const;
 
-  /// The size along `axis`; a negative axis counts from the end. It is kAny if the rank is unknown.
-  /// Throws InvalidArgumentError for an axis that the shape does not have.
+  /// The size along `axis`; a negative axis counts from the end. It is kAny, which is -1, if the
+  /// size or the rank is unknown, so compute with known_size() instead. Throws InvalidArgumentError
+  /// for an axis that the shape does not have.
   std::int64_t operator[](int axis) const {
     return axis >= 0 && axis < rank_ ? dims_[axis] : other_dim(axis);
   }
+  /// The size along `axis`, which is never kAny: an unknown one throws InvalidArgumentError.
+  std::int64_t known_size(int axis) const;
   /// The sizes; empty if the rank is unknown.
   std::span<const std::int64_t> dims() const& { return {begin(), end()}; }
   /// Deleted, because the span would outlive the shape. Loop over the shape itself.

@@ -90,7 +90,7 @@ class NodeCopier {
                   .naming = NodeSpec::Naming::kAbsolute,
                   .controls = copies_of(node.controls),
                   .attrs = node.attrs,
-                  .source = node.source != nullptr ? *node.source : std::string_view()};
+                  .source = node.source() != nullptr ? *node.source() : std::string_view()};
     for (const Edge& input : node.inputs) spec.inputs.push_back(copy_of(input));
     if (!node.runnable()) {
       for (const TensorInfo* output : node.outputs) spec.outputs.push_back(*output);

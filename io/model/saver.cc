@@ -51,7 +51,7 @@ std::vector<SavedTable> all_saved_tables(const std::shared_ptr<GraphStore>& stor
   for (const Node* node : store->nodes()) {
     if (!is_table(*node) || type_of_table(*node).kind == TableKind::kStatic) continue;
     const TableStoredAs* stored = imported->find_table(node);
-    if (stored == nullptr && node->source != nullptr) continue;
+    if (stored == nullptr && node->source() != nullptr) continue;
     const bool keeps_keys = stored != nullptr && keys.insert(stored->keys).second;
     tables.push_back({Variable(HandleAccess::output(store, {node, 0})),
                       keeps_keys ? *stored : stored_by_name(node->name)});

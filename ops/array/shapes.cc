@@ -4,6 +4,8 @@
 
 #include <limits>
 
+#include "kiln/ops/array/slicing.h"
+#include "kiln/ops/math.h"
 #include "ops/array/dims.h"
 #include "ops/array/shape_rules.h"
 #include "ops/common/builder.h"
@@ -123,6 +125,19 @@ std::vector<Output> shape_n(const OperandList& inputs, const ShapeOptions& optio
 
 Output size(const Operand& input, const ShapeOptions& options, Location where) {
   return add_tensor("Size", {input}, {{"out_type", options.out_type}}, options.name, where);
+}
+
+Output size_along(const Operand& input, int axis, const SizeAlongOptions& options, Location where) {
+  const Composite composite("size_along", {input}, options.name, where);
+  const DType dtype = options.out_type;
+  check_call("size_along", where, [&] {
+    require(dtype == DType::kInt32 || dtype == DType::kInt64 || is_floating(dtype),
+            "out_type must be int32, int64 or a floating-point type, not ", dtype);
+    if (const Shape known = shape_of(input); known.has_rank()) normalize_axis(axis, known.rank());
+  });
+  const DType counted_in = is_floating(dtype) ? DType::kInt64 : dtype;
+  const Output size = shape(composite.tensor(input), {.out_type = counted_in})[axis];
+  return composite.result(dtype == counted_in ? size : cast(size, dtype));
 }
 
 Output rank(const Operand& input, const OpOptions& options, Location where) {

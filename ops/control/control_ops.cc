@@ -5,10 +5,11 @@
 namespace kiln {
 
 UserCode::UserCode(const Graph& graph)
-    : graph_(graph), called_by_user_(!HandleAccess::store(graph)->scopes().current().location) {}
+    : graph_(graph),
+      called_by_user_(HandleAccess::store(graph)->scopes().current().origin == nullptr) {}
 
 ScopeGuard UserCode::enter() const {
-  return open_scope(graph_, {.clears_location = called_by_user_});
+  return open_scope(graph_, {.clears_origin = called_by_user_});
 }
 
 Edge edge_in(const Graph& graph, const Output& tensor) {

@@ -16,7 +16,7 @@ std::size_t Profiler::entry_for(const KernelCall& call) {
   const Node* node = call.origin;
   profile_.kernels.push_back({.name = node != nullptr ? node->name : "",
                               .op = call.op->name,
-                              .location = node != nullptr ? node->location : Location(),
+                              .location = node != nullptr ? node->location() : Location(),
                               .depth = depth_,
                               .calls = 0});
   return next;

@@ -18,8 +18,9 @@
 namespace kiln {
 namespace {
 
-// The average overhead in bytes of one entry of a std::deque, and of a hash table.
+// The average overhead in bytes of one entry of a std::deque, the NameTable, and a hash table.
 constexpr std::size_t kDequeOverhead = 16;
+constexpr std::size_t kNameOverhead = 16;
 constexpr std::size_t kTableOverhead = 40;
 
 [[noreturn]] void throw_finalized(Location where, const std::string& what, Location finalized_at) {
@@ -84,35 +85,39 @@ void add_scope_controls(Node& node, const ScopeState& scope,
 
 }  // namespace
 
-Change::Change(const Graph& graph, Location where, std::string_view what)
-    : Change(HandleAccess::store(graph), where, [what] { return std::string(what); }) {}
+Change::Change(const Graph& graph, Location where, std::string_view what, Intent intent)
+    : Change(HandleAccess::store(graph), where, [what] { return std::string(what); }, intent) {}
 
-Change::Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<std::string()> what)
+Change::Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<std::string()> what,
+               Intent intent)
     : store_(std::move(store)), exceptions_(std::uncaught_exceptions()) {
   const ScopeState scope = store_->scopes().current();
-  location_ = scope.location.value_or(where);
-  if (location_.file == nullptr) location_ = {};
+  if (scope.origin != nullptr) {
+    origin_ = scope.origin;
+  } else {
+    own_origin_ = {.location = where.file != nullptr ? where : Location(), .intent = intent};
+  }
   // Inside a change to a scratch, nodes that are built from the graph's go into that scratch too.
   if (scope.changing && scope.changing != store_) {
     if (!store_->is_scratch()) {
       store_ = scope.changing;
     } else {
-      require(!scope.changing->is_scratch(), location_.to_string(), " mixes two Scratch graphs");
-      require(scope.region == nullptr, location_.to_string(),
+      require(!scope.changing->is_scratch(), location().to_string(), " mixes two Scratch graphs");
+      require(scope.region == nullptr, location().to_string(),
               " uses a Scratch in a branch or loop that is not in that Scratch");
     }
   }
   if (store_->is_scratch()) root_lock_ = store_->root().lock();
   lock_ = store_->lock();
-  if (store_->finalized()) throw_finalized(location_, what(), contents().finalized_at);
+  if (store_->finalized()) throw_finalized(location(), what(), contents().finalized_at);
   if (store_->ended()) {
-    throw FailedPreconditionError(cat(location_.to_string(), " uses a Scratch that has ended"));
+    throw FailedPreconditionError(cat(location().to_string(), " uses a Scratch that has ended"));
   }
   first_node_ = contents().nodes.size();
   first_undo_ = contents().undo.size();
   first_info_ = contents().infos->size();
   bytes_before_ = contents().bytes;
-  scope_id_ = store_->scopes().push({.changing = store_, .location = location_});
+  scope_id_ = store_->scopes().push({.changing = store_, .origin = origin_});
   outermost_ = !store_->changing_on_this_thread();
   store_->changing_thread_ = std::this_thread::get_id();
 }
@@ -171,6 +176,26 @@ const std::string& Change::keep_path(std::string_view path) {
   return *kept;
 }
 
+const Origin* Change::keep_origin(const NodeSpec& spec) {
+  const auto keep = [this](const Origin& origin) {
+    HashSet<Origin>& origins = contents().origins;
+    if (const auto found = origins.find(origin); found != origins.end()) return &*found;
+    on_rollback([&origins, origin] { origins.erase(origin); });
+    contents().bytes +=
+        sizeof(Origin) + kTableOverhead + heap_bytes(origin.stack.size() * sizeof(origin.stack[0]));
+    return &*origins.insert(origin).first;
+  };
+  if (spec.location && spec.location->file != nullptr) {
+    const Location line{keep_path(spec.location->file).c_str(), spec.location->line};
+    // A message names an imported node's source, and the line says more than the file would.
+    return keep({line, spec.source.empty() ? nullptr : &keep_path(line.to_string())});
+  }
+  if (spec.source.empty()) return keep(*origin_);
+  Origin imported = *origin_;
+  imported.source = &keep_path(spec.source);
+  return keep(imported);
+}
+
 const Node* Change::add_node(NodeSpec spec) {
   const ScopeState scope = store_->scopes().current();
   for (Edge& input : spec.inputs) input = as_seen_from(scope.region, input);
@@ -180,7 +205,6 @@ const Node* Change::add_node(NodeSpec spec) {
             .controls = std::move(spec.controls),
             .outputs = {},
             .attrs = std::move(spec.attrs),
-            .location = location_,
             .region = scope.region,
             .in_scratch = store_->is_scratch()};
   if (spec.naming == NodeSpec::Naming::kInScope) {
@@ -193,12 +217,7 @@ const Node* Change::add_node(NodeSpec spec) {
           takes_table(*spec.op) && !node.inputs.empty() ? table_behind(node.inputs[0]) : nullptr) {
     node.attrs.set(TakenTable::kAttr, std::make_shared<TakenTable>(*table));
   }
-  if (!spec.source.empty()) node.source = &keep_path(spec.source);
-  if (spec.location && spec.location->file != nullptr) {
-    node.location = {keep_path(spec.location->file).c_str(), spec.location->line};
-    // A message names an imported node's source, and the line says more than the file would.
-    if (node.source != nullptr) node.source = &keep_path(node.location.to_string());
-  }
+  node.origin = keep_origin(spec);
   add_scope_controls(node, scope, store_);
   const std::vector<TensorInfo> outputs = check_node(node, std::move(spec.outputs));
   store_node(std::move(node), outputs);
@@ -220,7 +239,7 @@ void Change::store_node(Node node, const std::vector<TensorInfo>& outputs) {
   const auto spilled = [](const auto& inlined) {
     return inlined.size() > 2 ? heap_bytes(inlined.capacity() * sizeof(inlined[0])) : 0;
   };
-  node.bytes = sizeof(Node) + kDequeOverhead + kTableOverhead + heap_bytes(node.name) +
+  node.bytes = sizeof(Node) + kDequeOverhead + kNameOverhead + heap_bytes(node.name) +
                node.attrs.bytes() + heap_bytes(node.controls.capacity() * sizeof(void*));
   for (const TensorInfo& info : outputs) {
     node.outputs.push_back(contents().infos->intern(info, node.bytes));
@@ -261,7 +280,7 @@ void Change::check_limits() const {
   } else {
     return;
   }
-  throw ResourceExhaustedError(cat(location_.to_string(), " would take the graph past ", limit,
+  throw ResourceExhaustedError(cat(location().to_string(), " would take the graph past ", limit,
                                    ".\n", to_string(report_on(store_->nodes()))));
 }
 
@@ -290,7 +309,7 @@ const OpDef* Change::unsupported_op(std::string_view type, const Unrunnable& why
 
 void Change::refuse_in_scratch(std::string_view what) const {
   if (!store_->is_scratch()) return;
-  throw FailedPreconditionError(cat(location_.to_string(), " cannot ", what,
+  throw FailedPreconditionError(cat(location().to_string(), " cannot ", what,
                                     " in a Scratch; do that in the graph, before finalize()"));
 }
 

@@ -44,18 +44,20 @@ struct NodeSpec {
 
 // A transaction on a graph. It throws GraphFinalizedError as it opens, keeps other threads out
 // while it lives, and undoes everything if an exception leaves its scope. Changes nest: an inner
-// one takes the outer one's location, and its scratch.
+// one takes the outer one's origin, and its scratch.
 class Change {
  public:
   // `what` completes "train.cc:41 tried to ...", and is called only for that message.
-  Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<std::string()> what);
-  Change(const Graph& graph, Location where, std::string_view what);
+  Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<std::string()> what,
+         Intent intent = Intent::kExpression);
+  Change(const Graph& graph, Location where, std::string_view what,
+         Intent intent = Intent::kExpression);
   Change(const Change&) = delete;
   Change& operator=(const Change&) = delete;
   ~Change();
 
   GraphStore& store() const { return *store_; }
-  Location location() const { return location_; }
+  Location location() const { return origin_->location; }
   const GraphBudget& budget() const { return contents().budget; }
 
   // Checks the node and infers its outputs. An error names the node.
@@ -92,6 +94,8 @@ class Change {
   void check_limits() const;
   // A copy of the path that lasts as long as the store.
   const std::string& keep_path(std::string_view path);
+  // The store's own copy of the origin for a node of this change.
+  const Origin* keep_origin(const NodeSpec& spec);
   std::string free_name(std::string name, bool for_scope);
   // The bytes that the tensor adds to the graph: 0 if another node has the same buffer.
   std::size_t count_constant(const Tensor& tensor);
@@ -101,7 +105,8 @@ class Change {
   std::shared_ptr<GraphStore> store_;
   GraphLock root_lock_;  // A change to a scratch locks its graph too.
   GraphLock lock_;
-  Location location_;
+  Origin own_origin_;  // Unused inside another change.
+  const Origin* origin_ = &own_origin_;
   std::uint64_t scope_id_ = 0;
   bool outermost_ = false;
   int exceptions_ = 0;  // How many were in flight when the change opened.

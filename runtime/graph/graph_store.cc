@@ -25,7 +25,7 @@ struct GraphStore::Shared {
 GraphStore::GraphStore(std::shared_ptr<GraphStore> parent, const OpRegistry* builtin_ops)
     : parent_(std::move(parent)),
       shared_(parent_ ? nullptr : std::make_unique<Shared>(builtin_ops)) {
-  contents_.names = std::make_unique<NameTable>();
+  contents_.names = std::make_unique<NameTable>(contents_.nodes);
   contents_.infos = std::make_unique<InfoTable>();
 }
 

@@ -15,6 +15,7 @@
 #include "runtime/base/fork.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/node.h"
+#include "runtime/graph/origin.h"
 
 namespace kiln {
 
@@ -118,6 +119,7 @@ class GraphStore : public std::enable_shared_from_this<GraphStore> {
     HashMap<std::string, std::shared_ptr<const AttrObject>> attachments;
     HashMap<std::string, std::unique_ptr<const OpDef>> unsupported_ops;
     HashMap<std::string, std::unique_ptr<const std::string>> paths;  // That nodes point to.
+    HashSet<Origin> origins;                                         // Likewise.
     std::optional<std::int64_t> random_seed;
     std::vector<std::function<void()>> undo;  // Of the change in progress.
     std::vector<std::weak_ptr<ScratchUser>> users;

@@ -44,7 +44,7 @@ GrowthReport report_on(const std::vector<const Node*>& nodes) {
   HashMap<std::pair<std::string_view, int>, Tally> tallies;
   GrowthReport report;
   for (const Node* node : nodes) {
-    Tally& tally = tallies[{node->location.file, node->location.line}];
+    Tally& tally = tallies[{node->location().file, node->location().line}];
     ++tally.nodes;
     tally.bytes += node->bytes;
     ++tally.ops[node->op->name];

@@ -58,7 +58,7 @@ Operation::Operation(const Output& output) : Operation(output.op()) {}
 
 std::string Operation::name() const { return HandleAccess::resolve(*this).edge.node->name; }
 std::string Operation::type() const { return HandleAccess::resolve(*this).edge.node->op->name; }
-Location Operation::location() const { return HandleAccess::resolve(*this).edge.node->location; }
+Location Operation::location() const { return HandleAccess::resolve(*this).edge.node->location(); }
 Graph Operation::graph() const { return HandleAccess::graph(HandleAccess::resolve(*this).store); }
 std::size_t Operation::position() const { return HandleAccess::resolve(*this).edge.node->id; }
 std::size_t Operation::bytes() const { return HandleAccess::resolve(*this).edge.node->bytes; }
@@ -71,7 +71,7 @@ bool Operation::is_variable() const {
 
 std::string Operation::file() const {
   const auto [store, edge] = HandleAccess::resolve(*this);
-  return edge.node->source != nullptr ? *edge.node->source : std::string();
+  return edge.node->source() != nullptr ? *edge.node->source() : std::string();
 }
 
 std::string Operation::why_not_runnable() const {
@@ -157,6 +157,16 @@ Shape Output::shape() const {
   const Resolved resolved = HandleAccess::resolve(*this);
   const TensorInfo& info = resolved.edge.info();
   return info.is_list() ? Shape() : info.shape;
+}
+
+std::int64_t Output::known_size(int axis) const {
+  const Shape known = shape();
+  try {
+    return known.known_size(axis);
+  } catch (Error& error) {
+    error.add_context(cat("tensor '", printable(name()), "' from ", op().location().to_string()));
+    throw;
+  }
 }
 
 DType Output::element_dtype() const { return HandleAccess::resolve(*this).edge.info().dtype; }

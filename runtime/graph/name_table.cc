@@ -35,19 +35,24 @@ bool is_under_a_scope(std::string_view whole, std::string_view tail) {
          whole[whole.size() - tail.size() - 1] == '/';
 }
 
+// 32 bits are enough: Abseil picks the slot with 25 of them, which is three times kMostNodes.
+std::uint32_t short_hash(std::string_view name) {
+  return static_cast<std::uint32_t>(absl::HashOf(name));
+}
+
 }  // namespace
 
 const Node* NameTable::find(std::string_view name) const {
-  const auto found = nodes_.find(name);
-  return found != nodes_.end() ? found->node : nullptr;
+  const auto found = entries_.find(Wanted{name, short_hash(name), &nodes_});
+  return found != entries_.end() ? &nodes_[found->id] : nullptr;
 }
 
 void NameTable::insert(const Node* node) {
-  make_room_for_one(nodes_);
-  nodes_.insert({node, Hash()(node->name)});
+  make_room_for_one(entries_);
+  entries_.insert({node->id, short_hash(node->name)});
 }
 
-void NameTable::erase(const Node* node) { nodes_.erase(Entry{node, Hash()(node->name)}); }
+void NameTable::erase(const Node* node) { entries_.erase(Entry{node->id, short_hash(node->name)}); }
 
 void check_name(std::string_view name) {
   const auto allowed = [](char c) {

@@ -3,6 +3,8 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include <cstdint>
+#include <deque>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,9 +14,11 @@
 
 namespace kiln {
 
-// The names in one store. The table holds pointers to the nodes, and no copy of their names.
+// The names in one store. The table holds the nodes' ids, and no copy of their names.
 class NameTable {
  public:
+  explicit NameTable(const std::deque<Node>& nodes) : nodes_(nodes) {}
+
   const Node* find(std::string_view name) const;
   // No other node in the table may have its name.
   void insert(const Node* node);
@@ -27,23 +31,29 @@ class NameTable {
  private:
   // With its hash at hand, the table grows without reading any node.
   struct Entry {
-    const Node* node;
-    std::size_t hash;
+    std::uint32_t id;
+    std::uint32_t hash;
+  };
+  struct Wanted {
+    std::string_view name;
+    std::uint32_t hash;
+    const std::deque<Node>* nodes;
   };
   struct Hash {
     using is_transparent = void;
-    std::size_t operator()(std::string_view name) const { return absl::HashOf(name); }
+    std::size_t operator()(const Wanted& wanted) const { return wanted.hash; }
     std::size_t operator()(const Entry& entry) const { return entry.hash; }
   };
   struct Equal {
     using is_transparent = void;
-    bool operator()(const Entry& a, const Entry& b) const { return a.node == b.node; }
-    bool operator()(const Entry& entry, std::string_view name) const {
-      return entry.node->name == name;
+    bool operator()(const Entry& a, const Entry& b) const { return a.id == b.id; }
+    bool operator()(const Entry& entry, const Wanted& wanted) const {
+      return entry.hash == wanted.hash && (*wanted.nodes)[entry.id].name == wanted.name;
     }
   };
 
-  absl::flat_hash_set<Entry, Hash, Equal> nodes_;
+  const std::deque<Node>& nodes_;
+  absl::flat_hash_set<Entry, Hash, Equal> entries_;
 };
 
 // Throws InvalidArgumentError for a name that TensorFlow would refuse.

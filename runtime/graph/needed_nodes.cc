@@ -105,7 +105,7 @@ class NeedsWalk {
 
   // Whether the node's only effects are assertions that this run leaves out; see fed_past.h.
   bool is_fed_past(const Node& node) {
-    return only_ == nullptr && node.region == nullptr && node.source != nullptr &&
+    return only_ == nullptr && node.region == nullptr && node.source() != nullptr &&
            written_inputs(node).empty() && fed_past_.hides(node) && !is_target(node);
   }
 

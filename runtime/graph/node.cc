@@ -1,6 +1,7 @@
 #include "runtime/graph/node.h"
 
 #include "runtime/base/error_access.h"
+#include "runtime/graph/origin.h"
 #include "runtime/graph/unrunnable.h"
 
 namespace kiln {
@@ -9,9 +10,12 @@ std::string Edge::name() const {
   return index == kWholeNode ? node->name : cat(node->name, ":", index);
 }
 
+Location Node::location() const { return origin->location; }
+const std::string* Node::source() const { return origin->source; }
+
 std::string Node::describe() const {
-  const std::string origin = source != nullptr ? "from " + *source : location.to_string();
-  return printable(cat("node '", name, "' (", op->name, ", ", origin, ")"));
+  const std::string place = source() != nullptr ? "from " + *source() : location().to_string();
+  return printable(cat("node '", name, "' (", op->name, ", ", place, ")"));
 }
 
 const Node* variable_behind(Edge edge) {

@@ -16,6 +16,7 @@
 namespace kiln {
 
 struct Node;
+struct Origin;
 struct Region;
 
 // An output of a node, or the node itself.
@@ -42,15 +43,18 @@ struct Node {
   absl::InlinedVector<Edge, 2> inputs;
   std::vector<const Node*> controls;
   absl::InlinedVector<const TensorInfo*, 2> outputs;  // Owned by the store.
-  Attrs attrs;  // Without those that the signature derives; see derived_attrs().
-  Location location;
-  const std::string* source = nullptr;  // The file that it was imported from, if any.
-  const Region* region = nullptr;       // The branch or loop body that it is in, if any.
-  std::uint64_t serial = 0;             // Rises with each node of a graph and its scratches.
-  std::size_t bytes = 0;                // What it added to the store.
-  std::uint32_t id = 0;                 // Its place in its store.
+  Attrs attrs;                     // Without those that the signature derives; see derived_attrs().
+  const Origin* origin = nullptr;  // Owned by the store.
+  const Region* region = nullptr;  // The branch or loop body that it is in, if any.
+  std::uint64_t serial = 0;        // Rises with each node of a graph and its scratches.
+  std::size_t bytes = 0;           // What it added to the store.
+  std::uint32_t id = 0;            // Its place in its store.
   bool in_scratch = false;
 
+  // The line that made it.
+  Location location() const;
+  // The file that it was imported from; else null.
+  const std::string* source() const;
   // False for a node that only loads and exports again. See Change::unsupported_op().
   bool runnable() const { return op->infer != nullptr; }
   // "node 'scope/add' (AddV2, train.cc:41)".

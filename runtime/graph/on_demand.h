@@ -20,7 +20,7 @@ inline constexpr const char* kOnDemand = "_kiln_on_demand";
 inline constexpr const char* kNeededOutputs = "needed_outputs";
 
 inline bool is_on_demand(const Node& node) {
-  return node.source != nullptr && node.attrs.has(kOnDemand);
+  return node.source() != nullptr && node.attrs.has(kOnDemand);
 }
 
 }  // namespace kiln

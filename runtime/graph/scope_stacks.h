@@ -15,6 +15,7 @@
 namespace kiln {
 
 class GraphStore;
+struct Origin;
 struct Region;
 
 struct VariableScopeState {
@@ -31,7 +32,7 @@ struct ScopeState {
   std::vector<Operation> controls;
   std::shared_ptr<VariableScopeState> variables;  // Null at the root.
   std::shared_ptr<GraphStore> changing;           // The store of the innermost open change.
-  std::optional<Location> location;               // That of the outermost open change.
+  const Origin* origin = nullptr;                 // That of the outermost open change.
   Region* region = nullptr;                       // The branch or loop body being built.
 };
 
@@ -44,8 +45,8 @@ class ScopeStacks {
     std::vector<Operation> controls{};
     std::shared_ptr<VariableScopeState> variables{};
     std::shared_ptr<GraphStore> changing{};
-    std::optional<Location> location{};
-    bool clears_location = false;  // For the user's own code inside a change, such as a loop body.
+    const Origin* origin = nullptr;
+    bool clears_origin = false;  // For the user's own code inside a change, such as a loop body.
     std::optional<Region*> region{};
   };
 

@@ -78,7 +78,7 @@ ScopeState ScopeStacks::current() const {
     state.controls.insert(state.controls.end(), entry.controls.begin(), entry.controls.end());
     if (entry.variables) state.variables = entry.variables;
     if (entry.changing) state.changing = entry.changing;
-    if (entry.location || entry.clears_location) state.location = entry.location;
+    if (entry.origin != nullptr || entry.clears_origin) state.origin = entry.origin;
     if (entry.region) state.region = *entry.region;
   }
   return state;

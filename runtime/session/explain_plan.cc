@@ -19,7 +19,8 @@ namespace kiln {
 namespace {
 
 ExplainedNode explained(const Node& node) {
-  return {node.name, node.op->name, node.location, node.source != nullptr ? *node.source : ""};
+  return {node.name, node.op->name, node.location(),
+          node.source() != nullptr ? *node.source() : ""};
 }
 
 std::vector<ExplainedNode> explained(const std::vector<const Node*>& nodes) {

@@ -81,7 +81,7 @@ class Step::Impl {
       peak = {plan.peak_bytes, plan.peak_is_exact, {}};
       for (const auto& [node, dtype, shape, bytes] : plan.peak_tensors) {
         peak.tensors.push_back({node != nullptr ? node->name : "",
-                                node != nullptr ? node->location : Location(), dtype, shape,
+                                node != nullptr ? node->location() : Location(), dtype, shape,
                                 bytes});
       }
     });

@@ -49,6 +49,14 @@ std::int64_t Shape::other_dim(int axis) const {
   return has_rank() ? dims_[normalize_axis(axis, rank_)] : kAny;
 }
 
+std::int64_t Shape::known_size(int axis) const {
+  const std::int64_t size = (*this)[axis];
+  require(size != kAny, "the size along axis ", axis, " of the shape ", *this,
+          " is not known until a run; use ops::size_along(tensor, ", axis,
+          ") to get it as a tensor, or give the placeholder a fixed size");
+  return size;
+}
+
 std::int64_t Shape::num_elements() const {
   return has_rank() ? product_of_dims(*this, 0, rank_) : kAny;
 }

@@ -49,7 +49,7 @@ void require_filled(const TableReader& table, const Node& node) {
   if (table.type().kind != TableKind::kStatic || table.is_filled()) return;
   throw FailedPreconditionError(
       cat("Table not initialized. Run the initializer of '", printable(node.name), "', or call ",
-          node.source != nullptr ? "Model::restore()." : "Session::initialize()."));
+          node.source() != nullptr ? "Model::restore()." : "Session::initialize()."));
 }
 
 Kernel prepare_find(PrepareContext& context) {

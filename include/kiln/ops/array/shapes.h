@@ -30,6 +30,17 @@ std::vector<Output> shape_n(const OperandList& inputs, const ShapeOptions& optio
 Output size(const Operand& input, const ShapeOptions& options = {},
             Location where = Location::here());
 
+/// The options of size_along().
+struct SizeAlongOptions {
+  DType out_type = DType::kInt32;  ///< int32, int64 or a floating-point type.
+  std::string name{};              ///< The result's name.
+};
+
+/// The size along `axis` as a scalar, even if only a run knows it. A negative axis counts from the
+/// end. To divide by a batch's size: `sum / size_along(x, 0, {.out_type = sum.dtype()})`.
+Output size_along(const Operand& input, int axis, const SizeAlongOptions& options = {},
+                  Location where = Location::here());
+
 /// The number of dimensions, as an int32 scalar.
 Output rank(const Operand& input, const OpOptions& options = {}, Location where = Location::here());
 
