@@ -1,0 +1,134 @@
+"""Tells a leak from a model that is built in stages.
+
+A *site* is a line of the user's code with its callers, so a helper that is called from two places
+is two sites. A site *grows* the graph when it adds nodes between two runs: a line that adds a
+thousand nodes before one run has grown it once. Only a leak grows it again and again.
+
+A loop that loads each of fifty variables grows it fifty times too, but must end, as each pass works
+on a node that the site has not used before. So a growth is a *repeat* only if it uses no such node.
+"""
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, Iterable
+
+from . import _patterns, _stack
+from ._ledger import Ledger, bytes_of
+from ._report import Leak
+
+GROWTHS_BEFORE_WARNING = 8
+# A leak of this size may fill the memory before its eighth time.
+HUGE_BYTES, HUGE_REPEATS = 256 << 20, 4
+
+
+class Site:
+    """What one site has added to one graph. It holds no node, so it may outlive the graph."""
+
+    def __init__(self, stack: _stack.Stack, first_id: int) -> None:
+        self.stack = stack
+        self.nodes = 0
+        self.bytes = 0
+        self._first_id = first_id
+        self._ops: Counter[str] = Counter()
+        self._patterns: set[str] = set()
+        self._library: _stack.Frame | None = None
+        self._used_ids: set[int] = set()  # Of nodes that are older than the site.
+        # One call, such as Keras's fit(), may build and run in turns. Each of its runs has its own
+        # count, so that the call is one iteration.
+        self._growths: Counter[int] = Counter()
+        self._repeats: Counter[int] = Counter()
+
+    @property
+    def iterations(self) -> int:
+        return max(self._growths.values())
+
+    @property
+    def repeats(self) -> int:
+        return max(self._repeats.values())
+
+    def leaks(self) -> bool:
+        if self.bytes >= HUGE_BYTES and self.repeats >= HUGE_REPEATS:
+            return True
+        return self.iterations >= GROWTHS_BEFORE_WARNING and 3 * self.repeats >= self.iterations
+
+    def count_growth(self, run: int, input_ids: Iterable[int]) -> None:
+        self._growths[run] += 1
+        self._repeats[run] += not self.note_inputs(input_ids)
+
+    def note_inputs(self, input_ids: Iterable[int]) -> bool:
+        """Returns whether any is older than the site, and new to it."""
+        count = len(self._used_ids)
+        self._used_ids.update(each for each in input_ids if each < self._first_id)
+        return len(self._used_ids) > count
+
+    def tally(self, nodes: list[Any], ledger: Ledger) -> None:
+        for node in nodes:
+            size, origin = bytes_of(node), ledger.origin(node)
+            self.nodes += 1
+            self.bytes += size
+            self._ops[node.type] += 1
+            self._library = origin.library or self._library
+            if origin.pattern:
+                self._patterns.add(origin.pattern)
+            if node.type == "Const" and size >= _patterns.DATA_BYTES:
+                self._patterns.add("constant")
+
+    def as_leak(self) -> Leak:
+        line, *callers = self.stack or [_stack.Frame("<unknown>", 0, "")]
+        pattern = _patterns.pattern_of(self._ops, self._patterns)
+        return Leak(pattern=pattern, file=line.file, line=line.line, function=line.function,
+                    callers=callers, library=self._library, iterations=self.iterations,
+                    nodes=self.nodes, bytes=self.bytes,
+                    nodes_per_iteration=self.nodes / self.iterations,
+                    bytes_per_iteration=self.bytes / self.iterations,
+                    ops=dict(self._ops.most_common()), cure=_patterns.CURES[pattern])
+
+
+def by_site(nodes: Iterable[Any], ledger: Ledger) -> dict[_stack.Stack, list[Any]]:
+    groups: dict[_stack.Stack, list[Any]] = {}
+    for node in nodes:
+        groups.setdefault(ledger.origin(node).stack, []).append(node)
+    return groups
+
+
+def _input_ids(groups: Iterable[list[Any]]) -> set[int]:
+    return {source._id for nodes in groups for node in nodes
+            for source in (*(tensor.op for tensor in node.inputs), *node.control_inputs)}
+
+
+class Tracker:
+    """Follows one graph for one watch."""
+
+    def __init__(self, nodes_seen: int) -> None:
+        self.nodes_seen = nodes_seen
+        self._sites: dict[_stack.Stack, Site] = {}
+        # The nodes of the sites that have grown the graph once. A healthy program has no others,
+        # and nothing about them is worked out.
+        self._first_growths: dict[_stack.Stack, list[Any]] = {}
+
+    def note_run(self, ledger: Ledger) -> list[Site]:
+        """Takes in the nodes that are new since the last run. Returns the sites that grew again."""
+        added = ledger.nodes[self.nodes_seen:]
+        self.nodes_seen += len(added)
+        running, path = _stack.capture().stack, _stack.call_path()
+        again = {}
+        for stack, nodes in by_site(added, ledger).items():
+            if stack in self._sites:
+                again[stack] = nodes
+                continue
+            self._sites[stack] = Site(stack, nodes[0]._id)
+            self._sites[stack].count_growth(path if stack == running else 0, ())
+            self._first_growths[stack] = nodes
+
+        # Sites are judged together, since one may only make a constant that the next assigns.
+        firsts = {stack: self._first_growths.pop(stack) for stack in again
+                  if stack in self._first_growths}
+        first_inputs, inputs = _input_ids(firsts.values()), _input_ids(again.values())
+        for stack, nodes in again.items():
+            site = self._sites[stack]
+            if stack in firsts:
+                site.tally(firsts[stack], ledger)
+                site.note_inputs(first_inputs)
+            site.tally(nodes, ledger)
+            site.count_growth(path if stack == running else 0, inputs)
+        return [self._sites[stack] for stack in again]
