@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "runtime/graph/handle_access.h"
-#include "runtime/graph/missing_ops.h"
 #include "runtime/graph/tables.h"
 #include "runtime/op/key.h"
+#include "runtime/plan/refusal.h"
 
 namespace kiln {
 namespace {
@@ -38,9 +38,10 @@ void append_key(std::string& key, const Edge& edge) {
 
 }  // namespace
 
-RunSignature::RunSignature(const std::shared_ptr<GraphStore>& graph, std::span<const Output> feeds,
-                           std::span<const Output> fetches, std::span<const Operation> targets,
-                           std::shared_ptr<GraphStore>& scratch) {
+RunSignature::RunSignature(const std::shared_ptr<GraphStore>& graph, bool allows_file_ops,
+                           std::span<const Output> feeds, std::span<const Output> fetches,
+                           std::span<const Operation> targets, std::shared_ptr<GraphStore>& scratch)
+    : allows_file_ops_(allows_file_ops) {
   std::shared_ptr<GraphStore> store = graph;
   const auto resolve = [&](const auto& handle) {
     const Resolved resolved = HandleAccess::resolve(handle);
@@ -77,7 +78,7 @@ RunSignature::RunSignature(const std::shared_ptr<GraphStore>& graph, std::span<c
 void RunSignature::refuse_missing_ops() const {
   RunQuery query{.fetches = fetches_, .targets = targets_};
   for (const Edge& feed : feeds_) query.fed[feed] = 0;
-  refuse_unrunnable(find_needs(std::move(query)));
+  refuse_in_session(find_needs(std::move(query)), allows_file_ops_);
 }
 
 void RunSignature::check_feed(std::size_t index, const Tensor& value) const {

@@ -18,9 +18,9 @@ class RunSignature {
  public:
   // Throws for a handle of another graph, and for a tensor that is fed twice or cannot be fed or
   // fetched. Sets `scratch` if the run has nodes of one: they live only as long as that does.
-  RunSignature(const std::shared_ptr<GraphStore>& graph, std::span<const Output> feeds,
-               std::span<const Output> fetches, std::span<const Operation> targets,
-               std::shared_ptr<GraphStore>& scratch);
+  RunSignature(const std::shared_ptr<GraphStore>& graph, bool allows_file_ops,
+               std::span<const Output> feeds, std::span<const Output> fetches,
+               std::span<const Operation> targets, std::shared_ptr<GraphStore>& scratch);
 
   std::size_t feed_count() const { return feeds_.size(); }
   std::size_t fetch_count() const { return fetches_.size(); }
@@ -43,6 +43,7 @@ class RunSignature {
  private:
   void refuse_missing_ops() const;
 
+  bool allows_file_ops_;
   std::vector<Edge> feeds_;
   std::vector<std::size_t> input_of_;
   std::vector<Edge> fetches_;

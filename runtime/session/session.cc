@@ -20,7 +20,8 @@ std::vector<Tensor> run_on(SessionCore& core, std::span<const Output> fetches, c
   fed.reserve(feeds.size());
   for (const Feed& feed : feeds) fed.push_back(feed.tensor);
   std::shared_ptr<GraphStore> scratch;
-  const RunSignature signature(core.graph(), fed, fetches, targets, scratch);
+  const RunSignature signature(core.graph(), core.allows_file_ops(), fed, fetches, targets,
+                               scratch);
   // Before the call begins, so that a warning handler may use the session, or close it.
   core.watch_growth(scratch.get());
   std::vector<Tensor> results;
@@ -191,14 +192,10 @@ void SessionAccess::run_once(Session& session, const Targets& targets, const Fee
 }
 
 SavedState SessionAccess::snapshot(const Session& session, const std::vector<Variable>& variables) {
-  SessionCore& core = session.core();
-  const SessionCore::Call call(core);
   std::vector<const Node*> nodes;
   nodes.reserve(variables.size());
-  for (const Variable& variable : variables) nodes.push_back(node_of(core, variable));
-  SavedState state;
-  state.values = core.variables().read_all(nodes, call.state(),
-                                           [&] { state.streams = core.streams().save(); });
+  for (const Variable& variable : variables) nodes.push_back(node_of(session.core(), variable));
+  SavedState state = read_nodes(session, nodes);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     if (!state.values[i].has_value()) throw_uninitialized(nodes[i]);
   }
@@ -210,12 +207,31 @@ void SessionAccess::restore(Session& session, const std::vector<Variable>& varia
   SessionCore& core = session.core();
   const SessionCore::Call call(core);
   require(variables.size() == state.values.size(), "there must be one value for each variable");
-  std::vector<VariableStore::Cell*> cells;
+  std::vector<const Node*> nodes;
   for (std::size_t i = 0; i < variables.size(); ++i) {
-    const Node* node = node_of(core, variables[i]);
+    const Node* node = nodes.emplace_back(node_of(core, variables[i]));
     check_fits(*node, core.variables().shape_of(node), state.values[i]);
-    cells.push_back(core.variables().cell_of(node));
   }
+  write_nodes(session, nodes, state);
+}
+
+SavedState SessionAccess::read_nodes(const Session& session,
+                                     const std::vector<const Node*>& variables) {
+  SessionCore& core = session.core();
+  const SessionCore::Call call(core);
+  SavedState state;
+  state.values = core.variables().read_all(variables, call.state(),
+                                           [&] { state.streams = core.streams().save(); });
+  return state;
+}
+
+void SessionAccess::write_nodes(Session& session, const std::vector<const Node*>& variables,
+                                const SavedState& state) {
+  SessionCore& core = session.core();
+  const SessionCore::Call call(core);
+  std::vector<VariableStore::Cell*> cells;
+  cells.reserve(variables.size());
+  for (const Node* node : variables) cells.push_back(core.variables().cell_of(node));
   std::vector<std::pair<std::shared_ptr<RandomStream>, const SavedStream*>> streams;
   for (const SavedStream& saved : state.streams) {
     const Node* node = core.graph()->find(saved.node);

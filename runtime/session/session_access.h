@@ -24,6 +24,12 @@ struct SessionAccess {
   // InvalidArgumentError. A stream whose node the graph lacks is ignored.
   static void restore(Session& session, const std::vector<Variable>& variables,
                       const SavedState& state);
+
+  // The same two for variables' own nodes, of the session's graph, without the checks. A variable
+  // that is uninitialized gives an empty Tensor.
+  static SavedState read_nodes(const Session& session, const std::vector<const Node*>& variables);
+  static void write_nodes(Session& session, const std::vector<const Node*>& variables,
+                          const SavedState& state);
 };
 
 }  // namespace kiln

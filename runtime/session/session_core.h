@@ -70,6 +70,7 @@ class SessionCore final : public ScratchUser,
   ~SessionCore() override;
 
   const std::shared_ptr<GraphStore>& graph() const { return graph_; }
+  bool allows_file_ops() const { return environment_.allows_file_ops; }
   VariableStore& variables() { return variables_; }
   RandomStreams& streams() { return streams_; }
   MemoryBudget& budget() { return budget_; }

@@ -12,7 +12,8 @@ class Step::Impl {
   Impl(std::shared_ptr<SessionCore> core, const StepSpec& spec,
        std::shared_ptr<GraphStore> scratch = {})
       : core_(std::move(core)),
-        signature_(core_->graph(), spec.feeds, spec.fetches, spec.targets, scratch),
+        signature_(core_->graph(), core_->allows_file_ops(), spec.feeds, spec.fetches, spec.targets,
+                   scratch),
         scratch_(scratch),
         has_scratch_(scratch != nullptr),
         run_(core_->prepare(scratch.get())),

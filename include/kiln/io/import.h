@@ -145,11 +145,21 @@ Saver import_meta_graph(const Graph& graph, const std::filesystem::path& path,
 /// GraphDef must hold the functions that its nodes call, and whole branches and loops.
 ///
 /// Each node keeps its name; one that is taken throws AlreadyExistsError. Variables join the
-/// graph's global ones. `lines` gives, by name, the line that made a node, which errors and growth
-/// reports then show. The paths are copied.
+/// graph's global ones. Nodes with one container and shared_name are one variable or table, also if
+/// they come in different calls. `lines` gives, by name, the line that made a node, which errors
+/// and growth reports then show. The paths are copied.
 void extend_graph(const Graph& graph, std::span<const std::byte> graph_def,
                   const std::map<std::string, Location>& lines = {},
                   Location where = Location::here());
+
+/// Gives `to` the state of `from`, a session on another graph: for a program that has to build its
+/// graph again. Each variable and look-up table that has a value, and each random stream, goes to
+/// the node of the same name. The sessions share the values' memory until one of them writes.
+///
+/// It sets all or nothing. It throws NotFoundError if the other graph lacks such a variable or
+/// table, and InvalidArgumentError if it has another type there. A stream without a node is
+/// dropped.
+void copy_state(const Session& from, Session& to);
 
 /// The inputs that close a TensorFlow 1 loop at a Merge node, where the import could not turn that
 /// loop into a While. A graph has no cycles, so Operation::inputs() leaves these out.
