@@ -31,6 +31,12 @@ std::shared_ptr<AssetFolder> AssetFolder::anywhere() {
   return assets;
 }
 
+std::shared_ptr<AssetFolder> AssetFolder::with_file_ops() {
+  std::shared_ptr<AssetFolder> assets = nowhere();
+  assets->follows_file_ops_ = true;
+  return assets;
+}
+
 std::shared_ptr<AssetFolder> AssetFolder::within(const Path& folder, const Path& model_file) {
   std::shared_ptr<AssetFolder> assets = nowhere();
   // A model that comes through /dev/stdin or a pipe has no folder of its own.
@@ -58,7 +64,8 @@ Path AssetFolder::search(std::string_view name, bool by_last_part) const {
           " cannot be the name of a file");
   if (!is_confined_) return name;
   require(!folder_.empty(), "the model has no folder in which to look for ", quote(name),
-          "; give one as ImportOptions::assets_folder");
+          follows_file_ops_ ? "; set SessionOptions::allow_file_ops to let the graph read any file"
+                            : "; give one as ImportOptions::assets_folder");
   const Path given = Path(name).lexically_normal();
   const Path relative = given.is_absolute() ? given.lexically_relative(folder_) : given;
   // The folder may be the model's "assets" itself, and an asset's name begins with that word.

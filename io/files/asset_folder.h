@@ -19,6 +19,8 @@ class AssetFolder : public AttrObject {
   static std::shared_ptr<AssetFolder> anywhere();
   // For a model that has no folder.
   static std::shared_ptr<AssetFolder> nowhere();
+  // For a piece of a program's graph: anywhere in a session that allows file ops, else nowhere.
+  static std::shared_ptr<AssetFolder> with_file_ops();
   // `model_file` may be empty.
   static std::shared_ptr<AssetFolder> within(const Path& folder, const Path& model_file);
 
@@ -30,6 +32,8 @@ class AssetFolder : public AttrObject {
   // The same for a name that may be the user's own, so that no other file may stand for it.
   Path find_exactly(std::string_view name) const { return search(name, /*by_last_part=*/false); }
 
+  bool follows_file_ops() const { return follows_file_ops_; }
+
   std::size_t bytes() const override;
 
  private:
@@ -37,6 +41,7 @@ class AssetFolder : public AttrObject {
   bool allows(const Path& relative, const Path& real) const;
 
   bool is_confined_ = true;
+  bool follows_file_ops_ = false;
   Path folder_;             // Without links. Empty if nothing may be read.
   Path real_model_folder_;  // Where the model's own file is, if that is a link to elsewhere.
 };

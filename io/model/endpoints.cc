@@ -76,8 +76,9 @@ bool is_file_name(const Node& node) {
 bool is_housekeeping(const Node& node) {
   const std::string_view op = node.op->name;
   return node.op->traits.returns_variable || op.starts_with("Restore") || op.ends_with("Summary") ||
-         op.starts_with("QueueSize") || op == "IsVariableInitialized" ||
-         op == "VarIsInitializedOp" || has_housekeeping_name(node.name) || is_file_name(node);
+         op.ends_with("SummaryV2") || op.starts_with("QueueSize") ||
+         op == "IsVariableInitialized" || op == "VarIsInitializedOp" ||
+         has_housekeeping_name(node.name) || is_file_name(node);
 }
 
 // Such a node is an output even if another consumes it, as a loss consumes the logits.

@@ -62,7 +62,8 @@ void add_piece(Change& change, std::string bytes, const std::map<std::string, Lo
                 .bindings = bind_to_graph(change.store(), graph.node()),
                 .definitions = &functions,
                 .library = &graph.library(),
-                .lines = &lines});
+                .lines = &lines,
+                .assets = AssetFolder::with_file_ops()});
   if (!change.store().is_scratch()) collect_new_variables(change, first_node);
 }
 

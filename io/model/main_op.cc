@@ -7,6 +7,7 @@
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/needed_nodes.h"
 #include "runtime/graph/tables.h"
+#include "runtime/op/file_op.h"
 #include "runtime/session/session_access.h"
 
 namespace kiln::io {
@@ -94,7 +95,10 @@ std::string obstacle_to(const Targets& targets, const Feeds& feeds) {
   const PrunedGraph needs = find_needs(std::move(query));
   for (const Node* node : needs.nodes) {
     if (needs.is_idle(*node)) continue;
-    if (!node->runnable()) return cat("Kiln cannot run ", node->describe());
+    // Whether a file op runs is for the session to say.
+    if (!node->runnable() && file_op_in(node->attrs) == nullptr) {
+      return cat("Kiln cannot run ", node->describe());
+    }
     if (node->op->traits.feedable && node->inputs.empty()) {
       return cat("it needs a value for ", node->describe());
     }

@@ -13,8 +13,7 @@ void infer_read_file(InferContext& context) {
 }
 
 Kernel prepare_read_file(PrepareContext& context) {
-  return [assets = context.attrs().get_object<io::AssetFolder>(io::AssetFolder::kAttr)](
-             RunContext& run) {
+  return [assets = io::readable_files(context)](RunContext& run) {
     const io::Path path = assets->find_exactly(*run.input<std::string_view>(0));
     io::about_file(path, [&] {
       const std::span<char> bytes = io::read_in_kernel(run, path);

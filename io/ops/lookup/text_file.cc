@@ -49,8 +49,7 @@ Kernel prepare_text_file_initializer(PrepareContext& context) {
   context.sets_own_outputs();
   const Node& node = taken_table(context);
   return [&node, type = type_of_table(node), format = vocabulary_format(context),
-          assets = context.attrs().get_object<io::AssetFolder>(io::AssetFolder::kAttr)](
-             RunContext& run) {
+          assets = io::readable_files(context)](RunContext& run) {
     TableUpdate update(run, node, type);
     if (update.reader().is_filled()) return update.leave_unchanged();
     const io::Path path = assets->find(*run.input<std::string_view>(1));

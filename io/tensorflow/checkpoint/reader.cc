@@ -246,4 +246,30 @@ Tensor CheckpointReader::read(const std::string& key) {
   return whole;
 }
 
+Tensor CheckpointReader::read(const std::string& key, const Slice& wanted) {
+  const StoredTensor& stored = tensors_.at(key);
+  const Shape shape = wanted.shape();
+  if (stored.slices.empty()) return shape == stored.shape ? read(key) : wanted.cut_from(read(key));
+  std::int64_t covered = 0;
+  std::map<std::string, std::pair<Slice, Tensor>> parts;
+  for (const Slice& slice : stored.slices) {
+    const std::optional<Slice> place = wanted.overlap_with(slice);
+    const std::optional<Slice> source = slice.overlap_with(wanted);
+    const std::string stored_key = slice.key(key);
+    if (!place || !source || parts.contains(stored_key)) continue;
+    Tensor part = read_block(key, stored_key, stored.dtype, slice.shape());
+    if (source->shape() != part.shape()) part = source->cut_from(part);
+    if (part.shape() == shape) return part;
+    covered += part.num_elements();
+    parts.try_emplace(stored_key, *place, part);
+  }
+  about_file(prefix_, [&] {
+    require(covered == shape.num_elements(),
+            "Does not have sufficient slices for partitioned tensor ", quote(key));
+  });
+  Tensor result(stored.dtype, shape);
+  for (const auto& [stored_key, part] : parts) part.first.paste(part.second, result);
+  return result;
+}
+
 }  // namespace kiln::io

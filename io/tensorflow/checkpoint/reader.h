@@ -43,6 +43,9 @@ class CheckpointReader {
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
   // `key` must be among tensors(), with a supported dtype.
   Tensor read(const std::string& key);
+  // Reads only the stored slices that `wanted` overlaps. Its whole must be the tensor's shape.
+  // Throws InvalidArgumentError if they do not cover it.
+  Tensor read(const std::string& key, const Slice& wanted);
   // The entries of `key` and of its slices, of any dtype. None from a V1 checkpoint.
   virtual RawEntries read_raw(const std::string& key) = 0;
   // The object graph, if the checkpoint is object-based.

@@ -59,6 +59,8 @@ Slice Slice::parse(std::string_view spec) {
   return {whole, std::move(extents)};
 }
 
+Slice Slice::all_of(const Shape& whole) { return {whole, std::vector<Extent>(whole.rank())}; }
+
 std::string Slice::spec_of(const tf::SaveSliceInfoDef& part) {
   std::string spec;
   for (const std::int64_t size : part.full_shape()) spec += cat(size, " ");
@@ -100,6 +102,20 @@ Shape Slice::shape() const {
     if (extents_[axis].length != kAll) shape.set(axis, extents_[axis].length);
   }
   return shape;
+}
+
+std::optional<Slice> Slice::overlap_with(const Slice& other) const {
+  const Shape own = shape();
+  const Shape others = other.shape();
+  std::vector<Extent> extents;
+  for (int axis = 0; axis < own.rank(); ++axis) {
+    const std::int64_t offset = other.extents_[axis].start - extents_[axis].start;
+    const std::int64_t start = std::max<std::int64_t>(offset, 0);
+    const std::int64_t end = std::min(offset + others[axis], own[axis]);
+    if (end <= start) return std::nullopt;
+    extents.push_back({start, end - start});
+  }
+  return Slice(own, std::move(extents));
 }
 
 std::string Slice::key(std::string_view name) const {

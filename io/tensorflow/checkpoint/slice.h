@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,7 @@ class Slice {
  public:
   // From a saver's "10 4 0,5:-": the whole's sizes, then a start and a length, or "-", for each.
   static Slice parse(std::string_view spec);
+  static Slice all_of(const Shape& whole);
   // The same text for a part of a partitioned variable.
   static std::string spec_of(const tf::SaveSliceInfoDef& part);
   static Slice from_proto(const Shape& whole, const tf::TensorSliceProto& proto);
@@ -26,6 +28,10 @@ class Slice {
   Shape shape() const;
   // The key under which a checkpoint holds this slice of the tensor `name`.
   std::string key(std::string_view name) const;
+
+  // The block that this shares with another slice of the same whole, as a slice of this one's
+  // elements; nothing if they share no element.
+  std::optional<Slice> overlap_with(const Slice& other) const;
 
   // The tensors must have the shapes of the whole and of the slice, and one dtype.
   Tensor cut_from(const Tensor& whole) const;

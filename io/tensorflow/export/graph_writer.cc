@@ -9,10 +9,12 @@
 #include "io/tensorflow/format/back_edges.h"
 #include "io/tensorflow/format/encoded_ragged.h"
 #include "io/tensorflow/format/import_record.h"
+#include "io/tensorflow/format/node_name.h"
 #include "io/tensorflow/format/shared_names.h"
 #include "io/tensorflow/format/special_forms.h"
 #include "ops/autodiff/own_gradient.h"
 #include "runtime/graph/tables.h"
+#include "runtime/op/file_op.h"
 #include "runtime/op/signature.h"
 
 namespace kiln::io {
@@ -27,7 +29,8 @@ void write_attrs(const Attrs& attrs, tf::NodeDef& def) {
   for (const Attr& attr : attrs) {
     const bool is_internal = attr.name == BackEdges::kAttr || attr.name == kAssertMessage ||
                              attr.name == OwnGradient::kAttr || attr.name == TakenTable::kAttr ||
-                             attr.name == AssetFolder::kAttr || attr.name == kVariantAttrs;
+                             attr.name == AssetFolder::kAttr || attr.name == kVariantAttrs ||
+                             attr.name == FileOp::kAttr || attr.name == NodeName::kAttr;
     if (!is_internal) set_attr(def, attr.name, attr.value);
   }
 }

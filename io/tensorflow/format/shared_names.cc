@@ -13,6 +13,15 @@ std::string_view text_or(const Attrs& attrs, std::string_view name, std::string_
   return is_set ? value->as_string() : otherwise;
 }
 
+struct SharedVariable : AttrObject {
+  explicit SharedVariable(const Node& variable) : node(variable) {}
+  static std::string attachment(const std::string& key) { return "io.shared\n" + key; }
+  // With its key, which is about as long as the name.
+  std::size_t bytes() const override { return sizeof(*this) + node.name.size(); }
+
+  const Node& node;
+};
+
 }  // namespace
 
 std::string variable_key(const OpDef& op, const Attrs& attrs, std::string_view node_name) {
@@ -33,6 +42,17 @@ void SharedNames::rename(Attrs& attrs, std::string_view name_in_file, const std:
   if (shared.empty() || shared == kAnonymousResource) return;
   attrs.set("shared_name",
             names_.try_emplace(shared, name == name_in_file ? shared : name).first->second);
+}
+
+const Node* variable_of_pieces(const GraphStore& store, const std::string& key) {
+  const auto shared = std::dynamic_pointer_cast<const SharedVariable>(
+      store.attachment(SharedVariable::attachment(key)));
+  return shared ? &shared->node : nullptr;
+}
+
+void share_with_later_pieces(Change& change, const std::string& key, const Node& variable) {
+  change.set_attachment(SharedVariable::attachment(key),
+                        std::make_shared<SharedVariable>(variable));
 }
 
 }  // namespace kiln::io

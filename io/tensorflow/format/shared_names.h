@@ -27,4 +27,9 @@ class SharedNames {
   HashMap<std::string, std::string> names_;
 };
 
+// The pieces that extend_graph() adds are one graph to TensorFlow, so they do share variables. The
+// graph keeps each key on its own, and so a piece costs no more for those before it.
+const Node* variable_of_pieces(const GraphStore& store, const std::string& key);
+void share_with_later_pieces(Change& change, const std::string& key, const Node& variable);
+
 }  // namespace kiln::io

@@ -26,8 +26,8 @@ void check_depth(int depth) {
       cat("its calls are past the limit of functions nested ", Region::kMaxDepth, " deep"));
 }
 
-// A SavedModel's functions for saving and restoring give only a file's name. Inlining them would
-// gain nothing, since no run could use them.
+// A SavedModel's functions for saving and restoring give only a file's name. They are large, and
+// Model::saver() does their work, so they are inlined only for a program that calls them itself.
 bool is_saver_function(const tf::FunctionDef& function) {
   const auto& outputs = function.signature().output_arg();
   const auto uses_checkpoint = [](const tf::NodeDef& node) {
@@ -86,8 +86,9 @@ std::optional<Callees> Functions::find_callees(const tf::NodeDef& def, int depth
   Callees callees;
   const auto add = [&](const std::string& name, const AttrEntries& attrs) {
     const auto found = library_.find(name);
-    const bool inlined = found != library_.end() &&
-                         (callees.kind != CallKind::kCall || !is_saver_function(*found->second));
+    const bool inlined =
+        found != library_.end() && (callees.kind != CallKind::kCall || adder_.import().is_piece() ||
+                                    !is_saver_function(*found->second));
     callees.functions.push_back(inlined ? instantiate(name, attrs, depth + 1) : nullptr);
   };
   const auto add_attrs = [&](CallKind kind, std::initializer_list<std::string_view> names) {

@@ -82,6 +82,11 @@ void register_marker_ops(OpRegistry& registry) {
                 .traits = {.forwards_inputs = true},
                 .infer = infer_alias,
                 .gradient = kPassGradientThrough});
+  // TensorFlow 2's savers put this hint before each read. Kiln never copies a variable to read it.
+  registry.add({.name = "DisableCopyOnRead",
+                .inputs = {input(nullptr, kByteCopyable).used_as(Param::Use::kProbed)},
+                .infer = [](InferContext& /*context*/) {},
+                .gradient = kNoGradient});
   registry.add({.name = "FakeParam",
                 .attrs = {"dtype", "shape"},
                 .infer = infer_fake_param,

@@ -1,8 +1,8 @@
 // Finds the nodes that the request needs (see runtime/graph/needed_nodes.h), and refuses the run if
 // any of them cannot run: UnimplementedError lists every op that Kiln lacks, and
 // InvalidArgumentError names an invalid node or a placeholder that is not fed.
-#include "runtime/graph/missing_ops.h"
 #include "runtime/plan/passes/passes.h"
+#include "runtime/plan/refusal.h"
 
 namespace kiln {
 namespace {
@@ -28,7 +28,7 @@ void passes::prune(Compilation& compilation) {
     for (const Edge& edge : request.inputs[i].edges) query.fed[edge] = i;
   }
   compilation.needed = find_needs(std::move(query));
-  refuse_unrunnable(compilation.needed);
+  refuse_in_session(compilation.needed, compilation.program.environment().allows_file_ops);
   refuse_unfed(compilation.needed.nodes);
 }
 

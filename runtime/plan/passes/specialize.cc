@@ -15,6 +15,7 @@
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/region.h"
+#include "runtime/op/file_op.h"
 #include "runtime/op/signature.h"
 #include "runtime/plan/passes/passes.h"
 #include "runtime/plan/provenance.h"
@@ -349,7 +350,9 @@ class Specializer {
     const Node& node = pending.node;
     const int count = static_cast<int>(node.inputs.size());
     const Attrs* attrs = attrs_for_run(node);
-    const std::vector<int> updated = updated_inputs(*node.op, *attrs, count);
+    // The only unrunnable nodes that prune lets pass are file ops that the session allows.
+    const OpDef& op = node.runnable() ? *node.op : *file_op_in(node.attrs);
+    const std::vector<int> updated = updated_inputs(op, *attrs, count);
     std::vector<Value*> inputs(count);
     HashSet<int> variables;
     for (const int index : updated) {
@@ -361,13 +364,12 @@ class Specializer {
     }
     for (int i = 0; i < count; ++i) {
       if (inputs[i] != nullptr) continue;
-      const Binding input = read(pending.inputs[i], pending.seen, param_of(*node.op, i, count).use);
+      const Binding input = read(pending.inputs[i], pending.seen, param_of(op, i, count).use);
       inputs[i] = input.value;
       if (input.guard != nullptr) pending.after.push_back(input.guard);
     }
     Value* guard = program_.barrier(std::move(pending.after));
-    const std::vector<Value*> results =
-        builder_.add(*node.op, attrs, std::move(inputs), {guard}, &node);
+    const std::vector<Value*> results = builder_.add(op, attrs, std::move(inputs), {guard}, &node);
 
     if (Provenance* provenance = program_.provenance()) provenance->note_results(node, results);
 

@@ -6,10 +6,12 @@
 #include "io/files/file.h"
 #include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/encoded_ragged.h"
+#include "io/tensorflow/format/node_name.h"
 #include "io/tensorflow/format/special_forms.h"
 #include "io/tensorflow/format/tensor_proto.h"
 #include "io/tensorflow/import/nodes/attr_check.h"
 #include "io/tensorflow/import/nodes/effects.h"
+#include "io/tensorflow/import/nodes/file_ops.h"
 #include "io/tensorflow/import/nodes/list_constants.h"
 #include "io/tensorflow/import/nodes/optionals.h"
 #include "io/tensorflow/import/nodes/unsupported_outputs.h"
@@ -160,7 +162,12 @@ const Node* NodeAdder::add_variable(const tf::NodeDef& def, Site site, const Att
   const std::string key = variable_key(*find_op(def.op()), attrs, site.name);
   if (key.empty()) return add_node(def, site, attrs, infer);
   const Node*& first = shared_names_.variable(key);
-  if (first == nullptr || !first->runnable()) return first = add_node(def, site, attrs, infer);
+  if (first == nullptr && import_.is_piece()) first = variable_of_pieces(change_.store(), key);
+  if (first == nullptr || !first->runnable()) {
+    first = add_node(def, site, attrs, infer);
+    if (import_.is_piece()) share_with_later_pieces(change_, key, *first);
+    return first;
+  }
 
   if (!has_type_of_shared(def, *first)) {
     const std::string name = free_name(site);
@@ -195,6 +202,11 @@ const Node* NodeAdder::add_node(const tf::NodeDef& def, const Site& site, const 
   spec.op = change_.unsupported_op(def.op(), why);
   spec.outputs = infer();
   if (site.in_function && only_reads(spec)) spec.attrs.set(kOnDemand, true);
+  // In a branch or a loop, a run leaves out the inputs of an unrunnable node. A file op may need
+  // them, so it also waits for a node that takes them.
+  if (mark_file_op(spec) && change_.store().scopes().current().region != nullptr) {
+    spec.controls.push_back(add_identity(site.part("inputs", site.inputs)));
+  }
   return change_.add_node(std::move(spec));
 }
 
@@ -208,6 +220,9 @@ const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrun
   to_kiln_form(spec, change_.store().ops());
   if (def.op().starts_with("InitializeTableFromTextFile") || def.op() == "ReadFile") {
     spec.attrs.set(AssetFolder::kAttr, import_.assets);
+  }
+  if (def.op() == "TensorSummary") {
+    spec.attrs.set(NodeName::kAttr, std::make_shared<NodeName>(spec.name));
   }
   why.reason = unsupported_dtypes(spec);
   if (!why.reason.empty()) return nullptr;
@@ -234,7 +249,7 @@ const Node* NodeAdder::try_runnable(const tf::NodeDef& def, NodeSpec spec, Unrun
 // Whether a node at the top level depends on a tensor of the input map. If such a node is invalid,
 // the map is the likely cause, so the import fails at once.
 bool NodeAdder::follows_input_map(const std::vector<Edge>& inputs) const {
-  if (import_.bindings.empty() || import_.lines != nullptr ||
+  if (import_.bindings.empty() || import_.is_piece() ||
       change_.store().scopes().current().region != nullptr) {
     return false;
   }

@@ -47,6 +47,9 @@ struct NodeImport {
   const std::map<std::string, Location>* lines = nullptr;
   std::shared_ptr<AssetFolder> assets = AssetFolder::nowhere();
 
+  // Whether the nodes are a piece of a graph, from extend_graph().
+  bool is_piece() const { return lines != nullptr; }
+
   // A node that the import makes up, such as "add/part", has the line of the one that it is part
   // of.
   std::optional<Location> line_of(const std::string& node) const {
