@@ -12,7 +12,7 @@ include(${PROJECT_SOURCE_DIR}/tools/cmake/find_zip.cmake)
 
 set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(generated)
-foreach(name graph model)
+foreach(name graph model summary)
   set(stem ${generated_dir}/io/tensorflow/format/${name}.pb)
   add_custom_command(OUTPUT ${stem}.cc ${stem}.h
     COMMAND ${CMAKE_COMMAND} -E make_directory ${generated_dir}
@@ -28,7 +28,7 @@ add_library(kiln_io STATIC ${generated})
 # From the bottom to the top: a folder includes only those before it.
 kiln_add_folders(kiln_io
   files arrays images
-  tensorflow/format tensorflow/checkpoint tensorflow/export
+  tensorflow/format tensorflow/checkpoint tensorflow/summaries tensorflow/export
   tensorflow/import/nodes tensorflow/import/structure tensorflow/import
   ops/* model)
 kiln_configure_library(kiln_io)

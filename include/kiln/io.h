@@ -9,6 +9,7 @@
 
 #include "kiln/io/endpoints.h"
 #include "kiln/io/export.h"
+#include "kiln/io/file_ops.h"
 #include "kiln/io/files.h"
 #include "kiln/io/image.h"
 #include "kiln/io/image_codecs.h"
@@ -17,4 +18,5 @@
 #include "kiln/io/parse.h"
 #include "kiln/io/read_file.h"
 #include "kiln/io/saver.h"
+#include "kiln/io/summaries.h"
 #include "kiln/io/vocabulary.h"

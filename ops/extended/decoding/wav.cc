@@ -2,6 +2,8 @@
 //
 // A WAV file is a list of chunks, each with a name of four letters and a 32-bit size. The chunk
 // "fmt " describes the audio, and "data" holds its frames: one sample for each channel.
+#include "ops/extended/decoding/wav.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -153,12 +155,7 @@ Kernel prepare_decode_wav(PrepareContext& context) {
 void infer_encode_wav(InferContext& context) {
   const Shape audio = with_rank(context.shape(0), 2, "audio");
   with_rank(context.shape(1), 0, "sample_rate");
-  require(audio[1] != 0 && audio[1] <= std::numeric_limits<std::uint16_t>::max(),
-          "num_channels must be in (0, 2^16), got: ", audio[1]);
-  constexpr std::int64_t kMostSamples =
-      (std::numeric_limits<std::uint32_t>::max() - kWavHeaderBytes) / kSampleBytes;
-  require(audio.num_elements() <= kMostSamples, "audio of shape ", audio,
-          " is past the limit of 4 GiB for a WAV file");
+  check_wav_shape(audio);
   context.add_output(DType::kString, {});
 }
 
@@ -169,36 +166,54 @@ std::int64_t pcm_sample(float sample) {
 }
 
 Kernel prepare_encode_wav(PrepareContext& context) {
-  return [channels = context.shape(0)[1],
-          count = context.shape(0).num_elements()](RunContext& run) {
-    const std::int64_t sample_rate = *run.input<std::int32_t>(1);
-    require(sample_rate > 0, "sample_rate must be in (0, 2^32), got: ", sample_rate);
-    const std::span<char> file = run.keep_bytes(kWavHeaderBytes + (count * kSampleBytes));
-    char* out = file.data();
-    const auto put_text = [&](std::string_view text) { out = std::ranges::copy(text, out).out; };
-    const auto put_number = [&](std::int64_t number, int bytes) {
-      for (int i = 0; i < bytes; ++i) *out++ = static_cast<char>(number >> (8 * i));
-    };
-    put_text("RIFF");
-    put_number(std::ssize(file) - 8, 4);
-    put_text("WAVEfmt ");
-    put_number(kFormatBytes, 4);
-    put_number(kPcmFormat, 2);
-    put_number(channels, 2);
-    put_number(sample_rate, 4);
-    put_number(sample_rate * channels * kSampleBytes, 4);
-    put_number(channels * kSampleBytes, 2);
-    put_number(8 * kSampleBytes, 2);
-    put_text("data");
-    put_number(count * kSampleBytes, 4);
-    for (const float sample : std::span(run.input<float>(0), count)) {
-      put_number(pcm_sample(sample), kSampleBytes);
-    }
-    *run.output<std::string_view>(0) = {file.data(), file.size()};
-  };
+  return
+      [channels = context.shape(0)[1], count = context.shape(0).num_elements()](RunContext& run) {
+        const std::int64_t sample_rate = *run.input<std::int32_t>(1);
+        require(sample_rate > 0, "sample_rate must be in (0, 2^32), got: ", sample_rate);
+        const std::span<char> file = run.keep_bytes(wav_file_bytes(count));
+        write_wav(std::span(run.input<float>(0), count), channels, sample_rate, file);
+        *run.output<std::string_view>(0) = {file.data(), file.size()};
+      };
 }
 
 }  // namespace
+
+void check_wav_shape(const Shape& audio) {
+  require(audio[1] != 0 && audio[1] <= std::numeric_limits<std::uint16_t>::max(),
+          "num_channels must be in (0, 2^16), got: ", audio[1]);
+  constexpr std::int64_t kMostSamples =
+      (std::numeric_limits<std::uint32_t>::max() - kWavHeaderBytes) / kSampleBytes;
+  require(audio.num_elements() <= kMostSamples, "audio of shape ", audio,
+          " is past the limit of 4 GiB for a WAV file");
+}
+
+std::size_t wav_file_bytes(std::int64_t samples) {
+  return kWavHeaderBytes + (samples * kSampleBytes);
+}
+
+void write_wav(std::span<const float> samples, std::int64_t channels, std::int64_t sample_rate,
+               std::span<char> file) {
+  char* out = file.data();
+  const auto put_text = [&](std::string_view text) { out = std::ranges::copy(text, out).out; };
+  const auto put_number = [&](std::int64_t number, int bytes) {
+    for (int i = 0; i < bytes; ++i) *out++ = static_cast<char>(number >> (8 * i));
+  };
+  put_text("RIFF");
+  put_number(std::ssize(file) - 8, 4);
+  put_text("WAVEfmt ");
+  put_number(kFormatBytes, 4);
+  put_number(kPcmFormat, 2);
+  put_number(channels, 2);
+  put_number(sample_rate, 4);
+  put_number(sample_rate * channels * kSampleBytes, 4);
+  put_number(channels * kSampleBytes, 2);
+  put_number(8 * kSampleBytes, 2);
+  put_text("data");
+  put_number(std::ssize(samples) * kSampleBytes, 4);
+  for (const float sample : samples) {
+    put_number(pcm_sample(sample), kSampleBytes);
+  }
+}
 
 void register_wav_ops(OpRegistry& registry) {
   registry.add({.name = "DecodeWav",

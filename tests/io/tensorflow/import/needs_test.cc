@@ -98,7 +98,7 @@ std::string classifier(const std::string& extra = node("extra", "NoOp", {}, ""))
   for (const std::string& item :
        {node("find", "LookupTableFindV2", {"table", "a", "a"},
              attr("Tin", "type: DT_FLOAT") + attr("Tout", "type: DT_FLOAT")),
-        node("text", "TensorSummary", {"a"}),
+        node("text", "StatsAggregatorSummary", {"a"}),
         node("twice", "Add", {"find:values:0", "find:values:0"}), extra,
         node("done", "NoOp", {"^find", "^extra"}, ""), node("score", "Neg", {"a", "^done"}),
         node("label", "Identity", {"twice:z:0", "^done"})}) {
@@ -119,7 +119,7 @@ TEST_F(Needs, ACallComputesOnlyTheResultsThatAreNeeded) {
   EXPECT_EQ(run(model, "call:0"), -2);
   EXPECT_ERROR(UnimplementedError, run(model, "call:1"), "LookupTableFindV2");
   EXPECT_EQ(model.tensor("call:2").dtype(), DType::kString);
-  EXPECT_ERROR(UnimplementedError, run(model, "call:2"), "TensorSummary");
+  EXPECT_ERROR(UnimplementedError, run(model, "call:2"), "StatsAggregatorSummary");
 }
 
 TEST_F(Needs, AFrozenCallHoldsOnlyTheResultsThatAreNeeded) {
