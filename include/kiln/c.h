@@ -196,6 +196,9 @@ kiln_code_t kiln_graph_extend(kiln_graph_t* graph, const void* graph_def, size_t
 kiln_names_t* kiln_graph_node_names(const kiln_graph_t* graph, kiln_error_t** error);
 /// The names of the global variables.
 kiln_names_t* kiln_graph_variable_names(const kiln_graph_t* graph, kiln_error_t** error);
+/// What Kiln cannot run in the whole graph, sorted: "PyFunc", "Relu on string tensors". It leaves
+/// out the file ops, which kiln_session_options_set_allow_file_ops() lets a session run.
+kiln_names_t* kiln_graph_missing_ops(const kiln_graph_t* graph, kiln_error_t** error);
 /// The op of a node, such as "MatMul". #KILN_NOT_FOUND suggests the nearest names.
 char* kiln_graph_node_op(const kiln_graph_t* graph, const char* node, kiln_error_t** error);
 /// What the graph knows of a tensor. `dtype` and `shape` may be NULL.
@@ -282,6 +285,13 @@ char* kiln_model_input(const kiln_model_t* model, const char* signature, const c
 /// The graph's name for one of a signature's outputs.
 char* kiln_model_output(const kiln_model_t* model, const char* signature, const char* name,
                         kiln_error_t** error);
+/// The tensors to feed, for a model without a signature, as kiln::suggest_endpoints() guesses them
+/// from all the nodes of the model's graph.
+kiln_names_t* kiln_model_likely_inputs(const kiln_model_t* model, kiln_error_t** error);
+/// The tensors to fetch, guessed in the same way.
+kiln_names_t* kiln_model_likely_outputs(const kiln_model_t* model, kiln_error_t** error);
+/// The prefix of the model's own checkpoint, as kiln::Model::checkpoint(); empty if it has none.
+char* kiln_model_checkpoint(const kiln_model_t* model, kiln_error_t** error);
 /// Restores the model's own checkpoint, and fills its tables.
 kiln_code_t kiln_model_restore(const kiln_model_t* model, kiln_session_t* session,
                                kiln_error_t** error);
@@ -312,6 +322,8 @@ void kiln_session_options_set_memory_limit(kiln_session_options_t* options, size
 void kiln_session_options_set_max_plan_bytes(kiln_session_options_t* options, size_t bytes);
 /// Sets one of #kiln_on_growth.
 void kiln_session_options_set_on_growth(kiln_session_options_t* options, int on_growth);
+/// Sets kiln::SessionOptions::allow_file_ops, to true unless `allow` is 0.
+void kiln_session_options_set_allow_file_ops(kiln_session_options_t* options, int allow);
 
 /// The default options.
 kiln_run_options_t* kiln_run_options_create(kiln_error_t** error);
@@ -353,6 +365,10 @@ kiln_tensor_t* kiln_session_read(const kiln_session_t* session, const char* vari
 /// Sets `count` variables at once: a run sees all the new values or none.
 kiln_code_t kiln_session_write(kiln_session_t* session, const char* const* variables,
                                kiln_tensor_t* const* values, size_t count, kiln_error_t** error);
+/// Gives `to` the variables, tables and random streams of `from`, a session on another graph, by
+/// their nodes' names, as kiln::copy_state() does.
+kiln_code_t kiln_session_copy_state(const kiln_session_t* from, kiln_session_t* to,
+                                    kiln_error_t** error);
 /// Stores the bytes that the session holds in `*bytes`.
 kiln_code_t kiln_session_memory(const kiln_session_t* session, size_t* bytes, kiln_error_t** error);
 /// Frees the working memory that no run is using.

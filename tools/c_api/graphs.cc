@@ -1,9 +1,11 @@
 // Graphs, their nodes and their growth.
+#include <algorithm>
 #include <map>
 #include <sstream>
 
 #include "boundary.h"
 #include "handles.h"
+#include "kiln/needs.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are C's.
 struct kiln_mark_t {
@@ -98,6 +100,19 @@ kiln_names_t* kiln_graph_variable_names(const kiln_graph_t* graph, kiln_error_t*
       names.emplace_back(variable.op().name());
     }
     return new kiln_names_t{std::move(names)};
+  });
+}
+
+kiln_names_t* kiln_graph_missing_ops(const kiln_graph_t* graph, kiln_error_t** error) {
+  return result_of(error, [&] {
+    std::vector<Operation> nodes = graph_of(graph).get_operations();
+    std::erase_if(nodes, is_file_op);
+    std::vector<std::string> entries;
+    for (const MissingOp& missing : missing_ops(nodes)) {
+      entries.push_back(missing.reason.empty() ? missing.op : missing.op + " " + missing.reason);
+    }
+    std::ranges::sort(entries);
+    return new kiln_names_t{std::move(entries)};
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "boundary.h"
 #include "handles.h"
+#include "kiln/error.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are C's.
 struct kiln_import_options_t {
@@ -43,6 +44,27 @@ kiln_names_t* new_keys(const std::map<std::string, Output>& tensors) {
   std::vector<std::string> keys;
   for (const auto& [key, tensor] : tensors) keys.push_back(key);
   return new kiln_names_t{std::move(keys)};
+}
+
+Endpoints endpoints_for(const kiln_model_t* model) {
+  std::vector<Output> declared;
+  for (const std::string& name : model_of(model).signature_names()) {
+    try {
+      for (const auto& output : model->model.signature(name).outputs) {
+        declared.push_back(output.second);
+      }
+    } catch (const NotFoundError&) {
+      continue;  // The signature names a tensor that the file lacks, so it is no guide.
+    }
+  }
+  return suggest_endpoints(model->shared->graph(), declared);
+}
+
+kiln_names_t* new_names(const std::vector<Output>& tensors) {
+  std::vector<std::string> names;
+  names.reserve(tensors.size());
+  for (const Output& tensor : tensors) names.push_back(tensor.name());
+  return new kiln_names_t{std::move(names)};
 }
 
 }  // namespace
@@ -137,6 +159,19 @@ char* kiln_model_output(const kiln_model_t* model, const char* signature, const 
   return result_of(error, [&] {
     return new_text(signature_of(model, signature).output(text_of(name, "name")).name());
   });
+}
+
+kiln_names_t* kiln_model_likely_inputs(const kiln_model_t* model, kiln_error_t** error) {
+  return result_of(error, [&] { return new_names(endpoints_for(model).inputs); });
+}
+
+kiln_names_t* kiln_model_likely_outputs(const kiln_model_t* model, kiln_error_t** error) {
+  return result_of(error, [&] { return new_names(endpoints_for(model).outputs); });
+}
+
+char* kiln_model_checkpoint(const kiln_model_t* model, kiln_error_t** error) {
+  return result_of(error,
+                   [&] { return new_text(model_of(model).checkpoint().value_or("").native()); });
 }
 
 kiln_code_t kiln_model_restore(const kiln_model_t* model, kiln_session_t* session,

@@ -118,6 +118,10 @@ void kiln_session_options_set_on_growth(kiln_session_options_t* options, int on_
   if (options != nullptr) options->on_growth = on_growth;
 }
 
+void kiln_session_options_set_allow_file_ops(kiln_session_options_t* options, int allow) {
+  if (options != nullptr) options->options.allow_file_ops = allow != 0;
+}
+
 kiln_run_options_t* kiln_run_options_create(kiln_error_t** error) {
   return result_of(error, [] { return new kiln_run_options_t; });
 }
@@ -183,6 +187,12 @@ kiln_code_t kiln_session_write(kiln_session_t* session, const char* const* varia
     }
     session->session.write(writes);
   });
+}
+
+kiln_code_t kiln_session_copy_state(const kiln_session_t* from, kiln_session_t* to,
+                                    kiln_error_t** error) {
+  return code_of(error,
+                 [&] { copy_state(required(from, "from").session, required(to, "to").session); });
 }
 
 kiln_code_t kiln_session_memory(const kiln_session_t* session, size_t* bytes,
