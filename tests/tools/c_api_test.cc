@@ -243,5 +243,55 @@ TEST_F(CApi, GivesACodeAndAMessageForEachFault) {
   expect_error(KILN_CANCELLED, "cancel");
 }
 
+TEST_F(CApi, RunsFileOpsOnlyIfTheyAreAllowed) {
+  extend(constant("name", "string_val: '" + at("out").string() + "'", "DT_STRING") +
+         node("write", "WriteFile", {"name", "name"}, "") + node("call", "PyFunc", {}, "") +
+         node("relu", "Relu", {"name"}, attr("T", "type: DT_STRING")));
+  EXPECT_THAT(listed(kiln_graph_missing_ops(graph, &error)),
+              ElementsAre("PyFunc", "Relu on string tensors"));
+  const char* target = "write";
+  const kiln_step_spec_t spec = {nullptr, 0, nullptr, 0, &target, 1};
+  kiln_session_run(new_session(), &spec, nullptr, nullptr, nullptr, &error);
+  expect_error(KILN_UNIMPLEMENTED, "WriteFile");
+  kiln_session_options_t* options =
+      own(kiln_session_options_create(&error), kiln_session_options_destroy);
+  kiln_session_options_set_allow_file_ops(options, 1);
+  kiln_session_run(new_session(options), &spec, nullptr, nullptr, nullptr, &error);
+  EXPECT_EQ(bytes_in(at("out")), at("out"));
+}
+
+TEST_F(CApi, CopiesStateToASessionOnAnotherGraph) {
+  const char* name = "w";
+  const std::string variable =
+      node(name, "VariableV2", {}, attr("dtype", "type: DT_FLOAT") + attr("shape", "shape {}"));
+  extend(variable);
+  kiln_session_t* from = new_session();
+  kiln_tensor_t* value = floats({}, {4});
+  kiln_session_write(from, &name, &value, 1, &error);
+  graph = own(kiln_graph_create(&error), kiln_graph_destroy);
+  kiln_session_t* to = new_session();
+  kiln_session_copy_state(from, to, &error);
+  expect_error(KILN_NOT_FOUND, "'w'");
+  kiln_session_copy_state(nullptr, to, &error);
+  expect_error(KILN_INVALID_ARGUMENT, "from");
+  extend(variable);
+  kiln_session_copy_state(from, to, &error);
+  EXPECT_THAT(values_of(kiln_session_read(to, name, &error)), ElementsAre(4));
+}
+
+TEST_F(CApi, GuessesEndpointsAndFindsTheCheckpoint) {
+  const std::string text = placeholder("x") + node("y", "Neg", {"x"}) +
+                           constant("tag", "string_val: ''", "DT_STRING") +
+                           node("log", "TensorSummaryV2", {"tag", "y", "tag"});
+  const kiln_model_t* model =
+      own(kiln_import_model_from_bytes(graph, text.data(), text.size(), nullptr, KILN_HERE, &error),
+          kiln_model_destroy);
+  EXPECT_THAT(listed(kiln_model_likely_inputs(model, &error)), ElementsAre("x:0"));
+  EXPECT_THAT(listed(kiln_model_likely_outputs(model, &error)), ElementsAre("y:0"));
+  EXPECT_STREQ(own(kiln_model_checkpoint(model, &error), kiln_free), "");
+  EXPECT_EQ(own(kiln_model_checkpoint(import(), &error), kiln_free),
+            fixture("saved_model_2/variables/variables"));
+}
+
 }  // namespace
 }  // namespace kiln::test

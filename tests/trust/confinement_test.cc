@@ -36,10 +36,28 @@ TEST_F(Confinement, OpsThatNameAFileDoNotRun) {
   for (const char* op : {"WriteFile", "SaveV2", "RestoreV2", "ImmutableConst"}) {
     EXPECT_ERROR(UnimplementedError, session.run(graph.get_operation_by_name(op)), op);
   }
+  EXPECT_ERROR(UnimplementedError, session.run(graph.get_operation_by_name("SaveV2")),
+               "allow_file_ops");
   EXPECT_ERROR(InvalidArgumentError, session.run(graph.get_operation_by_name("ReadFile")),
                "outside the model's folder");
   EXPECT_THROW(session.run(graph.get_operation_by_name("PrintV2")), Error);
   EXPECT_EQ(std::distance(fs::directory_iterator(at("")), {}), 1);
+}
+
+TEST_F(Confinement, AnInitOpWritesOnlyInASessionThatAllowsIt) {
+  const std::string file =
+      text("target", at("target")) + node("init_all_tables", "WriteFile", {"target", "target"}, "");
+  const Graph graph;
+  std::string warning;
+  graph.set_warning_handler([&](const std::string& message) { warning = message; });
+  const Model model = import_model(graph, put(at("model.pbtxt"), file));
+  Session confined(graph);
+  model.run_init_op(confined);
+  EXPECT_THAT(warning, testing::HasSubstr("allow_file_ops"));
+  EXPECT_FALSE(fs::exists(at("target")));
+  Session trusting(graph, {.allow_file_ops = true});
+  model.run_init_op(trusting);
+  EXPECT_TRUE(fs::exists(at("target")));
 }
 
 TEST_F(Confinement, ReadFileTakesOnlyTheNamedFileOfTheFolder) {

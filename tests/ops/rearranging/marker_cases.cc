@@ -23,6 +23,12 @@ KILN_OP_CASES(cases) {
     return add_tensor("RefIdentity", {variable});
   });
 
+  cases.add("disable_copy_on_read", {f32({3})}, [](In x) {
+    const Variable variable = x.resource_variable(0);
+    x.end_setup();
+    return add_op("DisableCopyOnRead", {variable}, {}, {}, Location::here());
+  });
+
   // TensorFlow leaves the elements undefined.
   cases
       .add("fake_param", {},
