@@ -160,7 +160,7 @@ Model import_from(const Graph& graph, std::string_view source, FunctionRef<Model
   Repetition repetition;
   std::vector<std::string> warnings;
   const Model model = [&] {
-    Change change(graph, where, cat("import ", printable(source)));
+    Change change(graph, where, cat("import ", printable(source)), Intent::kImport);
     ModelFile file = read();
     Model added = about_file(file.path, [&] {
       repetition = record_import(change, file.fingerprint, source, file.meta.graph_def().library());

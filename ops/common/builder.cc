@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kiln/scopes.h"
+#include "ops/common/intent.h"
 #include "ops/common/operand_access.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/op/signature.h"
@@ -38,9 +39,14 @@ std::shared_ptr<GraphStore> store_for(std::shared_ptr<GraphStore> store, std::st
                                       const OperandList& inputs, Location where) {
   return at_call(type, where, [&] {
     for (const Operand& input : inputs) store = OperandAccess::join(std::move(store), input);
-    require(store != nullptr,
-            "no input is a tensor of a graph; make one with ops::constant(graph, value)");
-    return store;
+    if (store != nullptr) return store;
+    // A constant would be the worst cure for a fetched value: each iteration would keep a copy.
+    fail("no input is a tensor of a graph",
+         std::ranges::any_of(inputs, OperandAccess::is_data)
+             ? ". An op adds a node, and does not compute on a value such as a fetched Tensor.\n"
+               "  Build the op once, before the loop: on the Output that the value was fetched "
+               "from, or on a placeholder that you feed."
+             : "; make one with ops::constant(graph, value)");
   });
 }
 
@@ -63,8 +69,9 @@ DType dtype_for_numbers(const OpDef& op, const OperandList& inputs, int index) {
 Operation add_to_store(std::shared_ptr<GraphStore> start, std::string_view type,
                        const OperandList& inputs, Attrs attrs, std::string_view name,
                        Location where, const OpDef* users_op = nullptr) {
-  Change change(store_for(std::move(start), type, inputs, where), where,
-                [&] { return "add " + describe_call(type, inputs); });
+  Change change(
+      store_for(std::move(start), type, inputs, where), where,
+      [&] { return "add " + describe_call(type, inputs); }, intent_of_call(type, inputs));
   NodeSpec spec{.name = name, .attrs = std::move(attrs)};
   at_call(type, change.location(), [&] {
     spec.op = users_op != nullptr ? users_op : &change.store().ops().get(type);
@@ -139,8 +146,9 @@ struct Composite::Impl {
   Impl(std::shared_ptr<GraphStore> start, std::string_view what, const OperandList& inputs,
        Location where)
       : what(what),
-        change(store_for(std::move(start), what, inputs, where), where,
-               [&] { return "add " + describe_call(what, inputs); }),
+        change(
+            store_for(std::move(start), what, inputs, where), where,
+            [&] { return "add " + describe_call(what, inputs); }, intent_of_call(what, inputs)),
         graph(HandleAccess::graph(change.store().shared_from_this())) {}
 
   void open_name_scope(std::string_view name) {

@@ -149,6 +149,20 @@ std::optional<Tensor> OperandAccess::value(const Operand& operand, DType dtype) 
   return stack(rows, common, shape(operand));
 }
 
+bool OperandAccess::is_data(const Operand& operand) {
+  const Tensor& value = operand.value_;
+  switch (operand.kind_) {
+    case Operand::Kind::kTensor:
+      return value.dtype() != DType::kString || value.num_elements() > 1;
+    case Operand::Kind::kNumbers:
+      return value.num_elements() > kMaxRank;  // Fewer may be a shape, or a list of axes.
+    case Operand::Kind::kStack:
+      return std::ranges::any_of(operand.items_, is_data);
+    default:
+      return false;
+  }
+}
+
 std::string OperandAccess::describe(const Operand& operand) {
   if (is_tensor_of_graph(operand)) {
     return operand.output_.index() == 0 ? operand.output_.op().name() : operand.output_.name();

@@ -29,6 +29,9 @@ struct OperandAccess {
   static bool is_tensor_of_graph(const Operand& operand) {
     return operand.kind_ == Operand::Kind::kOutput;
   }
+  // Whether it is a value that the program has computed or loaded, and not a literal such as 2,
+  // {-1, 784} or "text".
+  static bool is_data(const Operand& operand);
   // For messages: a node's name, or the numbers.
   static std::string describe(const Operand& operand);
   // Adds what nodes the operand needs, with plain numbers as `dtype`.

@@ -252,7 +252,9 @@ std::vector<Output> ops::while_loop(const std::function<Output(const LoopValues&
                                     const std::function<LoopValues(const LoopValues&)>& body,
                                     const OperandList& initial_values, const WhileOptions& options,
                                     Location where) {
-  const UserCode user_code(Composite("while", initial_values, where).graph());
+  // That Composite must have ended, or UserCode would take the caller for another builder.
+  const Graph home = Composite("while", initial_values, where).graph();
+  const UserCode user_code(home);
   const Composite composite("while", initial_values, options.name, where);
   const Graph& graph = composite.graph();
   const std::size_t count = initial_values.size();

@@ -190,7 +190,7 @@ Param param_for(const CustomInput& given) {
 }  // namespace
 
 void register_op(const Graph& graph, const CustomOp& op, Location where) {
-  Change change(graph, where, "register the op " + printable(op.name));
+  Change change(graph, where, "register the op " + printable(op.name), Intent::kSetting);
   check_definition(op);
   const auto kept = std::make_shared<const CustomOp>(op);
   OpDef definition = {

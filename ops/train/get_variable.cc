@@ -22,7 +22,7 @@ Variable reuse(const Operation& node, const Shape& shape, DType dtype, Location 
 }
 
 Variable create(const Graph& graph, VariableSpec spec, Location where) {
-  Change change(graph, where, cat("add the variable ", spec.name));
+  Change change(graph, where, cat("add the variable ", spec.name), Intent::kVariable);
   require(spec.shape.is_fully_defined(), where.to_string(), ": the new variable '", spec.name,
           "' needs a fully defined shape, not ", spec.shape);
   GetVariableOptions& options = spec.options;

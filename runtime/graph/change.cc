@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <exception>
 
+#include "runtime/base/call_stack.h"
 #include "runtime/base/flat_table.h"
+#include "runtime/graph/advice.h"
+#include "runtime/graph/callers.h"
 #include "runtime/graph/growth.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/info_table.h"
@@ -22,16 +25,6 @@ namespace {
 constexpr std::size_t kDequeOverhead = 16;
 constexpr std::size_t kNameOverhead = 16;
 constexpr std::size_t kTableOverhead = 40;
-
-[[noreturn]] void throw_finalized(Location where, const std::string& what, Location finalized_at) {
-  const char* advice =
-      what.starts_with("add ")
-          ? "Build the expression once, before finalize(), and run its Output in the loop."
-          : "Do that once, before finalize(), and keep the graph for every run.";
-  throw GraphFinalizedError(cat("Graph is finalized and cannot be modified.\n  ", where.to_string(),
-                                " tried to ", printable(what), "\n  ", finalized_at.to_string(),
-                                " finalized the graph\n  ", advice));
-}
 
 void check_visible(const Node& user, const Node& used) {
   if (can_see(user.region, used.region)) return;
@@ -96,6 +89,7 @@ Change::Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<st
     origin_ = scope.origin;
   } else {
     own_origin_ = {.location = where.file != nullptr ? where : Location(), .intent = intent};
+    if (is_native(own_origin_.location)) own_origin_.stack = capture_call_stack();
   }
   // Inside a change to a scratch, nodes that are built from the graph's go into that scratch too.
   if (scope.changing && scope.changing != store_) {
@@ -109,7 +103,9 @@ Change::Change(std::shared_ptr<GraphStore> store, Location where, FunctionRef<st
   }
   if (store_->is_scratch()) root_lock_ = store_->root().lock();
   lock_ = store_->lock();
-  if (store_->finalized()) throw_finalized(location(), what(), contents().finalized_at);
+  if (store_->finalized()) {
+    throw GraphFinalizedError(finalized_message(*origin_, what(), contents().finalized_at));
+  }
   if (store_->ended()) {
     throw FailedPreconditionError(cat(location().to_string(), " uses a Scratch that has ended"));
   }

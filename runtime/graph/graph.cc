@@ -35,8 +35,9 @@ std::vector<Variable> variables_in(const Graph& graph, std::string_view collecti
 
 void add_item(const Graph& graph, std::string_view name, const Resolved& item, Location where) {
   const auto& store = HandleAccess::store(graph);
-  Change change(item.edge.node->in_scratch ? item.store : store, where,
-                [name] { return cat("change the collection '", name, "'"); });
+  Change change(
+      item.edge.node->in_scratch ? item.store : store, where,
+      [name] { return cat("change the collection '", name, "'"); }, Intent::kSetting);
   join_stores(store, item);
   change.add_to_collection(name, item.edge);
 }
@@ -140,7 +141,7 @@ std::vector<Variable> Graph::trainable_variables() const {
 }
 
 void Graph::set_random_seed(std::int64_t seed, Location where) const {
-  Change(*this, where, "set the random seed").set_random_seed(seed);
+  Change(*this, where, "set the random seed", Intent::kSetting).set_random_seed(seed);
 }
 
 std::optional<std::int64_t> Graph::random_seed() const { return store_->random_seed(); }

@@ -4,7 +4,7 @@
 
 #include "runtime/base/warning.h"
 #include "runtime/base/weak_table.h"
-#include "runtime/graph/growth.h"
+#include "runtime/graph/growth_watch.h"
 #include "runtime/graph/info_table.h"
 #include "runtime/graph/name_table.h"
 #include "runtime/graph/scope_stacks.h"

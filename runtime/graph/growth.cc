@@ -2,58 +2,109 @@
 
 #include <algorithm>
 #include <iomanip>
+#include <map>
 #include <ostream>
 #include <sstream>
 #include <tuple>
 
-#include "runtime/base/hash_table.h"
+#include "runtime/graph/callers.h"
 
 namespace kiln {
 namespace {
 
 constexpr std::size_t kOpsNamed = 3;
 constexpr std::size_t kSitesPrinted = 20;
+constexpr std::size_t kPathsPrinted = 5;
+constexpr int kBytesWidth = 12;
+constexpr int kNodesWidth = 15;
 
-struct Tally {
-  std::size_t nodes = 0;
-  std::size_t bytes = 0;
-  HashMap<std::string_view, std::size_t> ops;
+struct LineTally {
+  GrowthTally total;
+  std::map<std::string, CallPath> paths;  // By key_of().
 };
 
-std::string most_frequent_ops(const Tally& tally) {
-  std::vector<std::pair<std::string_view, std::size_t>> ops(tally.ops.begin(), tally.ops.end());
-  std::sort(ops.begin(), ops.end(), [](const auto& a, const auto& b) {
+GrowthSite site_of(std::string_view file, int line, const LineTally& tally) {
+  GrowthSite site{std::string(file), line, tally.total.nodes, tally.total.bytes,
+                  tally.total.most_frequent_ops()};
+  for (const auto& [key, path] : tally.paths) site.paths.push_back(path);
+  std::ranges::stable_sort(site.paths, std::greater(), &CallPath::bytes);
+  return site;
+}
+
+void begin_row(std::ostream& out, std::size_t bytes, std::size_t nodes) {
+  out << '\n'
+      << std::setw(kBytesWidth) << format_bytes(bytes) << std::setw(kNodesWidth)
+      << count_nodes(nodes) << "  ";
+}
+
+// A line's only path needs no figures of its own.
+void print_paths(std::ostream& out, const std::vector<CallPath>& paths) {
+  const std::string indent(kBytesWidth + kNodesWidth + 4, ' ');
+  for (std::size_t i = 0; i < std::min(paths.size(), kPathsPrinted); ++i) {
+    const std::string callers = describe_callers(paths[i], indent);
+    if (paths.size() > 1) {
+      begin_row(out, paths[i].bytes, paths[i].nodes);
+      out << "  " << (callers.empty() ? "with no caller known" : callers);
+    } else if (!callers.empty()) {
+      out << '\n' << indent << callers;
+    }
+  }
+  if (paths.size() > kPathsPrinted) {
+    out << '\n' << indent << "and from " << paths.size() - kPathsPrinted << " more";
+  }
+}
+
+}  // namespace
+
+void GrowthTally::add(const Node& node) {
+  ++nodes;
+  bytes += node.bytes;
+  ++ops[node.op->name];
+}
+
+void GrowthTally::add(const GrowthTally& other) {
+  nodes += other.nodes;
+  bytes += other.bytes;
+  for (const auto& [op, count] : other.ops) ops[op] += count;
+}
+
+std::string GrowthTally::most_frequent_ops() const {
+  std::vector<std::pair<std::string_view, std::size_t>> sorted(ops.begin(), ops.end());
+  std::sort(sorted.begin(), sorted.end(), [](const auto& a, const auto& b) {
     return std::tie(b.second, a.first) < std::tie(a.second, b.first);
   });
   std::string text;
-  for (std::size_t i = 0; i < std::min(ops.size(), kOpsNamed); ++i) {
-    text += cat(i > 0 ? ", " : "", printable(ops[i].first));
+  for (std::size_t i = 0; i < std::min(sorted.size(), kOpsNamed); ++i) {
+    text += cat(i > 0 ? ", " : "", printable(sorted[i].first));
   }
-  return ops.size() > kOpsNamed ? text + ", ..." : text;
-}
-
-std::string line_of(const GrowthSite& site) {
-  return Location{site.file.c_str(), site.line}.to_string();
+  return sorted.size() > kOpsNamed ? text + ", ..." : text;
 }
 
 std::string count_nodes(std::size_t count) { return cat(count, count == 1 ? " node" : " nodes"); }
 
-}  // namespace
-
 GrowthReport report_on(const std::vector<const Node*>& nodes) {
-  HashMap<std::pair<std::string_view, int>, Tally> tallies;
-  GrowthReport report;
+  std::vector<const Origin*> origins;
+  HashMap<const Origin*, GrowthTally> by_origin;
   for (const Node* node : nodes) {
-    Tally& tally = tallies[{node->location().file, node->location().line}];
-    ++tally.nodes;
-    tally.bytes += node->bytes;
-    ++tally.ops[node->op->name];
-    ++report.nodes;
-    report.bytes += node->bytes;
+    const auto [entry, is_new] = by_origin.try_emplace(node->origin);
+    if (is_new) origins.push_back(node->origin);
+    entry->second.add(*node);
   }
-  for (const auto& [line, tally] : tallies) {
-    report.sites.push_back(
-        {std::string(line.first), line.second, tally.nodes, tally.bytes, most_frequent_ops(tally)});
+  const std::vector<CallPath> paths = paths_of(origins);
+  HashMap<std::pair<std::string_view, int>, LineTally> by_line;
+  GrowthReport report;
+  for (std::size_t i = 0; i < origins.size(); ++i) {
+    const GrowthTally& tally = by_origin[origins[i]];
+    LineTally& line = by_line[{origins[i]->location.file, origins[i]->location.line}];
+    line.total.add(tally);
+    CallPath& path = line.paths.try_emplace(key_of(paths[i]), paths[i]).first->second;
+    path.nodes += tally.nodes;
+    path.bytes += tally.bytes;
+    report.nodes += tally.nodes;
+    report.bytes += tally.bytes;
+  }
+  for (const auto& [line, tally] : by_line) {
+    report.sites.push_back(site_of(line.first, line.second, tally));
   }
   std::sort(report.sites.begin(), report.sites.end(), [](const GrowthSite& a, const GrowthSite& b) {
     return std::tie(b.bytes, a.file, a.line) < std::tie(a.bytes, b.file, b.line);
@@ -65,42 +116,23 @@ std::string to_string(const GrowthReport& report) {
   std::ostringstream out;
   out << "The graph grew by " << count_nodes(report.nodes) << " (" << format_bytes(report.bytes)
       << ")";
+  std::string remedy;
   for (std::size_t i = 0; i < std::min(report.sites.size(), kSitesPrinted); ++i) {
     const GrowthSite& site = report.sites[i];
-    out << '\n'
-        << std::setw(12) << format_bytes(site.bytes) << std::setw(15) << count_nodes(site.nodes)
-        << "  " << line_of(site) << "  " << site.ops;
+    begin_row(out, site.bytes, site.nodes);
+    out << Location{site.file.c_str(), site.line} << "  " << site.ops;
+    print_paths(out, site.paths);
+    if (remedy.empty() && !site.paths.empty()) remedy = how_to_get_lines(site.paths.front());
   }
   if (report.sites.size() > kSitesPrinted) {
     out << "\n  and " << report.sites.size() - kSitesPrinted << " more lines";
   }
+  if (!remedy.empty()) out << "\n  " << remedy;
   return out.str();
 }
 
 std::ostream& operator<<(std::ostream& out, const GrowthReport& report) {
   return out << to_string(report) << '\n';
-}
-
-std::vector<std::string> GrowthWatch::note_run(const std::vector<const Node*>& added,
-                                               bool in_scratch) {
-  std::vector<std::string> warnings;
-  if (added.empty()) return warnings;
-  nodes_seen_ += added.size();
-  for (const GrowthSite& site : report_on(added).sites) {
-    History& history = lines_[{site.file, site.line}];
-    history.nodes += site.nodes;
-    history.bytes += site.bytes;
-    if (++history.growths != kGrowthsBeforeWarning) continue;
-    warnings.push_back(cat(
-        "The ", in_scratch ? "Scratch" : "graph", " keeps growing between runs.\n  ", line_of(site),
-        " adds ", count_nodes(history.nodes / history.growths), " (", site.ops, "; ",
-        format_bytes(history.bytes / history.growths), ") each time, ", history.growths,
-        " times so far\n  ",
-        in_scratch ? "Make the Scratch inside the loop, so that it ends with each iteration."
-                   : "Build the expression once, before the loop, and run its Output in the loop; "
-                     "or build it in a kiln::Scratch.\n  Graph::finalize() makes this an error."));
-  }
-  return warnings;
 }
 
 }  // namespace kiln

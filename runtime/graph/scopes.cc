@@ -25,7 +25,7 @@ std::string prefix_for(const Graph& graph, std::string_view name) {
   const auto root_guard = store->root().lock();
   const auto guard = store->lock();
   if (store->finalized()) return whole + "/";
-  return Change(graph, {}, "open a name scope").claim_scope_name(whole) + "/";
+  return Change(graph, {}, "open a name scope", Intent::kSetting).claim_scope_name(whole) + "/";
 }
 
 std::vector<Operation> checked(const Graph& graph, const std::vector<Operation>& operations) {

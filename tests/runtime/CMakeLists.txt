@@ -31,3 +31,5 @@ foreach(isa IN LISTS isas)
   set_tests_properties(random_graphs_${isa} PROPERTIES
     ENVIRONMENT KILN_ISA=${isa} SKIP_REGULAR_EXPRESSION SKIPPED)
 endforeach()
+
+add_subdirectory(callers)
