@@ -21,7 +21,7 @@ Feed input(const Graph& graph, const Shape& shape) {
 }
 
 Output conv_layer(const Output& images, std::int64_t channels, std::int64_t stride) {
-  const Variable filter = weights(images.graph(), {3, 3, images.shape()[3], channels});
+  const Variable filter = weights(images.graph(), {3, 3, images.known_size(3), channels});
   return ops::relu(
       ops::conv2d(images, filter, {.strides = stride, .padding = ops::Padding::kSame}));
 }
@@ -31,9 +31,10 @@ Output attend(const Output& queries, const Output& keys, const Output& values) {
 }
 
 Output attention_layer(const Output& rows) {
-  const std::int64_t width = rows.shape()[1];
+  const std::int64_t width = rows.known_size(1);
   const auto dense = [](const Output& x, std::int64_t units) {
-    return ops::matmul(x, weights(x.graph(), {x.shape()[1], units})) + weights(x.graph(), {units});
+    return ops::matmul(x, weights(x.graph(), {x.known_size(1), units})) +
+           weights(x.graph(), {units});
   };
   const auto normalized = [](const Output& x) {
     const Output centred = x - ops::reduce_mean(x, 1, {.keepdims = true});
@@ -51,7 +52,7 @@ LabelledNet::LabelledNet(const Graph& graph, std::int64_t labels, std::int64_t u
       second_(weights(graph, {units, units})) {}
 
 Output LabelledNet::cost(const Output& x) const {
-  const std::int64_t labels = label_biases_.shape()[0];
+  const std::int64_t labels = label_biases_.known_size(0);
   Output total;
   for (std::int64_t label = 0; label < labels; ++label) {
     // The label is a constant of x's graph, so that in a Scratch the whole branch joins it.
@@ -67,14 +68,14 @@ RecurrentNet::RecurrentNet(const Graph& graph) : kernel_(weights(graph, {2 * kUn
 
 Output RecurrentNet::unrolled(const Output& sequence) const {
   Output state = ops::zeros_like(sequence[0]);
-  for (std::int64_t t = 0; t < sequence.shape()[0]; ++t) {
+  for (std::int64_t t = 0; t < sequence.known_size(0); ++t) {
     state = next_state(state, ops::gather(sequence, t));
   }
   return state;
 }
 
 Output RecurrentNet::looped(const Output& sequence) const {
-  const auto more = [&](const ops::LoopValues& loop) { return loop[0] < sequence.shape()[0]; };
+  const auto more = [&](const ops::LoopValues& loop) { return loop[0] < sequence.known_size(0); };
   const auto step = [&](const ops::LoopValues& loop) -> ops::LoopValues {
     return {loop[0] + 1, next_state(loop[1], ops::gather(sequence, loop[0]))};
   };

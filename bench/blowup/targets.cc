@@ -47,6 +47,17 @@ double heap_bytes_per_node(Counters& counters) {
   return leak.heap / leak.nodes;
 }
 
+// All that a user sees: the nodes, the session's cache of plans, and the warning with its callers.
+double resident_bytes_per_node(Counters& counters) {
+  Loop loop(find_pattern("add"), Form::kLeaking, OnGrowth::kWarn);
+  loop.graph().set_warning_handler([&](const std::string&) { counters["warnings"] += 1; });
+  loop.run_until(1);
+  const double start = resident_mib();
+  const std::size_t nodes = loop.graph().node_count();
+  loop.run_until(1 + 100'000);
+  return (resident_mib() - start) * kMiB / static_cast<double>(loop.graph().node_count() - nodes);
+}
+
 double accounting_error_percent(const Pattern& pattern, Counters& counters) {
   const Leak leak = measure_leak(pattern, 1000);
   counters["heap_bytes"] = leak.heap;
@@ -137,6 +148,7 @@ void add_target(const std::string& name, double limit,
 
 void register_targets() {
   add_target("heap_bytes_per_node", 300, heap_bytes_per_node);
+  add_target("resident_bytes_per_node", 300, resident_bytes_per_node);
   add_target("step_100000_over_step_100", 1.5, late_step_over_early_step);
   add_target("chain_1000000_over_chain_100000", 15, long_chain_over_short_chain);
   for (const Pattern& pattern : patterns()) {

@@ -24,6 +24,7 @@ HEAD = """\
 #include <kiln/kiln.h>
 
 #include <fstream>
+#include <future>
 #include <iostream>
 #include <string>
 #include <vector>
@@ -31,9 +32,13 @@ HEAD = """\
 
 namespace ops = kiln::ops;
 
-int call_main(void (*body)(), char**) {{ return body(), 0; }}
-int call_main(int (*main)(), char**) {{ return main(); }}
-int call_main(int (*main)(int, char**), char** argv) {{ return main(1, argv); }}
+// On a thread of its own a block has no callers, like a real main(), so Kiln's messages name none.
+constexpr auto kOnAThread = std::launch::async;
+int call_main(void (*body)(), char**) {{ return std::async(kOnAThread, body).get(), 0; }}
+int call_main(int (*main)(), char**) {{ return std::async(kOnAThread, main).get(); }}
+int call_main(int (*main)(int, char**), char** argv) {{
+  return std::async(kOnAThread, main, 1, argv).get();
+}}
 """
 TAIL = """\
 int main(int, char** argv) {{

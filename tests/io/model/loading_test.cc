@@ -72,6 +72,8 @@ TEST_F(LargeWeights, TellOneTrainingFromAnother) {
     import_model(graph, at("model.pb"));
   }
   EXPECT_EQ(warnings, 1);
+  graph.finalize();
+  EXPECT_ERROR(GraphFinalizedError, import_model(graph, at("model.pb")), "Import it once");
 }
 
 class Pieces : public testing::Test {
@@ -102,6 +104,31 @@ TEST_F(Pieces, TakeInputsFromTheGraphAndKeepTheirLines) {
   const Output y = graph.get_tensor_by_name("y");
   EXPECT_EQ(session.run(y, {{x, Tensor::scalar(3.0F)}}).item<float>(), 9);
   EXPECT_ERROR(InvalidArgumentError, session.run(y, {{x, Tensor::scalar(NAN)}}), "train.py:7");
+}
+
+TEST_F(Pieces, ThatLeakGetACureAndNoNativeCallers) {
+  std::vector<std::string> warnings;
+  graph.set_warning_handler([&](const std::string& text) { warnings.push_back(text); });
+  const std::string floats = attr("dtype", "type: DT_FLOAT");
+  const std::string data =
+      floats + attr("value", "tensor { dtype: DT_FLOAT tensor_shape { dim { size: 999 } } }");
+  extend(node("w", "VariableV2", {}, floats + attr("shape", "shape { dim { size: 999 } }")));
+  const Output idle = ops::constant(graph, 0);
+  Session session(graph);
+  for (int i = 0; i < 10; ++i) {
+    const std::string n = std::to_string(i);
+    const std::string text = node("a" + n, "Const", {}, data) + node("b" + n, "Const", {}, data) +
+                             node("c" + n, "Assign", {"w", "b" + n});
+    // The call is from C++, but the nodes are not.
+    extend_graph(
+        graph, std::as_bytes(std::span(text)),
+        {{"a" + n, {"train.py", 7}}, {"b" + n, {"train.py", 8}}, {"c" + n, {"train.py", 8}}});
+    session.run(idle);
+  }
+  using testing::ContainsRegex;
+  EXPECT_THAT(warnings, testing::UnorderedElementsAre(ContainsRegex("train.py:7.*fetched from"),
+                                                      ContainsRegex("train.py:8.*one assignment")));
+  EXPECT_THAT(warnings, testing::Each(testing::Not(ContainsRegex("called from|-g|::"))));
 }
 
 TEST_F(Pieces, BringTheirVariablesIntoCheckpoints) {
