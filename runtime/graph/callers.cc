@@ -111,9 +111,10 @@ bool is_native(Location line) {
   const std::string_view file = line.file;
   const std::size_t dot = file.rfind('.');
   if (dot == std::string_view::npos) return false;
+  // The last is for code that was taken from a page, with a #line directive.
   constexpr std::string_view kEndings[] = {"cc",  "cpp", "h",   "c",   "hpp",  "cxx", "c++", "C",
                                            "cp",  "hh",  "hxx", "h++", "H",    "inc", "inl", "ipp",
-                                           "tcc", "tpp", "cu",  "cuh", "cppm", "ixx", "mm"};
+                                           "tcc", "tpp", "cu",  "cuh", "cppm", "ixx", "mm",  "md"};
   return std::ranges::find(kEndings, file.substr(dot + 1)) != std::end(kEndings);
 }
 

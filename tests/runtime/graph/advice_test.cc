@@ -78,7 +78,7 @@ TEST_F(AdviceTest, Gradient) {
 }
 
 TEST_F(AdviceTest, Optimizer) {
-  expect_cure([&] { train::Adam(0.1).minimize(loss); }, "build the backward pass");
+  expect_cure([&] { train::Adam().minimize(loss); }, "build the backward pass");
 }
 
 TEST_F(AdviceTest, SettingIsNoExpression) {

@@ -29,8 +29,8 @@ class Planned {
                      streams_,
                      plans_} {
     std::shared_ptr<GraphStore> scratch;
-    const RunSignature signature(HandleAccess::store(input.graph()), {&input, 1}, fetches, targets,
-                                 scratch);
+    const RunSignature signature(HandleAccess::store(input.graph()), false, {&input, 1}, fetches,
+                                 targets, scratch);
     request_ = signature.request({&shape, 1});
     request_.variable_state = [](const Node* variable) {
       return PlanRequest::VariableState{variable->outputs.front()->shape};
