@@ -32,10 +32,11 @@ bool starts_the_program(const Caller& call) {
 }
 
 bool is_in_standard_library(const Caller& call) {
+  if (call.file.find("/c++/", call.file.find("/include/")) != std::string::npos) return true;
   // The last three are in the executable if it was linked statically, or with a sanitizer.
-  return has_part(call.file, "/include/c++/") ||
-         starts_with_any(call.function, {"std::", "__gnu_cxx::", "execute_native_thread_routine",
-                                         "asan_thread_start", "__tsan_"});
+  return starts_with_any(call.function,
+                         {"std::", "__gnu_cxx::", "__gthread_", "execute_native_thread_routine",
+                          "asan_thread_start", "__tsan_"});
 }
 
 // The folder of Kiln's sources, from a stack's first call, which is always in runtime/graph. None
