@@ -23,6 +23,18 @@ def unimplemented(message: str) -> Exception:
     return error
 
 
+def _with_other_missing_ops(message: str, graph: _native.Graph) -> str:
+    """Lists them all now, so that the user need not meet them one run at a time."""
+    missing = graph.missing_ops()
+    others = [op for op in missing if f"\n  {op}:" not in message]
+    if others:
+        message += f"\nElsewhere in the graph, Kiln cannot run {', '.join(others)}."
+    if "ControlTrigger" in missing:
+        message += ("\nTensorFlow 1's gradient of a while loop, such as dynamic_rnn's, is made of "
+                    "such ops. Under TensorFlow 2, tf.enable_control_flow_v2() avoids them.")
+    return message
+
+
 class Engine:
     def __init__(self, graph: Any, config: Any, memory_limit: int, warns: bool) -> None:
         _hooks.install()
@@ -62,10 +74,7 @@ class Engine:
 
     def _as_tensorflow_error(self, error: Error) -> Exception:
         if error.code == ErrorCode.UNIMPLEMENTED and self._session is not None:
-            others = [op for op in self._session.graph.missing_ops()
-                      if f"\n  {op}:" not in error.message]
-            also = f"\nElsewhere in the graph, Kiln cannot run {', '.join(others)}."
-            return unimplemented(error.message + (also if others else ""))
+            return unimplemented(_with_other_missing_ops(error.message, self._session.graph))
         named = _NODE_IN_MESSAGE.search(error.message)
         node = self._find_node(named[1]) if named else None
         error_type = errors_impl.exception_type_from_error_code(int(error.code))

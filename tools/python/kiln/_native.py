@@ -4,7 +4,6 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-import weakref
 from ctypes import c_char_p, c_void_p
 from typing import Any, Sequence, Tuple
 
@@ -19,10 +18,17 @@ Feed = Tuple[str, Any, int]  # A tensor's name, its array, and Kiln's number for
 class Handle:
     """Owns a `kiln_KIND_t*`. ctypes takes the object where it wants the pointer."""
 
+    _as_parameter_ = c_void_p()
+
     def __init__(self, kind: str, address: int) -> None:
         self._as_parameter_ = c_void_p(address)
-        # Not at exit, when a daemon thread may still be using it.
-        weakref.finalize(self, getattr(library(), f"{kind}_destroy"), address).atexit = False
+        self._destroy = getattr(library(), f"{kind}_destroy")
+
+    def __del__(self) -> None:
+        # In a cycle, another object's __del__ may still use this one. The library refuses NULL.
+        address, self._as_parameter_ = self._as_parameter_, type(self)._as_parameter_
+        if address:
+            self._destroy(address)
 
 
 def _print_warning(context: object, message: bytes) -> None:
