@@ -121,8 +121,8 @@ def a_new_session_sees_a_rewired_node(tf):
 @program
 def a_branch_that_failed_to_build_leaves_the_rest(tf):
     one = tf.constant(1)
-    with pytest.raises(ValueError):
-        tf.cond(one > 0, lambda: (one, one), lambda: one)
+    with pytest.raises(ZeroDivisionError):
+        tf.cond(one > 0, lambda: -one, lambda: 1 // 0)
     return tf.Session().run(one + 1)
 
 
