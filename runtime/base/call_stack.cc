@@ -25,7 +25,8 @@ constexpr int kSavedRegisters = 6;        // A function pushes at most these as 
 constexpr std::uintptr_t kWordBytes = sizeof(std::uintptr_t);
 
 // A sanitizer would object to reading another function's frame.
-[[gnu::no_sanitize("address", "thread")]] std::uintptr_t stack_word_at(std::uintptr_t address) {
+__attribute__((no_sanitize("address", "thread"))) std::uintptr_t stack_word_at(
+    std::uintptr_t address) {
   return *reinterpret_cast<const std::uintptr_t*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 

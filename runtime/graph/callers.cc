@@ -77,12 +77,13 @@ std::vector<Caller> users_calls(std::vector<Caller> calls) {
     if (starts_the_program(call)) break;
     if (is_in_kiln(call, root)) continue;
     if (is_in_standard_library(call) && !(kept.empty() && may_hold_a_lambda(call))) continue;
+    const bool is_outermost = call.function == "main";
     // A recursion is one path, however deep it goes.
     if (std::ranges::none_of(kept,
                              [&](const Caller& other) { return is_same_place(call, other); })) {
       kept.push_back(std::move(call));
     }
-    if (kept.back().function == "main") break;
+    if (is_outermost) break;
   }
   return kept;
 }
