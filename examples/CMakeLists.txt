@@ -14,6 +14,10 @@ function(kiln_add_example name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "LIBRARIES;EXPECT;ARGS")
   add_executable(${name} ${name}.cc)
   kiln_configure_target(${name})
+  # Kiln's errors and warnings need line tables to name a line's callers. A call that the compiler
+  # turns into a jump would be missing from them.
+  target_compile_options(${name} PRIVATE $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>
+                         -fno-optimize-sibling-calls)
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} kiln::kiln)
   kiln_test_example(${ARGV})
 endfunction()
@@ -54,12 +58,13 @@ if(TARGET kiln_io)
     "uninitialized value dense/kernel" "outlives its session and graph: .1, 8." "graph is gone")
 
   kiln_add_example(segment_a_folder LIBRARIES kiln::io EXPECT
-    "grew by 64 nodes" "Graph is finalized" "tried to add ResizeBilinear"
+    "grew by 4000 nodes [(][12][0-9][.][0-9] MiB[)]" "Graph is finalized" "tried to add ResizeBilinear"
     "shapes1.png .96, 224.: 9[0-9]% right" "shapes4.png .192, 128.: 9[0-9]% right"
     "\n0 nodes were added")
 
   kiln_add_example(style_features LIBRARIES kiln::io EXPECT
-    "RANDOM weights" "grew by 75 nodes" "Graph is finalized" "tried to add Reshape"
+    "RANDOM weights" "grew by [0-9]+ nodes [(]7[0-9][.][0-9] MiB[)]"
+    "Graph is finalized" "tried to add Const"
     "\n0 nodes were added" "The loss went to [12]?[0-9]% of its start")
 
   kiln_add_example(cost_over_labels LIBRARIES kiln::io EXPECT

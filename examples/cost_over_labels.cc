@@ -124,30 +124,60 @@ std::vector<Output> terms_for(const Output& images) {
   return terms;
 }
 
+// The data and the costs. Ten images have labels, one of each digit. The others are new in each
+// step, and have none.
+struct Training {
+  Training() {
+    graph.set_random_seed(1);
+    labels = ops::range(graph, kLabels);
+    labelled = ops::variable(noisy_digits(labels), {.trainable = false});
+    const Output varied = add_noise(labelled);  // Or the model would learn them by heart.
+    const Output misses = ops::sparse_softmax_cross_entropy_with_logits(labels, classify(varied));
+    known_cost = ops::reduce_mean(surprise(varied, labels) + (10 * misses));
+    unlabelled = noisy_digits(random_labels(graph, 40));
+    train_on_known = adam.minimize(known_cost);
+  }
+
+  // Builds all ten branches.
+  Output whole_cost() const {
+    // All labels are equally common. Without this, some of them take the others' images.
+    const Output imbalance = -ops::reduce_mean(ops::reduce_logsumexp(classify(unlabelled), 0));
+    return known_cost + ops::add_n(terms_for(unlabelled)) + (10 * imbalance);
+  }
+
+  kiln::Graph graph;
+  kiln::train::Adam adam{{.learning_rate = 0.003}};
+  Output labels;
+  Output labelled;
+  Output unlabelled;
+  Output known_cost;
+  kiln::Operation train_on_known;
+};
+
 // ---- The lesson.
 
 void the_mistake() {
   lessons::begin_part("1. The mistake: building the branches in the training loop");
-  const kiln::Graph graph;
-  const Output images = noisy_digits(random_labels(graph, 20));
-  kiln::train::GradientDescent optimizer({.learning_rate = 0.001});
-  const auto train = [&] { return optimizer.minimize(ops::add_n(terms_for(images))); };
-  train();                                                              // Makes the variables.
+  Training training;
+  const kiln::Graph graph = training.graph;
   kiln::Session session(graph, {.on_growth = kiln::OnGrowth::kAllow});  // The table says enough.
   session.initialize();
+  const auto train = [&] { session.run(training.adam.minimize(training.whole_cost())); };
 
-  lessons::Meter meter(graph, 2);
-  for (int i = 0; i < 8; ++i) {
-    session.run(train());
+  const kiln::Graph::Mark before = graph.mark();
+  lessons::Meter meter(graph, 4);
+  for (int i = 0; i < 16; ++i) {
+    train();
     meter.tick();
   }
-  std::cout << "\nThe weights are shared, so there are still " << graph.global_variables().size()
-            << " variables. The nodes are not.\n";
+  std::cout << "\nThe weights are shared, so there are still " << graph.trainable_variables().size()
+            << " variables to train. The nodes are not: " << graph.growth_since(before).nodes
+            << " were added.\n";
 
   lessons::begin_part("2. The same call, after graph.finalize()");
   graph.finalize();
   try {
-    session.run(train());
+    train();
   } catch (const kiln::GraphFinalizedError& error) {
     std::cout << error.what() << "\n";
   }
@@ -215,30 +245,18 @@ Output picture_of(const Output& examples, const Output& labels) {
 
 void the_fix(const std::filesystem::path& out) {
   lessons::begin_part("5. The fix: build the sum once, finalize, and train");
-  const kiln::Graph graph;
-  graph.set_random_seed(1);
-  // Ten images have labels, one of each digit. The others are new in each step, and have none.
-  const Output labels = ops::range(graph, kLabels);
-  const Output labelled = ops::variable(noisy_digits(labels), {.trainable = false});
-  const Output varied = add_noise(labelled);  // Or the model would learn them by heart.
-  const Output misses = ops::sparse_softmax_cross_entropy_with_logits(labels, classify(varied));
-  const Output known_cost = ops::reduce_mean(surprise(varied, labels) + (10 * misses));
-  const Output unlabelled = noisy_digits(random_labels(graph, 40));
-  // All labels are equally common. Without this, some of them take the others' images.
-  const Output imbalance = -ops::reduce_mean(ops::reduce_logsumexp(classify(unlabelled), 0));
-  const Output cost = known_cost + ops::add_n(terms_for(unlabelled)) + (10 * imbalance);
-  kiln::train::Adam adam({.learning_rate = 0.003});
-  const kiln::Operation train_on_known = adam.minimize(known_cost);
-  const kiln::Operation train_on_all = adam.minimize(cost);
+  Training training;
+  const kiln::Graph graph = training.graph;
+  const kiln::Operation train_on_all = training.adam.minimize(training.whole_cost());
   const Output answers = random_labels(graph, 2000);
   const Output right = ops::equal(ops::argmax(classify(noisy_digits(answers)), 1), answers);
   const Output percent = 100 * ops::reduce_mean(ops::cast(right, DType::kFloat32));
-  const Output picture = picture_of(labelled, labels);
+  const Output picture = picture_of(training.labelled, training.labels);
   graph.finalize();
 
   kiln::Session session(graph);
   session.initialize();
-  for (int i = 0; i < 200; ++i) session.run(train_on_known);
+  for (int i = 0; i < 200; ++i) session.run(training.train_on_known);
   std::printf("From the ten labelled images alone: %.0f%% right\n\n",
               session.run(percent).item<float>());
   lessons::Meter meter(graph, 100);
@@ -257,6 +275,9 @@ void lesson(const lessons::Arguments& arguments) {
   the_mistake();
   three_ways_to_sum();
   the_fix(arguments.at("--out"));
+  lessons::set_exercises(
+      "In the_mistake(), build whole_cost() once, but leave minimize() in the loop. What leaks?",
+      "Predict the peaks in part 3 if kSamples is 6, then try it.");
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include <iostream>
 
+#include "lesson.h"
 #include "meter.h"
 
 namespace {
@@ -23,7 +24,7 @@ struct Model {
 };
 
 void the_mistake() {
-  std::cout << "1. The mistake: session.run(a + b) inside the loop\n\n" << std::flush;
+  lessons::begin_part("1. The mistake: session.run(a + b) inside the loop");
   const auto [graph, a, b] = Model();
   kiln::Session session(graph);
   session.initialize();
@@ -43,7 +44,7 @@ void the_mistake() {
 }
 
 void caught_by_finalize() {
-  std::cout << "\n2. The same loop, after graph.finalize()\n\n";
+  lessons::begin_part("2. The same loop, after graph.finalize()");
   const auto [graph, a, b] = Model();
   graph.finalize();  // From here on, any change to the graph throws.
   kiln::Session session(graph);
@@ -59,7 +60,7 @@ void caught_by_finalize() {
 }
 
 void the_fix() {
-  std::cout << "\n3. The fix: build the sum once, finalize, and run it in the loop\n\n";
+  lessons::begin_part("3. The fix: build the sum once, finalize, and run it in the loop");
   const auto [graph, a, b] = Model();
   const kiln::Output sum = a + b;
   graph.finalize();
@@ -77,7 +78,7 @@ void the_fix() {
 
 // finalize() is no cleaning-up call: it frees nothing, and only forbids what comes after it.
 void finalize_inside_the_loop() {
-  std::cout << "\n4. A false fix: finalize() inside the loop\n\n";
+  lessons::begin_part("4. A false fix: finalize() inside the loop");
   const auto [graph, a, b] = Model();
   kiln::Session session(graph);
   session.initialize();
@@ -96,7 +97,7 @@ void finalize_inside_the_loop() {
 
 // Every function in kiln::ops adds nodes, however harmless it looks.
 void concat_after_finalize() {
-  std::cout << "\n5. A late idea: concat after finalize()\n\n";
+  lessons::begin_part("5. A late idea: concat after finalize()");
   const auto [graph, a, b] = Model();
   graph.finalize();
   kiln::Session session(graph);
@@ -115,12 +116,19 @@ void concat_after_finalize() {
             << graph.node_count() << " nodes.\n";
 }
 
-}  // namespace
-
-int main() {
+void lesson(const lessons::Arguments& /*arguments*/) {
   the_mistake();
   caught_by_finalize();
   the_fix();
   finalize_inside_the_loop();
   concat_after_finalize();
+  lessons::set_exercises(
+      "In the_mistake(), run a + 1 instead. How many nodes does an iteration add now, and why?",
+      "Make the_fix() compute a + (i * b) in iteration i, without adding a node.");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return lessons::run_lesson(argc, argv, "usage: expression_in_a_loop\n", {}, lesson);
 }

@@ -1,5 +1,5 @@
 /// \file
-/// What the lessons share: their command line and their headings.
+/// What the lessons share: their command line, their headings and their exercises.
 #pragma once
 
 #include <exception>
@@ -25,6 +25,11 @@ inline void begin_part(const char* title) {
 #endif
 }
 
+/// Ends a lesson. examples/README.md has the answers.
+inline void set_exercises(const char* first, const char* second) {
+  std::cout << "\nExercises\n\n  a. " << first << "\n  b. " << second << "\n";
+}
+
 /// A command line that makes no sense.
 class UsageError : public std::runtime_error {
  public:
@@ -44,6 +49,12 @@ T number(const Arguments& arguments, const std::string& name, T lowest, T highes
   message << name << " takes a number from " << lowest << " to " << highest << ", not '"
           << text.str() << "'";
   throw UsageError(message.str());
+}
+
+/// The option --iterations, or `usual` if it was not given.
+inline int iterations(const Arguments& arguments, int usual) {
+  if (arguments.at("--iterations").empty()) return usual;
+  return number(arguments, "--iterations", 1, 1'000'000);
 }
 
 /// Calls `lesson` with `arguments`, as changed by the command line, and returns the exit status:

@@ -185,6 +185,9 @@ void lesson(const lessons::Arguments& arguments) {
   argmax_for_every_prediction(meta);
   the_fix(meta);
   lifetimes(meta);
+  lessons::set_exercises(
+      "In part 1, make a new session for every prediction. Does that cure the leak?",
+      "Give Classifier a confidence(x): the largest value of the softmax. Where do its ops go?");
 }
 
 }  // namespace

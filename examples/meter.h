@@ -6,10 +6,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdio>
 #include <fstream>
+#include <string>
 
 namespace lessons {
 
@@ -35,17 +37,26 @@ inline std::size_t resident_bytes() {
 /// Prints a table of a loop's nodes, resident memory and mean step time.
 class Meter {
  public:
-  /// A table with a row for every `period` iterations.
+  /// A table with a row for the first iteration, and then one for every `period`.
   Meter(const kiln::Graph& graph, int period) : graph_(graph), period_(period) {}
 
   /// Call at the end of each iteration.
   void tick() {
-    if (++iterations_ % period_ != 0) return;
+    const bool due = ++iterations_ % period_ == 0;
+    if (!due && iterations_ > 1) return;
     const std::chrono::duration<double, std::micro> elapsed = Clock::now() - start_;
-    if (iterations_ == period_) std::puts("  iteration     nodes    resident       step");
-    std::printf("%11d %9zu %7.1f MiB %7.1f us\n", iterations_, graph_.node_count(),
-                static_cast<double>(resident_bytes()) / kMiB, elapsed.count() / period_);
-    std::fflush(stdout);
+    std::array<char, 80> row{};
+    std::snprintf(row.data(), row.size(), "%11d %9zu %7.1f MiB %9.1f us\n", iterations_,
+                  graph_.node_count(), static_cast<double>(resident_bytes()) / kMiB,
+                  elapsed.count() / (iterations_ - last_row_));
+    unprinted_ += row.data();
+    // The first row waits for the second, so that the session's warning does not come between them.
+    if (due) {
+      std::fputs(unprinted_.c_str(), stdout);
+      std::fflush(stdout);
+      unprinted_.clear();
+    }
+    last_row_ = iterations_;
     start_ = Clock::now();
   }
 
@@ -55,6 +66,8 @@ class Meter {
   kiln::Graph graph_;
   int period_;
   int iterations_ = 0;
+  int last_row_ = 0;
+  std::string unprinted_ = "  iteration     nodes    resident         step\n";
   Clock::time_point start_ = Clock::now();
 };
 

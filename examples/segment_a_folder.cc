@@ -1,11 +1,13 @@
 // Lesson 3: segment a folder of images with a frozen graph.
 //
-// A segmentation net gives coarse scores, which must be resized to each image before the argmax.
-// Every image has its own size, so it is tempting to build those two ops for each. Make the size a
-// tensor instead, and one graph serves them all.
+// A segmentation net gives coarse scores, which must be resized to each image before the argmax and
+// the overlay. Every image has its own size, so it is tempting to build those ops for each; and the
+// overlay then keeps the whole photo, as a constant. Take the size and the photo from the
+// placeholder instead, and one graph serves them all.
 #include <kiln/io.h>
 #include <kiln/kiln.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 #include <random>
@@ -35,6 +37,7 @@ constexpr const char* kUsage =
     "  --size N         resizes images to N x N, if the model has no size of its own\n"
     "  --mean X         is subtracted from each pixel's 0 to 255 (0)\n"
     "  --scale X        then multiplies it (1)\n"
+    "  --iterations N   of the loops that are measured (200; 8 with your own model or images)\n"
     "  --out FOLDER     where to write (segment_a_folder_out)\n"
     "`kiln inspect FILE` shows a model's inputs and outputs.\n";
 
@@ -136,35 +139,6 @@ struct Net {
   Output logits;
 };
 
-void segment_and_leak(Net& net, const path& file) {
-  const kiln::Feeds feeds = net.feeds_for(file);
-  const kiln::Shape size = feeds[0].value.shape();
-  const Output scores =
-      ops::resize_bilinear(net.logits, {size[0], size[1]}, {.align_corners = true});
-  net.session.run(ops::argmax(scores, 3), feeds);
-}
-
-void the_mistake(Net net, const std::vector<path>& files) {
-  lessons::begin_part("1. The mistake: a new resize and argmax for each image");
-  const kiln::Graph::Mark before = net.graph.mark();
-  lessons::Meter meter(net.graph, 4);
-  for (std::size_t i = 0; i < 16; ++i) {
-    segment_and_leak(net, files[i % files.size()]);
-    meter.tick();
-  }
-  std::cout << "\n"
-            << net.graph.growth_since(before) << "\nNo plan was used twice; the session holds "
-            << net.session.memory().plan_count << ".\n";
-
-  lessons::begin_part("2. The same call, after graph.finalize()");
-  net.graph.finalize();
-  try {
-    segment_and_leak(net, files[0]);
-  } catch (const kiln::GraphFinalizedError& error) {
-    std::cout << error.what() << "\n";
-  }
-}
-
 // PASCAL VOC's colours: a class's bits are dealt to red, green and blue, from their high ends.
 Tensor make_palette() {
   const Tensor row = lessons::paint(1, 256, [](int label, int /*y*/) {
@@ -175,6 +149,43 @@ Tensor make_palette() {
   return row.reshaped({256, 3});
 }
 
+// The photo, tinted with the colour of each pixel's class.
+Output overlay_of(const Output& photo, const Output& mask) {
+  const Output colours = ops::cast(ops::gather(make_palette(), mask), DType::kFloat32);
+  return ops::round((0.4 * ops::cast(photo, DType::kFloat32)) + (0.6 * colours));
+}
+
+void segment_and_leak(Net& net, const path& file) {
+  const kiln::Feeds feeds = net.feeds_for(file);
+  const Tensor photo = feeds[0].value;
+  const Output scores = ops::resize_bilinear(net.logits, {photo.shape()[0], photo.shape()[1]},
+                                             {.align_corners = true});
+  const Output mask = ops::argmax(scores, 3)[0];
+  net.session.run({mask, overlay_of(ops::constant(net.graph, photo), mask)}, feeds);
+}
+
+void the_mistake(Net net, const std::vector<path>& files, int iterations) {
+  lessons::begin_part("1. The mistake: a new resize, argmax and overlay for each image");
+  const kiln::Graph::Mark before = net.graph.mark();
+  lessons::Meter meter(net.graph, std::max(iterations / 4, 1));
+  for (int i = 0; i < iterations; ++i) {
+    segment_and_leak(net, files[i % files.size()]);
+    meter.tick();
+  }
+  std::cout << "\n"
+            << net.graph.growth_since(before)
+            << "\nThe rest is the session's cache of plans, of which none was used twice:\n"
+            << net.session.memory() << "\n";
+
+  lessons::begin_part("2. The same call, after graph.finalize()");
+  net.graph.finalize();
+  try {
+    segment_and_leak(net, files[0]);
+  } catch (const kiln::GraphFinalizedError& error) {
+    std::cout << error.what() << "\n";
+  }
+}
+
 double percent_equal(const Tensor& mask, const Tensor& truth) {
   const auto found = mask.values<std::int64_t>();
   const auto wanted = truth.values<std::uint8_t>();
@@ -183,24 +194,28 @@ double percent_equal(const Tensor& mask, const Tensor& truth) {
   return 100 * equal / static_cast<double>(found.size());
 }
 
-void the_fix(Net net, const std::vector<path>& files, const path& out, bool score) {
-  lessons::begin_part("3. The fix: the size is a tensor, so the ops are built once");
-  const Tensor palette = make_palette();
+void the_fix(Net net, const std::vector<path>& files, int iterations, const path& out, bool score) {
+  lessons::begin_part("3. The fix: the size and the photo are tensors, so the ops are built once");
   const Output size = ops::shape(net.image)[kiln::Slice(0, 2)];
   // align_corners must be as in training, or the masks shift.
   const Output scores = ops::resize_bilinear(net.logits, size, {.align_corners = true});
   const Output mask = ops::argmax(scores, 3)[0];
-  const Output colours = ops::cast(ops::gather(palette, mask), DType::kFloat32);
-  const Output overlay =
-      ops::round((0.4 * ops::cast(net.image, DType::kFloat32)) + (0.6 * colours));
+  const Output overlay = overlay_of(net.image, mask);
   net.graph.finalize();
 
-  create_directories(out);
   const kiln::Graph::Mark before = net.graph.mark();
+  lessons::Meter meter(net.graph, std::max(iterations / 4, 1));
+  for (int i = 0; i < iterations; ++i) {
+    net.session.run({mask, overlay}, net.feeds_for(files[i % files.size()]));
+    meter.tick();
+  }
+
+  std::cout << "\n";
+  create_directories(out);
   for (const path& file : files) {
     const std::vector<Tensor> results = net.session.run({mask, overlay}, net.feeds_for(file));
     const std::string name = out / file.filename();
-    kiln::write_png(name + ".mask.png", results[0], {.palette = palette});
+    kiln::write_png(name + ".mask.png", results[0], {.palette = make_palette()});
     kiln::write_png(name + ".overlay.png", results[1]);
     std::cout << file.filename().string() << " " << results[0].shape();
     if (score) {
@@ -219,12 +234,17 @@ void lesson(const lessons::Arguments& arguments) {
   path model = arguments.at("--model");
   const path images = arguments.at("--images");
   const bool score = model.empty() && images.empty();
+  // A real model is slow, and a real photo is large: a few show the leak.
+  const int iterations = lessons::iterations(arguments, score ? 200 : 8);
   const std::vector<path> files =
       lessons::images_in(images.empty() ? draw_images(out / "images") : images);
   create_directories(out);
   if (model.empty()) model = train_and_freeze(out / "shapes.pb");
-  the_mistake(Net(model, arguments), files);
-  the_fix(Net(model, arguments), files, out / "masks", score);
+  the_mistake(Net(model, arguments), files, iterations);
+  the_fix(Net(model, arguments), files, iterations, out / "masks", score);
+  lessons::set_exercises(
+      "In segment_and_leak(), give overlay_of() net.image as the photo. What is left of the leak?",
+      "In the_fix(), also fetch the share of each image that is background (class 0).");
 }
 
 }  // namespace
@@ -238,6 +258,7 @@ int main(int argc, char** argv) {
                               {"--size", ""},
                               {"--mean", "0"},
                               {"--scale", "1"},
+                              {"--iterations", ""},
                               {"--out", "segment_a_folder_out"}},
                              lesson);
 }

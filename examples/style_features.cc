@@ -1,11 +1,13 @@
 // Lesson 4: style features.
 //
 // An image's style is in the Gram matrices of VGG19's layers: which features occur together,
-// wherever they are (Gatys, Ecker and Bethge, 2015). gram() looks like a function of numbers, but
-// it builds ops, so calling it for each image leaks; and each run computes the net again.
+// wherever they are (Gatys, Ecker and Bethge, 2015). It is natural to fetch a layer, and then call
+// gram() on what came back. But gram() builds ops, and an op can take a fetched value only as a
+// constant, so the graph keeps every layer of every image. No leak is faster.
 #include <kiln/io.h>
 #include <kiln/kiln.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <filesystem>
@@ -37,6 +39,7 @@ constexpr const char* kUsage =
     "  --images FOLDER  PNG and JPEG images; the first is repainted in the style of the last\n"
     "  --size N         resizes images to N x N (64)\n"
     "  --steps N        of the optimizer (32)\n"
+    "  --iterations N   of the loops that are measured (40; 4 if --size is over 64)\n"
     "  --out FOLDER     where to write (style_features_out)\n";
 
 path draw_images(const path& folder) {
@@ -75,15 +78,19 @@ struct Net {
   std::map<std::string, Output> layers;
 };
 
-void the_mistake(Net net, const std::vector<path>& files) {
-  lessons::begin_part("1. The mistake: gram() and a run for each layer of each image");
+void the_mistake(Net net, const std::vector<path>& files, int iterations) {
+  lessons::begin_part("1. The mistake: gram() of each fetched layer");
+  std::vector<Output> layers;
+  layers.reserve(kStyleLayers.size());
+  for (const char* name : kStyleLayers) layers.push_back(net.layers.at(name));
   const auto style_of = [&](const path& file) {
-    const kiln::Feeds feeds = net.feeds_for(file);
-    for (const char* name : kStyleLayers) net.session.run(gram(net.layers.at(name)), feeds);
+    for (const Tensor& fetched : net.session.run(layers, net.feeds_for(file))) {
+      net.session.run(gram(ops::constant(net.graph, fetched)));
+    }
   };
   const kiln::Graph::Mark before = net.graph.mark();
-  lessons::Meter meter(net.graph, 1);
-  for (std::size_t i = 0; i < 3; ++i) {
+  lessons::Meter meter(net.graph, std::max(iterations / 4, 1));
+  for (int i = 0; i < iterations; ++i) {
     style_of(files[i % files.size()]);
     meter.tick();
   }
@@ -105,8 +112,9 @@ struct Features {
 };
 
 // Writes the Gram matrices of every image, and returns the features of the first and the last.
-std::array<Features, 2> the_fix(Net net, const std::vector<path>& files, const path& out) {
-  lessons::begin_part("3. The fix: build them once, and fetch them all in one run");
+std::array<Features, 2> the_fix(Net net, const std::vector<path>& files, int iterations,
+                                const path& out) {
+  lessons::begin_part("3. The fix: gram() of the layers themselves, built once");
   std::vector<Output> fetches = {net.resized, net.layers.at(kContentLayer)};
   for (const char* name : kStyleLayers) fetches.push_back(gram(net.layers.at(name)));
   net.graph.finalize();
@@ -115,16 +123,20 @@ std::array<Features, 2> the_fix(Net net, const std::vector<path>& files, const p
     return {results[0], results[1], {results.begin() + 2, results.end()}};
   };
 
-  create_directories(out);
   const kiln::Graph::Mark before = net.graph.mark();
-  lessons::Meter meter(net.graph, 1 + static_cast<int>(files.size() / 10));
+  lessons::Meter meter(net.graph, std::max(iterations / 4, 1));
+  for (int i = 0; i < iterations; ++i) {
+    features_of(files[i % files.size()]);
+    meter.tick();
+  }
+
+  create_directories(out);
   for (const path& file : files) {
     const Features features = features_of(file);
     kiln::NamedTensors grams;
     for (std::size_t i = 0; i < kStyleLayers.size(); ++i)
       grams[kStyleLayers[i]] = features.grams[i];
     kiln::write_npz((out / file.filename()).concat(".npz"), grams);
-    meter.tick();
   }
   std::cout << "\n"
             << net.graph.growth_since(before).nodes
@@ -184,6 +196,8 @@ void repaint(const Vgg19& vgg, const Features& content, const Features& style, i
 void lesson(const lessons::Arguments& arguments) {
   const int size = lessons::number(arguments, "--size", 16, 2048);
   const int steps = lessons::number(arguments, "--steps", 1, 100'000);
+  // A large image is slow, and leaks so much that a few show it.
+  const int iterations = lessons::iterations(arguments, size <= 64 ? 40 : 4);
   const path out = arguments.at("--out");
   const path images = arguments.at("--images");
   const path weights = arguments.at("--weights");
@@ -197,9 +211,12 @@ void lesson(const lessons::Arguments& arguments) {
     std::cout << "Using the weights in " << weights.string() << "\n";
   }
 
-  the_mistake(Net(vgg, size), files);
-  const auto [first, last] = the_fix(Net(vgg, size), files, out / "grams");
+  the_mistake(Net(vgg, size), files, iterations);
+  const auto [first, last] = the_fix(Net(vgg, size), files, iterations, out / "grams");
   repaint(vgg, first, last, steps, out / "repainted.png");
+  lessons::set_exercises(
+      "Predict how much an image leaks with --size 128, then run it.",
+      "In the_mistake(), go on fetching the layers, but feed each to a gram() that is built once.");
 }
 
 }  // namespace
@@ -210,6 +227,7 @@ int main(int argc, char** argv) {
                               {"--images", ""},
                               {"--size", "64"},
                               {"--steps", "32"},
+                              {"--iterations", ""},
                               {"--out", "style_features_out"}},
                              lesson);
 }

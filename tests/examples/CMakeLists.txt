@@ -1,4 +1,6 @@
-# examples/CMakeLists.txt tests each example's default run.
+# examples/CMakeLists.txt tests what each example prints in its default run.
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
-add_test(NAME example_arguments COMMAND Python3::Interpreter
-         ${CMAKE_CURRENT_SOURCE_DIR}/arguments_test.py $<TARGET_FILE_DIR:segment_a_folder>)
+foreach(name IN ITEMS arguments memory)
+  add_test(NAME example_${name} COMMAND Python3::Interpreter
+           ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py $<TARGET_FILE_DIR:segment_a_folder>)
+endforeach()

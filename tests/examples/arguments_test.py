@@ -90,6 +90,11 @@ class Lessons(unittest.TestCase):
                          [0, 2, 2, 0, 0, 0, 0, 1, 1] * 2)
         self.assertTrue((masks / "flag.PNG.overlay.png").is_file())
 
+    def test_leaks_a_photo_in_each_of_the_iterations_asked_for(self):
+        write_png(self.photos / "wide.png", [BLUE] * 1024, height=1024)
+        self.assertRegex(self.segment("--images", "my photos", "--iterations", "3"),
+                         r"9\.0 MiB +3 nodes +segment_a_folder\.cc:\d+")
+
     def test_turns_a_photo_upright_and_names_a_heic(self):
         write_png(self.photos / "flag.png", [BLUE, RED, GREEN], height=2, orientation=6)
         (self.photos / "IMG_1.HEIC").write_bytes(b"")
@@ -125,6 +130,7 @@ class Lessons(unittest.TestCase):
                 (["--model", "lost.pb"], 1, "lost.pb"),
                 (["--logits", "scorez"], 1, "scorez"),
                 (["--scale", "1x"], 2, "--scale takes a number"),
+                (["--iterations", "0"], 2, "--iterations takes a number"),
                 (["--scale"], 2, "--scale needs a value"),
                 (["--colour", "red"], 2, "no option '--colour'")]:
             with self.subTest(arguments):
