@@ -10,9 +10,12 @@ Series = list[dict[str, float]]  # A point for each stretch of a loop.
 Loops = dict[str, Series]  # The forms of one pattern, by their labels in STYLES.
 
 # Forms that leak have warm colours, and the others cold ones. TensorFlow's lines are dashed.
+# "kiln run" is a Python script on Kiln, and "Kiln" a loop in C++. No chart has both.
 STYLES = {
     "TensorFlow, leaking": {"color": "#e69f00", "linestyle": "--"},
     "TensorFlow, finalized": {"color": "#56b4e9", "linestyle": "--"},
+    "kiln run, leaking": {"color": "#c4391d"},
+    "kiln run, finalized": {"color": "#0b4f8a"},
     "Kiln, leaking": {"color": "#c4391d"},
     "Kiln, scratch": {"color": "#009e73", "linestyle": ":"},
     "Kiln, finalized": {"color": "#0b4f8a"},
@@ -20,7 +23,6 @@ STYLES = {
 AXIS_LABELS = {"nodes": "Nodes", "graph_bytes": "Graph::bytes()",
                "growth_mib": "Resident growth, MiB", "step_us": "Step time",
                "build_ms": "Build time, ms", "plan_ms": "Planning time, ms"}
-MAIN_PATTERNS = ["add", "gram", "reimport"]
 
 matplotlib.rcParams.update({
     "font.size": 10, "axes.titlesize": 11, "axes.spines.top": False, "axes.spines.right": False,
@@ -61,7 +63,7 @@ def save(figure: Any, file: Path) -> None:
 
 def draw_loops(patterns: dict[str, Loops], quantities: list[str], file: Path) -> None:
     """A column for each pattern, by its title, and a row for each quantity."""
-    figure = Figure(figsize=(max(3.4 * len(patterns), 8), 2.5 * len(quantities)))
+    figure = Figure(figsize=(max(2.5 * len(patterns), 8), 2.5 * len(quantities)))
     grid = figure.subplots(len(quantities), len(patterns), squeeze=False, sharex="col")
     for column, (title, loops) in zip(grid.T, patterns.items()):
         for axes, quantity in zip(column, quantities):
@@ -91,13 +93,22 @@ def draw_unrolled(cases: dict[str, dict[str, Any]], model: str, unit: str, file:
     save(figure, file)
 
 
-def draw_all(loops: dict[str, Loops], titles: dict[str, str],
+def draw_all(loops: dict[str, Loops], titles: dict[str, str], scripts: dict[str, str],
              unrolled: dict[str, dict[str, Any]], folder: Path) -> None:
+    """`scripts` names the lesson's script of each pattern that has one. A script does other work
+    than the pattern's C++ loop, so it is drawn apart, in blowup.svg."""
+    lessons: dict[str, Loops] = {}
     for name in loops.keys() & titles.keys():
-        draw_loops({titles[name]: loops[name]}, ["nodes", "graph_bytes", "growth_mib", "step_us"],
-                   folder / f"{name}.svg")
-    main = {titles[name]: loops[name] for name in MAIN_PATTERNS if name in loops}
-    if main:
-        draw_loops(main, ["growth_mib", "step_us"], folder / "blowup.svg")
+        own = {label: series for label, series in loops[name].items()
+               if name not in scripts or label.startswith("Kiln,")}
+        if own:
+            draw_loops({titles[name]: own}, ["nodes", "graph_bytes", "growth_mib", "step_us"],
+                       folder / f"{name}.svg")
+    for name, script in scripts.items():
+        if "kiln run, leaking" in loops.get(name, {}):
+            lessons[script] = {label: series for label, series in loops[name].items()
+                               if not label.startswith("Kiln,")}
+    if lessons:
+        draw_loops(lessons, ["growth_mib", "step_us"], folder / "blowup.svg")
     draw_unrolled(unrolled, "cost", "Branches", folder / "branches.svg")
     draw_unrolled(unrolled, "recurrent", "Time steps", folder / "recurrent.svg")

@@ -3,6 +3,7 @@
 usage: on_tensorflow.py PATTERN leaking|finalized ITERATIONS SECONDS MIB
 
 Prints a JSON list with a point for each stretch of iterations, as the blowup program does.
+The patterns that a lesson teaches are not here: twins.py runs the lessons' own scripts.
 """
 from __future__ import annotations
 
@@ -36,56 +37,6 @@ def fed_input(*shape: int) -> tuple[Any, dict[Any, Any]]:
     return x, {x: noise(*shape)}
 
 
-def conv_layer(images: Any, channels: int, stride: int = 1) -> Any:
-    kernel = weights(3, 3, int(images.shape[3]), channels)
-    return tf.nn.relu(tf.nn.conv2d(images, kernel, [1, stride, stride, 1], "SAME"))
-
-
-class LabelledNet:
-    def __init__(self, labels: int) -> None:
-        self.labels = labels
-        self.first, self.biases, self.second = weights(64, 64), weights(labels, 64), weights(64, 64)
-
-    def cost(self, x: Any) -> Any:
-        total = None
-        for label in range(self.labels):
-            hidden = tf.nn.relu(x @ self.first + tf.gather(self.biases, label))
-            term = tf.reduce_mean(tf.square(tf.tanh(hidden @ self.second)))
-            total = term if total is None else total + term
-        return total
-
-
-def expression_loop(leaking: bool, feeds: dict[Any, Any], expression: Callable[[], Any]) -> Body:
-    if leaking:
-        return lambda session: session.run(expression(), feeds)
-    hoisted = expression()
-    return lambda session: session.run(hoisted, feeds)
-
-
-def add(leaking: bool) -> Body:
-    a, b = weights(100, 1000), weights(100, 1000)
-    return expression_loop(leaking, {}, lambda: a + b)
-
-
-def postprocess(leaking: bool) -> Body:
-    image, feeds = fed_input(1, 64, 64, 3)
-    logits = conv_layer(conv_layer(image, 16, 2), 21, 2)
-    return expression_loop(leaking, feeds, lambda: tf.argmax(
-        tf.image.resize_bilinear(logits, [64, 64], align_corners=True), 3))
-
-
-def gram(leaking: bool) -> Body:
-    image, feeds = fed_input(1, 32, 32, 3)
-    features = tf.reshape(conv_layer(image, 32), [-1, 32])
-
-    def product(rows: Any) -> Any:
-        return tf.matmul(rows, rows, transpose_a=True)
-
-    if leaking:
-        return lambda session: session.run(product(tf.constant(session.run(features, feeds))))
-    return expression_loop(False, feeds, lambda: product(features))
-
-
 def assign(leaking: bool) -> Body:
     x, feeds = fed_input(1, 256)
     w, source = weights(256, 128), noise(256, 128)
@@ -99,23 +50,6 @@ def assign(leaking: bool) -> Body:
         else:
             session.run(hoisted, {value: source.copy()})
         return session.run(y, feeds)
-    return body
-
-
-def reimport(leaking: bool) -> Body:
-    with tf.Graph().as_default() as frozen:
-        hidden = tf.nn.relu(tf.placeholder(tf.float32, [1, 256], "x") @ noise(256, 128))
-        tf.nn.softmax(hidden @ noise(128, 10), name="scores")
-    content, value = frozen.as_graph_def().SerializeToString(), noise(1, 256)
-
-    def load() -> Any:
-        return tf.import_graph_def(tf.GraphDef.FromString(content), {}, ["x:0", "scores:0"])
-
-    hoisted = None if leaking else load()
-
-    def body(session: Any) -> object:
-        x, scores = hoisted or load()
-        return session.run(scores, {x: value})
     return body
 
 
@@ -164,20 +98,17 @@ def thread_bursts(leaking: bool) -> Body:
 
 def gradient(leaking: bool) -> Body:
     x, feeds = fed_input(32, 64)
-    net = LabelledNet(1)
-    cost = net.cost(x)
-    return expression_loop(leaking, feeds, lambda: tf.gradients(cost, net.first)[0])
-
-
-def unrolled_cost(leaking: bool) -> Body:
-    x, feeds = fed_input(32, 64)
-    net = LabelledNet(10)
-    return expression_loop(leaking, feeds, lambda: net.cost(x))
+    first, biases, second = weights(64, 64), weights(1, 64), weights(64, 64)
+    hidden = tf.nn.relu(x @ first + tf.gather(biases, 0))
+    cost = tf.reduce_mean(tf.square(tf.tanh(hidden @ second)))
+    if leaking:
+        return lambda session: session.run(tf.gradients(cost, first), feeds)
+    hoisted = tf.gradients(cost, first)
+    return lambda session: session.run(hoisted, feeds)
 
 
 PATTERNS = {build.__name__: build for build in (
-    add, postprocess, gram, assign, reimport, fetch_sets, batch_sizes, folded_masks, data_shapes,
-    thread_bursts, gradient, unrolled_cost)}
+    assign, fetch_sets, batch_sizes, folded_masks, data_shapes, thread_bursts, gradient)}
 
 
 def resident_mib() -> float:

@@ -5,34 +5,42 @@ others, so the suite can be run in pieces. docs/leaks.md explains the patterns.
 """
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import charts
+import twins
 
 HERE = Path(__file__).resolve().parent
-BUILD = HERE.parent.parent / "build"
+ROOT = HERE.parent.parent
+BUILD = ROOT / "build"
 PARTS = ["loops", "targets", "unrolled"]
 # A process stops itself at its caps. If it passes them by these margins, this script stops it.
 SPARE_SECONDS = 300
 SPARE_MIB = 3072
+OVER_BUDGET = 3  # The exit status of `python -m kiln`.
 
 
-def output_of(command: list[object], options: argparse.Namespace) -> str:
+def output_of(command: list[object], options: argparse.Namespace,
+              statuses: tuple[int, ...] = (0,)) -> str:
     def limit_memory() -> None:
         limit = int(options.mib + SPARE_MIB) << 20
         resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
 
     words = [str(word) for word in command]
+    package = {"PYTHONPATH": str(ROOT / "tools" / "python"), "KILN_LIBRARY": str(options.library)}
     try:
         done = subprocess.run(words, capture_output=True, text=True, preexec_fn=limit_memory,
+                              env=os.environ | package,
                               timeout=options.seconds + SPARE_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
         sys.exit(f"cannot run {words[0]}: {error}")
-    if done.returncode != 0:
+    if done.returncode not in statuses:
         sys.exit(f"{' '.join(words)} ended with {done.returncode}:\n{done.stderr[-2000:]}")
     return done.stdout
 
@@ -43,23 +51,43 @@ def run_cases(words: list[object], options: argparse.Namespace) -> list[dict[str
     return [case for case in report["benchmarks"] if not case.get("error_occurred")]
 
 
+def run_twin(twin: twins.Twin, runtime: str, form: str,
+             options: argparse.Namespace) -> charts.Series:
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "report.json"
+        output_of([options.tensorflow, "-m", "kiln", "watch" if runtime == "TensorFlow" else "run",
+                   "--json", report, "--max-bytes", int(options.mib * twins.MIB),
+                   HERE / "capped.py", options.seconds, twin.script,
+                   "--iterations", options.iterations, *(["--fix"] if form != "leaking" else [])],
+                  options, statuses=(0, OVER_BUDGET))
+        return twins.series_of(json.loads(report.read_text()), twin, form, options.mib)
+
+
 def run_loop(runtime: str, pattern: str, form: str, options: argparse.Namespace) -> charts.Series:
     words = [pattern, form, options.iterations, options.seconds, options.mib]
-    if runtime == "TensorFlow":
-        python = options.tensorflow
-        python = python / "bin" / "python" if python.is_dir() else python
-        points: charts.Series = json.loads(
-            output_of([python, HERE / "on_tensorflow.py", *words], options))
-        return points
-    counters = ["iteration", "nodes", "graph_bytes", "session_bytes", "resident_mib", "growth_mib"]
-    return [{"step_us": case["real_time"], **{name: case[name] for name in counters}}
-            for case in run_cases(words, options)]
+    if runtime == "Kiln":
+        counters = ["iteration", "nodes", "graph_bytes", "session_bytes", "resident_mib",
+                    "growth_mib"]
+        return [{"step_us": case["real_time"], **{name: case[name] for name in counters}}
+                for case in run_cases(words, options)]
+    if pattern in twins.TWINS:
+        return run_twin(twins.TWINS[pattern], runtime, form, options)
+    points: charts.Series = json.loads(
+        output_of([options.tensorflow, HERE / "on_tensorflow.py", *words], options))
+    return points
+
+
+def runtimes_for(pattern: str, options: argparse.Namespace) -> list[str]:
+    """Those on which the command line asks to run `pattern`."""
+    from_python = ["TensorFlow", "kiln run"] if pattern in twins.TWINS else ["TensorFlow"]
+    if {"loops", pattern} & set(options.parts):
+        return ["Kiln", *from_python] if options.tensorflow else ["Kiln"]
+    return from_python if "lessons" in options.parts and pattern in twins.TWINS else []
 
 
 def run_loops(pattern: str, forms: list[str], options: argparse.Namespace) -> charts.Loops:
-    runs = [("Kiln", form) for form in forms]
-    if options.tensorflow:
-        runs += [("TensorFlow", form) for form in forms if form != "scratch"]
+    runs = [(runtime, form) for runtime in runtimes_for(pattern, options) for form in forms
+            if runtime == "Kiln" or form != "scratch"]
     loops = {}
     for runtime, form in runs:
         label = f"{runtime}, {form}"
@@ -92,17 +120,24 @@ def run_each_alone(prefix: str, options: argparse.Namespace) -> dict[str, dict[s
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", metavar="PART", nargs="*", default=PARTS,
-                        help=f"{', '.join(PARTS)}, one pattern's name, or charts to only draw")
+                        help=f"{', '.join(PARTS)}, one pattern's name, lessons for only the "
+                        "Python scripts of blowup.svg, or charts to only draw")
     parser.add_argument("--tensorflow", metavar="ENV", type=Path,
                         help="an environment, or a Python, with TensorFlow, to draw alongside")
     parser.add_argument("--iterations", type=int, default=2000, help="the length of each loop")
     parser.add_argument("--seconds", type=float, default=20, help="a cap on each loop's time")
     parser.add_argument("--mib", type=float, default=1024, help="a cap on each loop's growth")
     parser.add_argument("--program", type=Path, default=BUILD / "bench" / "blowup")
+    parser.add_argument("--library", type=Path, default=BUILD / "libkiln_c.so",
+                        help="the C library, for `python -m kiln run`")
     parser.add_argument("--out", type=Path, default=BUILD / "blowup", help="the results' folder")
     options = parser.parse_args()
     if options.iterations < 2 or options.seconds <= 0 or options.mib <= 0:
         parser.error("--iterations must be at least 2, and the caps positive")
+    if "lessons" in options.parts and not options.tensorflow:
+        parser.error("lessons needs --tensorflow")
+    if options.tensorflow and options.tensorflow.is_dir():
+        options.tensorflow = options.tensorflow / "bin" / "python"
     return options
 
 
@@ -111,8 +146,9 @@ def main() -> int:
     rows = [line.split("\t") for line in
             output_of([options.program, "patterns"], options).splitlines()]
     titles = {name: title for name, _, title in rows}
-    for part in set(options.parts) - {*PARTS, *titles, "charts"}:
-        sys.exit(f"{part} is not one of: {', '.join([*PARTS, *titles, 'charts'])}")
+    known = [*PARTS, *titles, "lessons", "charts"]
+    for part in set(options.parts) - set(known):
+        sys.exit(f"{part} is not one of: {', '.join(known)}")
 
     options.out.mkdir(parents=True, exist_ok=True)
     file = options.out / "results.json"
@@ -123,7 +159,7 @@ def main() -> int:
         file.write_text(json.dumps(results, indent=1))
 
     for name, forms, _ in rows:
-        if {"loops", name} & set(options.parts):
+        if runtimes_for(name, options):
             earlier = results["loops"].get(name, {})
             record("loops", {name: earlier | run_loops(name, forms.split(), options)})
     if "unrolled" in options.parts:
@@ -131,7 +167,8 @@ def main() -> int:
     targets = run_each_alone("target", options) if "targets" in options.parts else {}
     record("targets", targets)
 
-    charts.draw_all(results["loops"], titles, results["unrolled"], options.out)
+    scripts = {name: twin.script.name for name, twin in twins.TWINS.items()}
+    charts.draw_all(results["loops"], titles, scripts, results["unrolled"], options.out)
     print(f"The charts and results.json are in {options.out}")
     return int(any(case["label"] != "met" for case in targets.values()))
 
