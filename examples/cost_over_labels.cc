@@ -116,7 +116,7 @@ std::vector<Output> terms_for(const Output& images) {
   const Output log_q = classify(images);
   std::vector<Output> terms;
   for (int label = 0; label < kLabels; ++label) {
-    const Output labels = ops::fill(images.graph(), {images.shape()[0]}, label);
+    const Output labels = ops::fill(images.graph(), {images.known_size(0)}, label);
     const Output log_chance = log_q[{kiln::kAll, label}];
     terms.push_back(
         ops::reduce_mean(ops::exp(log_chance) * (surprise(images, labels) + log_chance)));

@@ -8,6 +8,7 @@
 #include <kiln/kiln.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <filesystem>
 #include <iostream>
 #include <random>
@@ -158,8 +159,9 @@ Output overlay_of(const Output& photo, const Output& mask) {
 void segment_and_leak(Net& net, const path& file) {
   const kiln::Feeds feeds = net.feeds_for(file);
   const Tensor photo = feeds[0].value;
-  const Output scores = ops::resize_bilinear(net.logits, {photo.shape()[0], photo.shape()[1]},
-                                             {.align_corners = true});
+  const std::int64_t height = photo.shape().known_size(0);
+  const std::int64_t width = photo.shape().known_size(1);
+  const Output scores = ops::resize_bilinear(net.logits, {height, width}, {.align_corners = true});
   const Output mask = ops::argmax(scores, 3)[0];
   net.session.run({mask, overlay_of(ops::constant(net.graph, photo), mask)}, feeds);
 }
@@ -196,7 +198,8 @@ double percent_equal(const Tensor& mask, const Tensor& truth) {
 
 void the_fix(Net net, const std::vector<path>& files, int iterations, const path& out, bool score) {
   lessons::begin_part("3. The fix: the size and the photo are tensors, so the ops are built once");
-  const Output size = ops::shape(net.image)[kiln::Slice(0, 2)];
+  // Only a run knows the size: net.image.known_size(0) would throw.
+  const Output size = ops::stack({ops::size_along(net.image, 0), ops::size_along(net.image, 1)});
   // align_corners must be as in training, or the masks shift.
   const Output scores = ops::resize_bilinear(net.logits, size, {.align_corners = true});
   const Output mask = ops::argmax(scores, 3)[0];

@@ -60,8 +60,10 @@ path draw_images(const path& folder) {
 
 // The mean product of each pair of channels.
 Output gram(const Output& activations) {
-  const Output rows = ops::reshape(activations, {-1, activations.shape()[3]});
-  return ops::matmul(rows, rows, {.transpose_a = true}) / rows.shape()[0];
+  const Output rows = ops::reshape(activations, {-1, activations.known_size(3)});
+  // If an image may have any size, only a run knows this one, and rows.shape()[0] is -1.
+  const Output count = ops::size_along(rows, 0, {.out_type = rows.dtype()});
+  return ops::matmul(rows, rows, {.transpose_a = true}) / count;
 }
 
 // VGG19 on an image of any size.

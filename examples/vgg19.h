@@ -23,14 +23,14 @@ class Vgg19 {
     std::vector<kiln::Output> kernels;
     for (const Layer& layer : layers_) {
       // This deviation keeps the activations at one scale from layer to layer.
-      const double stddev = std::sqrt(2.0 / static_cast<double>(9 * layer.shape[2]));
+      const double stddev = std::sqrt(2.0 / static_cast<double>(9 * layer.shape.known_size(2)));
       kernels.push_back(
           ops::random_normal(graph, layer.shape, {.stddev = stddev, .seed = std::ssize(kernels)}));
     }
     const std::vector<kiln::Tensor> values = kiln::Session(graph).run(kernels);
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       layers_[i].kernel = values[i];
-      layers_[i].bias = kiln::Tensor(kiln::DType::kFloat32, {layers_[i].shape[3]});
+      layers_[i].bias = kiln::Tensor(kiln::DType::kFloat32, {layers_[i].shape.known_size(3)});
     }
   }
 
@@ -53,7 +53,7 @@ class Vgg19 {
       const std::string scope = keras_ ? "block" + block + "_conv" + std::to_string(layer.number)
                                        : "vgg_19/conv" + block + "/" + layer.name();
       layer.kernel = find(scope + (keras_ ? "/kernel" : "/weights"), layer.shape);
-      layer.bias = find(scope + (keras_ ? "/bias" : "/biases"), {layer.shape[3]});
+      layer.bias = find(scope + (keras_ ? "/bias" : "/biases"), {layer.shape.known_size(3)});
     }
   }
 
