@@ -35,10 +35,11 @@ TWINS = {
 def series_of(report: dict[str, Any], twin: Twin, form: str,
               mebibytes: float) -> list[dict[str, float]]:
     """A point for each stretch of the loop, until it has grown by `mebibytes`."""
-    by_iteration = {twin.iterations_in(sample["run"], form): sample
+    # A sample is taken as its run starts. Each count of finished iterations keeps its first.
+    by_iteration = {twin.iterations_in(sample["run"] - 1, form): sample
                     for sample in reversed(report["samples"])}
     # Growth counts from after the first iteration, which pages in code and makes the first plan.
-    iterations = sorted(iteration for iteration in by_iteration if iteration > 1)
+    iterations = sorted(iteration for iteration in by_iteration if iteration >= 1)
     if len(iterations) < 2:
         return []
     ends = sorted({iterations[(len(iterations) - 1) * i // STRETCHES]
