@@ -58,7 +58,8 @@ def run_twin(twin: twins.Twin, runtime: str, form: str,
         output_of([options.tensorflow, "-m", "kiln", "watch" if runtime == "TensorFlow" else "run",
                    "--json", report, "--max-bytes", int(options.mib * twins.MIB),
                    HERE / "capped.py", options.seconds, twin.script,
-                   "--iterations", options.iterations, *(["--fix"] if form != "leaking" else [])],
+                   "--iterations", twin.length(options.iterations),
+                   *(["--fix"] if form != "leaking" else [])],
                   options, statuses=(0, OVER_BUDGET))
         return twins.series_of(json.loads(report.read_text()), twin, form, options.mib)
 
@@ -124,7 +125,8 @@ def parse_arguments() -> argparse.Namespace:
                         "Python scripts of blowup.svg, or charts to only draw")
     parser.add_argument("--tensorflow", metavar="ENV", type=Path,
                         help="an environment, or a Python, with TensorFlow, to draw alongside")
-    parser.add_argument("--iterations", type=int, default=2000, help="the length of each loop")
+    parser.add_argument("--iterations", type=int, default=2000,
+                        help="the length of each loop; the slower Python scripts run a share")
     parser.add_argument("--seconds", type=float, default=20, help="a cap on each loop's time")
     parser.add_argument("--mib", type=float, default=1024, help="a cap on each loop's growth")
     parser.add_argument("--program", type=Path, default=BUILD / "bench" / "blowup")

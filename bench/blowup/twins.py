@@ -10,11 +10,16 @@ STRETCHES = 40
 
 @dataclass(frozen=True)
 class Twin:
-    """A report counts session runs, and these counts turn them into iterations."""
+    """A lesson's script. A report counts session runs, so this knows how many make an iteration."""
     script: Path
-    runs_before_leak: int  # Before the leaking loop.
-    runs_before_fix: int  # Before the fixed loop, which has one run in each iteration.
+    share: float  # Of the suite's iterations: a leak that builds more must be shorter.
+    runs_before_leak: int = 0  # Before the leaking loop.
+    runs_before_fix: int = 0  # Before the fixed loop, which has one run in each iteration.
     runs_per_leak: int = 1  # In each iteration of the leaking loop.
+
+    def length(self, iterations: int) -> int:
+        """Its iterations when the suite's loops have that many; enough for a line."""
+        return max(round(self.share * iterations), 4)
 
     def iterations_in(self, runs: int, form: str) -> int:
         if form == "leaking":
@@ -24,11 +29,13 @@ class Twin:
 
 # By the pattern that each teaches, in the order of the lessons.
 TWINS = {
-    "add": Twin(FOLDER / "expression_in_a_loop.py", 1, 1),
-    "reimport": Twin(FOLDER / "load_a_model_once.py", 7, 8, runs_per_leak=2),
-    "postprocess": Twin(FOLDER / "segment_a_folder.py", 0, 0),
-    "gram": Twin(FOLDER / "style_features.py", 0, 0, runs_per_leak=2),
-    "unrolled_cost": Twin(FOLDER / "cost_over_labels.py", 1, 1),
+    "add": Twin(FOLDER / "expression_in_a_loop.py", 1, runs_before_leak=1, runs_before_fix=1),
+    "reimport": Twin(FOLDER / "load_a_model_once.py", 0.05, runs_before_leak=7, runs_before_fix=8,
+                     runs_per_leak=2),
+    "postprocess": Twin(FOLDER / "segment_a_folder.py", 0.25),
+    "gram": Twin(FOLDER / "style_features.py", 0.25, runs_per_leak=2),
+    "unrolled_cost": Twin(FOLDER / "cost_over_labels.py", 0.02, runs_before_leak=1,
+                          runs_before_fix=1),
 }
 
 
