@@ -14,17 +14,23 @@ function(kiln_add_example name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "LIBRARIES;EXPECT;ARGS")
   add_executable(${name} ${name}.cc)
   kiln_configure_target(${name})
-  # Kiln's errors and warnings need line tables to name a line's callers. A call that the compiler
-  # turns into a jump would be missing from them.
+  # Kiln's messages need line tables to name a line's callers, and cannot see a call that the
+  # compiler has turned into a jump.
   target_compile_options(${name} PRIVATE $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>
                          -fno-optimize-sibling-calls)
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} kiln::kiln)
   kiln_test_example(${ARGV})
 endfunction()
 
+# Without libdw, a caller is only an address.
+set(caller "called from ")
+if(KILN_HAS_LIBDW)
+  string(APPEND caller "[a-z_]+[.]cc:[0-9]+ in ")
+endif()
+
 kiln_add_example(expression_in_a_loop EXPECT
   "50000 nodes came from expression_in_a_loop.cc"
-  "Graph is finalized and cannot be modified" "tried to add AddV2"
+  "Graph is finalized and cannot be modified" "tried to add AddV2" "${caller}"
   "Stopped at iteration 1," "[^0-9]0 nodes were added"
   "Stopped at iteration 2," "tried to add .*Concat" "Joined: .200, 1000.")
 
@@ -64,7 +70,7 @@ if(TARGET kiln_io)
 
   kiln_add_example(style_features LIBRARIES kiln::io EXPECT
     "RANDOM weights" "grew by [0-9]+ nodes [(]7[0-9][.][0-9] MiB[)]"
-    "Graph is finalized" "tried to add Const"
+    "Graph is finalized" "tried to add Const" "${caller}" "was fetched from"
     "\n0 nodes were added" "The loss went to [12]?[0-9]% of its start")
 
   kiln_add_example(cost_over_labels LIBRARIES kiln::io EXPECT

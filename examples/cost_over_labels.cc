@@ -162,12 +162,11 @@ void the_mistake() {
   const kiln::Graph graph = training.graph;
   kiln::Session session(graph, {.on_growth = kiln::OnGrowth::kAllow});  // The table says enough.
   session.initialize();
-  const auto train = [&] { session.run(training.adam.minimize(training.whole_cost())); };
 
   const kiln::Graph::Mark before = graph.mark();
   lessons::Meter meter(graph, 4);
   for (int i = 0; i < 16; ++i) {
-    train();
+    session.run(training.adam.minimize(training.whole_cost()));
     meter.tick();
   }
   std::cout << "\nThe weights are shared, so there are still " << graph.trainable_variables().size()
@@ -177,7 +176,7 @@ void the_mistake() {
   lessons::begin_part("2. The same call, after graph.finalize()");
   graph.finalize();
   try {
-    train();
+    session.run(training.adam.minimize(training.whole_cost()));
   } catch (const kiln::GraphFinalizedError& error) {
     std::cout << error.what() << "\n";
   }

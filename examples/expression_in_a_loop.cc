@@ -116,7 +116,9 @@ void concat_after_finalize() {
             << graph.node_count() << " nodes.\n";
 }
 
-void lesson(const lessons::Arguments& /*arguments*/) {
+}  // namespace
+
+int main() {
   the_mistake();
   caught_by_finalize();
   the_fix();
@@ -125,10 +127,4 @@ void lesson(const lessons::Arguments& /*arguments*/) {
   lessons::set_exercises(
       "In the_mistake(), run a + 1 instead. How many nodes does an iteration add now, and why?",
       "Make the_fix() compute a + (i * b) in iteration i, without adding a node.");
-}
-
-}  // namespace
-
-int main(int argc, char** argv) {
-  return lessons::run_lesson(argc, argv, "usage: expression_in_a_loop\n", {}, lesson);
 }

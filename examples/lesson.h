@@ -19,7 +19,7 @@ namespace lessons {
 /// Starts a part of a lesson. It returns freed memory to the system, or else a leak in this part
 /// would fill the holes that the last one left, and not show.
 inline void begin_part(const char* title) {
-  std::cout << "\n" << title << "\n\n";
+  std::cout << "\n" << title << "\n\n" << std::flush;
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif

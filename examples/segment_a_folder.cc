@@ -133,7 +133,7 @@ struct Net {
   }
 
   kiln::Graph graph;
-  kiln::Session session{graph};
+  kiln::Session session{graph, {.on_growth = kiln::OnGrowth::kAllow}};  // The report says enough.
   Output image = ops::placeholder(graph, DType::kUInt8, {kAny, kAny, 3}, {.name = "original"});
   Output prepared;
   Output input;

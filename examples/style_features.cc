@@ -74,26 +74,27 @@ struct Net {
   kiln::Feeds feeds_for(const path& file) const { return {{image, lessons::read_photo(file)}}; }
 
   kiln::Graph graph;
-  kiln::Session session{graph};
+  kiln::Session session{graph, {.on_growth = kiln::OnGrowth::kAllow}};  // The report says enough.
   Output image = ops::placeholder(graph, DType::kUInt8, {kiln::kAny, kiln::kAny, 3});
   Output resized;
   std::map<std::string, Output> layers;
 };
 
-void the_mistake(Net net, const std::vector<path>& files, int iterations) {
-  lessons::begin_part("1. The mistake: gram() of each fetched layer");
+void style_and_leak(Net& net, const path& file) {
   std::vector<Output> layers;
   layers.reserve(kStyleLayers.size());
   for (const char* name : kStyleLayers) layers.push_back(net.layers.at(name));
-  const auto style_of = [&](const path& file) {
-    for (const Tensor& fetched : net.session.run(layers, net.feeds_for(file))) {
-      net.session.run(gram(ops::constant(net.graph, fetched)));
-    }
-  };
+  for (const Tensor& fetched : net.session.run(layers, net.feeds_for(file))) {
+    net.session.run(gram(ops::constant(net.graph, fetched)));
+  }
+}
+
+void the_mistake(Net net, const std::vector<path>& files, int iterations) {
+  lessons::begin_part("1. The mistake: gram() of each fetched layer");
   const kiln::Graph::Mark before = net.graph.mark();
   lessons::Meter meter(net.graph, std::max(iterations / 4, 1));
   for (int i = 0; i < iterations; ++i) {
-    style_of(files[i % files.size()]);
+    style_and_leak(net, files[i % files.size()]);
     meter.tick();
   }
   std::cout << "\n" << net.graph.growth_since(before);
@@ -101,7 +102,7 @@ void the_mistake(Net net, const std::vector<path>& files, int iterations) {
   lessons::begin_part("2. The same call, after graph.finalize()");
   net.graph.finalize();
   try {
-    style_of(files[0]);
+    style_and_leak(net, files[0]);
   } catch (const kiln::GraphFinalizedError& error) {
     std::cout << error.what() << "\n";
   }
@@ -218,7 +219,7 @@ void lesson(const lessons::Arguments& arguments) {
   repaint(vgg, first, last, steps, out / "repainted.png");
   lessons::set_exercises(
       "Predict how much an image leaks with --size 128, then run it.",
-      "In the_mistake(), go on fetching the layers, but feed each to a gram() that is built once.");
+      "In part 1, go on fetching the layers, but feed each to a gram() that is built once.");
 }
 
 }  // namespace
