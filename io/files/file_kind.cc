@@ -6,6 +6,7 @@
 #include <array>
 #include <optional>
 
+#include "io/files/records.h"
 #include "io/files/wire_format.h"
 #include "runtime/base/check.h"
 
@@ -70,10 +71,12 @@ bool is_pickled_npy(std::string_view bytes) {
          bytes.substr(0, kThroughDtype).find("'descr': '|O") != std::string_view::npos;
 }
 
-// The first record of an event file has a 64-bit length and a checksum, then the time and the name
-// of the format.
+// The first record of an event file has the time and the name of the format. Some writers leave
+// that record out, so the tag of an event's time, step, version or graph will do too.
 bool is_event_file(std::string_view bytes) {
-  return has_at(bytes, 4, "\0\0\0\0"sv) && has_at(bytes, 23, "brain.Event:");
+  if (has_at(bytes, 4, "\0\0\0\0"sv) && has_at(bytes, 23, "brain.Event:")) return true;
+  return bytes.size() > kRecordHeaderBytes && starts_with_record(bytes) &&
+         "\x09\x10\x1a\x22\x4a"sv.find(bytes[kRecordHeaderBytes]) != std::string_view::npos;
 }
 
 // HEIF and MP4 files begin with a short box, "ftyp", that lists the formats which they follow.

@@ -10,6 +10,7 @@
 #include "io/files/file_kind.h"
 #include "io/files/gzip.h"
 #include "io/files/text_encoding.h"
+#include "io/model/event_log.h"
 #include "io/model/stored_weights.h"
 #include "io/tensorflow/checkpoint/locate.h"
 #include "io/tensorflow/checkpoint/paths.h"
@@ -77,6 +78,9 @@ FoundModel model_in_folder(const Path& folder) {
     return {is_folder(only) ? only / "saved_model.pb" : only, latest};
   }
   if (candidates.empty() && latest.prefix) return {meta_of_checkpoint(*latest.prefix), latest};
+  if (const auto log = candidates.empty() ? find_event_log(folder) : std::nullopt) {
+    return {.file = log->file, .warning = log->warning};
+  }
   throw NotFoundError(cat(printable(folder.string()), ": the folder has no saved_model.pb, and ",
                           candidates.empty() ? "no other model"
                                              : "several models; name one of " +
@@ -138,11 +142,11 @@ FoundCheckpoint checkpoint_of(ModelKind kind, const FoundModel& found) {
 }
 
 // Fills `file`, and returns which of the message's graphs it took.
-int parse_graph(std::string_view bytes, const std::vector<std::string>& tags, ModelFile& file) {
+int parse_graph(std::string_view bytes, FileKind kind, const std::vector<std::string>& tags, ModelFile& file) {
   const auto parse = is_text(bytes) ? parse_text : parse_binary;
   int taken = 0;
   file.fingerprint = absl::HashOf(bytes, tags);
-  switch (kind_of(bytes)) {
+  switch (kind) {
     case FileKind::kGraphDef:
       parse(bytes, *file.meta.mutable_graph_def());
       break;
@@ -167,14 +171,25 @@ int parse_graph(std::string_view bytes, const std::vector<std::string>& tags, Mo
   return taken;
 }
 
-std::optional<ModelFile> read_with_weights_apart(const Path& path,
-                                                 const std::vector<std::string>& tags) {
+ModelFile parse_events(RecordReader events) {
+  const LoggedGraph graph = last_logged_graph(std::move(events));
+  ModelFile file;
+  parse_graph(graph.bytes, graph.kind, {}, file);
+  if (graph.log_is_cut_short) {
+    file.warnings.emplace_back("The event file ends in the middle of an event: it is still being written, or was cut short. Kiln took the last whole graph.");
+  }
+  return file;
+}
+
+// Nothing for a file that has to be read whole.
+std::optional<ModelFile> read_in_parts(const Path& path, const std::vector<std::string>& tags) {
   if (!is_file(path)) return std::nullopt;
   const InputFile input(path);
+  if (holds_events(input)) return parse_events(RecordReader(input));
   const std::optional<ModelOutline> outline = read_outline(input);
   if (!outline) return std::nullopt;
   ModelFile file;
-  const int graph = parse_graph(outline->bytes, tags, file);
+  const int graph = parse_graph(outline->bytes, kind_of(outline->bytes), tags, file);
   for (const StoredWeight& weight : outline->weights) {
     if (weight.graph != graph) continue;
     const Tensor& value = file.weights[weight.node] = weight.read(input);
@@ -188,7 +203,7 @@ std::optional<ModelFile> read_with_weights_apart(const Path& path,
 // Changes `path` if it is a V1 checkpoint, which has no suffix to tell by.
 ModelFile read_model_file(Path& path, const std::vector<std::string>& tags) {
   std::optional<ModelFile> file =
-      about_file(path, [&] { return read_with_weights_apart(path, tags); });
+      about_file(path, [&] { return read_in_parts(path, tags); });
   if (file) return std::move(*file);
   const auto read = [&] { return about_file(path, [&] { return read_file(path); }); };
   std::string bytes = read();
@@ -203,9 +218,10 @@ ModelFile read_model_file(Path& path, const std::vector<std::string>& tags) {
 
 ModelFile parse_model(std::string bytes, const std::vector<std::string>& tags) {
   if (kind_of(bytes) == FileKind::kGzip) bytes = gunzip(bytes);
+  if (kind_of(bytes) == FileKind::kEvents) return parse_events(RecordReader(bytes));
   normalize_text(bytes);
   ModelFile file;
-  parse_graph(bytes, tags, file);
+  parse_graph(bytes, kind_of(bytes), tags, file);
   return file;
 }
 
@@ -216,7 +232,8 @@ ModelFile read_model(const Path& path, const std::vector<std::string>& tags) {
   file.is_on_disk = true;
   const FoundCheckpoint checkpoint = checkpoint_of(file.kind, found);
   file.checkpoint = checkpoint.prefix;
-  file.warnings = {checkpoint.warning, found.warning};
+  for (std::string& warning : file.warnings) warning = cat(printable(file.path.string()), ": ", warning);
+  file.warnings.insert(file.warnings.end(), {checkpoint.warning, found.warning});
   std::erase(file.warnings, "");
   return file;
 }

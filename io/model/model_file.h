@@ -1,7 +1,8 @@
 // Finding and parsing a model file of any kind.
 //
 // A folder stands for its saved_model.pb; else for the .meta of its latest checkpoint; else for its
-// only model. A checkpoint, such as "run/model-200" or "run/model-200.index", stands for its .meta.
+// only model; else for the graph in its TensorBoard log. A checkpoint, such as "run/model-200" or
+// "run/model-200.index", stands for its .meta.
 #pragma once
 
 #include <cstddef>

@@ -2,7 +2,7 @@
 // file.
 #include "io/files/bytes.h"
 #include "io/files/wire_format.h"
-#include "io/tensorflow/checkpoint/crc32c.h"
+#include "io/files/crc32c.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/reader.h"
 #include "kiln/io/saver.h"

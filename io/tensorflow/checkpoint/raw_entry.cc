@@ -2,7 +2,7 @@
 
 #include "io/files/bytes.h"
 #include "io/files/wire_format.h"
-#include "io/tensorflow/checkpoint/crc32c.h"
+#include "io/files/crc32c.h"
 #include "io/tensorflow/format/tensor_proto.h"
 
 namespace kiln::io {

@@ -5,7 +5,7 @@
 
 #include "io/files/bytes.h"
 #include "io/files/file_kind.h"
-#include "io/tensorflow/checkpoint/crc32c.h"
+#include "io/files/crc32c.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/table.h"
 #include "io/tensorflow/format/proto_file.h"

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "io/files/bytes.h"
-#include "io/tensorflow/checkpoint/crc32c.h"
+#include "io/files/crc32c.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/table.h"
 #include "io/tensorflow/format/tensor_proto.h"

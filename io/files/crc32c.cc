@@ -1,4 +1,4 @@
-#include "io/tensorflow/checkpoint/crc32c.h"
+#include "io/files/crc32c.h"
 
 #include <array>
 #include <bit>

@@ -1,4 +1,4 @@
-// The checksum that checkpoints use.
+// The checksum that checkpoints and record files use.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 
 namespace kiln::io {
 
-// The checksum of a tensor in a checkpoint: CRC-32C, rotated and offset as LevelDB stores it.
+// CRC-32C, rotated and offset as LevelDB stores it.
 std::uint32_t masked_crc32c(std::string_view bytes);
 
 }  // namespace kiln::io
