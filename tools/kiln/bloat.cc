@@ -43,6 +43,7 @@ void for_each_part(std::string_view name, const Visit& visit) {
 struct Member {
   std::string_view name{};
   Size size{};
+  std::int64_t leaked_nodes = 0;
   int parent = kNoMember;
   int depth = 0;      // The number of scopes around it.
   bool used = false;  // Whether a node outside it consumes a node in it.
@@ -51,11 +52,11 @@ struct Member {
 // The tree of names, in which a member comes after its parent.
 class MemberTree {
  public:
-  explicit MemberTree(const Nodes& nodes) : member_of_(position_limit(nodes), kNoMember) {
+  MemberTree(const Nodes& nodes, const std::vector<bool>& is_leaked) : member_of_(position_limit(nodes), kNoMember) {
     members_.reserve(nodes.size());
     ids_.reserve(nodes.size());
     for (const Node* node : nodes) {
-      add(*node);
+      add(*node, is_leaked[node->position]);
       for (const Input& input : node->inputs) mark_used(member_of_[input.producer]);
       if (is_usual_assignment(*node)) members_[path_.back()].used = true;
     }
@@ -64,7 +65,7 @@ class MemberTree {
   const std::vector<Member>& members() const { return members_; }
 
  private:
-  void add(const Node& node) {
+  void add(const Node& node, bool is_leaked) {
     std::size_t depth = 0;
     for_each_part(node.name, [&](std::string_view /*part*/, std::string_view name) {
       // Neighbours share most scopes, which then need no look-up.
@@ -72,7 +73,9 @@ class MemberTree {
         path_.resize(depth);
         path_.push_back(find_or_add(name));
       }
-      members_[path_[depth++]].size.add(node);
+      Member& member = members_[path_[depth++]];
+      member.size.add(node);
+      member.leaked_nodes += is_leaked ? 1 : 0;
     });
     path_.resize(depth);
     member_of_[node.position] = path_.back();
@@ -120,13 +123,7 @@ void add_member(Family& family, const Member& member) {
   family.unused += member.used ? 0 : 1;
   family.size.nodes += member.size.nodes;
   family.size.bytes += member.size.bytes;
-}
-
-bool looks_like_leak(const Family& family) {
-  constexpr std::int64_t kManyUnused = 10;
-  constexpr std::int64_t kTooManyForLayers = 1000;
-  return (family.unused >= kManyUnused && 2 * family.unused > family.members) ||
-         family.members >= kTooManyForLayers;
+  family.leaked_nodes += member.leaked_nodes;
 }
 
 // Equal for nodes with one op, one name and the same output shapes, in any scope and with any
@@ -179,9 +176,10 @@ std::string without_suffixes(std::string_view name) {
   return stem;
 }
 
-std::vector<Family> find_families(const Nodes& nodes) {
+std::vector<Family> find_families(const Nodes& nodes, const std::vector<bool>& is_leaked) {
+  constexpr std::int64_t kSeveral = 8;
   constexpr std::int64_t kLarge = 100;
-  const MemberTree tree(nodes);
+  const MemberTree tree(nodes, is_leaked);
   const auto savers = find_saver_scopes(nodes);
   // Only a suffix starts a family, so a million unrelated names add nothing here.
   absl::flat_hash_map<std::string_view, Family> by_stem;
@@ -196,13 +194,12 @@ std::vector<Family> find_families(const Nodes& nodes) {
     add_member(family->second, member);
   }
   std::vector<Family> families;
-  for (auto& [stem, family] : by_stem) {
-    family.likely_leak = looks_like_leak(family);
-    if (family.likely_leak || family.members >= kLarge) families.push_back(family);
+  for (const auto& [stem, family] : by_stem) {
+    if (family.members >= (family.likely_leak() ? kSeveral : kLarge)) families.push_back(family);
   }
   std::ranges::sort(families, [](const Family& a, const Family& b) {
-    return std::tie(b.likely_leak, b.size.bytes, a.first) <
-           std::tie(a.likely_leak, a.size.bytes, b.first);
+    return std::tuple(b.likely_leak(), b.size.bytes, a.first) <
+           std::tuple(a.likely_leak(), a.size.bytes, b.first);
   });
   return families;
 }

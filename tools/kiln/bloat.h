@@ -1,4 +1,4 @@
-// Finds, from names and edges alone, what a user's program added to its graph again and again.
+// What a graph repeats, by name. This describes a graph; leaks.h judges it.
 //
 // TensorFlow makes a name unique with a suffix, so a line that runs in a loop leaves a trail:
 //
@@ -6,7 +6,7 @@
 //
 // Names form a tree of scopes. Siblings in it that differ only in a suffix are a "family", and each
 // is a "member", with all the nodes under it: here one family of three members and six nodes. A
-// deep model's layers are a family too, but each feeds the next. Unused members mark a leak.
+// deep model's layers are a family too.
 #pragma once
 
 #include <cstdint>
@@ -43,11 +43,14 @@ struct Family {
   std::int64_t members = 0;
   std::int64_t unused = 0;  // The members that nothing outside them consumes.
   Size size{};
-  bool likely_leak = false;
+  std::int64_t leaked_nodes = 0;
+
+  bool likely_leak() const { return 2 * leaked_nodes > size.nodes; }
 };
 
-// The families that are large or look like leaks; leaks first, then by bytes.
-std::vector<Family> find_families(const Nodes& nodes);
+// The families that are large or mostly leaked; those first, then by bytes. `is_leaked` is by a
+// node's position.
+std::vector<Family> find_families(const Nodes& nodes, const std::vector<bool>& is_leaked);
 
 // How many times the graph seems to hold one model; 1 for an ordinary graph.
 std::int64_t count_copies(const Nodes& nodes);

@@ -79,7 +79,19 @@ Json family_json(const Family& family) {
           {"unused", family.unused},
           {"nodes", family.size.nodes},
           {"bytes", family.size.bytes},
-          {"likely_leak", family.likely_leak}};
+          {"likely_leak", family.likely_leak()}};
+}
+
+Json leak_json(const Leak& leak) {
+  const PatternText text = text_of(leak.pattern);
+  return {{"pattern", text.word},
+          {"nodes", leak.size.nodes},
+          {"bytes", leak.size.bytes},
+          {"repeats", leak.repeats},
+          {"example", leak.example->name},
+          {"ops", list_json(leak.ops, size_json)},
+          {"cause", text.cause},
+          {"cure", text.cure}};
 }
 
 Json heading_json(const Heading& heading) {
@@ -212,6 +224,7 @@ void print_json(std::ostream& out, const Summary& summary) {
   json["largest_constants"] = list_json(summary.largest_constants, stored_json);
   json["ops"] = list_json(summary.ops, size_json);
   json["unsupported"] = list_json(summary.missing_ops, missing_op_json);
+  json["leaks"] = list_json(summary.leaks, leak_json);
   json["families"] = list_json(summary.families, family_json);
   json["copies"] = summary.copies;
   json["savers"] = list_json(summary.savers, size_json);

@@ -99,6 +99,16 @@ std::vector<MissingOp> find_missing_ops(const Nodes& nodes) {
   return missing_ops(unrunnable);
 }
 
+std::int64_t leaked_copies(const std::vector<Leak>& leaks) {
+  std::int64_t copies = 1;
+  for (const Leak& leak : leaks) {
+    if (leak.pattern == Pattern::kImport || leak.pattern == Pattern::kModel) {
+      copies = std::max(copies, leak.repeats);
+    }
+  }
+  return copies;
+}
+
 std::string_view op_of(const Node& node) { return node.op; }
 std::string stem_of(const Node& node) { return without_suffixes(node.name); }
 
@@ -138,6 +148,7 @@ Summary summarize(const InspectedModel& inspected) {
   std::future<Endpoints> endpoints = std::async([&] {
     return inspected.run ? endpoints_of(*inspected.run) : likely_endpoints(inspected.graph, model);
   });
+  const Leaks leaks = find_leaks(nodes);
   Summary summary = {.heading = heading_of(inspected),
                      .checkpoint = checkpoint ? std::optional(checkpoint->string()) : std::nullopt,
                      .endpoints = {},
@@ -146,8 +157,9 @@ Summary summarize(const InspectedModel& inspected) {
                      .largest_constants = find_largest_constants(nodes),
                      .ops = gains({}, nodes, op_of),
                      .missing_ops = find_missing_ops(nodes),
-                     .families = find_families(nodes),
-                     .copies = count_copies(nodes),
+                     .leaks = leaks.list,
+.families = find_families(nodes, leaks.is_leaked),
+                     .copies = std::max(count_copies(nodes), leaked_copies(leaks.list)),
                      .savers = find_savers(nodes)};
   summary.endpoints = endpoints.get();
   return summary;

@@ -11,6 +11,7 @@
 #include "bloat.h"
 #include "inspected_model.h"
 #include "kiln/needs.h"
+#include "leaks.h"
 
 namespace kiln::cli {
 
@@ -41,6 +42,7 @@ struct Summary {
   std::vector<StoredTensor> largest_constants;
   std::vector<NamedSize> ops;
   std::vector<MissingOp> missing_ops;
+  std::vector<Leak> leaks;
   std::vector<Family> families;
   std::int64_t copies = 1;
   std::vector<NamedSize> savers;

@@ -64,7 +64,7 @@ Row row_of(const Family& family) {
   return {printable(family.first) + " to " + printable(family.last),
           counted(family.members, "time") + ", " + std::to_string(family.unused) + " unused",
           counted(family.size.nodes, "node"), bytes_text(family.size),
-          family.likely_leak ? "likely a leak" : ""};
+          family.likely_leak() ? "likely a leak" : ""};
 }
 
 template <class Item>
@@ -110,15 +110,8 @@ void print_variables(std::ostream& out, const std::vector<StoredTensor>& variabl
 
 void print_bloat(std::ostream& out, const Summary& summary) {
   print_section(out, "Repeated names", summary.families);
-  if (!summary.families.empty() && summary.families[0].likely_leak) {
-    out << "  A leak is an expression built inside a loop. Call finalize() on the graph before "
-           "the\n"
-           "  loop, in TensorFlow or in Kiln, and the error names the line.\n";
-  }
   if (summary.copies > 1) {
-    out << "\nThe graph seems to hold " << summary.copies << " copies of one model, about "
-        << format_bytes(static_cast<std::size_t>(summary.heading.size.bytes / summary.copies))
-        << " each. Import or build it once.\n";
+    out << "\nThe graph seems to hold " << summary.copies << " copies of one model.\n";
   }
   if (summary.savers.size() > 1) {
     std::size_t bytes = 0;
@@ -128,6 +121,32 @@ void print_bloat(std::ostream& out, const Summary& summary) {
         out, with_total("Savers, of which one is usually enough", summary.savers.size(), bytes),
         summary.savers, 3);
   }
+}
+
+void print_leak(std::ostream& out, const Leak& leak) {
+  constexpr std::size_t kMostOps = 5;
+  const PatternText text = text_of(leak.pattern);
+  out << "  " << text.word << ": " << text.cause << "\n    " << counted(leak.repeats, "time") << ", "
+      << counted(leak.size.nodes, "node") << ", " << bytes_text(leak.size) << ", such as "
+      << printable(leak.example->name) << "\n    ";
+  for (std::size_t i = 0; i < std::min(leak.ops.size(), kMostOps); ++i) {
+    out << (i > 0 ? ", " : "") << leak.ops[i].size.nodes << ' ' << printable(leak.ops[i].name);
+  }
+  out << (leak.ops.size() > kMostOps ? ", ..." : "") << "\n    " << text.cure << '\n';
+}
+
+void print_leaks(std::ostream& out, const std::vector<Leak>& leaks) {
+  if (leaks.empty()) {
+    out << "\nLeaks: none found.\n";
+    return;
+  }
+  std::size_t bytes = 0;
+  for (const Leak& leak : leaks) bytes += static_cast<std::size_t>(leak.size.bytes);
+  out << '\n' << with_total("Leaks", leaks.size(), bytes) << '\n';
+  for (std::size_t i = 0; i < std::min(leaks.size(), kFew); ++i) print_leak(out, leaks[i]);
+  if (leaks.size() > kFew) out << "  and " << leaks.size() - kFew << " more; --json lists all\n";
+  out << "  Call finalize() on the graph before the loop, in TensorFlow or in Kiln, and the error\n"
+         "  names the line.\n";
 }
 
 }  // namespace
@@ -146,6 +165,7 @@ void print_text(std::ostream& out, const Summary& summary) {
                 summary.missing_ops, summary.missing_ops.size());
   if (summary.missing_ops.empty()) out << "\nKiln can run every op.\n";
   print_bloat(out, summary);
+  print_leaks(out, summary.leaks);
 }
 
 void print_text(std::ostream& out, const Comparison& comparison) {
