@@ -85,14 +85,18 @@ void Housekeeping::find_savers(Ledger& ledger) {
 }
 
 void Housekeeping::find_initializers_and_merges(Ledger& ledger) {
-  absl::flat_hash_set<Id> groups;  // The initializers, and the empty groups that stand for none.
+  absl::flat_hash_set<Id> groups;
   const auto initializes = [&](Id id) {
     return gives_initial_value_[id] || fills_a_table(graph_[id].node->op) || groups.contains(id);
+  };
+  // A group that has no variables to initialize is empty.
+  const auto fits_a_group = [&](Id id) {
+    return initializes(id) || (graph_[id].node->op == "NoOp" && graph_.inputs(id).empty());
   };
   for (Id id = 0; id < graph_.size(); ++id) {
     const std::string_view op = graph_[id].node->op;
     const std::span<const Id> inputs = graph_.inputs(id);
-    const bool is_group = op == "NoOp" && std::ranges::all_of(inputs, initializes);
+    const bool is_group = op == "NoOp" && std::ranges::any_of(inputs, initializes) && std::ranges::all_of(inputs, fits_a_group);
     if (is_group) groups.insert(id);
     if (inputs.empty() || (!is_group && op != "MergeSummary")) continue;
     Chore chore = {is_group ? Pattern::kInitializer : Pattern::kSummary, id, {id}};

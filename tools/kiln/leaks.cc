@@ -2,6 +2,7 @@
 
 #include "bulk_constants.h"
 #include "chains.h"
+#include "growing_lists.h"
 #include "housekeeping.h"
 #include "kiln/error.h"
 #include "repeats.h"
@@ -46,6 +47,7 @@ Leaks find_leaks(const Nodes& nodes) {
   Ledger ledger(graph);
   const Housekeeping housekeeping(graph, ledger);
   claim_chains(graph, ledger);
+  claim_growing_lists(graph, ledger);
   claim_repeats(graph, housekeeping, ledger);
   claim_bulk_constants(graph, housekeeping, ledger);
   housekeeping.claim_for_leaked_variables(ledger);

@@ -1,8 +1,9 @@
 // Finds what a program added to its graph again and again between runs, from the graph's structure
-// and its bytes. Four searches take turns, and each leaves alone the nodes that those before took:
+// and its bytes. Five searches take turns, and each leaves alone the nodes that those before took:
 //
 //     housekeeping.h     savers, initializers and merged summaries
 //     chains.h           x = x + 1
+//     growing_lists.h    stack(history), with one more item each time
 //     repeats.h          an expression, a gradient or a whole model that is built many times
 //     bulk_constants.h   megabytes of constants, whatever uses them
 #pragma once

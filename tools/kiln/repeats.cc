@@ -54,7 +54,7 @@ void claim_suspect(const Structure& graph, const Suspect& suspect, Ledger& ledge
   constexpr std::int64_t kMuchLitter = 100;
   const std::vector<Piece>& pieces = suspect.series.pieces;
   const std::int64_t repeats = std::ssize(pieces);
-  int leak = ledger.leak_of(pieces[1].sink);
+  int leak = ledger.leak_of(pieces.back().sink);
   if (leak == Ledger::kNoLeak && suspect.verdict.is_litter) {
     leak = leak_beside(graph, pieces[1], ledger);
     if (leak == Ledger::kNoLeak && repeats < kMuchLitter) return;
@@ -82,6 +82,10 @@ void claim_repeats(const Structure& graph, const Housekeeping& housekeeping, Led
     add_suspect(std::move(series), verdict, search, suspects);
   }
   for (Series& series : find_series(graph, search, &Vertex::expression)) {
+    // Giving a variable its initial value looks like any later assignment of a constant.
+    if (series.pieces.size() > 2 && housekeeping.gives_initial_value(series.pieces[0].sink)) {
+      series.pieces.erase(series.pieces.begin());
+    }
     const std::optional<Verdict> verdict = judge_expressions(graph, series);
     add_suspect(std::move(series), verdict, search, suspects);
   }

@@ -114,7 +114,7 @@ class SeriesSearch {
   Piece cut_piece(const Seed& seed) {
     Piece piece = {seed.sink, seed.previous_twin};
     graph_.flood(seed.sink, [&](Id id) {
-      if (id <= seed.previous_twin || id > seed.limit || !is_uncut(id)) return false;
+      if (id <= seed.previous_twin || last_uses_[id] > seed.limit || !is_uncut(id)) return false;
       is_cut_[id] = true;
       piece.nodes.push_back(id);
       return true;
@@ -127,7 +127,9 @@ class SeriesSearch {
     std::vector<Id> anchors;
     for (const Id id : piece.nodes) {
       for (const Id input : graph_.inputs(id)) {
-        if (!std::ranges::binary_search(piece.nodes, input)) anchors.push_back(input);
+        // What was built in the piece's midst is in it, or else in a chore or an inner loop's piece.
+        const bool is_inside = input >= piece.nodes.front() && !is_uncut(input);
+        if (!is_inside && !std::ranges::binary_search(piece.nodes, input)) anchors.push_back(input);
       }
     }
     std::ranges::sort(anchors);

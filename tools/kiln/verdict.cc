@@ -70,8 +70,23 @@ std::int64_t count_variants(const Structure& graph, const Series& series, Role r
   return std::ssize(variants);
 }
 
-// Whether a tensor at or shortly before the anchors has `size` along an axis other than its batch.
-bool has_axis_nearby(const Structure& graph, const std::vector<Id>& anchors, std::int64_t size) {
+bool has_inner_axis(const Node& node, std::int64_t size) {
+  return std::ranges::any_of(node.operation.outputs(), [&](const Output& output) {
+    const Shape shape = output.shape();
+    return shape.rank() > 1 && std::find(shape.begin() + 1, shape.end(), size) != shape.end();
+  });
+}
+
+// Whether the node is `batch[i]`, on a tensor that is not known to have `rows` of them.
+bool takes_a_row(const Node& node, std::int64_t rows) {
+  if (node.op != "StridedSlice" || !node.runnable) return false;
+  const std::vector<Output> inputs = node.operation.inputs();
+  const Shape shape = inputs[0].shape();
+  return shape.rank() > 1 && shape[0] != rows && inputs[1].shape() == Shape({1});
+}
+
+// The anchors that are computed from an input, and the tensors shortly before them.
+std::vector<Id> inputs_nearby(const Structure& graph, const std::vector<Id>& anchors) {
   constexpr std::size_t kNearby = 16;
   std::vector<Id> nearby;
   const auto add = [&](std::span<const Id> ids) {
@@ -81,21 +96,23 @@ bool has_axis_nearby(const Structure& graph, const std::vector<Id>& anchors, std
   };
   add(anchors);
   for (std::size_t i = 0; i < nearby.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
-    for (const Output& output : graph[nearby[i]].node->operation.outputs()) {
-      const Shape shape = output.shape();
-      if (shape.rank() > 1 && std::find(shape.begin() + 1, shape.end(), size) != shape.end()) return true;
-    }
     add(graph.inputs(nearby[i]));
   }
-  return false;
+  return nearby;
 }
 
 // A metric for each class, or an output for each step: one piece for each index of an axis.
 bool covers_an_axis(const Structure& graph, const Series& series) {
   const std::int64_t repeats = std::ssize(series.pieces);
-  return count_variants(graph, series, Role::kIndex) == repeats &&
-         count_variants(graph, series, Role::kData) == 1 &&
-         has_axis_nearby(graph, series.anchors, repeats);
+  const std::vector<Id> nearby = inputs_nearby(graph, series.anchors);
+  if (nearby.empty() || count_variants(graph, series, Role::kIndex) != repeats ||
+      count_variants(graph, series, Role::kData) != 1) {
+    return false;
+  }
+  const std::vector<Id>& own = series.pieces[1].nodes;
+  const auto has_axis = [&](Id id) { return has_inner_axis(*graph[id].node, repeats); };
+  return std::ranges::none_of(own, [&](Id id) { return takes_a_row(*graph[id].node, repeats); }) &&
+         (std::ranges::any_of(nearby, has_axis) || std::ranges::any_of(own, has_axis));
 }
 
 // Data sets for training, validation and tests are three constants too, but not of one size.
