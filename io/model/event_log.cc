@@ -58,8 +58,9 @@ std::optional<FoundLog> newest_with_graph(const std::vector<Path>& files) {
   const auto found = std::ranges::find_if(files, logs_a_graph);
   if (found == files.end()) return std::nullopt;
   if (files.size() == 1) return FoundLog{*found};
-  return FoundLog{*found, cat("Of ", files.size(), " event files, Kiln took the newest with a graph, ",
-                              printable(found->string()), ".")};
+  return FoundLog{*found,
+                  cat("Of ", files.size(), " event files, Kiln took the newest with a graph, ",
+                      printable(found->string()), ".")};
 }
 
 }  // namespace
@@ -101,11 +102,11 @@ std::optional<FoundLog> find_event_log(const Path& folder) {
   }
   if (runs.size() == 1 || !has_events) return found;
   std::ranges::sort(runs);
-  throw NotFoundError(
-      cat(printable(folder.string()), ": ",
-          runs.empty() ? cat("its TensorBoard event files have no graph; ", kHowToLogAGraph)
-                       : "the folder has the logs of several runs; name one of " +
-                             printable(absl::StrJoin(runs, ", "))));
+  throw NotFoundError(cat(printable(folder.string()), ": ",
+                          runs.empty()
+                              ? cat("its TensorBoard event files have no graph; ", kHowToLogAGraph)
+                              : "the folder has the logs of several runs; name one of " +
+                                    printable(absl::StrJoin(runs, ", "))));
 }
 
 }  // namespace kiln::io

@@ -142,7 +142,8 @@ FoundCheckpoint checkpoint_of(ModelKind kind, const FoundModel& found) {
 }
 
 // Fills `file`, and returns which of the message's graphs it took.
-int parse_graph(std::string_view bytes, FileKind kind, const std::vector<std::string>& tags, ModelFile& file) {
+int parse_graph(std::string_view bytes, FileKind kind, const std::vector<std::string>& tags,
+                ModelFile& file) {
   const auto parse = is_text(bytes) ? parse_text : parse_binary;
   int taken = 0;
   file.fingerprint = absl::HashOf(bytes, tags);
@@ -176,7 +177,9 @@ ModelFile parse_events(RecordReader events) {
   ModelFile file;
   parse_graph(graph.bytes, graph.kind, {}, file);
   if (graph.log_is_cut_short) {
-    file.warnings.emplace_back("The event file ends in the middle of an event: it is still being written, or was cut short. Kiln took the last whole graph.");
+    file.warnings.emplace_back(
+        "The event file ends in the middle of an event: it is still being written, or was cut "
+        "short. Kiln took the last whole graph.");
   }
   return file;
 }
@@ -202,8 +205,7 @@ std::optional<ModelFile> read_in_parts(const Path& path, const std::vector<std::
 
 // Changes `path` if it is a V1 checkpoint, which has no suffix to tell by.
 ModelFile read_model_file(Path& path, const std::vector<std::string>& tags) {
-  std::optional<ModelFile> file =
-      about_file(path, [&] { return read_in_parts(path, tags); });
+  std::optional<ModelFile> file = about_file(path, [&] { return read_in_parts(path, tags); });
   if (file) return std::move(*file);
   const auto read = [&] { return about_file(path, [&] { return read_file(path); }); };
   std::string bytes = read();
@@ -232,7 +234,8 @@ ModelFile read_model(const Path& path, const std::vector<std::string>& tags) {
   file.is_on_disk = true;
   const FoundCheckpoint checkpoint = checkpoint_of(file.kind, found);
   file.checkpoint = checkpoint.prefix;
-  for (std::string& warning : file.warnings) warning = cat(printable(file.path.string()), ": ", warning);
+  for (std::string& warning : file.warnings)
+    warning = cat(printable(file.path.string()), ": ", warning);
   file.warnings.insert(file.warnings.end(), {checkpoint.warning, found.warning});
   std::erase(file.warnings, "");
   return file;

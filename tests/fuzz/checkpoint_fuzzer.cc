@@ -1,8 +1,8 @@
 // An input is a V1 checkpoint, or a V2 index followed by its data. It is also tried as a state
 // file.
 #include "io/files/bytes.h"
-#include "io/files/wire_format.h"
 #include "io/files/crc32c.h"
+#include "io/files/wire_format.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/reader.h"
 #include "kiln/io/saver.h"

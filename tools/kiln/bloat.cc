@@ -52,7 +52,8 @@ struct Member {
 // The tree of names, in which a member comes after its parent.
 class MemberTree {
  public:
-  MemberTree(const Nodes& nodes, const std::vector<bool>& is_leaked) : member_of_(position_limit(nodes), kNoMember) {
+  MemberTree(const Nodes& nodes, const std::vector<bool>& is_leaked)
+      : member_of_(position_limit(nodes), kNoMember) {
     members_.reserve(nodes.size());
     ids_.reserve(nodes.size());
     for (const Node* node : nodes) {

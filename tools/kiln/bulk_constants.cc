@@ -21,16 +21,19 @@ void claim_groups(const Structure& graph, const std::vector<Id>& constants, cons
     Size size;
     for (const Id id : group) size.add(*graph[id].node);
     if (size.nodes < least.nodes || size.bytes < least.bytes) continue;
-    const int leak = ledger.open({Pattern::kConstant, size.nodes, first, group.back(), group.back()});
+    const int leak =
+        ledger.open({Pattern::kConstant, size.nodes, first, group.back(), group.back()});
     for (const Id id : group) ledger.claim(id, leak);
   }
 }
 
 }  // namespace
 
-void claim_bulk_constants(const Structure& graph, const Housekeeping& housekeeping, Ledger& ledger) {
+void claim_bulk_constants(const Structure& graph, const Housekeeping& housekeeping,
+                          Ledger& ledger) {
   const auto makes_a_weight = [&](Id consumer) {
-    return graph[consumer].role == Role::kFrozenWeight || housekeeping.gives_initial_value(consumer);
+    return graph[consumer].role == Role::kFrozenWeight ||
+           housekeeping.gives_initial_value(consumer);
   };
   std::vector<Id> constants;
   for (Id id = 0; id < graph.size(); ++id) {

@@ -20,8 +20,8 @@ bool accumulates(std::string_view op) {
 }
 
 bool scales(std::string_view op) {
-  static constexpr auto kOps = std::to_array<std::string_view>(
-      {"Mul", "Div", "RealDiv", "FloorDiv", "FloorMod", "Pow"});
+  static constexpr auto kOps =
+      std::to_array<std::string_view>({"Mul", "Div", "RealDiv", "FloorDiv", "FloorMod", "Pow"});
   return is_one_of(op, kOps);
 }
 
@@ -58,7 +58,9 @@ class ChainSearch {
     if (inputs.empty() || !ledger_.is_free(id)) return;
     if (!assigns && !accumulates(node.op) && !scales(node.op) && !is_unary(node)) return;
     Link& link = links_[id];
-    link.previous = assigns ? inputs[0] : std::ranges::max(inputs, {}, [&](Id input) { return links_[input].row; });
+    link.previous = assigns
+                        ? inputs[0]
+                        : std::ranges::max(inputs, {}, [&](Id input) { return links_[input].row; });
     link.side = absl::HashOf(node.op);
     bool side_is_fixed = true;
     for (const Id input : inputs) {
@@ -81,6 +83,8 @@ class ChainSearch {
     const int reach = accumulates(graph_[id].node->op) ? kLongestStep : 1;
     Id earlier = links_[id].previous;
     for (int i = 0; i < reach && links_[earlier].row > 0; ++i) {
+      // With an activation, it is a recurrent cell on a steady input.
+      if (is_unary(*graph_[earlier].node)) return false;
       if (links_[earlier].side == links_[id].side) return true;
       earlier = links_[earlier].previous;
     }
@@ -99,7 +103,8 @@ class ChainSearch {
     std::vector<Id> chain;  // From its end.
     absl::flat_hash_map<std::string_view, std::int64_t> counts;
     std::int64_t repeats = 0;
-    for (Id id = end; std::ssize(chain) < links_[end].length && ledger_.is_free(id); id = links_[id].previous) {
+    for (Id id = end; std::ssize(chain) < links_[end].length && ledger_.is_free(id);
+         id = links_[id].previous) {
       chain.push_back(id);
       repeats = std::max(repeats, ++counts[graph_[id].node->op]);
     }
@@ -122,7 +127,8 @@ class ChainSearch {
   Pattern pattern_of(Id end) const {
     if (graph_[end].assigns()) return Pattern::kAssign;
     const auto is_data = [&](Id input) { return graph_[input].role == Role::kData; };
-    return std::ranges::any_of(graph_.inputs(end), is_data) ? Pattern::kConstant : Pattern::kExpression;
+    return std::ranges::any_of(graph_.inputs(end), is_data) ? Pattern::kConstant
+                                                            : Pattern::kExpression;
   }
 
   const Structure& graph_;

@@ -21,14 +21,18 @@ std::span<const Id> items_joined_by(const Structure& graph, Id id) {
 bool extends_join(const Structure& graph, Id later, Id earlier) {
   const std::span<const Id> before = items_joined_by(graph, earlier);
   const std::span<const Id> after = items_joined_by(graph, later);
-  return after.size() > before.size() && graph[after.back()].expression == graph[before.back()].expression &&
+  return after.size() > before.size() &&
+         graph[after.back()].expression == graph[before.back()].expression &&
          std::ranges::equal(before, after.first(before.size()));
 }
 
-void claim_joins(const Structure& graph, const std::vector<Id>& joins, const std::vector<Id>& last_uses, Ledger& ledger) {
+void claim_joins(const Structure& graph, const std::vector<Id>& joins,
+                 const std::vector<Id>& last_uses, Ledger& ledger) {
   const std::span<const Id> items = items_joined_by(graph, joins.back());
-  const Pattern pattern = graph[items.back()].is_constant() ? Pattern::kConstant : Pattern::kExpression;
-  const int leak = ledger.open({pattern, std::ssize(joins), joins.front(), joins.back(), joins.back()});
+  const Pattern pattern =
+      graph[items.back()].is_constant() ? Pattern::kConstant : Pattern::kExpression;
+  const int leak =
+      ledger.open({pattern, std::ssize(joins), joins.front(), joins.back(), joins.back()});
   Id first = joins.front();
   for (const Id join : joins) {
     graph.flood(join, [&](Id id) {
@@ -44,8 +48,9 @@ void claim_joins(const Structure& graph, const std::vector<Id>& joins, const std
 
 void claim_growing_lists(const Structure& graph, Ledger& ledger) {
   const std::vector<Id> last_uses = ledger.last_uses();
-  std::vector<std::vector<Id>> lists;                                  // The joins of each.
-  absl::flat_hash_map<std::pair<std::string_view, Id>, std::size_t> list_of;  // By op and first item.
+  std::vector<std::vector<Id>> lists;  // The joins of each.
+  absl::flat_hash_map<std::pair<std::string_view, Id>, std::size_t>
+      list_of;  // By op and first item.
   for (Id id = 0; id < graph.size(); ++id) {
     const std::span<const Id> items = items_joined_by(graph, id);
     if (items.empty() || !ledger.is_free(id)) continue;

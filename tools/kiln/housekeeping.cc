@@ -20,7 +20,8 @@ std::vector<bool> nodes_of_savers(const Structure& graph) {
   std::vector<bool> in_saver(graph.size());
   const auto is_in = [&](Id id) -> bool { return in_saver[id]; };
   for (Id id = 0; id < graph.size(); ++id) {
-    in_saver[id] = saves_or_restores(graph[id].node->op) || std::ranges::any_of(graph.inputs(id), is_in);
+    in_saver[id] =
+        saves_or_restores(graph[id].node->op) || std::ranges::any_of(graph.inputs(id), is_in);
   }
   for (Id id = graph.size() - 1; id >= 0; --id) {
     const std::span<const Id> consumers = graph.consumers(id);
@@ -96,7 +97,8 @@ void Housekeeping::find_initializers_and_merges(Ledger& ledger) {
   for (Id id = 0; id < graph_.size(); ++id) {
     const std::string_view op = graph_[id].node->op;
     const std::span<const Id> inputs = graph_.inputs(id);
-    const bool is_group = op == "NoOp" && std::ranges::any_of(inputs, initializes) && std::ranges::all_of(inputs, fits_a_group);
+    const bool is_group = op == "NoOp" && std::ranges::any_of(inputs, initializes) &&
+                          std::ranges::all_of(inputs, fits_a_group);
     if (is_group) groups.insert(id);
     if (inputs.empty() || (!is_group && op != "MergeSummary")) continue;
     Chore chore = {is_group ? Pattern::kInitializer : Pattern::kSummary, id, {id}};
@@ -132,7 +134,8 @@ void Housekeeping::claim_repeated(Pattern pattern, Ledger& ledger) const {
 void Housekeeping::note_readied_variables() {
   const auto has_own_saver = [&](Id variable) -> bool { return has_own_saver_[variable]; };
   for (const Chore& chore : chores_) {
-    const bool is_own_saver = chore.pattern == Pattern::kSaver && std::ranges::none_of(chore.subjects, has_own_saver);
+    const bool is_own_saver =
+        chore.pattern == Pattern::kSaver && std::ranges::none_of(chore.subjects, has_own_saver);
     for (const Id subject : chore.subjects) {
       Id& at = readied_at_[subject];
       at = at == kNoId ? chore.head : std::min(at, chore.head);

@@ -1,5 +1,6 @@
-// Savers, initializers and merges of summaries. Each is a "chore": nodes that serve many others, its
-// "subjects", and are no part of the model. A subject that many chores of one kind serve is a leak.
+// Savers, initializers and merges of summaries. Each is a "chore": nodes that serve many others,
+// its "subjects", and are no part of the model. A subject that many chores of one kind serve is a
+// leak.
 //
 // A chore reaches back to every variable or summary made so far, which would make all that a loop
 // left behind look used. So chores are set aside before the other searches. They also show when the

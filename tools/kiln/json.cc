@@ -84,14 +84,10 @@ Json family_json(const Family& family) {
 
 Json leak_json(const Leak& leak) {
   const PatternText text = text_of(leak.pattern);
-  return {{"pattern", text.word},
-          {"nodes", leak.size.nodes},
-          {"bytes", leak.size.bytes},
-          {"repeats", leak.repeats},
-          {"example", leak.example->name},
-          {"ops", list_json(leak.ops, size_json)},
-          {"cause", text.cause},
-          {"cure", text.cure}};
+  return {{"pattern", text.word},          {"nodes", leak.size.nodes},
+          {"bytes", leak.size.bytes},      {"repeats", leak.repeats},
+          {"example", leak.example->name}, {"ops", list_json(leak.ops, size_json)},
+          {"cause", text.cause},           {"cure", text.cure}};
 }
 
 Json heading_json(const Heading& heading) {

@@ -8,6 +8,17 @@
 #include "repeats.h"
 
 namespace kiln::cli {
+namespace {
+
+// A SavedModel has a constant for each tensor that one of its functions captures, also if no node
+// calls that function.
+void set_captures_aside(const Structure& graph, Ledger& ledger) {
+  for (Id id = 0; id < graph.size(); ++id) {
+    if (graph[id].is_constant() && graph.consumers(id).empty()) ledger.set_aside(id);
+  }
+}
+
+}  // namespace
 
 PatternText text_of(Pattern pattern) {
   switch (pattern) {
@@ -15,11 +26,13 @@ PatternText text_of(Pattern pattern) {
       return {"expression", "an expression is built again and again",
               "Build it once, before the loop, and feed what changes to a placeholder."};
     case Pattern::kConstant:
-      return {"constant", "a fetched or NumPy value is made a constant each time",
-              "Build the ops once, on the tensor that was fetched or on a placeholder that you feed."};
+      return {
+          "constant", "a fetched or NumPy value is made a constant each time",
+          "Build the ops once, on the tensor that was fetched or on a placeholder that you feed."};
     case Pattern::kAssign:
-      return {"assign", "an assignment is built for each new value",
-              "Build one assignment and feed it, or use Variable.load() (in Kiln, Session::write)."};
+      return {
+          "assign", "an assignment is built for each new value",
+          "Build one assignment and feed it, or use Variable.load() (in Kiln, Session::write)."};
     case Pattern::kImport:
       return {"import", "a whole model is imported again",
               "Import it once, and keep the graph and its session."};
@@ -42,9 +55,10 @@ PatternText text_of(Pattern pattern) {
   throw InternalError("a leak has an unknown pattern");
 }
 
-Leaks find_leaks(const Nodes& nodes) {
+Leaks find_leaks(const Nodes& nodes, ModelKind kind) {
   const Structure graph(nodes);
   Ledger ledger(graph);
+  if (kind == ModelKind::kSavedModel) set_captures_aside(graph, ledger);
   const Housekeeping housekeeping(graph, ledger);
   claim_chains(graph, ledger);
   claim_growing_lists(graph, ledger);

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "bloat.h"
+#include "kiln/io/import.h"
 
 namespace kiln::cli {
 
@@ -50,6 +51,6 @@ struct Leaks {
 };
 
 // Takes time in proportion to n log n for n nodes, and reads each constant once.
-Leaks find_leaks(const Nodes& nodes);
+Leaks find_leaks(const Nodes& nodes, ModelKind kind);
 
 }  // namespace kiln::cli

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <tuple>
 
 namespace kiln::cli {
@@ -14,11 +15,12 @@ int Ledger::open(const Entry& entry) {
   const auto pattern = static_cast<std::size_t>(entry.pattern);
   latest_.resize(std::max(latest_.size(), pattern + 1), kNoLeak);
   int& latest = latest_[pattern];
-  if (latest == kNoLeak || entries_[latest].repeats != entry.repeats ||
+  if (latest == kNoLeak || std::abs(entries_[latest].repeats - entry.repeats) > 1 ||
       entries_[latest].last < entry.first || entry.last < entries_[latest].first) {
     latest = static_cast<int>(entries_.size());
     entries_.push_back(entry);
   }
+  entries_[latest].repeats = std::max(entries_[latest].repeats, entry.repeats);
   return latest;
 }
 
@@ -59,7 +61,8 @@ Leaks Ledger::close() const {
   std::erase_if(leaks.list, [](const Leak& leak) { return leak.size.nodes == 0; });
   for (Leak& leak : leaks.list) sort_by_nodes(leak.ops);
   std::ranges::sort(leaks.list, [](const Leak& a, const Leak& b) {
-    return std::tie(b.size.bytes, a.example->position) < std::tie(a.size.bytes, b.example->position);
+    return std::tie(b.size.bytes, a.example->position) <
+           std::tie(a.size.bytes, b.example->position);
   });
   return leaks;
 }

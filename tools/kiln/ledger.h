@@ -31,7 +31,7 @@ class Ledger {
   explicit Ledger(const Structure& graph);
 
   // Returns the leak's number. One loop that assigns to each of 100 variables is one leak, so an
-  // entry joins the latest of its pattern if they have the same repeats and overlap.
+  // entry joins the latest of its pattern if they overlap, and their repeats differ by one at most.
   int open(const Entry& entry);
   // A node stays with the first leak that claims it.
   void claim(Id id, int leak);

@@ -12,7 +12,8 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
-constexpr const char* kModelHelp = "A GraphDef (binary or text), a .meta or a SavedModel folder";
+constexpr const char* kModelHelp =
+    "A GraphDef (binary or text), a .meta, a SavedModel folder or a TensorBoard log";
 constexpr const char* kTagHelp = "A tag of the graph to take from a SavedModel";
 
 CLI::Validator name_and_file(bool needs_file) {

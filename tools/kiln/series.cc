@@ -15,7 +15,8 @@ class RangeMaximum {
  public:
   explicit RangeMaximum(const std::vector<Id>& values) : tree_(2 * values.size()) {
     std::ranges::copy(values, tree_.begin() + std::ssize(values));
-    for (auto i = std::ssize(values) - 1; i > 0; --i) tree_[i] = std::max(tree_[2 * i], tree_[(2 * i) + 1]);
+    for (auto i = std::ssize(values) - 1; i > 0; --i)
+      tree_[i] = std::max(tree_[2 * i], tree_[(2 * i) + 1]);
   }
 
   Id between(Id first, Id last) const {
@@ -52,7 +53,7 @@ class SeriesSearch {
   SeriesSearch(const Structure& graph, const Ledger& ledger)
       : graph_(graph), ledger_(ledger), last_uses_(ledger.last_uses()), is_cut_(graph.size()) {}
 
-  std::vector<Series> run(std::size_t Vertex::*likeness) {
+  std::vector<Series> run(const Likeness& likeness) {
     std::vector<Series> all;
     for (const Seeds& seeds : find_seeds(likeness)) {
       absl::flat_hash_map<std::vector<Id>, std::size_t> by_anchors;
@@ -72,10 +73,10 @@ class SeriesSearch {
 
  private:
   // Those of inner loops come first, so that an outer loop's piece does not swallow them.
-  std::vector<Seeds> find_seeds(std::size_t Vertex::*likeness) const {
+  std::vector<Seeds> find_seeds(const Likeness& likeness) const {
     std::vector<std::pair<std::size_t, Id>> sinks;
     for (Id id = 0; id < graph_.size(); ++id) {
-      if (ledger_.is_free(id) && last_uses_[id] == id) sinks.emplace_back(graph_[id].*likeness, id);
+      if (ledger_.is_free(id) && last_uses_[id] == id) sinks.emplace_back(likeness(id), id);
     }
     std::ranges::sort(sinks);
     const RangeMaximum last_use(last_uses_);
@@ -89,7 +90,8 @@ class SeriesSearch {
       }
       twins.clear();
     }
-    std::ranges::sort(all, {}, [](const Seeds& seeds) { return std::pair(seeds.usual_gap, seeds.list[0].sink); });
+    std::ranges::sort(
+        all, {}, [](const Seeds& seeds) { return std::pair(seeds.usual_gap, seeds.list[0].sink); });
     return all;
   }
 
@@ -127,7 +129,8 @@ class SeriesSearch {
     std::vector<Id> anchors;
     for (const Id id : piece.nodes) {
       for (const Id input : graph_.inputs(id)) {
-        // What was built in the piece's midst is in it, or else in a chore or an inner loop's piece.
+        // What was built in the piece's midst is in it, or else in a chore or an inner loop's
+        // piece.
         const bool is_inside = input >= piece.nodes.front() && !is_uncut(input);
         if (!is_inside && !std::ranges::binary_search(piece.nodes, input)) anchors.push_back(input);
       }
@@ -144,6 +147,9 @@ class SeriesSearch {
     const std::size_t most = 2 * second.nodes.size();
     absl::flat_hash_set<Id> found;
     graph_.flood(second.previous_twin, [&](Id id) {
+      // Many series may stray into one node that has many edges, and each would walk them all.
+      constexpr std::size_t kManyEdges = 1000;
+      if (graph_.inputs(id).size() + graph_.consumers(id).size() > most + kManyEdges) return false;
       return found.size() <= most && id < second.nodes.front() && is_uncut(id) &&
              !std::ranges::binary_search(series.anchors, id) && found.insert(id).second;
     });
@@ -166,7 +172,7 @@ class SeriesSearch {
 }  // namespace
 
 std::vector<Series> find_series(const Structure& graph, const Ledger& ledger,
-                                std::size_t Vertex::*likeness) {
+                                const Likeness& likeness) {
   return SeriesSearch(graph, ledger).run(likeness);
 }
 

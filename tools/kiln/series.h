@@ -13,6 +13,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <vector>
 
 #include "ledger.h"
@@ -21,8 +22,9 @@ namespace kiln::cli {
 
 struct Piece {
   Id sink = kNoId;
-  Id previous_twin = kNoId;  // kNoId for the first of a series, if it had to be found from the next.
-  std::vector<Id> nodes{};   // Sorted.
+  Id previous_twin =
+      kNoId;                // kNoId for the first of a series, if it had to be found from the next.
+  std::vector<Id> nodes{};  // Sorted.
 };
 
 struct Series {
@@ -30,9 +32,11 @@ struct Series {
   std::vector<Id> anchors{};    // Sorted.
 };
 
-// Sinks are twins if they have the same `likeness`, which is one of Vertex's hashes. Only free
-// nodes count. The series come in the order they were begun.
+// A hash that is equal for twins.
+using Likeness = std::function<std::size_t(Id sink)>;
+
+// Only free nodes count. The series come in the order they were begun.
 std::vector<Series> find_series(const Structure& graph, const Ledger& ledger,
-                                std::size_t Vertex::*likeness);
+                                const Likeness& likeness);
 
 }  // namespace kiln::cli

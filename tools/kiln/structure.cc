@@ -24,7 +24,8 @@ std::size_t hash_of_elements(const Tensor& tensor) {
     for (const auto text : tensor.values<std::string_view>()) hash = absl::HashOf(hash, text);
     return hash;
   }
-  return absl::HashOf(hash, std::string_view(static_cast<const char*>(tensor.data()), tensor.byte_size()));
+  return absl::HashOf(
+      hash, std::string_view(static_cast<const char*>(tensor.data()), tensor.byte_size()));
 }
 
 Role role_of_constant(const Tensor& value) {
@@ -43,7 +44,9 @@ Role role_of_constant(const Tensor& value) {
 // Batches and images differ in size, so only the rank belongs to a constant's form.
 Vertex describe_constant(const Node& node, const Tensor& value) {
   const std::size_t form = absl::HashOf(value.dtype(), value.shape().rank());
-  return {&node, form, form, hash_of_elements(value), role_of_constant(value)};
+  const std::size_t elements = hash_of_elements(value);
+  const Role role = role_of_constant(value);
+  return {&node, form, form, role == Role::kIndex ? elements : form, elements, role};
 }
 
 bool is_source(const Node& node) {
@@ -59,7 +62,7 @@ Vertex describe_source(const Node& node) {
   const std::size_t identity = absl::HashOf(node.position);
   Role role = node.op.starts_with("Placeholder") ? Role::kPlaceholder : Role::kOtherSource;
   if (node.is_variable) role = Role::kVariable;
-  return {&node, form, identity, identity, role, node.is_variable, !node.is_variable};
+  return {&node, form, identity, identity, identity, role, node.is_variable, !node.is_variable};
 }
 
 bool draws_at_random(std::string_view op) {
@@ -69,16 +72,18 @@ bool draws_at_random(std::string_view op) {
 // Makes the vertices, each after those of its inputs.
 class VertexMaker {
  public:
-  VertexMaker(const std::vector<Vertex>& made, const std::vector<Id>& ids) : made_(made), ids_(ids) {}
+  VertexMaker(const std::vector<Vertex>& made, const std::vector<Id>& ids)
+      : made_(made), ids_(ids) {}
 
   // `all_inputs` are as Structure::inputs() gives them.
   Vertex make(const Node& node, std::span<const Id> all_inputs) {
     if (const Tensor value = constant_of(node); value.has_value()) {
-      return describe_constant(node, value);
+      return make_constant(node, value);
     }
     if (is_source(node)) return describe_source(node);
     const std::size_t op = absl::HashOf(node.op);
-    Vertex vertex = {&node, op, op, draws_at_random(node.op) ? absl::HashOf(node.position) : op};
+    Vertex vertex = {&node, op, op, op,
+                     draws_at_random(node.op) ? absl::HashOf(node.position) : op};
     std::size_t present = 0;
     for (const Input& input : node.inputs) {
       if (ids_[input.producer] == kNoId) {
@@ -92,7 +97,7 @@ class VertexMaker {
     const Vertex& first = made_[all_inputs[0]];
     if (node.op == "Identity" && first.role == Role::kData) {
       vertex.role = Role::kFrozenWeight;
-      vertex.expression = vertex.value;
+      vertex.expression = vertex.indexed = vertex.value;
       vertex.needs_weights = true;
     }
     if (vertex.summarizes()) mix_in_tag(vertex, constant_of(*first.node));
@@ -100,15 +105,27 @@ class VertexMaker {
   }
 
  private:
+  // The calls of a function share its constants, which are then neither stored nor read again.
+  Vertex make_constant(const Node& node, const Tensor& value) {
+    if (role_of_constant(value) != Role::kData) return describe_constant(node, value);
+    const auto [first, is_new] = data_.try_emplace(value.data(), made_.size());
+    if (is_new) return describe_constant(node, value);
+    Vertex shared = made_[first->second];
+    shared.node = &node;
+    shared.role = Role::kSetting;
+    return shared;
+  }
+
   // What stands for a node that --feed has cut off.
   static Vertex fed_tensor(const Input& input) {
     const std::size_t identity = absl::HashOf(input.producer);
-    return {.expression = identity, .value = identity, .needs_input = true};
+    return {.expression = identity, .indexed = identity, .value = identity, .needs_input = true};
   }
 
   static void mix_in(Vertex& vertex, const Vertex& input, int index) {
     vertex.form = absl::HashOf(vertex.form, input.form, index);
     vertex.expression = absl::HashOf(vertex.expression, input.expression, index);
+    vertex.indexed = absl::HashOf(vertex.indexed, input.indexed, index);
     vertex.value = absl::HashOf(vertex.value, input.value, index);
     vertex.needs_weights = vertex.needs_weights || input.needs_weights;
     vertex.needs_input = vertex.needs_input || input.needs_input;
@@ -122,12 +139,15 @@ class VertexMaker {
     const std::string stem = without_suffixes(tag);
     const std::string& meant = *tags_.insert(tags_.contains(stem) ? stem : tag).first;
     summary.form = absl::HashOf(summary.form, meant);
-    if (summary.is_fixed()) summary.expression = absl::HashOf(summary.expression, meant);
+    if (!summary.is_fixed()) return;
+    summary.expression = absl::HashOf(summary.expression, meant);
+    summary.indexed = absl::HashOf(summary.indexed, meant);
   }
 
   const std::vector<Vertex>& made_;
   const std::vector<Id>& ids_;
   absl::flat_hash_set<std::string> tags_;
+  absl::flat_hash_map<const void*, std::size_t> data_;  // The first vertex that holds each.
 };
 
 }  // namespace

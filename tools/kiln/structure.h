@@ -4,9 +4,10 @@
 // A "source" brings values into the graph: a placeholder, a variable, an iterator. Each hash covers
 // a node and all that it is computed from, and each is finer than the one before:
 //
-//     form         the same ops, on sources of the same shapes    x1 @ w1 + 1    x2 @ w2 + 2
-//     expression   and on the very same sources                   x1 @ w1 + 1    x1 @ w1 + 2
-//     value        and with equal constants                       x1 @ w1 + 1    x1 @ w1 + 1
+//     form         the same ops, on sources of the same shapes    x[0] * 0.5    y[1] * 0.7
+//     expression   and on the very same sources                   x[0] * 0.5    x[1] * 0.7
+//     indexed      and with equal indices, axes and shapes        x[0] * 0.5    x[0] * 0.7
+//     value        and with equal constants of any kind           x[0] * 0.5    x[0] * 0.5
 #pragma once
 
 #include <cstddef>
@@ -23,7 +24,7 @@ inline constexpr Id kNoId = -1;
 
 enum class Role : std::uint8_t {
   kOp,
-  kSetting,       // A small constant, such as a rate or a tag.
+  kSetting,       // A constant that takes little room, such as a rate or a tag.
   kIndex,         // A small constant of integers, such as an axis or a class.
   kData,          // Any other constant.
   kFrozenWeight,  // The Identity of a data constant, which is what freezing makes of a variable.
@@ -36,6 +37,7 @@ struct Vertex {
   const Node* node = nullptr;
   std::size_t form = 0;
   std::size_t expression = 0;
+  std::size_t indexed = 0;
   std::size_t value = 0;
   Role role = Role::kOp;
   bool needs_weights = false;  // It is computed from a variable or a frozen weight.

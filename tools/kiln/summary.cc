@@ -148,7 +148,7 @@ Summary summarize(const InspectedModel& inspected) {
   std::future<Endpoints> endpoints = std::async([&] {
     return inspected.run ? endpoints_of(*inspected.run) : likely_endpoints(inspected.graph, model);
   });
-  const Leaks leaks = find_leaks(nodes);
+  const Leaks leaks = find_leaks(nodes, model.kind());
   Summary summary = {.heading = heading_of(inspected),
                      .checkpoint = checkpoint ? std::optional(checkpoint->string()) : std::nullopt,
                      .endpoints = {},
@@ -158,7 +158,7 @@ Summary summarize(const InspectedModel& inspected) {
                      .ops = gains({}, nodes, op_of),
                      .missing_ops = find_missing_ops(nodes),
                      .leaks = leaks.list,
-.families = find_families(nodes, leaks.is_leaked),
+                     .families = find_families(nodes, leaks.is_leaked),
                      .copies = std::max(count_copies(nodes), leaked_copies(leaks.list)),
                      .savers = find_savers(nodes)};
   summary.endpoints = endpoints.get();

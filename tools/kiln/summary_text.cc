@@ -126,8 +126,8 @@ void print_bloat(std::ostream& out, const Summary& summary) {
 void print_leak(std::ostream& out, const Leak& leak) {
   constexpr std::size_t kMostOps = 5;
   const PatternText text = text_of(leak.pattern);
-  out << "  " << text.word << ": " << text.cause << "\n    " << counted(leak.repeats, "time") << ", "
-      << counted(leak.size.nodes, "node") << ", " << bytes_text(leak.size) << ", such as "
+  out << "  " << text.word << ": " << text.cause << "\n    " << counted(leak.repeats, "time")
+      << ", " << counted(leak.size.nodes, "node") << ", " << bytes_text(leak.size) << ", such as "
       << printable(leak.example->name) << "\n    ";
   for (std::size_t i = 0; i < std::min(leak.ops.size(), kMostOps); ++i) {
     out << (i > 0 ? ", " : "") << leak.ops[i].size.nodes << ' ' << printable(leak.ops[i].name);

@@ -29,9 +29,12 @@ bool is_layer(std::string_view op) {
 
 // A backward pass starts by filling the shape of the loss, a scalar, with ones.
 bool is_of_backward_pass(const Node& node) {
-  const auto has = [&](std::string_view part) { return node.op.find(part) != std::string_view::npos; };
+  const auto has = [&](std::string_view part) {
+    return node.op.find(part) != std::string_view::npos;
+  };
   return has("Grad") || has("Backprop") || has("Apply") ||
-         (node.op == "Fill" && node.runnable && node.operation.output(0).shape().rank() == 0);
+         (node.op == "Fill" && node.inputs.size() == 2 && node.runnable &&
+          node.operation.output(0).shape().rank() == 0);
 }
 
 Contents contents_of(const Structure& graph, const Piece& piece) {
@@ -41,16 +44,21 @@ Contents contents_of(const Structure& graph, const Piece& piece) {
     const std::string_view op = vertex.node->op;
     if (vertex.role == Role::kVariable && contents.variable == kNoId) contents.variable = id;
     contents.has_placeholder |= vertex.role == Role::kPlaceholder;
-    contents.has_source |= vertex.role == Role::kVariable || vertex.role == Role::kPlaceholder || vertex.role == Role::kOtherSource;
+    contents.has_source |= vertex.role == Role::kVariable || vertex.role == Role::kPlaceholder ||
+                           vertex.role == Role::kOtherSource;
     contents.has_frozen_weight |= vertex.role == Role::kFrozenWeight;
     if (vertex.role == Role::kData) {
       ++contents.data_constants;
       contents.data_bytes += vertex.node->bytes;
     }
     if (vertex.role != Role::kOp) continue;
-    const bool writes = vertex.assigns() || op.starts_with("Scatter") || op.starts_with("ResourceScatter") || op.ends_with("SliceAssign");
-    const bool only_reads = op == "Identity" || op == "ReadVariableOp" || op.find("Initialized") != std::string_view::npos;
-    contents.assigns |= writes && !graph.inputs(id).empty() && graph.inputs(id)[0] < piece.nodes.front() && graph[graph.inputs(id)[0]].needs_weights;
+    const bool writes = vertex.assigns() || op.starts_with("Scatter") ||
+                        op.starts_with("ResourceScatter") || op.ends_with("SliceAssign");
+    const bool only_reads = op == "Identity" || op == "ReadVariableOp" ||
+                            op.find("Initialized") != std::string_view::npos;
+    contents.assigns |= writes && !graph.inputs(id).empty() &&
+                        graph.inputs(id)[0] < piece.nodes.front() &&
+                        graph[graph.inputs(id)[0]].needs_weights;
     contents.computes |= !writes && !only_reads && !vertex.is_fixed();
     contents.differentiates |= is_of_backward_pass(*vertex.node);
     contents.summarizes |= vertex.summarizes();
@@ -109,6 +117,11 @@ bool covers_an_axis(const Structure& graph, const Series& series) {
       count_variants(graph, series, Role::kData) != 1) {
     return false;
   }
+  // Tags such as "recall_0" to "recall_9" show an axis whose size the graph does not know.
+  const auto form_of = [&](const Piece& piece) { return graph[piece.sink].form; };
+  if (graph[series.pieces[0].sink].summarizes() &&
+      form_of(series.pieces[0]) != form_of(series.pieces[1]))
+    return true;
   const std::vector<Id>& own = series.pieces[1].nodes;
   const auto has_axis = [&](Id id) { return has_inner_axis(*graph[id].node, repeats); };
   return std::ranges::none_of(own, [&](Id id) { return takes_a_row(*graph[id].node, repeats); }) &&
@@ -117,19 +130,24 @@ bool covers_an_axis(const Structure& graph, const Series& series) {
 
 // Data sets for training, validation and tests are three constants too, but not of one size.
 bool is_heavy(const Structure& graph, const Series& series, const Contents& contents) {
-  return std::ssize(series.pieces) >= kFewRepeats && contents.data_bytes * std::ssize(series.pieces) >= kMiB &&
+  return std::ssize(series.pieces) >= kFewRepeats &&
+         contents.data_bytes * std::ssize(series.pieces) >= kMiB &&
          std::ranges::all_of(series.pieces, [&](const Piece& piece) {
-           return 100 * std::abs(contents_of(graph, piece).data_bytes - contents.data_bytes) < contents.data_bytes;
+           return 100 * std::abs(contents_of(graph, piece).data_bytes - contents.data_bytes) <
+                  contents.data_bytes;
          });
 }
 
-// An ensemble is built whole, and then initialized. A leak runs each copy before it builds the next.
-bool ran_between_copies(const Structure& graph, const Housekeeping& housekeeping, const Series& series) {
+// An ensemble is built whole, and then initialized. A leak runs each copy before it builds the
+// next.
+bool ran_between_copies(const Structure& graph, const Housekeeping& housekeeping,
+                        const Series& series) {
   std::size_t runs = 0;
   for (std::size_t i = 1; i < series.pieces.size(); ++i) {
     const auto is_readied_in_time = [&](Id id) {
       const Id at = housekeeping.readied_at(id);
-      return graph[id].role == Role::kVariable && at != kNoId && at < series.pieces[i].nodes.front();
+      return graph[id].role == Role::kVariable && at != kNoId &&
+             at < series.pieces[i].nodes.front();
     };
     runs += std::ranges::any_of(series.pieces[i - 1].nodes, is_readied_in_time) ? 1 : 0;
   }
@@ -153,16 +171,19 @@ std::optional<Verdict> judge_copies(const Structure& graph, const Housekeeping& 
   // A placeholder or a variable that nothing uses may be an argument that a function never needed.
   if (!contents.has_source || sample.nodes.size() == 1) return std::nullopt;
   const std::int64_t repeats = std::ssize(series.pieces);
-  const bool is_whole_model = contents.has_placeholder && contents.computes &&
+  const bool is_whole_model =
+      contents.has_placeholder && contents.computes &&
       std::ranges::none_of(series.anchors, [&](Id id) { return graph[id].needs_weights; });
 
   if (contents.variable == kNoId) {
     const bool has_weights = contents.has_frozen_weight || contents.data_constants > 1;
-    const bool is_import = is_whole_model && has_weights && count_variants(graph, series, Role::kData) == 1;
+    const bool is_import =
+        is_whole_model && has_weights && count_variants(graph, series, Role::kData) == 1;
     if (repeats < (is_import ? kFewRepeats : kManyRepeats)) return std::nullopt;
     return is_import ? Verdict{Pattern::kImport} : Verdict{pattern_of_ops(contents), true};
   }
-  // The variables of an imported GraphDef are in no collection, so no initializer or saver has them.
+  // The variables of an imported GraphDef are in no collection, so no initializer or saver has
+  // them.
   const bool is_forgotten = housekeeping.readied_at(contents.variable) == kNoId &&
                             contents.computes && (is_whole_model || series.anchors.empty());
   if (!is_forgotten && !ran_between_copies(graph, housekeeping, series)) return std::nullopt;
@@ -184,7 +205,20 @@ std::optional<Verdict> judge_expressions(const Structure& graph, const Series& s
   const bool is_empty_group = is_lone && graph[sample.sink].node->op == "NoOp";
   return Verdict{.pattern = is_empty_group ? Pattern::kInitializer : pattern_of_ops(contents),
                  .needs_company = !heavy,
-                 .is_litter = is_lone && contents.data_constants == 0};
+                 .is_litter = is_lone && !is_empty_group && contents.data_constants == 0};
+}
+
+std::optional<Verdict> judge_unrollings(const Structure& graph, const Series& series) {
+  // Buckets of a few lengths are fed; these have their data built in.
+  const auto applies_weights_to_constants = [&](const Piece& piece) {
+    const Contents contents = contents_of(graph, piece);
+    return contents.layers > 0 && !contents.has_source && !graph[piece.sink].needs_input;
+  };
+  if (std::ssize(series.pieces) < kManyRepeats ||
+      !std::ranges::all_of(series.pieces, applies_weights_to_constants)) {
+    return std::nullopt;
+  }
+  return Verdict{Pattern::kModel, true};
 }
 
 }  // namespace kiln::cli

@@ -1,8 +1,8 @@
 #include "io/tensorflow/checkpoint/raw_entry.h"
 
 #include "io/files/bytes.h"
-#include "io/files/wire_format.h"
 #include "io/files/crc32c.h"
+#include "io/files/wire_format.h"
 #include "io/tensorflow/format/tensor_proto.h"
 
 namespace kiln::io {

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "io/files/bytes.h"
-#include "io/files/file_kind.h"
 #include "io/files/crc32c.h"
+#include "io/files/file_kind.h"
 #include "io/tensorflow/checkpoint/paths.h"
 #include "io/tensorflow/checkpoint/table.h"
 #include "io/tensorflow/format/proto_file.h"
