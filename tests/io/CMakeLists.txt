@@ -18,7 +18,7 @@ kiln_add_test(checkpoint_test LIBRARIES kiln::io SOURCES
 kiln_add_test(dtypes_test LIBRARIES kiln::io SOURCES dtypes/dtypes_test.cc)
 kiln_add_test(tables_test LIBRARIES kiln::io SOURCES model/tables_test.cc)
 kiln_add_test(models_test LIBRARIES kiln::io kiln_test_allocations SOURCES
-  model/call_test.cc model/loading_test.cc model/saved_model_test.cc)
+  model/call_test.cc model/event_log_test.cc model/loading_test.cc model/saved_model_test.cc)
 kiln_add_test(file_ops_test LIBRARIES kiln::io SOURCES model/state_test.cc ops/file_ops_test.cc)
 
 # For check_with_tensorflow.py.

@@ -158,7 +158,7 @@ TEST_F(Commands, InspectsAModel) {
   EXPECT_EQ(report["variables"][0]["bytes"], 32);
   EXPECT_EQ(report["copies"], 1);
   EXPECT_THAT(kiln("inspect models/saved_model_1"),
-              AllOf(HasSubstr("features"), HasSubstr("RestoreV2"), Not(HasSubstr("leak"))));
+              AllOf(HasSubstr("features"), HasSubstr("RestoreV2"), HasSubstr("Leaks: none")));
   EXPECT_THAT(kiln("inspect models/saved_model_1 --fetch y"), HasSubstr("can run every op"));
 }
 

@@ -29,8 +29,6 @@ TEST_F(OtherFormats, AreNamedByEveryReaderWithWhatToDo) {
       {"MATLAB 7.3 MAT-file, Platform: PCWIN64", "MATLAB .mat", "h5py"},
       {bytes_in("io/arrays/fixtures/pickled.npy"), "pickled .npy", "allow_pickle=True"},
       {"\x80\x02}q", "Python pickle", "numpy.savez"},
-      {"\x18\0\0\0\0\0\0\0\xa3\x7fK\"\x09\0\0\0\0\0\0\0\0\x1a\x0d"s + "brain.Event:2",
-       "TensorBoard event file", "use the checkpoint"},
   };
   const std::function<void(const Path&)> readers[] = {
       [](const Path& file) { read_npy(file); },
@@ -47,6 +45,12 @@ TEST_F(OtherFormats, AreNamedByEveryReaderWithWhatToDo) {
       EXPECT_ERROR(UnimplementedError, read(at("thing")), "thing: ", format.name, format.advice);
     }
   }
+}
+
+TEST_F(OtherFormats, IncludeAnEventFileWhereValuesAreWanted) {
+  const Path log = "io/model/fixtures/log/events.out.tfevents.1.host";
+  EXPECT_ERROR(UnimplementedError, read_npy(log), "TensorBoard event file", "use the checkpoint");
+  EXPECT_ERROR(UnimplementedError, read_checkpoint(log), "TensorBoard event file");
 }
 
 // The name of a graph's first node lies where HEIC has its mark.
