@@ -101,7 +101,7 @@ TEST_F(Leaks, AChainButNoIterativeMethod) {
   repeat(20, [&](int i) { polynomial = polynomial * x + static_cast<float>(i); });
   EXPECT_THAT(leaks(), IsEmpty());
   Output mean = x;
-  repeat(10, [&](int) { mean = 0.9F * mean + 0.1F * root; });
+  repeat(10, [&](int) { mean = 0.9F * mean + 0.1F * x; });
   EXPECT_THAT(leaks(), ElementsAre("expression x 10"));
 }
 

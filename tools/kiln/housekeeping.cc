@@ -57,7 +57,7 @@ bool fills_a_table(std::string_view op) {
 Housekeeping::Housekeeping(const Structure& graph, Ledger& ledger)
     : graph_(graph),
       readied_at_(graph.size(), kNoId),
-      has_own_saver_(graph.size()),
+      own_savers_(graph.size(), kNoId),
       gives_initial_value_(first_assignments(graph)) {
   find_savers(ledger);
   find_initializers_and_merges(ledger);
@@ -132,14 +132,14 @@ void Housekeeping::claim_repeated(Pattern pattern, Ledger& ledger) const {
 }
 
 void Housekeeping::note_readied_variables() {
-  const auto has_own_saver = [&](Id variable) -> bool { return has_own_saver_[variable]; };
+  const auto has_own_saver = [&](Id variable) { return own_savers_[variable] != kNoId; };
   for (const Chore& chore : chores_) {
     const bool is_own_saver =
         chore.pattern == Pattern::kSaver && std::ranges::none_of(chore.subjects, has_own_saver);
     for (const Id subject : chore.subjects) {
       Id& at = readied_at_[subject];
       at = at == kNoId ? chore.head : std::min(at, chore.head);
-      if (is_own_saver) has_own_saver_[subject] = true;
+      if (is_own_saver) own_savers_[subject] = chore.head;
     }
   }
 }

@@ -20,8 +20,8 @@ class Housekeeping {
 
   // The first node that initializes, saves or restores `variable`; kNoId if none does.
   Id readied_at(Id variable) const { return readied_at_[variable]; }
-  // Whether one of the savers that have `variable` has no variable that an earlier saver has.
-  bool has_own_saver(Id variable) const { return has_own_saver_[variable]; }
+  // The saver of `variable` that shares no variable with an earlier one; kNoId if there is none.
+  Id own_saver_of(Id variable) const { return own_savers_[variable]; }
   // Whether `id` is the first assignment to a variable.
   bool gives_initial_value(Id id) const { return gives_initial_value_[id]; }
 
@@ -44,7 +44,7 @@ class Housekeeping {
   const Structure& graph_;
   std::vector<Chore> chores_;  // Those of one pattern are in the order they were built.
   std::vector<Id> readied_at_;
-  std::vector<bool> has_own_saver_;
+  std::vector<Id> own_savers_;
   std::vector<bool> gives_initial_value_;
 };
 

@@ -187,10 +187,13 @@ std::optional<Verdict> judge_copies(const Structure& graph, const Housekeeping& 
   const bool is_forgotten = housekeeping.readied_at(contents.variable) == kNoId &&
                             contents.computes && (is_whole_model || series.anchors.empty());
   if (!is_forgotten && !ran_between_copies(graph, housekeeping, series)) return std::nullopt;
-  const bool is_model = is_whole_model || (series.anchors.empty() && contents.layers > 0);
+  const bool is_model = is_whole_model || (series.anchors.empty() &&
+                                           (contents.layers > 0 || contents.differentiates));
   if (repeats < (is_model ? kFewRepeats : kManyRepeats)) return std::nullopt;
   if (!is_model) return Verdict{pattern_of_ops(contents)};
-  const bool is_import = is_forgotten || housekeeping.has_own_saver(contents.variable);
+  // A .meta brings its saver along, while a new Saver takes the earlier copies' variables too.
+  const Id saver = housekeeping.own_saver_of(contents.variable);
+  const bool is_import = is_forgotten || (saver != kNoId && saver < series.pieces[2].nodes.front());
   return Verdict{is_import ? Pattern::kImport : Pattern::kModel};
 }
 

@@ -60,17 +60,21 @@ class EventLog : public FolderTest {
   std::vector<std::string> warnings;
 };
 
-TEST_F(EventLog, OfTensorFlowGivesItsLastMetaGraphFromAFolderOrFromMemory) {
-  const std::string bytes = bytes_in("io/model/fixtures/log/events.out.tfevents.1.host");
+// It has a GraphDef and a MetaGraph from before its loop, and a GraphDef from after.
+TEST_F(EventLog, OfTensorFlowIsReadFromAFolderOrFromMemory) {
   const Graph graph;
-  for (const Model& model : {import_model(graph, "io/model/fixtures/log"),
-                             import_model_from_bytes(graph, std::as_bytes(std::span(bytes)))}) {
-    EXPECT_EQ(model.kind(), ModelKind::kMetaGraph);
-    EXPECT_FALSE(model.checkpoint());
-    const Tensor square =
-        Session(graph).run(model.tensor("Square_9"), {{model.tensor("x"), Tensor::scalar(3.0F)}});
-    EXPECT_EQ(square.item<float>(), 9);
-  }
+  graph.set_warning_handler({});
+  const Model last = import_model(graph, "io/model/fixtures/log");
+  EXPECT_EQ(last.kind(), ModelKind::kGraphDef);
+  const Tensor square =
+      Session(graph).run(last.tensor("Square_9"), {{last.tensor("x"), Tensor::scalar(3.0F)}});
+  EXPECT_EQ(square.item<float>(), 9);
+
+  std::string cut = bytes_in("io/model/fixtures/log/events.out.tfevents.1.host");
+  cut.pop_back();
+  const Model earlier = import_model_from_bytes(graph, std::as_bytes(std::span(cut)));
+  EXPECT_EQ(earlier.kind(), ModelKind::kMetaGraph);
+  EXPECT_ERROR(NotFoundError, earlier.tensor("Square_9"), "Square_9");
 }
 
 TEST_F(EventLog, GivesItsLastGraphUnderAnyName) {
