@@ -110,18 +110,12 @@ class ChainSearch {
     }
     if (repeats < kManyRepeats) return;
     const int leak = ledger_.open({pattern_of(end), repeats, chain.back(), end, end});
-    for (std::size_t i = 0; i + 1 < chain.size(); ++i) claim_between(chain[i + 1], chain[i], leak);
-    ledger_.claim(chain.back(), leak);
-  }
-
-  // Claims `link` with its side, and what was computed from `previous` in between.
-  void claim_between(Id previous, Id link, int leak) {
-    const auto take = [&](Id id) {
-      if (id <= previous || id > link || !ledger_.is_free(id)) return false;
+    // With the links go their sides, and what else was computed from them.
+    graph_.flood(end, [&](Id id) {
+      if (id < chain.back() || id > end || !ledger_.is_free(id)) return false;
       ledger_.claim(id, leak);
       return true;
-    };
-    for (const Id consumer : graph_.consumers(previous)) graph_.flood(consumer, take);
+    });
   }
 
   Pattern pattern_of(Id end) const {
