@@ -124,7 +124,8 @@ class Model {
 };
 
 /// Adds a model of any kind to `graph`: a GraphDef, a .meta or a SavedModel, binary or text. `path`
-/// may also be a checkpoint's prefix, file or folder, which stands for its .meta.
+/// may also be a checkpoint's prefix, file or folder, which stands for its .meta; or a TensorBoard
+/// event file or log folder, which stands for the last graph in it.
 Model import_model(const Graph& graph, const std::filesystem::path& path,
                    const ImportOptions& options = {}, Location where = Location::here());
 
