@@ -156,6 +156,9 @@ const kiln_shape_t* kiln_tensor_shape(const kiln_tensor_t* tensor);
 size_t kiln_tensor_count(const kiln_tensor_t* tensor);
 /// The elements, to read; NULL for strings.
 const void* kiln_tensor_data(const kiln_tensor_t* tensor);
+/// The elements, to write. If a variable or another tensor shares them, this one first gets a copy
+/// of its own, so no other thread may be using the handle. Not for strings.
+void* kiln_tensor_mutable_data(kiln_tensor_t* tensor, kiln_error_t** error);
 /// One string's `*length` bytes, with no zero after them. NULL if there is no such string.
 const char* kiln_tensor_string(const kiln_tensor_t* tensor, size_t index, size_t* length);
 

@@ -93,6 +93,19 @@ def test_a_model_file_cannot_write(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_large_result_is_the_callers_own(tmp_path):
+    (tmp_path / "model.pbtxt").write_text("""
+        node { name: "y" op: "Const" attr { key: "dtype" value { type: DT_INT32 } }
+               attr { key: "value" value { tensor {
+                   dtype: DT_INT32 tensor_shape { dim { size: 100000 } } int_val: 7 } } } }""")
+    with kiln.load(tmp_path / "model.pbtxt") as model:
+        first, twin = model.run(["y", "y"])
+        first[:] = 0
+        second = model.run("y")
+    del model
+    assert (first.max(), twin.min(), second.min()) == (0, 7, 7)
+
+
 def test_a_feed_is_not_copied(tmp_path):
     model = kiln.load(graph_file(tmp_path, "DT_FLOAT", "L2Loss"), memory_limit=1 << 20)
     large = np.ones(1 << 22, "f")
@@ -134,7 +147,7 @@ def test_a_run_releases_the_gil_and_can_be_stopped(tmp_path):
 def test_handles_are_freed():
     def handles():
         gc.collect()
-        return sum(isinstance(each, kiln._native.Handle) for each in gc.get_objects())
+        return sum(isinstance(each, kiln._library.Handle) for each in gc.get_objects())
 
     model = kiln.load(IO / "fixtures/saved_model_1")
     with_model = handles()

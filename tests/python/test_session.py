@@ -94,6 +94,14 @@ def test_memory_stays_flat(tf):
     assert len(set(sizes[5:])) == 1
 
 
+def test_results_that_are_kept_do_not_count_towards_the_limit(tf):
+    x = tf.placeholder(tf.float32, [])
+    filled, session = tf.fill([1 << 16], x), kiln.Session(memory_limit=2 << 20)
+    kept = [session.run(filled, {x: i}) for i in range(20)]
+    session.close()
+    assert [result[-1] for result in kept] == list(range(20))
+
+
 def test_closing_cancels_a_run(tf):
     endless = tf.while_loop(lambda i: i >= 0, lambda i: i * 1, [0])
     session = kiln.Session()

@@ -135,12 +135,29 @@ def test_healthy_programs_draw_no_word(tf, capsys):
     assert "kiln" not in capsys.readouterr().err
 
 
-def test_a_huge_leak_is_named_early(tf, monkeypatch):
-    monkeypatch.setattr(kiln._growth, "HUGE_BYTES", 10_000)
+def test_a_large_leak_is_named_early(tf):
     with kiln.watch() as watch, tf.Session() as session:
         for _ in range(4):
-            session.run(tf.constant(np.arange(1000)))
+            session.run(tf.constant(np.arange(1 << 20, dtype="f")))
     assert [leak.iterations for leak in watch.leaks] == [4]
+
+
+@pytest.mark.parametrize("scopes, weights, leaks", [
+    (["", "", ""], [1, 1, 1], True), ([None, None, None], [1, 1, 1], True),
+    (["net_0", "net_1", "net_2"], [1, 1, 1], False), ([None, None, None], [1, 2, 3], False)])
+def test_three_imports_leak_unless_they_are_an_ensemble(tf, scopes, weights, leaks):
+    with kiln.watch() as watch, tf.Session() as session:
+        for scope, weight in zip(scopes, weights):
+            with tf.Graph().as_default() as model:
+                tf.constant(weight, name="w")
+            session.run(tf.import_graph_def(model.as_graph_def(), None, ["w:0"], scope))
+    assert [leak.pattern for leak in watch.leaks] == ["import"] * leaks
+
+
+def test_a_line_is_not_its_own_caller(tf):
+    with kiln.watch() as watch, tf.Session() as session:
+        [session.run(tf.constant(1)) for _ in range(8)]
+    assert watch.leaks[0].line not in [caller.line for caller in watch.leaks[0].callers]
 
 
 def test_a_slower_leak_is_a_suspect_beside_a_sure_one(tf):

@@ -154,6 +154,21 @@ TEST_F(CApi, PassesTensorsOfEveryDtype) {
   EXPECT_EQ(kiln_tensor_string(texts, 2, &length), nullptr);
 }
 
+TEST_F(CApi, WritesOnlyATensorsOwnElements) {
+  const kiln_shape_t scalar = {0, {}};
+  const float lent = 1;
+  kiln_tensor_t* tensor =
+      own(kiln_tensor_borrow(KILN_FLOAT32, &scalar, &lent, 4, &error), kiln_tensor_destroy);
+  *static_cast<float*>(kiln_tensor_mutable_data(tensor, &error)) += 1;
+  EXPECT_EQ(*static_cast<const float*>(kiln_tensor_data(tensor)), 2);
+  EXPECT_EQ(lent, 1);
+
+  const char* text = "a";
+  kiln_tensor_t* strings =
+      own(kiln_tensor_create_strings(&scalar, &text, nullptr, 1, &error), kiln_tensor_destroy);
+  EXPECT_EQ(kiln_tensor_mutable_data(strings, nullptr), nullptr);
+}
+
 TEST_F(CApi, CallsADeleterOnceWhateverHappens) {
   int deleted = 0;
   const float value = 1;

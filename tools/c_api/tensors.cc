@@ -99,6 +99,14 @@ const void* kiln_tensor_data(const kiln_tensor_t* tensor) {
   return result_of(nullptr, [&] { return tensor->value.data(); });
 }
 
+void* kiln_tensor_mutable_data(kiln_tensor_t* tensor, kiln_error_t** error) {
+  return result_of(error, [&] {
+    Tensor& value = required(tensor, "tensor").value;
+    if (holds_strings(tensor)) throw InvalidArgumentError("a tensor's strings cannot be written");
+    return value.mutable_data();
+  });
+}
+
 const char* kiln_tensor_string(const kiln_tensor_t* tensor, size_t index, size_t* length) {
   const bool exists = holds_strings(tensor) && index < kiln_tensor_count(tensor);
   const std::string_view text = exists ? tensor->value.values<std::string_view>()[index] : "";

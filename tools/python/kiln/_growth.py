@@ -9,6 +9,8 @@ on a node that the site has not used before. So a growth is a *repeat* only if i
 """
 from __future__ import annotations
 
+import contextlib
+import re
 from collections import Counter
 from typing import Any, Iterable
 
@@ -17,8 +19,26 @@ from ._ledger import Ledger, bytes_of
 from ._report import Leak
 
 GROWTHS_BEFORE_WARNING = 8
-# A leak of this size may fill the memory before its eighth time.
-HUGE_BYTES, HUGE_REPEATS = 256 << 20, 4
+# A large leak may fill the memory before its eighth time. So four repeats are enough for a site
+# that has added this much; the lower limit is for one that makes constants of arrays.
+LARGE_REPEATS, LARGE_BYTES, LARGE_CONSTANT_BYTES = 4, 256 << 20, 16 << 20
+# No program means to import the same model under the same names so often.
+SAME_IMPORTS = 3
+
+
+def _was_renamed(node: Any) -> bool:
+    """Whether TensorFlow gave it a suffix since its name was taken: "x_1", or "import_1/x"."""
+    for suffix in re.finditer(r"_\d+(?=/|$)", node.name):
+        with contextlib.suppress(KeyError):
+            node.graph.get_operation_by_name(node.name[:suffix.start()] + node.name[suffix.end():])
+            return True
+    return False
+
+
+def _hash_of_model(nodes: list[Any]) -> int:
+    """Tells the members of an ensemble apart, by the weights in their largest constant."""
+    largest = max((node for node in nodes if node.type == "Const"), key=bytes_of, default=None)
+    return hash((len(nodes), largest and largest.get_attr("value").SerializeToString()))
 
 
 class Site:
@@ -37,6 +57,7 @@ class Site:
         # count, so that the call is one iteration.
         self._growths: Counter[int] = Counter()
         self._repeats: Counter[int] = Counter()
+        self._clashing_imports: Counter[int] = Counter()  # By a hash of the model.
 
     @property
     def iterations(self) -> int:
@@ -47,7 +68,10 @@ class Site:
         return max(self._repeats.values())
 
     def leaks(self) -> bool:
-        if self.bytes >= HUGE_BYTES and self.repeats >= HUGE_REPEATS:
+        large = LARGE_CONSTANT_BYTES if self._patterns == {"constant"} else LARGE_BYTES
+        if self.bytes >= large and self.repeats >= LARGE_REPEATS:
+            return True
+        if min(self.repeats, 1 + max(self._clashing_imports.values(), default=0)) >= SAME_IMPORTS:
             return True
         return self.iterations >= GROWTHS_BEFORE_WARNING and 3 * self.repeats >= self.iterations
 
@@ -72,6 +96,9 @@ class Site:
                 self._patterns.add(origin.pattern)
             if node.type == "Const" and size >= _patterns.DATA_BYTES:
                 self._patterns.add("constant")
+        imported = [node for node in nodes if ledger.origin(node).pattern == "import"]
+        if imported and _was_renamed(imported[0]):
+            self._clashing_imports[_hash_of_model(imported)] += 1
 
     def as_leak(self) -> Leak:
         line, *callers = self.stack or [_stack.Frame("<unknown>", 0, "")]

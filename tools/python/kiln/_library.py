@@ -41,6 +41,7 @@ _QUICK = {
     "names_count": "zp", "names_at": "spz", "names_destroy": "-p",
     "tensor_borrow": "pippz!", "tensor_create_strings": "ppppz!", "tensor_destroy": "-p",
     "tensor_dtype": "ip", "tensor_shape": "Sp", "tensor_data": "pp", "tensor_string": "ppzp",
+    "tensor_count": "zp", "tensor_mutable_data": "pp!",
     "import_options_create": "p!", "import_options_destroy": "-p",
     "import_options_add_tag": "ips!", "import_options_set_assets_folder": "ips!",
     "session_options_create": "p!", "session_options_destroy": "-p",
@@ -141,3 +142,19 @@ def decode(text: bytes) -> str:
 @functools.lru_cache(maxsize=None)
 def library() -> Library:
     return Library(find_library())
+
+
+class Handle:
+    """Owns a `kiln_KIND_t*`. ctypes takes the object where it wants the pointer."""
+
+    _as_parameter_ = c_void_p()
+
+    def __init__(self, kind: str, address: int) -> None:
+        self._as_parameter_ = c_void_p(address)
+        self._destroy = getattr(library(), f"{kind}_destroy")
+
+    def __del__(self) -> None:
+        # In a cycle, another object's __del__ may still use this one. The library refuses NULL.
+        address, self._as_parameter_ = self._as_parameter_, type(self)._as_parameter_
+        if address:
+            self._destroy(address)

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _native, _tensors
 from ._errors import Error, ErrorCode
-from ._library import library
+from ._library import Handle, library
 
 _DEFAULT_SIGNATURES = ("serving_default", "__call__")
 
@@ -52,15 +52,15 @@ class Model:
                  assets_folder: str | os.PathLike[str] | None = None, threads: int = 0,
                  memory_limit: int = 0) -> None:
         kiln = library()
-        options = _native.Handle("import_options", kiln.import_options_create())
+        options = Handle("import_options", kiln.import_options_create())
         for tag in [tags] if isinstance(tags, str) else tags:
             kiln.import_options_add_tag(options, tag.encode())
         if assets_folder is not None:
             kiln.import_options_set_assets_folder(options, os.fsencode(assets_folder))
         self._path, self._graph = os.fspath(path), _native.Graph()
         here = _native.file_and_line()
-        self._model = _native.Handle(
-            "model", kiln.import_model(self._graph, os.fsencode(path), options, *here))
+        self._model = Handle("model",
+                             kiln.import_model(self._graph, os.fsencode(path), options, *here))
         kiln.graph_finalize(self._graph, *here)
         self._session = _native.Session(self._graph, threads, memory_limit, allow_file_ops=False)
         self._feeds: dict[str, tuple[str, int]] = {}
@@ -97,7 +97,7 @@ class Model:
         kiln = library()
         if checkpoint is not None:
             self.checkpoint = os.fspath(checkpoint)
-            saver = _native.Handle("saver", kiln.model_saver(self._model))
+            saver = Handle("saver", kiln.model_saver(self._model))
             kiln.saver_restore(saver, self._session, os.fsencode(checkpoint))
         else:
             self.checkpoint = kiln.take_text(kiln.model_checkpoint(self._model)) or None

@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import sys
 from ctypes import c_char_p, c_void_p
@@ -9,26 +10,10 @@ from typing import Any, Sequence, Tuple
 
 from . import _stack, _tensors
 from ._errors import Error
-from ._library import CNodeLine, CShape, CStepSpec, WarningHandler, decode, library
+from ._library import CNodeLine, CShape, CStepSpec, Handle, WarningHandler, decode, library
 
 _GROWTH_ALLOW = 2
 Feed = Tuple[str, Any, int]  # A tensor's name, its array, and Kiln's number for the dtype.
-
-
-class Handle:
-    """Owns a `kiln_KIND_t*`. ctypes takes the object where it wants the pointer."""
-
-    _as_parameter_ = c_void_p()
-
-    def __init__(self, kind: str, address: int) -> None:
-        self._as_parameter_ = c_void_p(address)
-        self._destroy = getattr(library(), f"{kind}_destroy")
-
-    def __del__(self) -> None:
-        # In a cycle, another object's __del__ may still use this one. The library refuses NULL.
-        address, self._as_parameter_ = self._as_parameter_, type(self)._as_parameter_
-        if address:
-            self._destroy(address)
 
 
 def _print_warning(context: object, message: bytes) -> None:
@@ -65,8 +50,13 @@ class Graph(Handle):
         return dtype.value, sizes if shape.rank >= 0 else None
 
 
-def _name_list(names: Sequence[str]) -> tuple[Any, int]:
-    return (c_char_p * len(names))(*[name.encode() for name in names]), len(names)
+@functools.lru_cache(maxsize=256)
+def _step_spec(*lists: tuple[str, ...]) -> Any:
+    """For the names of the feeds, the fetches and the targets."""
+    fields: list[Any] = []
+    for names in lists:
+        fields += [(c_char_p * len(names))(*[name.encode() for name in names]), len(names)]
+    return ctypes.byref(CStepSpec(*fields))
 
 
 class Session(Handle):
@@ -90,8 +80,7 @@ class Session(Handle):
         if timeout_in_ms > 0:
             options = Handle("run_options", kiln.run_options_create())
             kiln.run_options_set_timeout(options, timeout_in_ms)
-        spec = CStepSpec(*_name_list([feed[0] for feed in feeds]), *_name_list(fetches),
-                         *_name_list(targets))
+        spec = _step_spec(tuple([feed[0] for feed in feeds]), tuple(fetches), tuple(targets))
         tensors: Any = (c_void_p * len(feeds))()
         results: Any = (c_void_p * len(fetches))()
         lent_arrays = []
@@ -102,11 +91,12 @@ class Session(Handle):
                 except Error as error:
                     raise Error(error.code, f"the feed for {name!r}: {error}") from None
                 lent_arrays.append(lent)
-            kiln.session_run(self, ctypes.byref(spec), tensors, results, options)
-            return [_tensors.to_numpy(result) for result in results]
+            kiln.session_run(self, spec, tensors, results, options)
+            owned = [Handle("tensor", result) for result in results]
         finally:
-            for tensor in (*tensors, *results):
+            for tensor in tensors:
                 kiln.tensor_destroy(tensor)
+        return list(map(_tensors.to_numpy, owned))
 
     def memory(self) -> int:
         size = ctypes.c_size_t()

@@ -98,8 +98,9 @@ def from_traceback(traceback: Iterable[Any] | None) -> Origin:
 
 def _intern(user: list[tuple[str, int, str]], installed: list[tuple[str, int, str]],
             pattern: str | None) -> Origin:
-    # A program that is itself installed has no other lines to name. A recursive call counts once.
-    stack = tuple(dict.fromkeys(user or installed))
+    # A program that is itself installed has no other lines to name. A line counts once, though a
+    # recursion or a comprehension gives it several frames.
+    stack = tuple({entry[:2]: entry for entry in user or installed}.values())
     library = installed[0] if user and installed else None
     key = (stack, library, pattern)
     if key not in _origins:

@@ -82,9 +82,6 @@ def _take_over(sessions: Any) -> None:
 
         return replace
 
-    def name_of(output: Any) -> str:
-        return f"{c_api.TF_OperationName(output.oper)}:{output.index}"
-
     @wrap(base, "__init__")
     def create(original: Callable[..., Any], session: Any, *args: Any, **kwargs: Any) -> None:
         original(session, *args, **kwargs)
@@ -97,15 +94,25 @@ def _take_over(sessions: Any) -> None:
             session._kiln.close()
         original(session)
 
-    @on_kiln("_call_tf_sessionrun")
-    def run(session: Any, options: Any, feeds: Any, fetches: Any, targets: Any, _: Any) -> Any:
-        timeout = 0
-        if options:
-            timeout = sessions.config_pb2.RunOptions.FromString(
-                c_api.TF_GetBuffer(options)).timeout_in_ms
-        return session._kiln.run([(name_of(tensor), value) for tensor, value in feeds.items()],
-                                 list(map(name_of, fetches)),
-                                 list(map(c_api.TF_OperationName, targets)), timeout)
+    def timeout_in(options: Any) -> Any:
+        if not options:
+            return 0
+        return sessions.config_pb2.RunOptions.FromString(c_api.TF_GetBuffer(options)).timeout_in_ms
+
+    @on_kiln("_do_run")
+    def run(session: Any, partial_run: Any, targets: Any, fetches: Any, feeds: Any, options: Any,
+            metadata: Any) -> Any:
+        # Since TensorFlow 2, a tensor that is a key is wrapped in a reference.
+        named = [((key.deref() if hasattr(key, "deref") else key).name, value)
+                 for key, value in feeds.items()]
+        return session._kiln.run(named, [tensor.name for tensor in fetches],
+                                 [node.name for node in targets], timeout_in(options))
+
+    @on_kiln("_call_tf_sessionrun")  # Reached only by make_callable(), when there are no feeds.
+    def call(session: Any, options: Any, feeds: Any, fetches: Any, targets: Any, _: Any) -> Any:
+        name_of = c_api.TF_OperationName
+        return session._kiln.run([], [f"{name_of(each.oper)}:{each.index}" for each in fetches],
+                                 list(map(name_of, targets)), timeout_in(options))
 
     @on_kiln("partial_run_setup")
     def refuse_partial_run(*args: Any, **kwargs: Any) -> None:
@@ -113,7 +120,6 @@ def _take_over(sessions: Any) -> None:
         raise unimplemented("Kiln has no partial_run().")
 
     on_kiln("_extend_graph")(lambda session: None)  # The engine takes new nodes as it runs.
-    on_kiln("_do_call")(lambda session, function, *args: function(*args))  # Its errors are whole.
     on_kiln("_make_callable_from_options")(_Callable)
     _report_changes(sessions.ops.Operation)
 

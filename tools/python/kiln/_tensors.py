@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ._errors import Error, ErrorCode
-from ._library import MAX_RANK, CShape, library
+from ._library import MAX_RANK, CShape, Handle, library
 
 STRING = 7
+_SHARED_BYTES = 32 << 10  # A smaller result is quicker to copy than to share.
 _NAMES = {1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8",
           STRING: "object", 8: "complex64", 9: "int64", 10: "bool", 14: "bfloat16", 17: "uint16",
           18: "complex128", 19: "float16", 22: "uint32", 23: "uint64"}
@@ -67,22 +68,32 @@ def lend(array: Any, dtype: int) -> tuple[int, Any]:
     return library().tensor_borrow(dtype, shape, array.ctypes.data, array.nbytes), array
 
 
-def _string_at(tensor: int, index: int) -> bytes:
+def _string_at(tensor: Handle, index: int) -> bytes:
     length = ctypes.c_size_t()
     address = library().tensor_string(tensor, index, ctypes.byref(length))
     return ctypes.string_at(address, length.value) if length.value else b""
 
 
-def to_numpy(tensor: int) -> Any:
-    """A copy that the caller may write, as the tensor may share its memory with a variable.
+class _Memory:
+    """Shows NumPy a tensor's bytes, and keeps the tensor for as long as an array uses them."""
 
-    A scalar is a NumPy scalar or `bytes`, as TensorFlow returns it.
-    """
+    def __init__(self, tensor: Handle, size: int) -> None:
+        self._tensor = tensor
+        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1",
+                                    "data": (library().tensor_mutable_data(tensor), False)}
+
+
+def to_numpy(tensor: Handle) -> Any:
+    """An array that the caller may write. A scalar is NumPy's, or `bytes`, as in TensorFlow."""
     kiln = library()
     shape, dtype = kiln.tensor_shape(tensor).contents, kiln.tensor_dtype(tensor)
-    array = np.empty(shape.dims[:shape.rank], numpy_dtype(dtype))
+    sizes, element = shape.dims[:shape.rank], numpy_dtype(dtype)
+    count = kiln.tensor_count(tensor)
     if dtype == STRING:
-        array.reshape(-1)[:] = np.array([_string_at(tensor, i) for i in range(array.size)], object)
-    elif array.size:
+        array = np.array([_string_at(tensor, i) for i in range(count)], object).reshape(sizes)
+    elif count * element.itemsize >= _SHARED_BYTES:
+        array = np.asarray(_Memory(tensor, count * element.itemsize)).view(element).reshape(sizes)
+    else:
+        array = np.empty(sizes, element)
         ctypes.memmove(array.ctypes.data, kiln.tensor_data(tensor), array.nbytes)
-    return array if array.ndim else array[()]
+    return array if sizes else array[()]
