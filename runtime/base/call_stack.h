@@ -9,7 +9,7 @@ namespace kiln {
 
 inline constexpr std::size_t kDeepestCallStack = 64;
 
-// The return addresses, the innermost first, up to kDeepestCallStack of them. It never blocks.
+// The return addresses, the innermost first, up to kDeepestCallStack of them.
 std::vector<std::uintptr_t> capture_call_stack();
 
 }  // namespace kiln
