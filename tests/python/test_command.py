@@ -57,25 +57,62 @@ def test_a_program_cannot_catch_a_failure(tf, python, tmp_path, option, steps):
     assert "train.py:11" in done.stderr and (tmp_path / "report.json").is_file()
 
 
-@pytest.mark.parametrize("program", [["src/show.py"], ["-m", "src.show"]])
+@pytest.mark.parametrize("ending", [
+    "threading.Thread(target=leak, daemon=True).start(); done.wait()",
+    "threading.Thread(target=done.wait).start(); leak()",
+    "multiprocessing.get_context('fork').Pool(1).apply(leak)",
+    "worker = multiprocessing.get_context('fork').Process(target=leak); worker.start()"])
+def test_a_failure_in_any_worker_ends_the_program(tf, python, tmp_path, ending):
+    done = python("-m", "kiln", "watch", "--fail", "--json=a.json", "a.py", files={"a.py": f"""
+        import multiprocessing, threading
+        done = threading.Event()
+        def leak():
+            import tensorflow.compat.v1 as tf
+            with tf.Session() as session:
+                for _ in range(9):
+                    session.run(tf.constant(1))
+            done.set()
+        print("started", flush=True)
+        {ending}
+    """})
+    assert (done.returncode, done.stdout) == (3, "started\n")
+    assert done.stderr.count("kiln: error:") == 1 and "a.py:7" in done.stderr
+    assert "leaks" in json.loads((tmp_path / "a.json").read_text())
+
+
+def test_a_killed_program_leaves_a_report(tf, python, tmp_path):
+    files = {**FILES, "train.py": LEAK + "    os.kill(os.getpid(), 9)"}
+    done = python("-m", "kiln", "watch", "--json=a.json", "train.py", files=files,
+                  **with_helper(tmp_path))
+    assert done.returncode == -9
+    assert [leak["line"] for leak in json.loads((tmp_path / "a.json").read_text())["leaks"]] == [11]
+
+
+@pytest.mark.parametrize("program", [["src/show.py"], ["-m", "src.show"], ["src"]])
 def test_a_program_sees_what_python_would_show_it(python, program):
-    files = {"src/show.py": """
-        import atexit, os, sys, threading
-        print(__name__, sys.argv[1:], os.path.relpath(sys.path[0]), "tensorflow" in sys.modules)
-        atexit.register(print, "at exit")
-        threading.Timer(0.1, print, ["from a thread"]).start()
+    files = dict.fromkeys(["src/show.py", "src/__main__.py"], """
+        import atexit, os, pickle, sys, threading
+        class State:
+            pass
+        def show(when):
+            print(when, __name__, __file__, __package__, sys.argv, sys.path[0],
+                  "tensorflow" in sys.modules, pickle.dumps(State()))
+        show("at once")
+        atexit.register(show, "at exit")
+        threading.Timer(0.1, show, ["from a thread"]).start()
         sys.exit(7)
-    """}
+    """)
     arguments = [*program, "--json", "-m", "--", "x"]
     plain = python(*arguments, files=files)
     watched = python("-m", "kiln", "watch", *arguments, KILN_LIBRARY="/nowhere")
     assert (watched.returncode, watched.stdout, watched.stderr) == (7, plain.stdout, "")
 
 
-def test_a_traceback_has_only_the_programs_frames(python):
-    done = python("-m", "kiln", "watch", "bad.py", files={"bad.py": "1 / 0"})
+@pytest.mark.parametrize("text", ["1 / 0", "1 +* 2"])
+def test_a_traceback_has_only_the_programs_frames(python, text):
+    done = python("-m", "kiln", "watch", "bad.py", files={"bad.py": text})
     assert done.returncode == 1
-    assert re.findall(r'File "(.*)"', done.stderr) == ["bad.py"]
+    assert done.stderr == python("bad.py").stderr
 
 
 @pytest.mark.parametrize("arguments, message", [

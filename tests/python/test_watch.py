@@ -120,6 +120,31 @@ def test_loading_each_variable_once_is_no_leak_but_doing_it_again_is(tf):
             assert len(watch.leaks) == (2 if epoch else 0)
 
 
+def test_a_first_pass_that_checks_all_variables_does_not_make_loading_them_a_leak(tf):
+    variables = [tf.Variable(0.0) for _ in range(12)]
+
+    def load(variable, unchecked):  # As Keras's set_weights() does.
+        return variable.assign(1), [tf.is_variable_initialized(each) for each in unchecked]
+
+    with kiln.watch() as watch, tf.Session() as session:
+        for variable in variables:
+            session.run(load(variable, variables if variable is variables[0] else []))
+    assert watch.leaks == []
+
+
+def test_what_a_line_builds_only_once_does_not_decide_its_cure(tf):
+    one = tf.constant(1)
+    with kiln.watch() as watch, tf.Session() as session:
+        for step in range(8):
+            session.run([-one] + [tf.Variable(0).initializer for _ in range(step == 0)])
+    assert [leak.pattern for leak in watch.leaks] == ["expression"]
+
+
+def test_a_budget_must_be_a_number():
+    with pytest.raises(TypeError, match="max_bytes is a number, not '200M'"):
+        kiln.watch(max_bytes="200M")
+
+
 def test_healthy_programs_draw_no_word(tf, capsys):
     with kiln.watch(fail=True) as watch:
         net = Net(tf)

@@ -6,26 +6,12 @@ import contextlib
 import os
 import re
 import sys
-from typing import NoReturn
 
 from . import __version__
 from ._errors import Error
 from ._program import run_program
-from ._watch import Watch, say
-
-GROWTH_STATUS = 3  # Apart from 1, for a program that fails, and 2, for a wrong command line.
-
-
-class _ProgramWatch(Watch):
-    """Ends the program with SystemExit, which its `except Exception` does not catch."""
-
-    has_stopped = False
-
-    def _stop(self, message: str) -> NoReturn:
-        if not self.has_stopped:
-            say(f"error: {message}")
-        self.has_stopped = True
-        raise SystemExit(GROWTH_STATUS)
+from ._stopping import GROWTH_STATUS, ProgramWatch
+from ._watch import say
 
 
 def _count(text: str) -> int:
@@ -82,9 +68,9 @@ def main() -> int:
         parser.error(f"there is no file {program[0]}")
     with contextlib.ExitStack() as stack:
         try:
-            watch = _ProgramWatch(fail=options.fail, max_nodes=options.max_nodes,
-                                  max_bytes=options.max_bytes, json=options.json,
-                                  chart=options.chart)
+            watch = ProgramWatch(fail=options.fail, max_nodes=options.max_nodes,
+                                 max_bytes=options.max_bytes, json=options.json,
+                                 chart=options.chart)
             if options.command == "run":
                 from ._takeover import run_sessions
                 stack.enter_context(run_sessions(memory_limit=options.memory_limit))
@@ -92,8 +78,11 @@ def main() -> int:
             parser.exit(2, f"kiln: error: {error}\n")
         with watch:
             status = run_program(program[0], program[1:], options.is_module)
+    if watch.has_stopped():
+        return GROWTH_STATUS
     if watch.report().runs == 0 and status == 0:
-        say("note: The program ran no tf.Session in this process, so nothing was watched.")
+        say("note: The program ran no tf.Session in its main process. Kiln follows forked workers, "
+            "but no other process.")
     return status
 
 

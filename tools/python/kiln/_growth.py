@@ -5,14 +5,14 @@ is two sites. A site *grows* the graph when it adds nodes between two runs: a li
 thousand nodes before one run has grown it once. Only a leak grows it again and again.
 
 A loop that loads each of fifty variables grows it fifty times too, but must end, as each pass works
-on a node that the site has not used before. So a growth is a *repeat* only if it uses no such node.
+on a node that the site has not used in that way before. A growth with no such use is a *repeat*.
 """
 from __future__ import annotations
 
 import contextlib
 import re
 from collections import Counter
-from typing import Any, Iterable
+from typing import Any, Iterable, Tuple
 
 from . import _patterns, _stack
 from ._ledger import Ledger, bytes_of
@@ -24,6 +24,8 @@ GROWTHS_BEFORE_WARNING = 8
 LARGE_REPEATS, LARGE_BYTES, LARGE_CONSTANT_BYTES = 4, 256 << 20, 16 << 20
 # No program means to import the same model under the same names so often.
 SAME_IMPORTS = 3
+
+_Use = Tuple[int, str]  # A node's id, and the type of an op that takes it as an input.
 
 
 def _was_renamed(node: Any) -> bool:
@@ -50,9 +52,9 @@ class Site:
         self.bytes = 0
         self._first_id = first_id
         self._ops: Counter[str] = Counter()
-        self._patterns: set[str] = set()
+        self._patterns: Counter[str] = Counter()  # How many growths fit each.
         self._library: _stack.Frame | None = None
-        self._used_ids: set[int] = set()  # Of nodes that are older than the site.
+        self._uses: set[_Use] = set()  # Of nodes that are older than the site.
         # One call, such as Keras's fit(), may build and run in turns. Each of its runs has its own
         # count, so that the call is one iteration.
         self._growths: Counter[int] = Counter()
@@ -67,42 +69,52 @@ class Site:
     def repeats(self) -> int:
         return max(self._repeats.values())
 
+    @property
+    def pattern(self) -> str:
+        """Judged by what recurs: a library may build much else on its first call."""
+        return _patterns.first_of({pattern for pattern, growths in self._patterns.items()
+                                   if 2 * growths >= self.iterations})
+
     def leaks(self) -> bool:
-        large = LARGE_CONSTANT_BYTES if self._patterns == {"constant"} else LARGE_BYTES
+        keeps_arrays = "constant" in self._patterns and self.pattern in ("constant", "assign")
+        large = LARGE_CONSTANT_BYTES if keeps_arrays else LARGE_BYTES
         if self.bytes >= large and self.repeats >= LARGE_REPEATS:
             return True
         if min(self.repeats, 1 + max(self._clashing_imports.values(), default=0)) >= SAME_IMPORTS:
             return True
         return self.iterations >= GROWTHS_BEFORE_WARNING and 3 * self.repeats >= self.iterations
 
-    def count_growth(self, run: int, input_ids: Iterable[int]) -> None:
+    def count_growth(self, run: int, uses: Iterable[_Use]) -> None:
         self._growths[run] += 1
-        self._repeats[run] += not self.note_inputs(input_ids)
+        self._repeats[run] += not self.note_uses(uses)
 
-    def note_inputs(self, input_ids: Iterable[int]) -> bool:
-        """Returns whether any is older than the site, and new to it."""
-        count = len(self._used_ids)
-        self._used_ids.update(each for each in input_ids if each < self._first_id)
-        return len(self._used_ids) > count
+    def note_uses(self, uses: Iterable[_Use]) -> bool:
+        """Returns whether any is new to the site, and of a node that is older than it."""
+        count = len(self._uses)
+        self._uses.update((source, op) for source, op in uses if source < self._first_id)
+        return len(self._uses) > count
 
     def tally(self, nodes: list[Any], ledger: Ledger) -> None:
+        fitting: set[str] = set()
         for node in nodes:
             size, origin = bytes_of(node), ledger.origin(node)
             self.nodes += 1
             self.bytes += size
             self._ops[node.type] += 1
             self._library = origin.library or self._library
+            fitting.update(_patterns.patterns_of_op(node.type))
             if origin.pattern:
-                self._patterns.add(origin.pattern)
+                fitting.add(origin.pattern)
             if node.type == "Const" and size >= _patterns.DATA_BYTES:
-                self._patterns.add("constant")
+                fitting.add("constant")
+        self._patterns.update(fitting)
         imported = [node for node in nodes if ledger.origin(node).pattern == "import"]
         if imported and _was_renamed(imported[0]):
             self._clashing_imports[_hash_of_model(imported)] += 1
 
     def as_leak(self) -> Leak:
         line, *callers = self.stack or [_stack.Frame("<unknown>", 0, "")]
-        pattern = _patterns.pattern_of(self._ops, self._patterns)
+        pattern = self.pattern
         return Leak(pattern=pattern, file=line.file, line=line.line, function=line.function,
                     callers=callers, library=self._library, iterations=self.iterations,
                     nodes=self.nodes, bytes=self.bytes,
@@ -118,8 +130,8 @@ def by_site(nodes: Iterable[Any], ledger: Ledger) -> dict[_stack.Stack, list[Any
     return groups
 
 
-def _input_ids(groups: Iterable[list[Any]]) -> set[int]:
-    return {source._id for nodes in groups for node in nodes
+def _uses_by(groups: Iterable[list[Any]]) -> set[_Use]:
+    return {(source._id, node.type) for nodes in groups for node in nodes
             for source in (*(tensor.op for tensor in node.inputs), *node.control_inputs)}
 
 
@@ -150,12 +162,12 @@ class Tracker:
         # Sites are judged together, since one may only make a constant that the next assigns.
         firsts = {stack: self._first_growths.pop(stack) for stack in again
                   if stack in self._first_growths}
-        first_inputs, inputs = _input_ids(firsts.values()), _input_ids(again.values())
+        first_uses, uses = _uses_by(firsts.values()), _uses_by(again.values())
         for stack, nodes in again.items():
             site = self._sites[stack]
             if stack in firsts:
                 site.tally(firsts[stack], ledger)
-                site.note_inputs(first_inputs)
+                site.note_uses(first_uses)
             site.tally(nodes, ledger)
-            site.count_growth(path if stack == running else 0, inputs)
+            site.count_growth(path if stack == running else 0, uses)
         return [self._sites[stack] for stack in again]

@@ -1,7 +1,7 @@
 """The kinds of leak, how to tell them from the nodes that a line adds, and the cure for each."""
 from __future__ import annotations
 
-from typing import AbstractSet, Iterable
+from typing import Container, Iterable
 
 # A constant of this size or more is data, rather than an axis, a shape or a rate.
 DATA_BYTES = 512
@@ -40,7 +40,7 @@ CURES = {
 }
 
 
-def _patterns_of_op(op: str) -> Iterable[str]:
+def patterns_of_op(op: str) -> Iterable[str]:
     if op.startswith(("Save", "Restore")):
         yield "saver"
     if op in ("Variable", "VariableV2", "VarHandleOp"):
@@ -53,7 +53,6 @@ def _patterns_of_op(op: str) -> Iterable[str]:
         yield "summary"
 
 
-def pattern_of(ops: Iterable[str], known: AbstractSet[str]) -> str:
+def first_of(fitting: Container[str]) -> str:
     """The first pattern in CURES that fits. An import has a saver's ops, a variable an assign."""
-    fitting = {"expression", *known, *(pattern for op in ops for pattern in _patterns_of_op(op))}
-    return next(pattern for pattern in CURES if pattern in fitting)
+    return next((pattern for pattern in CURES if pattern in fitting), "expression")

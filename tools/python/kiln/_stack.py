@@ -30,7 +30,8 @@ class Origin(NamedTuple):
 # Whose a file is. HIDDEN is TensorFlow, Python's own library and this package.
 _HIDDEN, _INSTALLED, _USER = range(3)
 _PATTERN_OF_FUNCTION = {"_add_new_tf_operations": "import", "_GradientsHelper": "gradient",
-                        "apply_gradients": "gradient", "variables_initializer": "initializer"}
+                        "apply_gradients": "gradient", "variables_initializer": "initializer",
+                        "_initialize_variables": "model"}  # Keras calls it only for new variables.
 _START_FOLDER = os.getcwd()  # Code has relative paths from here, even after the program moves.
 
 

@@ -1,6 +1,9 @@
 """A watch: follows every graph of the program, and warns, fails or reports when one leaks."""
 from __future__ import annotations
 
+import contextlib
+import math
+import numbers
 import os
 import sys
 import threading
@@ -17,6 +20,7 @@ from ._samples import Samples
 from ._stack import Stack, place_of
 
 _LARGEST_SITES_SHOWN = 5
+_SECONDS_BETWEEN_DRAFTS = 60
 
 
 def say(message: str) -> None:
@@ -45,6 +49,9 @@ class Watch:
     def __init__(self, *, fail: bool = False, max_nodes: int | None = None,
                  max_bytes: int | None = None, json: str | os.PathLike[str] | None = None,
                  chart: str | os.PathLike[str] | None = None) -> None:
+        for name, budget in (("max_nodes", max_nodes), ("max_bytes", max_bytes)):
+            if budget is not None and not isinstance(budget, numbers.Real):
+                raise TypeError(f"{name} is a number, not {budget!r}")
         self._fail, self._max_nodes, self._max_bytes = fail, max_nodes, max_bytes
         self._json, self._chart = _output_path(json), _output_path(chart)
         if self._chart and self._chart.suffix.lower() != ".svg":
@@ -55,6 +62,7 @@ class Watch:
         self._end: float | None = None
         self._process: int | None = None
         self._runs = 0
+        self._next_draft = math.inf
         self._leaks: dict[Stack, Site] = {}
         self._suspects: dict[Stack, Site] = {}
         self._failure: str | None = None
@@ -68,16 +76,14 @@ class Watch:
 
     def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
         _hooks.remove_observer(self)
-        self._end = time.monotonic()
-        if os.getpid() != self._process:  # A forked child must not overwrite its parent's files.
+        if os.getpid() != self._process:  # A forked child leaves the report to its parent.
             return
-        report = self.report()
-        if report.leaks and self._failure is None:
-            say(f"warning: {report}")
-        if self._json:
-            self._json.write_text(report.to_json(), encoding="utf-8")
-        if self._chart:
-            self._chart.write_text(_chart.to_svg(report), encoding="utf-8")
+        with self._lock:
+            self._end = time.monotonic()
+            report = self.report()
+            if report.leaks and self._failure is None:
+                say(f"warning: {report}")
+            self._write_files()
         if self._failure is not None and error_type is None:  # The program caught the first one.
             self._stop(self._failure)
 
@@ -94,6 +100,22 @@ class Watch:
                           leaks=_largest_first(self._leaks.values()),
                           suspects=_largest_first(suspects) if self._leaks else [],
                           samples=list(self._samples.taken) if self._samples else [])
+
+    def _write_files(self) -> None:
+        if self._json:
+            self._json.write_text(self.report().to_json(), encoding="utf-8")
+        if self._chart:
+            self._chart.write_text(_chart.to_svg(self.report()), encoding="utf-8")
+
+    def _write_draft(self) -> None:
+        """A leaking program is often killed, and then there is no end at which to write."""
+        self._next_draft = time.monotonic() + _SECONDS_BETWEEN_DRAFTS
+        paths = filter(None, (self._json, self._chart))
+        # A pipe, or /dev/stdout, would get each draft after the last instead of in its place.
+        if os.getpid() == self._process and not any(
+                path.is_symlink() or path.is_fifo() or path.is_char_device() for path in paths):
+            with contextlib.suppress(OSError):  # The write at the end reports it.
+                self._write_files()
 
     def _node_added(self, ledger: Ledger) -> None:
         if self not in ledger.trackers:
@@ -115,6 +137,8 @@ class Watch:
                 ledger.trackers[self] = Tracker(len(ledger.nodes))
             elif tracker.nodes_seen != len(ledger.nodes):
                 self._judge(tracker.note_run(ledger))
+                if time.monotonic() >= self._next_draft:
+                    self._write_draft()
             if self._failure is not None:
                 self._stop(self._failure)
 
@@ -129,6 +153,7 @@ class Watch:
                 known[site.stack] = site
         if not found:
             return
+        self._next_draft = -math.inf
         message = f"The graph keeps growing between runs.\n{describe(_largest_first(found))}"
         if self._fail:
             self._failure = self._failure or message
@@ -161,6 +186,7 @@ def watch(*, fail: bool = False, max_nodes: int | None = None, max_bytes: int | 
 
     fail: raise GraphGrowthError from the run that shows a leak, instead of warning.
     max_nodes, max_bytes: raise it from the line that takes any graph past this size.
-    json, chart: the files, written at the end, for the report and for an SVG of nodes and memory.
+    json, chart: the files for the report and for an SVG of nodes and memory. They are written at
+        the end and, in case the program is killed, each minute from the first leak on.
     """
     return Watch(fail=fail, max_nodes=max_nodes, max_bytes=max_bytes, json=json, chart=chart)
