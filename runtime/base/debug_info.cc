@@ -6,6 +6,7 @@
 #endif
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <memory>
 
@@ -69,6 +70,14 @@ std::string symbol_of(Dwarf_Die& function) {
   return {};
 }
 
+// One file may be spelled in several ways, some of them relative to the compiler's folder.
+std::string whole_path(const char* file, Dwarf_Die& unit) {
+  Dwarf_Attribute attribute;
+  const char* folder = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
+  const bool is_known = folder != nullptr && folder[0] == '/';  // A build may have mapped it away.
+  return (std::filesystem::path(is_known ? folder : "") / file).lexically_normal();
+}
+
 // The place from which a function was inlined.
 SourceFrame call_of(Dwarf_Die& inlined, Dwarf_Die& unit) {
   Dwarf_Attribute attribute;
@@ -81,7 +90,8 @@ SourceFrame call_of(Dwarf_Die& inlined, Dwarf_Die& unit) {
     return {};
   }
   const char* path = dwarf_filesrc(files, file, nullptr, nullptr);
-  return path != nullptr ? SourceFrame{{}, path, static_cast<int>(line)} : SourceFrame();
+  if (path == nullptr) return {};
+  return {{}, whole_path(path, unit), static_cast<int>(line)};
 }
 
 // Moves to the block or the inlined call within `scope` that holds the address, if there is one.
@@ -160,7 +170,7 @@ class CodeFile {
     }
     Dwarf_Line* line = dwarf_getsrc_die(&unit, address);
     if (const char* file = dwarf_linesrc(line, nullptr, nullptr)) {
-      frames.back().file = file;
+      frames.back().file = whole_path(file, unit);
       dwarf_lineno(line, &frames.back().line);
     }
   }
