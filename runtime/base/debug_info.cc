@@ -9,19 +9,26 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 
 namespace kiln {
 
 #ifdef KILN_HAS_LIBDW
 namespace {
 
-// Finds the item whose range of addresses holds a given one. The ranges do not overlap.
+using Addresses = std::set<Dwarf_Addr>;
+
+// Finds the item whose range of addresses holds one of the `wanted`. The ranges do not overlap.
+// It keeps no other item: for a large program, a table of them all would take most of the time.
 template <class Item>
 class AddressRanges {
  public:
+  explicit AddressRanges(const Addresses& wanted) : wanted_(&wanted) {}
+
   void add(Dwarf_Addr begin, Dwarf_Addr end, const Item& item) {
-    // The linker leaves the code that it discarded at address 0.
-    if (begin != 0 && begin < end) by_end_.try_emplace(end, begin, item);
+    if (begin == 0) return;  // The linker leaves the code that it discarded there.
+    const auto next = wanted_->lower_bound(begin);
+    if (next != wanted_->end() && *next < end) by_end_.try_emplace(end, begin, item);
   }
   Item* find(Dwarf_Addr address) {
     const auto next = by_end_.upper_bound(address);
@@ -29,6 +36,7 @@ class AddressRanges {
   }
 
  private:
+  const Addresses* wanted_;
   std::map<Dwarf_Addr, std::pair<Dwarf_Addr, Item>> by_end_;
 };
 
@@ -41,11 +49,11 @@ void add_ranges_of(Dwarf_Die& entry, AddressRanges<Dwarf_Die>& ranges) {
   }
 }
 
-AddressRanges<Dwarf_Die> functions_in(Dwarf_Die& unit) {
+AddressRanges<Dwarf_Die> functions_in(Dwarf_Die& unit, const Addresses& wanted) {
   struct Search {
     AddressRanges<Dwarf_Die> functions;
     bool out_of_memory = false;
-  } search;
+  } search{AddressRanges<Dwarf_Die>(wanted)};
   const auto add = [](Dwarf_Die* function, void* argument) -> int {
     auto& found = *static_cast<Search*>(argument);
     try {
@@ -110,7 +118,8 @@ bool enter_scope_at(Dwarf_Die& scope, Dwarf_Addr address) {
 // inside namespaces, where Clang puts functions. So this keeps its own tables.
 class CodeFile {
  public:
-  explicit CodeFile(const std::string& path) {
+  // frames_at() may be asked only for the `wanted` addresses.
+  CodeFile(const std::string& path, Addresses wanted) : wanted_(std::move(wanted)) {
     // The standard search for separate debug files would also ask servers on the network.
     static constexpr Dwfl_Callbacks kLocalFilesOnly{nullptr, dwfl_build_id_find_debuginfo, nullptr,
                                                     nullptr};
@@ -121,6 +130,7 @@ class CodeFile {
     if (module == nullptr) return;
     list_symbols(module);
     Dwarf* dwarf = dwfl_module_getdwarf(module, &bias_);
+    for (const Dwarf_Addr address : wanted_) wanted_in_dwarf_.insert(address - bias_);
     Dwarf_Die unit;
     for (Dwarf_CU* at = nullptr;
          dwarf_get_units(dwarf, at, &at, nullptr, nullptr, &unit, nullptr) == 0;) {
@@ -155,8 +165,9 @@ class CodeFile {
     // With -gsplit-dwarf the functions are in a file of their own.
     Dwarf_Die split{};
     dwarf_cu_info(unit.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr);
-    const auto [functions, is_new] = functions_.try_emplace(unit.cu);
-    if (is_new) functions->second = functions_in(split.addr != nullptr ? split : unit);
+    const auto [functions, is_new] = functions_.try_emplace(unit.cu, wanted_in_dwarf_);
+    if (is_new)
+      functions->second = functions_in(split.addr != nullptr ? split : unit, wanted_in_dwarf_);
     if (const Dwarf_Die* function = functions->second.find(address)) {
       Dwarf_Die scope = *function;
       frames.back().symbol = symbol_of(scope);
@@ -177,8 +188,10 @@ class CodeFile {
 
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_{nullptr, dwfl_end};
   Dwarf_Addr bias_ = 0;  // From the debug information's addresses to the file's.
-  AddressRanges<const char*> symbols_;
-  AddressRanges<Dwarf_Die> units_;
+  Addresses wanted_;
+  Addresses wanted_in_dwarf_;
+  AddressRanges<const char*> symbols_{wanted_};
+  AddressRanges<Dwarf_Die> units_{wanted_in_dwarf_};
   std::map<const Dwarf_CU*, AddressRanges<Dwarf_Die>> functions_;
 };
 
@@ -188,7 +201,7 @@ bool can_read_debug_info() { return true; }
 
 std::vector<std::vector<SourceFrame>> read_source_frames(
     const std::string& path, std::span<const std::uintptr_t> addresses) {
-  CodeFile file(path);
+  CodeFile file(path, {addresses.begin(), addresses.end()});
   std::vector<std::vector<SourceFrame>> frames;
   frames.reserve(addresses.size());
   for (const std::uintptr_t address : addresses) frames.push_back(file.frames_at(address));
