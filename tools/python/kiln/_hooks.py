@@ -34,7 +34,7 @@ def remove_observer(watch: Watch) -> None:
 def note_run(graph: Any, fallback: Watch | None = None) -> None:
     """Tells the watches that a run of `graph` starts; or `fallback`, if there are none."""
     for watch in _observers or ((fallback,) if fallback else ()):
-        watch._run_starts(ledger_of(graph))
+        watch._run_starts(graph)
 
 
 @functools.lru_cache(maxsize=None)
@@ -43,24 +43,36 @@ def install() -> None:
 
 
 def _hook(sessions: Any) -> None:
-    @wrap(sessions.ops.Graph, "_add_op")
-    def add_node(original: Callable[..., Any], graph: Any, node: Any, *rest: Any) -> Any:
+    # These two are called so often that wrap()'s extra call would show in a program's time.
+    plain_add = sessions.ops.Graph._add_op
+    plain_run = sessions.BaseSession._call_tf_sessionrun
+
+    @functools.wraps(plain_add)
+    def add_node(graph: Any, node: Any, *rest: Any) -> Any:
+        ledger = find_ledger(graph)
         # The graph of a function's body is never run, and ends with its tracing.
-        is_watched = _observers and not graph.building_function
-        ledger = ledger_of(graph) if is_watched else find_ledger(graph)
-        result = original(graph, node, *rest)
+        if ledger is None and _observers and not graph.building_function:
+            ledger = ledger_of(graph)
+        result = plain_add(graph, node, *rest)
         if ledger is not None:
             ledger.add(node, _stack.capture())
             for watch in _observers:
                 watch._node_added(ledger)
         return result
 
-    def run(original: Callable[..., Any], session: Any, *args: Any) -> Any:
+    @functools.wraps(plain_run)
+    def run(session: Any, *args: Any) -> Any:
+        for watch in _observers:
+            watch._run_starts(session._graph)
+        return plain_run(session, *args)
+
+    sessions.ops.Graph._add_op = add_node
+    sessions.BaseSession._call_tf_sessionrun = run
+
+    @wrap(sessions.BaseSession, "_call_tf_sessionprun")
+    def run_partly(original: Callable[..., Any], session: Any, *args: Any) -> Any:
         note_run(session._graph)
         return original(session, *args)
-
-    wrap(sessions.BaseSession, "_call_tf_sessionrun")(run)
-    wrap(sessions.BaseSession, "_call_tf_sessionprun")(run)
 
     @wrap(sessions.BaseSession._Callable, "__call__")  # Keras runs its sessions this way.
     def call(original: Callable[..., Any], step: Any, *args: Any, **kwargs: Any) -> Any:

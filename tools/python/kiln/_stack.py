@@ -99,15 +99,16 @@ def from_traceback(traceback: Iterable[Any] | None) -> Origin:
 
 def _intern(user: list[tuple[str, int, str]], installed: list[tuple[str, int, str]],
             pattern: str | None) -> Origin:
-    # A program that is itself installed has no other lines to name. A line counts once, though a
-    # recursion or a comprehension gives it several frames.
-    stack = tuple({entry[:2]: entry for entry in user or installed}.values())
+    # A program that is itself installed has no other lines to name.
     library = installed[0] if user and installed else None
-    key = (stack, library, pattern)
-    if key not in _origins:
-        _origins[key] = Origin(tuple(map(_as_frame, stack)),
-                               _as_frame(library) if library else None, pattern)
-    return _origins[key]
+    key = (library, pattern, *(user or installed))
+    origin = _origins.get(key)
+    if origin is None:
+        # A line counts once, though a recursion or a comprehension gives it several frames.
+        stack = {entry[:2]: entry for entry in user or installed}.values()
+        origin = _origins[key] = Origin(tuple(map(_as_frame, stack)),
+                                        _as_frame(library) if library else None, pattern)
+    return origin
 
 
 def _as_frame(entry: tuple[str, int, str]) -> Frame:

@@ -8,13 +8,14 @@ import os
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
-from typing import Iterable, NoReturn
+from typing import Any, Iterable, NoReturn
 
 from . import _chart, _hooks
 from ._errors import GraphGrowthError
 from ._growth import Site, Tracker, by_site
-from ._ledger import Ledger, bytes_of
+from ._ledger import Ledger, bytes_of, find_ledger, ledger_of
 from ._report import Leak, Report, count, describe, format_bytes
 from ._samples import Samples
 from ._stack import Stack, place_of
@@ -58,6 +59,7 @@ class Watch:
             raise ValueError(f"the chart is an SVG, so its name must end in .svg: {chart}")
         self._samples = Samples() if json or chart else None
         self._lock = threading.RLock()
+        self._key = weakref.ref(self)
         self._start = time.monotonic()
         self._end: float | None = None
         self._process: int | None = None
@@ -118,8 +120,8 @@ class Watch:
                 self._write_files()
 
     def _node_added(self, ledger: Ledger) -> None:
-        if self not in ledger.trackers:
-            ledger.trackers[self] = Tracker(len(ledger.nodes) - 1)
+        if self._key not in ledger.trackers:
+            ledger.add_tracker(self._key, Tracker(len(ledger.nodes) - 1))
         if self._max_nodes is not None and len(ledger.nodes) > self._max_nodes:
             self._pass_budget(ledger, count(self._max_nodes, "node"))
         if self._max_bytes is not None:
@@ -127,14 +129,15 @@ class Watch:
                 if ledger.total_bytes() > self._max_bytes:
                     self._pass_budget(ledger, format_bytes(self._max_bytes))
 
-    def _run_starts(self, ledger: Ledger) -> None:
+    def _run_starts(self, graph: Any) -> None:
+        ledger = find_ledger(graph) or ledger_of(graph)
         with self._lock:
             self._runs += 1
             if self._samples:
                 self._samples.note_run(self._runs, time.monotonic() - self._start, ledger)
-            tracker = ledger.trackers.get(self)
+            tracker = ledger.trackers.get(self._key)
             if tracker is None:
-                ledger.trackers[self] = Tracker(len(ledger.nodes))
+                ledger.add_tracker(self._key, Tracker(len(ledger.nodes)))
             elif tracker.nodes_seen != len(ledger.nodes):
                 self._judge(tracker.note_run(ledger))
                 if time.monotonic() >= self._next_draft:
