@@ -56,6 +56,7 @@ def _hook(sessions: Any) -> None:
         result = plain_add(graph, node, *rest)
         if ledger is not None:
             ledger.add(node, _stack.capture())
+            graph._kiln_judged_by = None
             for watch in _observers:
                 watch._node_added(ledger)
         return result
@@ -63,9 +64,14 @@ def _hook(sessions: Any) -> None:
     @functools.wraps(plain_run)
     def run(session: Any, *args: Any) -> Any:
         for watch in _observers:
-            watch._run_starts(session._graph)
+            if session._graph._kiln_judged_by is watch._key:
+                watch._runs += 1
+            else:
+                watch._run_starts(session._graph)
         return plain_run(session, *args)
 
+    # The watch that has seen all of a graph's nodes, and need only count its runs.
+    sessions.ops.Graph._kiln_judged_by = None
     sessions.ops.Graph._add_op = add_node
     sessions.BaseSession._call_tf_sessionrun = run
 

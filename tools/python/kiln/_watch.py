@@ -15,7 +15,7 @@ from typing import Any, Iterable, NoReturn
 from . import _chart, _hooks
 from ._errors import GraphGrowthError
 from ._growth import Site, Tracker, by_site
-from ._ledger import Ledger, bytes_of, find_ledger, ledger_of
+from ._ledger import Ledger, bytes_of, ledger_of
 from ._report import Leak, Report, count, describe, format_bytes
 from ._samples import Samples
 from ._stack import Stack, place_of
@@ -130,11 +130,13 @@ class Watch:
                     self._pass_budget(ledger, format_bytes(self._max_bytes))
 
     def _run_starts(self, graph: Any) -> None:
-        ledger = find_ledger(graph) or ledger_of(graph)
+        ledger = ledger_of(graph)
         with self._lock:
             self._runs += 1
             if self._samples:
                 self._samples.note_run(self._runs, time.monotonic() - self._start, ledger)
+            else:
+                graph._kiln_judged_by = self._key  # First, as a thread may add a node meanwhile.
             tracker = ledger.trackers.get(self._key)
             if tracker is None:
                 ledger.add_tracker(self._key, Tracker(len(ledger.nodes)))
@@ -143,6 +145,7 @@ class Watch:
                 if time.monotonic() >= self._next_draft:
                     self._write_draft()
             if self._failure is not None:
+                graph._kiln_judged_by = None
                 self._stop(self._failure)
 
     def _judge(self, sites: list[Site]) -> None:
