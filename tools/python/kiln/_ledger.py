@@ -15,17 +15,12 @@ class Ledger:
         self._origins: dict[int, _stack.Origin] = {}  # By id(node).
         self._measured = 0
         self._bytes = 0
-        self.trackers: dict[weakref.ref[Any], Any] = {}  # By watch.
+        self.trackers: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self.mirror: Any = None  # The graph's copy in Kiln, once a session needs one.
 
     def add(self, node: Any, origin: _stack.Origin) -> None:
         self._origins[id(node)] = origin
         self.nodes.append(node)
-
-    def add_tracker(self, watch: weakref.ref[Any], tracker: Any) -> None:
-        """Also drops those of the watches that are gone, as a WeakKeyDictionary is slow to read."""
-        kept = {other: each for other, each in list(self.trackers.items()) if other() is not None}
-        self.trackers = {**kept, watch: tracker}
 
     def origin(self, node: Any) -> _stack.Origin:
         return self._origins.get(id(node)) or _stack.from_traceback(node.traceback)

@@ -63,7 +63,6 @@ class _Owners(Dict[str, int]):
 
 
 _owners = _Owners()
-_hidden_files: set[str] = set()
 _origins: dict[object, Origin] = {}
 
 
@@ -78,16 +77,15 @@ def capture() -> Origin:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         code = frame.f_code
-        if code.co_filename in _hidden_files:  # Most frames are, so that is asked first.
-            if code.co_name in _PATTERN_OF_FUNCTION and not user:
-                pattern = _PATTERN_OF_FUNCTION[code.co_name]
-        elif _owners[code.co_filename] == _USER:
+        owner = _owners[code.co_filename]
+        if owner == _USER:
             user.append((code.co_filename, frame.f_lineno, code.co_name))
-        elif _owners[code.co_filename] == _HIDDEN:
-            _hidden_files.add(code.co_filename)
-            continue
-        elif not user:
+        elif user:
+            pass
+        elif owner == _INSTALLED:
             installed.append((code.co_filename, frame.f_lineno, code.co_name))
+        elif code.co_name in _PATTERN_OF_FUNCTION:
+            pattern = _PATTERN_OF_FUNCTION[code.co_name]
         frame = frame.f_back
     return _intern(user, installed, pattern)
 

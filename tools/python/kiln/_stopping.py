@@ -45,7 +45,7 @@ class ProgramWatch(Watch):
         try:
             with self._lock:
                 if self._end is None:
-                    self._write_files()
+                    self._write_files(self.report())
             for worker in multiprocessing.active_children():
                 worker.terminate()
             sys.stdout.flush()

@@ -8,7 +8,6 @@ import os
 import sys
 import threading
 import time
-import weakref
 from pathlib import Path
 from typing import Any, Iterable, NoReturn
 
@@ -59,7 +58,7 @@ class Watch:
             raise ValueError(f"the chart is an SVG, so its name must end in .svg: {chart}")
         self._samples = Samples() if json or chart else None
         self._lock = threading.RLock()
-        self._key = weakref.ref(self)
+        self._key = object()  # Marks a graph as judged, without keeping the watch alive.
         self._start = time.monotonic()
         self._end: float | None = None
         self._process: int | None = None
@@ -85,7 +84,7 @@ class Watch:
             report = self.report()
             if report.leaks and self._failure is None:
                 say(f"warning: {report}")
-            self._write_files()
+            self._write_files(report)
         if self._failure is not None and error_type is None:  # The program caught the first one.
             self._stop(self._failure)
 
@@ -103,11 +102,11 @@ class Watch:
                           suspects=_largest_first(suspects) if self._leaks else [],
                           samples=list(self._samples.taken) if self._samples else [])
 
-    def _write_files(self) -> None:
+    def _write_files(self, report: Report) -> None:
         if self._json:
-            self._json.write_text(self.report().to_json(), encoding="utf-8")
+            self._json.write_text(report.to_json(), encoding="utf-8")
         if self._chart:
-            self._chart.write_text(_chart.to_svg(self.report()), encoding="utf-8")
+            self._chart.write_text(_chart.to_svg(report), encoding="utf-8")
 
     def _write_draft(self) -> None:
         """A leaking program is often killed, and then there is no end at which to write."""
@@ -117,11 +116,11 @@ class Watch:
         if os.getpid() == self._process and not any(
                 path.is_symlink() or path.is_fifo() or path.is_char_device() for path in paths):
             with contextlib.suppress(OSError):  # The write at the end reports it.
-                self._write_files()
+                self._write_files(self.report())
 
     def _node_added(self, ledger: Ledger) -> None:
-        if self._key not in ledger.trackers:
-            ledger.add_tracker(self._key, Tracker(len(ledger.nodes) - 1))
+        if self not in ledger.trackers:
+            ledger.trackers[self] = Tracker(len(ledger.nodes) - 1)
         if self._max_nodes is not None and len(ledger.nodes) > self._max_nodes:
             self._pass_budget(ledger, count(self._max_nodes, "node"))
         if self._max_bytes is not None:
@@ -137,9 +136,9 @@ class Watch:
                 self._samples.note_run(self._runs, time.monotonic() - self._start, ledger)
             else:
                 graph._kiln_judged_by = self._key  # First, as a thread may add a node meanwhile.
-            tracker = ledger.trackers.get(self._key)
+            tracker = ledger.trackers.get(self)
             if tracker is None:
-                ledger.add_tracker(self._key, Tracker(len(ledger.nodes)))
+                ledger.trackers[self] = Tracker(len(ledger.nodes))
             elif tracker.nodes_seen != len(ledger.nodes):
                 self._judge(tracker.note_run(ledger))
                 if time.monotonic() >= self._next_draft:
@@ -193,6 +192,6 @@ def watch(*, fail: bool = False, max_nodes: int | None = None, max_bytes: int | 
     fail: raise GraphGrowthError from the run that shows a leak, instead of warning.
     max_nodes, max_bytes: raise it from the line that takes any graph past this size.
     json, chart: the files for the report and for an SVG of nodes and memory. They are written at
-        the end and, in case the program is killed, each minute from the first leak on.
+        the end and, in case the program is killed, at a leak and each minute while it grows.
     """
     return Watch(fail=fail, max_nodes=max_nodes, max_bytes=max_bytes, json=json, chart=chart)
