@@ -2,6 +2,7 @@
 /// Training: optimizers, clipping, learning-rate schedules and moving averages.
 #pragma once
 
+#include "kiln/train/batcher.h"
 #include "kiln/train/clipping.h"
 #include "kiln/train/moving_average.h"
 #include "kiln/train/optimizers.h"
