@@ -19,4 +19,5 @@
 #include "kiln/io/read_file.h"
 #include "kiln/io/saver.h"
 #include "kiln/io/summaries.h"
+#include "kiln/io/summary_writer.h"
 #include "kiln/io/vocabulary.h"

@@ -93,6 +93,9 @@ class InputFile {
 // All of a file or pipe, up to kMaxFileBytes.
 std::string read_file(const Path& path);
 
+// Writes all of `bytes` at once, without a buffer.
+void write_all(const Descriptor& descriptor, std::string_view bytes);
+
 // A buffered file, written from front to back. Call finish(), or its end may be lost.
 class OutputFile {
  public:

@@ -48,23 +48,6 @@ class SuppressSigpipe {
   bool was_pending_ = false;
 };
 
-void write_all(const Descriptor& descriptor, std::string_view bytes) {
-  const SuppressSigpipe suppress;
-  while (!bytes.empty()) {
-    const auto count =
-        uninterrupted([&] { return ::write(descriptor.get(), bytes.data(), bytes.size()); });
-    if (count >= 0) {
-      bytes.remove_prefix(count);
-      continue;
-    }
-    // A descriptor that Kiln did not open may be non-blocking.
-    pollfd wanted = {.fd = descriptor.get(), .events = POLLOUT, .revents = 0};
-    if (errno != EAGAIN || uninterrupted([&] { return ::poll(&wanted, 1, -1); }) < 0) {
-      throw_system_error("write the file");
-    }
-  }
-}
-
 // A descriptor as /dev/fd or /proc names it.
 struct NamedDescriptor {
   int number = -1;
@@ -121,6 +104,23 @@ Descriptor open_stream(const Path& path) {
 }
 
 }  // namespace
+
+void write_all(const Descriptor& descriptor, std::string_view bytes) {
+  const SuppressSigpipe suppress;
+  while (!bytes.empty()) {
+    const auto count =
+        uninterrupted([&] { return ::write(descriptor.get(), bytes.data(), bytes.size()); });
+    if (count >= 0) {
+      bytes.remove_prefix(count);
+      continue;
+    }
+    // A descriptor that Kiln did not open may be non-blocking.
+    pollfd wanted = {.fd = descriptor.get(), .events = POLLOUT, .revents = 0};
+    if (errno != EAGAIN || uninterrupted([&] { return ::poll(&wanted, 1, -1); }) < 0) {
+      throw_system_error("write the file");
+    }
+  }
+}
 
 OutputFile::OutputFile(const Path& path, const Path& replaced)
     : descriptor_(create_like(path, replaced)) {}

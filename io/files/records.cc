@@ -1,9 +1,14 @@
 #include "io/files/records.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "io/files/bytes.h"
 #include "io/files/crc32c.h"
+#include "io/files/system_call.h"
 
 namespace kiln::io {
 namespace {
@@ -15,6 +20,16 @@ using RecordChecksum = std::uint32_t;
 bool ends_with_its_checksum(std::string_view bytes) {
   const std::size_t size = bytes.size() - sizeof(RecordChecksum);
   return masked_crc32c(bytes.substr(0, size)) == number_at<RecordChecksum>(bytes, size);
+}
+
+std::string framed_as_record(std::string_view data) {
+  std::string record;
+  record.reserve(kRecordHeaderBytes + data.size() + sizeof(RecordChecksum));
+  append_number<RecordLength>(record, data.size());
+  append_number<RecordChecksum>(record, masked_crc32c(record));
+  record += data;
+  append_number<RecordChecksum>(record, masked_crc32c(data));
+  return record;
 }
 
 }  // namespace
@@ -73,5 +88,31 @@ bool RecordReader::only_zeros_remain() const {
   }
   return true;
 }
+
+std::optional<RecordWriter> RecordWriter::create(const Path& path) {
+  const int descriptor = try_open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+  if (descriptor >= 0) return RecordWriter(Descriptor(descriptor));
+  if (errno != EEXIST) throw_system_error("create the file");
+  return std::nullopt;
+}
+
+void RecordWriter::append(std::string_view data) {
+  const std::string record = framed_as_record(data);
+  const int file = descriptor_.get();
+  const off_t start = ::lseek(file, 0, SEEK_END);
+  try {
+    write_all(descriptor_, record);
+  } catch (...) {
+    is_torn_ = uninterrupted([&] { return ::ftruncate(file, start); }) != 0;
+    throw;
+  }
+}
+
+bool RecordWriter::is_usable() const {
+  struct stat status = {};
+  return !is_torn_ && ::fstat(descriptor_.get(), &status) == 0 && status.st_nlink > 0;
+}
+
+void RecordWriter::sync() const { sync_to_disk(descriptor_, "write the file"); }
 
 }  // namespace kiln::io

@@ -12,6 +12,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "io/files/file.h"
 
@@ -41,6 +42,27 @@ class RecordReader {
   std::function<void(std::uint64_t offset, std::size_t count, char* out)> read_;
   std::uint64_t size_;
   std::uint64_t offset_ = 0;
+};
+
+// Appends records to a file without a buffer, so that a killed process loses none that it wrote.
+class RecordWriter {
+ public:
+  // Creates the file. Nothing if its name is taken.
+  static std::optional<RecordWriter> create(const Path& path);
+
+  // If it throws, it has taken back the part of the record that it wrote.
+  void append(std::string_view data);
+  // False once the file is deleted, or ends in a part of a record that could not be taken back.
+  // Nobody could read what is appended then.
+  bool is_usable() const;
+  // Waits until the disk has everything.
+  void sync() const;
+
+ private:
+  explicit RecordWriter(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
+
+  Descriptor descriptor_;
+  bool is_torn_ = false;
 };
 
 }  // namespace kiln::io

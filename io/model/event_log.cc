@@ -44,16 +44,6 @@ bool logs_a_graph(const Path& path) {
   });
 }
 
-// The newest first. TensorBoard knows them by their names too, which hold the time of their start.
-std::vector<Path> event_files_in(const Path& folder) {
-  std::vector<Path> files = list_folder(folder);
-  std::erase_if(files, [](const Path& file) {
-    return file.filename().string().find("tfevents") == std::string::npos || !is_file(file);
-  });
-  std::ranges::sort(files, std::greater());
-  return files;
-}
-
 std::optional<FoundLog> newest_with_graph(const std::vector<Path>& files) {
   const auto found = std::ranges::find_if(files, logs_a_graph);
   if (found == files.end()) return std::nullopt;
@@ -64,6 +54,15 @@ std::optional<FoundLog> newest_with_graph(const std::vector<Path>& files) {
 }
 
 }  // namespace
+
+std::vector<Path> event_files_in(const Path& folder) {
+  std::vector<Path> files = list_folder(folder);
+  std::erase_if(files, [](const Path& file) {
+    return file.filename().string().find("tfevents") == std::string::npos || !is_file(file);
+  });
+  std::ranges::sort(files, std::greater());
+  return files;
+}
 
 LoggedGraph last_logged_graph(RecordReader events) {
   std::optional<LoggedGraph> last;

@@ -8,6 +8,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "io/files/file.h"
 #include "io/files/file_kind.h"
@@ -25,6 +26,9 @@ struct LoggedGraph {
 LoggedGraph last_logged_graph(RecordReader events);
 
 bool holds_events(const InputFile& file);
+
+// The newest first. TensorBoard knows them by their names too, which hold the time of their start.
+std::vector<Path> event_files_in(const Path& folder);
 
 struct FoundLog {
   Path file;

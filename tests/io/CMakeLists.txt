@@ -21,7 +21,7 @@ kiln_add_test(models_test LIBRARIES kiln::io kiln_test_allocations SOURCES
   model/call_test.cc model/event_log_test.cc model/loading_test.cc model/saved_model_test.cc)
 kiln_add_test(file_ops_test LIBRARIES kiln::io SOURCES model/state_test.cc ops/file_ops_test.cc)
 
-# For check_with_tensorflow.py.
+# For check_with_tensorflow.py and tests/python/test_summary_writer.py.
 add_executable(write_samples write_samples.cc)
 kiln_configure_target(write_samples)
 target_compile_options(write_samples PRIVATE -O0)

@@ -1,9 +1,15 @@
 // Writes a small model in each format, with the values that Kiln computes from it.
 // usage: write_samples FOLDER
 //        write_samples FOLDER SAVED_MODEL   trains that for a step, and saves it in FOLDER
+//        write_samples --log FOLDER         logs a run that is killed and resumed
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <exception>
 #include <filesystem>
 #include <iostream>
+#include <string_view>
 
 #include "kiln/io.h"
 #include "kiln/kiln.h"
@@ -64,16 +70,46 @@ void write_trained(const std::filesystem::path& folder, const std::filesystem::p
   kiln::Saver(again).save(second, folder / "again", {.global_step = 1});
 }
 
+// Each step's "loss" is `loss`, and its other values are the same at every step.
+void log_steps(const kiln::SummaryWriter& log, int first, int last, double loss) {
+  const kiln::Graph graph;
+  const kiln::Output summary = ops::scalar_summary(ops::constant(graph, kiln::Tensor::scalar("op")),
+                                                   7.0f, {.name = "summary"});
+  graph.finalize();
+  log.add_graph(graph);
+  kiln::Session session(graph);
+  for (int step = first; step <= last; ++step) {
+    log.add_scalar("loss", loss, step);
+    log.add_histogram("weights", kiln::Tensor::of<float>({4}, {-1, 0, 2, 2}), step);
+    log.add_image("bytes", kiln::Tensor::of<std::uint8_t>({1, 2, 3}, {1, 2, 3, 4, 5, 6}), step);
+    log.add_image("floats", kiln::Tensor::of<float>({2, 1, 2, 1}, {0, 1, -1, 1}), step);
+    log.add_summary(session.run(summary), step);
+  }
+}
+
+void write_log(const std::filesystem::path& folder) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const kiln::SummaryWriter log(folder);
+    log_steps(log, 0, 4, 1.5);
+    std::raise(SIGKILL);
+  }
+  waitpid(child, nullptr, 0);
+  log_steps(kiln::SummaryWriter(folder), 3, 5, 0.25);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   if (argc != 2 && argc != 3) {
-    std::cerr << "usage: write_samples FOLDER [SAVED_MODEL]\n";
+    std::cerr << "usage: write_samples FOLDER [SAVED_MODEL] | --log FOLDER\n";
     return 2;
   }
   try {
     if (argc == 2) {
       write_samples(argv[1]);
+    } else if (std::string_view(argv[1]) == "--log") {
+      write_log(argv[2]);
     } else {
       write_trained(argv[1], argv[2]);
     }

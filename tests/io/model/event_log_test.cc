@@ -1,11 +1,18 @@
-// Importing the graph in a TensorBoard log.
+// Importing the graph in a TensorBoard log, and writing logs. That TensorFlow and TensorBoard read
+// what is written is shown by tests/python/test_summary_writer.py.
+#include <sys/resource.h>
+
 #include <bit>
+#include <cmath>
+#include <csignal>
 #include <span>
 
+#include "io/files/records.h"
 #include "kiln/io.h"
 #include "kiln/kiln.h"
 #include "tests/io/files.h"
 #include "tests/support/expect_error.h"
+#include "tests/support/host.h"
 
 namespace kiln::test {
 namespace {
@@ -126,6 +133,106 @@ TEST_F(EventLog, InAFolderIsTheNewestWithAGraphOfTheOnlyRun) {
   // A model beside a log comes first.
   put(at("logs/train/graph.pbtxt"), "node { name: 'model' op: 'NoOp' }");
   EXPECT_EQ(import(at("logs/train")), "model");
+}
+
+using LogWriter = EventLog;
+
+// The file's events, without the time that each starts with. It must end with a whole one.
+std::vector<std::string> events_in(const Path& file) {
+  const std::string bytes = bytes_in(file);
+  io::RecordReader records(bytes);
+  std::vector<std::string> events;
+  while (const auto event = records.next()) events.push_back(event->substr(9));
+  EXPECT_FALSE(records.is_cut_short());
+  return events;
+}
+
+// Events in protobuf's wire format, for a step from 1 to 127.
+auto is_version() {
+  return testing::Eq(
+      "\x1a\x0d"
+      "brain.Event:2"s);
+}
+std::string restart_at(char step) { return "\x10"s + step + "\x3a\x02\x08\x01"; }
+std::string x_is_two_at(char step) {
+  return "\x10"s + step + "\x2a\x0a\x0a\x08\x0a\x01x\x15\0\0\0\x40"s;
+}
+
+TEST_F(LogWriter, RestartsAtTheFirstValueUnlessToldOtherwise) {
+  const SummaryWriter first(at("run"));
+  first.add_scalar("x", 2, 5);
+  first.add_scalar("x", Tensor::scalar(2), 6);
+  EXPECT_THAT(events_in(first.file()), ElementsAre(is_version(), restart_at(5), restart_at(5),
+                                                   x_is_two_at(5), x_is_two_at(6)));
+  const SummaryWriter told(at("run"));
+  told.restart(6);
+  told.add_scalar("x", 2, 1);
+  EXPECT_THAT(events_in(told.file()),
+              ElementsAre(is_version(), restart_at(6), restart_at(6), x_is_two_at(1)));
+  const SummaryWriter added(at("run"), {.restart_at_first_value = false});
+  added.add_scalar("x", 2, 1);
+  added.sync();
+  EXPECT_THAT(events_in(added.file()), ElementsAre(is_version(), x_is_two_at(1)));
+}
+
+TEST_F(LogWriter, LosesNothingToAKillAndLeavesEarlierFilesAlone) {
+  const Path ahead = put_log("run/events.out.tfevents.9000000000.zeta", version());
+  const auto log_and_die = [&] {
+    const SummaryWriter writer(at("run"));
+    writer.add_scalar("x", 2, 1);
+    return std::raise(SIGKILL) == 0;
+  };
+  EXPECT_EQ(in_child(log_and_die), "signal 9");
+  const SummaryWriter resumed(at("run"));
+  resumed.add_scalar("x", 2, 2);
+  EXPECT_EQ(resumed.file(), at("run/events.out.tfevents.9000000002.kiln"));
+  EXPECT_EQ(events_in(at("run/events.out.tfevents.9000000001.kiln")).back(), x_is_two_at(1));
+  EXPECT_EQ(bytes_in(ahead), version());
+}
+
+TEST_F(LogWriter, ReportsAFullDiskAndGoesOnAfterIt) {
+  const SummaryWriter writer(at("run"), {.restart_at_first_value = false});
+  rlimit usual = {};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+  const rlimit small = {.rlim_cur = std::filesystem::file_size(writer.file()) + 20,
+                        .rlim_max = usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &small);
+  const auto reported = throws<ResourceExhaustedError>([&] { writer.add_scalar("x", 2, 1); },
+                                                       {".kiln: cannot write the file"});
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_TRUE(reported);
+  writer.add_scalar("x", 2, 2);
+  EXPECT_THAT(events_in(writer.file()), ElementsAre(is_version(), x_is_two_at(2)));
+
+  std::filesystem::remove_all(at("run"));
+  writer.add_scalar("x", 2, 3);
+  EXPECT_THAT(events_in(writer.file()), ElementsAre(is_version(), x_is_two_at(3)));
+}
+
+TEST_F(LogWriter, LogsAFinalizedGraphThatImportsAgain) {
+  const Graph graph;
+  ops::no_op(graph, {.name = "only"});
+  graph.finalize();
+  SummaryWriter(at("run")).add_graph(graph);
+  EXPECT_EQ(import(at("run")), "only");
+}
+
+TEST_F(LogWriter, RefusesBadValuesAndWritesNothingForThem) {
+  const SummaryWriter writer(at("run"));
+  const Tensor pair = Tensor::of<float>({2}, {1, NAN});
+  EXPECT_ERROR(InvalidArgumentError, writer.add_scalar("", 1, 3), "tag cannot be empty");
+  EXPECT_ERROR(InvalidArgumentError, writer.add_scalar("x", pair, 3), "'x' at step 3", "[2]");
+  EXPECT_ERROR(InvalidArgumentError, writer.add_scalar("x", Tensor::scalar("a"), 3), "string");
+  EXPECT_ERROR(InvalidArgumentError, writer.add_histogram("x", pair, 3), "Nan");
+  EXPECT_ERROR(InvalidArgumentError, writer.add_histogram("x", Tensor(), 3), "no value");
+  EXPECT_ERROR(InvalidArgumentError, writer.add_image("x", pair, 3), "height, width");
+  EXPECT_ERROR(InvalidArgumentError, writer.add_image("x", Tensor(DType::kUInt8, {2, 2, 2}), 3),
+               "1, 3, or 4");
+  EXPECT_ERROR(InvalidArgumentError, writer.add_summary(Tensor::scalar("junk"), 3), "parse");
+  EXPECT_THAT(events_in(writer.file()), ElementsAre(is_version()));
+  EXPECT_ERROR(Error, SummaryWriter{put(at("a_file"), "")}, "a_file");
 }
 
 }  // namespace
