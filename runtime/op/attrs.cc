@@ -49,6 +49,12 @@ void Attrs::add_missing(const Attrs& defaults) {
 }
 
 const AttrValue* Attrs::find(std::string_view name) const {
+  // A scan is quicker for the few that most nodes have, but a Case has one for each branch.
+  constexpr std::size_t kMostScanned = 16;
+  if (attrs_.size() > kMostScanned) {
+    const auto place = std::ranges::lower_bound(attrs_, name, std::less(), &Attr::name);
+    return place != attrs_.end() && place->name == name ? &place->value : nullptr;
+  }
   for (const Attr& attr : attrs_) {
     if (attr.name == name) return &attr.value;
   }

@@ -35,6 +35,11 @@ void normalize_waits(std::vector<Value*>& after) {
   after.erase(std::unique(after.begin(), after.end()), after.end());
 }
 
+bool is_wide(const Instr& instr) {
+  constexpr std::size_t kMostInputsScanned = 64;
+  return instr.inputs.size() > kMostInputsScanned;
+}
+
 bool is_unused(const Instr& instr) {
   return std::all_of(instr.outputs.begin(), instr.outputs.end(),
                      [](const Value* value) { return value->uses == 0; });
@@ -133,6 +138,7 @@ Value* Program::barrier(std::vector<Value*> after) {
 }
 
 void Program::add_result(Value* value) {
+  input_places_.erase(end_);
   end_->inputs.push_back(value);
   ++value->uses;
   value->consumers.push_back(end_);
@@ -149,6 +155,28 @@ void Program::add_target(Value* value) {
   if (value != nullptr) targets_.push_back(value->producer);
 }
 
+void Program::replace_input(Instr& user, const Value* old, Value* replacement) {
+  const auto replace_at = [&](std::size_t place) {
+    user.inputs[place] = replacement;
+    ++replacement->uses;
+    replacement->consumers.push_back(&user);
+  };
+  if (!is_wide(user)) {
+    for (std::size_t i = 0; i < user.inputs.size(); ++i) {
+      if (user.inputs[i] == old) replace_at(i);
+    }
+    return;
+  }
+  auto& places = input_places_[&user];
+  if (places.empty()) {
+    for (std::size_t i = 0; i < user.inputs.size(); ++i) places[user.inputs[i]].push_back(i);
+  }
+  for (const std::size_t place : std::exchange(places[old], {})) {
+    replace_at(place);
+    places[replacement].push_back(place);
+  }
+}
+
 void Program::replace(Value* old, Value* replacement) {
   if (old == replacement) return;
   if (old->dtype() != replacement->dtype() ||
@@ -161,13 +189,7 @@ void Program::replace(Value* old, Value* replacement) {
   const bool was_used = old->uses > 0;
   const std::vector<Instr*> users = std::exchange(old->consumers, {});
   for (Instr* consumer : users) {
-    if (consumer->dead) continue;
-    for (Value*& input : consumer->inputs) {
-      if (input != old) continue;
-      input = replacement;
-      ++replacement->uses;
-      replacement->consumers.push_back(consumer);
-    }
+    if (!consumer->dead) replace_input(*consumer, old, replacement);
   }
   old->uses = 0;
   Instr* producer = old->producer;
@@ -231,6 +253,7 @@ void Program::sort() {
   std::vector<Visit> visits(instrs_.size(), Visit::kNot);
   std::vector<std::pair<Instr*, std::size_t>> stack = {{end_, 0}};
   order_.clear();
+  input_places_.clear();
   while (!stack.empty()) {
     auto& [instr, next] = stack.back();
     if (next == instr->after.size() + instr->inputs.size()) {

@@ -98,6 +98,7 @@ class Program {
 
  private:
   void add_output(Instr& instr, const TensorInfo& info, bool open);
+  void replace_input(Instr& user, const Value* old, Value* replacement);
   void retire_unused(Instr& start, const std::vector<Instr*>& users, const Instr* successor);
   void retire(Instr& instr, const Instr* successor);
 
@@ -114,10 +115,15 @@ class Program {
   std::size_t replacements_ = 0;
   Phase phase_ = Phase::kBuild;
   HashMap<std::string, Value*> constants_;
+  // Where each value is among the inputs of a wide instruction. replace() fills it, and sort()
+  // empties it.
+  HashMap<const Instr*, HashMap<const Value*, std::vector<std::size_t>>> input_places_;
 };
 
 // Keeps only the values that can be waited for, each once.
 void normalize_waits(std::vector<Value*>& after);
+// Whether it has so many inputs that visiting them all, once for each, would take too long.
+bool is_wide(const Instr& instr);
 // Whether none of the instruction's outputs is an input or a result.
 bool is_unused(const Instr& instr);
 // For an instruction that is no longer computed, but at which a control edge still starts.

@@ -77,7 +77,10 @@ std::vector<Instr*> Rewriter::consumers(const Value* value) const {
   std::erase_if(users, [](const Instr* user) { return user->dead; });
   std::sort(users.begin(), users.end(), [](Instr* a, Instr* b) { return a->id < b->id; });
   users.erase(std::unique(users.begin(), users.end()), users.end());
-  for (const Instr* user : users) met_open_ |= any_open(user->inputs);
+  for (const Instr* user : users) {
+    // Each input of a wide instruction may ask, and its outputs are open if any input is.
+    met_open_ |= is_wide(*user) ? user->outputs.front()->open : any_open(user->inputs);
+  }
   return users;
 }
 

@@ -96,6 +96,9 @@ void StorageMap::assign(const Instr& instr, std::uint32_t at) {
 }
 
 bool StorageMap::can_overwrite(const Instr& instr, Preparation::InPlace pair) const {
+  // Each call visits all inputs, and there is one for each. Only a sum of small tensors is wider.
+  constexpr std::size_t kMostInputs = 1024;
+  if (instr.inputs.size() > kMostInputs) return false;
   const Value* input = instr.inputs[pair.input];
   const Value* output = instr.outputs[pair.output];
   const Storage& old = storages_[storage_of(input)];

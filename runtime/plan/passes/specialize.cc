@@ -196,6 +196,16 @@ class Specializer {
     return values;
   }
 
+  // One for all who wait, since a node may have as many of those as it has outputs.
+  Value* barrier_after(const Node* node) {
+    const auto [entry, is_new] = barriers_.try_emplace(node);
+    if (is_new) {
+      entry->second = program_.barrier(completion_of(node));
+      program_.keep_alive(entry->second);
+    }
+    return entry->second;
+  }
+
   Binding read(Binding binding, const WritesSeen& seen, Param::Use use = Param::Use::kData) {
     if (binding.variable < 0) return binding;
     const Variable& variable = variables_[binding.variable];
@@ -246,9 +256,7 @@ class Specializer {
         refuse_fed_alias(node, *control);
         continue;
       }
-      Value* done = program_.barrier(completion_of(control));
-      program_.keep_alive(done);
-      pending.after.push_back(done);
+      pending.after.push_back(barrier_after(control));
       seen.push_back(state_of(control).seen);
     }
     pending.seen = WritesSeen::merge(std::move(seen));
@@ -401,6 +409,7 @@ class Specializer {
   HashSet<const Node*> written_;
   HashMap<const Node*, std::shared_ptr<TapedEdges>> taped_;  // By owner.
   HashMap<const Node*, std::size_t> tape_index_;             // Among the owner's results.
+  HashMap<const Node*, Value*> barriers_;
   std::vector<Binding> inputs_;
   std::vector<Binding> bindings_;
   std::vector<NodeState> states_;  // In the order of the pruned graph.
