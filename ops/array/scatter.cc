@@ -10,6 +10,7 @@
 #include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/common/part_sum.h"
 #include "ops/common/rows.h"
 
 namespace kiln {
@@ -27,32 +28,41 @@ void add_scattered_output(InferContext& context, const Shape& shape, int indices
   context.add_output(context.dtype(indices + 1), shape);
 }
 
-// The updates are applied in order, on one thread, so that the result is the same every time even
-// if indices repeat.
-Kernel prepare_scatter(PrepareContext& context, int indices, RowFn apply) {
-  const DType dtype = context.output_dtype(0);
-  const Shape& shape = context.output_shape(0);
-  const NdIndexing indexing(shape, context.shape(indices));
+// Combines each row of updates into the result. They are applied in order, on one thread, so that
+// the result is the same every time even if indices repeat.
+auto row_scatterer(PrepareContext& context, int indices, RowFn apply) {
+  const NdIndexing indexing(context.output_shape(0), context.shape(indices));
   const bool has_updates = context.shape(indices + 1).num_elements() > 0;
   const RowFinder find_rows(context, indices, has_updates ? indexing.positions : Shape({0}),
                             indexing.indexed);
+  const std::int64_t width = has_updates ? indexing.row.num_elements() : 0;
+  return [=, row_bytes = width * size_of(context.output_dtype(0))](RunContext& run,
+                                                                   std::byte* result) {
+    const std::int64_t* rows = find_rows(run);
+    for (std::int64_t i = 0; i < find_rows.count(); ++i) {
+      if (rows[i] == RowFinder::kNoRow) continue;
+      apply(run.input(indices + 1) + (i * row_bytes), result + (rows[i] * row_bytes), width);
+    }
+  };
+}
+
+Kernel prepare_scatter(PrepareContext& context, int indices, RowFn apply) {
   const bool starts_from_input = indices == 1;
   if (starts_from_input) context.allow_in_place(0, 0);
-  return [=, bytes = byte_size(dtype, shape),
-          width = has_updates ? indexing.row.num_elements() : 0](RunContext& run) {
-    const std::int64_t* rows = find_rows(run);
+  return [starts_from_input, scatter = row_scatterer(context, indices, apply),
+          bytes = byte_size(context.output_dtype(0), context.output_shape(0))](RunContext& run) {
     std::byte* result = run.output(0);
     if (!starts_from_input) {
       std::memset(result, 0, bytes);
     } else if (result != run.input(0)) {
       std::memcpy(result, run.input(0), bytes);
     }
-    const std::size_t row_bytes = width * size_of(dtype);
-    for (std::int64_t i = 0; i < find_rows.count(); ++i) {
-      if (rows[i] == RowFinder::kNoRow) continue;
-      apply(run.input(indices + 1) + (i * row_bytes), result + (rows[i] * row_bytes), width);
-    }
+    scatter(run, result);
   };
+}
+
+Kernel prepare_add_to_rows(PrepareContext& context) {
+  return prepare_part_sum(context, row_scatterer(context, 1, row_adder(context.dtype(0))));
 }
 
 void infer_scatter_nd(InferContext& context) {
@@ -123,6 +133,10 @@ void register_scatter_nd_ops(OpRegistry& registry) {
   add("TensorScatterUpdate", kByteCopyable, prepare_tensor_scatter<row_copier>);
   add("TensorScatterAdd", kNumbersAndBool | kComplexes, prepare_tensor_scatter<row_adder>);
   add("TensorScatterSub", kNumbers | kComplexes, prepare_tensor_scatter<row_subtracter>);
+  const Param term = input("T", kPartSumDTypes);
+  add_part_sum_op(
+      registry,
+      {.name = "_AddToRows", .inputs = {term, indices, term}, .prepare = prepare_add_to_rows});
 }
 
 namespace ops {

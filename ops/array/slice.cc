@@ -7,6 +7,7 @@
 #include "ops/array/copy_list.h"
 #include "ops/array/dims.h"
 #include "ops/array/operands.h"
+#include "ops/array/row_loops.h"
 #include "ops/array/selection.h"
 #include "ops/array/shape_rules.h"
 #include "ops/array/simplify.h"
@@ -15,6 +16,7 @@
 #include "ops/common/builder.h"
 #include "ops/common/cost_rules.h"
 #include "ops/common/index_view.h"
+#include "ops/common/part_sum.h"
 #include "runtime/plan/rewriter.h"
 #include "runtime/tensor/tensor_ints.h"
 
@@ -174,6 +176,24 @@ Kernel prepare_strided_slice_grad(PrepareContext& context) {
   };
 }
 
+// The inputs are StridedSliceGrad's, with the sum in place of its shape. The slice is added up in
+// scratch memory, where its elements lie together.
+Kernel prepare_add_to_slice(PrepareContext& context) {
+  const DType dtype = context.dtype(0);
+  const Shape& part = context.shape(4);
+  return prepare_part_sum(
+      context,
+      [dtype, part, slicer = Slicer(context, context.shape(0)), add = row_adder(dtype),
+       block = context.reserve_scratch(byte_size(dtype, part))](RunContext& run, std::byte* sum) {
+        const Selection selection = slicer.select(run);
+        check_gradient_shape(part, selection);
+        const Grid place = selection.grid_of(slicer.input());
+        StridedCopy(dtype, place, place.dense())(run, sum, run.scratch(block));
+        add(run.input(4), run.scratch(block), part.num_elements());
+        StridedCopy(dtype, place.dense(), place)(run, run.scratch(block), sum);
+      });
+}
+
 void strided_slice_grad_gradient(GradientContext& context) {
   if (!context.needs(4)) return;
   context.set(4, add_tensor("StridedSlice",
@@ -218,6 +238,10 @@ void register_slice_ops(OpRegistry& registry) {
                 .infer = infer_strided_slice_grad,
                 .prepare = prepare_strided_slice_grad,
                 .gradient = strided_slice_grad_gradient});
+  const Param term = input("T", kPartSumDTypes);
+  add_part_sum_op(registry, {.name = "_AddToSlice",
+                             .inputs = {term, index, index, index, term},
+                             .prepare = prepare_add_to_slice});
 }
 
 namespace ops {

@@ -5,6 +5,7 @@
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
 #include "ops/common/cost_rules.h"
+#include "ops/math/add_parts.h"
 #include "ops/math/elementwise.h"
 #include "runtime/plan/rewriter.h"
 
@@ -42,7 +43,11 @@ void differentiate_add_n(GradientContext& context) {
 
 void simplify_add_n(Rewriter& rewriter, Instr& instr) {
   rewriter.follows_sizes();
-  if (instr.inputs.size() == 1) replace_result(rewriter, instr, instr.inputs[0]);
+  if (instr.inputs.size() == 1) {
+    replace_result(rewriter, instr, instr.inputs[0]);
+  } else {
+    add_parts_in_place(rewriter, instr);
+  }
 }
 
 }  // namespace
