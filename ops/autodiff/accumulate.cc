@@ -3,6 +3,8 @@
 #include "ops/common/builder.h"
 #include "ops/common/unbroadcast.h"
 #include "runtime/graph/handle_access.h"
+#include "runtime/graph/region.h"
+#include "runtime/graph/scope_stacks.h"
 #include "runtime/tensor/dtype_traits.h"
 
 namespace kiln {
@@ -44,11 +46,29 @@ Output scatter(const SparseRows& rows, const Output& tensor) {
   return add_tensor("UnsortedSegmentSum", {rows.values, rows.indices, count});
 }
 
+struct GradientTerms {
+  explicit GradientTerms(const std::vector<Gradient>& parts) {
+    std::vector<SparseRows> sparse;
+    for (const Gradient& part : parts) {
+      if (part.dense) dense.push_back(part.dense);
+      if (part.rows.values) sparse.push_back(part.rows);
+    }
+    if (!sparse.empty()) rows = join(sparse);
+  }
+
+  Output dense_sum(const Output& tensor) const {
+    if (dense.size() <= 1) return dense.empty() ? Output() : dense[0];
+    return add_tensor(info_of(tensor).is_list() ? "_ListAddN" : "AddN", dense);
+  }
+
+  std::vector<Output> dense;
+  SparseRows rows;
+};
+
 }  // namespace
 
 Output zero_gradient(const Output& tensor) {
-  return info_of(tensor).is_list() ? add_tensor("_ListZerosLike", {tensor})
-                                   : filled_like(tensor, 0);
+  return info_of(tensor).is_list() ? add_beside("_ListZerosLike", tensor) : filled_like(tensor, 0);
 }
 
 Output unit_gradient(const Output& tensor) { return filled_like(tensor, 1); }
@@ -59,17 +79,24 @@ Output densify(const Gradient& gradient, const Output& tensor) {
 }
 
 Gradient sum_gradients(const std::vector<Gradient>& parts, const Output& tensor) {
-  std::vector<Output> dense;
-  std::vector<SparseRows> sparse;
-  for (const Gradient& part : parts) {
-    if (part.dense) dense.push_back(part.dense);
-    if (part.rows.values) sparse.push_back(part.rows);
-  }
-  if (dense.empty()) return {{}, sparse.empty() ? SparseRows() : join(sparse)};
-  if (!sparse.empty()) dense.push_back(scatter(join(sparse), tensor));
-  return {dense.size() == 1 ? dense[0]
-                            : add_tensor(info_of(tensor).is_list() ? "_ListAddN" : "AddN", dense),
-          {}};
+  GradientTerms terms(parts);
+  if (terms.dense.empty()) return {{}, terms.rows};
+  if (terms.rows.values) terms.dense.push_back(scatter(terms.rows, tensor));
+  return {terms.dense_sum(tensor), {}};
+}
+
+Gradient sum_by_kind(const std::vector<Gradient>& parts, const Output& tensor) {
+  const GradientTerms terms(parts);
+  return {terms.dense_sum(tensor), terms.rows};
+}
+
+Output add_beside(std::string_view type, const Output& tensor) {
+  const Resolved resolved = HandleAccess::resolve(tensor);
+  const Region* home = resolved.edge.node->region;
+  if (can_see(resolved.store->scopes().current().region, home)) return add_tensor(type, {tensor});
+  const ScopeGuard there =
+      open_scope(tensor.graph(), {.clears_controls = true, .region = const_cast<Region*>(home)});
+  return add_tensor(type, {tensor});
 }
 
 }  // namespace kiln

@@ -72,7 +72,11 @@ class Backprop {
         prefix_(store_->scopes().current().name_prefix),
         spec_(spec),
         xs_(edges_of(spec.xs)),
-        stops_(edges_of(spec.stops)) {}
+        stops_(edges_of(spec.stops)) {
+    for (std::size_t i = 0; i < spec.running_sums.size(); ++i) {
+      if (spec.running_sums[i]) running_sums_[edge_of(spec.xs[i])] = spec.running_sums[i];
+    }
+  }
 
   std::vector<Gradient> run() {
     refuse_paths_through_strings();
@@ -82,7 +86,9 @@ class Backprop {
     // branch of the graph are added together.
     for (auto node = path.rbegin(); node != path.rend(); ++node) differentiate(**node);
     std::vector<Gradient> results;
-    for (const Output& x : spec_.xs) results.push_back(total(edge_of(x)));
+    for (std::size_t i = 0; i < spec_.xs.size(); ++i) {
+      results.push_back(spec_.running_sums.empty() ? total(edge_of(spec_.xs[i])) : region_total(i));
+    }
     return results;
   }
 
@@ -124,12 +130,32 @@ class Backprop {
       if (std::ranges::none_of(node->inputs, [&](Edge input) { return wanted(input); })) continue;
       on_path_.insert(node);
       path.push_back(node);
+      note_aliases(*node);
     }
     return path;
   }
 
+  void note_aliases(const Node& node) {
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      const Edge output{&node, i};
+      const Edge input = passes_gradient_to(output, store_->ops());
+      if (input.node == nullptr) return;
+      if (xs_.contains(output) || stops_.contains(output) || !carries_gradient(output)) continue;
+      const Edge source = source_of(input);
+      sources_[output] = source;
+    }
+  }
+
+  // The edge that collects this one's parts. An alias has no sum of its own, so that slices and
+  // rows reach the tensor behind it as they are.
+  Edge source_of(Edge edge) const {
+    const auto found = sources_.find(edge);
+    return found != sources_.end() ? found->second : edge;
+  }
+
   // Whether the edge is an x, or a gradient can flow from it to one.
   bool wanted(Edge edge) const {
+    edge = source_of(edge);
     return carries_gradient(edge) &&
            (xs_.contains(edge) || (on_path_.contains(edge.node) && !stops_.contains(edge)));
   }
@@ -141,7 +167,7 @@ class Backprop {
       const Edge y = edge_of(spec_.ys[i]);
       const Output given = spec_.grad_ys.empty() ? Output() : spec_.grad_ys[i];
       if (given) check_fits(given, y.info(), cat("grad_ys[", i, "], for '", y.name(), "',"));
-      if (wanted(y)) parts_[y].push_back({given ? given : unit_gradient(spec_.ys[i]), {}});
+      if (wanted(y)) add_part({given ? given : unit_gradient(spec_.ys[i]), {}}, y);
     }
   }
 
@@ -153,6 +179,19 @@ class Backprop {
     return found->second[0];
   }
 
+  // See BackpropSpec::running_sums.
+  Gradient region_total(std::size_t x) {
+    const Edge edge = edge_of(spec_.xs[x]);
+    std::vector<Gradient>& parts = parts_[edge];
+    if (const auto sum = running_sums_.find(edge); sum != running_sums_.end()) {
+      const auto is_dense = [](const Gradient& part) { return static_cast<bool>(part.dense); };
+      if (sum->second != spec_.running_sums[x] || std::ranges::any_of(parts, is_dense)) {
+        parts.insert(parts.begin(), {sum->second, {}});
+      }
+    }
+    return sum_by_kind(parts, spec_.xs[x]);
+  }
+
   void differentiate(const Node& node) {
     const ScopeGuard names = open_scope(graph_, {.name_prefix = prefix_ + node.name + "_grad/"});
     std::vector<Gradient> incoming;
@@ -160,12 +199,23 @@ class Backprop {
       incoming.push_back(stops_.contains(Edge{&node, i}) ? Gradient() : total({&node, i}));
     }
     if (std::ranges::none_of(incoming, exists)) return;
-    const GradientRule rule = gradient_of(node, store_->ops());
-    if (rule.kind == GradientRule::Kind::kPassThrough) {
-      if (wanted(node.inputs[0])) add_part(incoming[0], node.inputs[0]);
-    } else {
-      call_gradient_function(node, rule.function, incoming);
+    if (passes_gradient_to({&node, 0}, store_->ops()).node == nullptr) {
+      return call_gradient_function(node, gradient_of(node, store_->ops()).function, incoming);
     }
+    for (int i = 0; i < std::ssize(incoming); ++i) {
+      const Edge input = passes_gradient_to({&node, i}, store_->ops());
+      if (input.node != nullptr && wanted(input)) add_part(incoming[i], input);
+    }
+  }
+
+  // Each sum goes to one input only, even if several are aliases of its x.
+  std::map<int, Output> lend_running_sums(const Node& node) {
+    std::map<int, Output> lent;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const auto sum = running_sums_.find(source_of(node.inputs[i]));
+      if (sum != running_sums_.end() && sum->second) lent[i] = std::exchange(sum->second, {});
+    }
+    return lent;
   }
 
   void call_gradient_function(const Node& node, GradientFn function,
@@ -180,9 +230,13 @@ class Backprop {
       const Output output = operation.output(static_cast<int>(dense.size()));
       dense.push_back(exists(gradient) ? densify(gradient, output) : Output());
     }
-    GradientContext context(operation, std::move(dense), needed);
+    BackpropContext context(operation, std::move(dense), needed);
+    if (node.op->traits.has_regions) context.running_sums = lend_running_sums(node);
     try {
       function(context);
+      for (const auto& [input, sum] : context.running_sums) {
+        running_sums_[source_of(node.inputs[input])] = sum;
+      }
       for (std::size_t i = 0; i < needed.size(); ++i) {
         if (needed[i]) add_part(context.input_gradients()[i], node.inputs[i]);
       }
@@ -193,6 +247,7 @@ class Backprop {
   }
 
   void add_part(Gradient gradient, Edge input) {
+    input = source_of(input);
     if (gradient.dense) {
       const TensorInfo& info = input.info();
       check_fits(gradient.dense, info, cat("the gradient for '", input.name(), "'"));
@@ -211,7 +266,9 @@ class Backprop {
   const EdgeSet xs_;
   const EdgeSet stops_;
   HashSet<const Node*> on_path_;
+  HashMap<Edge, Edge> sources_;  // Of the aliases on the path.
   HashMap<Edge, std::vector<Gradient>> parts_;
+  HashMap<Edge, Output> running_sums_;
 };
 
 // What keeps a gradient from flowing back through `edge` to its node's inputs; or nothing.
@@ -225,6 +282,16 @@ std::string obstacle(Edge edge, const EdgeSet& stops, const OpRegistry& ops) {
 }
 
 }  // namespace
+
+Edge passes_gradient_to(Edge edge, const OpRegistry& ops) {
+  const Node& node = *edge.node;
+  const GradientRule rule = gradient_of(node, ops);
+  if (rule.kind == GradientRule::Kind::kPassThrough)
+    return edge.index == 0 ? node.inputs[0] : Edge();
+  const bool is_identity = node.op->traits.forwards_inputs && rule.function != nullptr &&
+                           rule.function == node.op->gradient.function;
+  return is_identity ? node.inputs[edge.index] : Edge();
+}
 
 std::vector<Gradient> backpropagate(const Graph& graph, const BackpropSpec& spec) {
   return Backprop(graph, spec).run();

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "kiln/ops/control.h"
-#include "ops/autodiff/accumulate.h"
 #include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/region_call.h"
@@ -57,8 +56,9 @@ void refine_branches(InferContext& context, const PlanEnvironment& environment) 
     branches = {branches[branch_taken(context.op().name == "Case", *selector, branches.size())]};
   }
   std::optional<std::vector<TensorInfo>> common;
+  const OwnerDuties duties(context);
   for (const auto& branch : branches) {
-    const auto results = RegionCall(context, branch, nullptr).infer(environment, {});
+    const auto results = RegionCall(context, duties, branch, nullptr).infer(environment, {});
     if (!results) continue;
     if (!common) common = results;
     std::ranges::transform(*common, *results, common->begin(), relax);
@@ -80,10 +80,11 @@ Kernel prepare_branches(PrepareContext& context) {
   context.sets_own_outputs();
   const PlannerContext& planner = PlannerContext::of(context);
   const bool is_case = context.op().name == "Case";
+  const OwnerDuties duties(context);
   std::vector<RegionCall> branches;
   for (auto& region : regions_of(context.op(), context.attrs())) {
     std::string name = branch_name(is_case, region->position);
-    branches.emplace_back(context, std::move(region), planner.origin());
+    branches.emplace_back(context, duties, std::move(region), planner.origin());
     branches.back().declare_memory(context);
     branches.back().explain(context, std::move(name), {});
   }
@@ -95,48 +96,9 @@ Kernel prepare_branches(PrepareContext& context) {
     const std::size_t taken = branch_taken(is_case, state.inputs[0], branches.size());
     state.end(run,
               branches[taken].run(run, environment, state, state.callees[taken],
-                                  RegionCall::Params::kShared),
+                                  RegionCall::Params::kConsumedWithCaptures),
               updated);
   };
-}
-
-const Node* add_branches(Change& change, NodeSpec spec, bool is_case, Edge selector,
-                         const Regions& branches) {
-  return is_case ? add_case(change, std::move(spec), selector, branches)
-                 : add_if(change, std::move(spec), selector, branches[0], branches[1]);
-}
-
-// The gradient is another If or Case on the same selector, whose branches are the gradients of
-// these.
-void differentiate_branches(GradientContext& context) {
-  const Node& node = differentiable_owner(context);
-  Change change(context.graph(), Location::here(), "add a gradient");
-  const Graph graph = HandleAccess::graph(change.store().shared_from_this());
-  std::vector<Output> result_gradients;
-  result_gradients.reserve(context.output_count());
-  for (int i = 0; i < context.output_count(); ++i) {
-    result_gradients.push_back(context.has_grad(i) ? context.grad(i) : Output());
-  }
-  const std::vector<bool> behind = inputs_behind_gradients(context, node);
-  std::vector<int> wanted;
-  for (int i = 1; i < context.input_count(); ++i) {
-    if (context.needs(i) && behind[i]) wanted.push_back(i);
-  }
-  Regions branches;
-  for (const auto& forward : regions_of(*node.op, node.attrs)) {
-    GradientRegion region(change, node, *forward);
-    const std::vector<Output> found = region.differentiate(context, result_gradients).inputs;
-    std::vector<Output> results;
-    results.reserve(wanted.size());
-    for (const int i : wanted) {
-      results.push_back(found[i] ? found[i] : zero_gradient(context.input(i)));
-    }
-    branches.push_back(region.builder().finish(edges_in(graph, results)));
-  }
-  const std::vector<Output> gradients =
-      outputs_of(graph, add_branches(change, {.attrs = {{kIsGradient, true}}},
-                                     node.op->name == "Case", node.inputs[0], branches));
-  for (std::size_t i = 0; i < wanted.size(); ++i) context.set(wanted[i], gradients[i]);
 }
 
 std::vector<Output> build_branches(const char* what, bool is_case, const Output& selector,

@@ -105,7 +105,7 @@ Kernel prepare_set_item(PrepareContext& context) {
     TensorList& list = writable_list(run, owner);
     const std::int64_t index = run.take_input(1).item<std::int32_t>();
     if (grows && index >= std::ssize(list)) resize_list(run, list, index + 1);
-    list.set(checked_index(index, list.size()), run.take_input(2));
+    set_element(run, list, checked_index(index, list.size()), run.take_input(2));
     run.set_output(0, std::move(owner));
   };
 }
@@ -128,7 +128,7 @@ void run_pop_back(RunContext& run) {
   TensorList& list = writable_list(run, owner);
   require(list.size() > 0, "cannot pop from an empty list");
   run.set_output(1, element_at(run, list, list.size() - 1, 1));
-  list.resize(list.size() - 1);
+  resize_list(run, list, list.size() - 1);
   run.set_output(0, std::move(owner));
 }
 
@@ -152,29 +152,12 @@ void infer_sum(InferContext& context) {
   context.add_output(sum);
 }
 
-Tensor add_elements(RunContext& run, const Tensor& a, const Tensor& b) {
-  if (!a.has_value()) return b;
-  merge_shapes(a.shape(), b.shape(), "the shapes of the elements to add");
-  Tensor sum = run.allocate_tensor(a.dtype(), a.shape());
-  dispatch<kFloats | kNarrowFloats | kComplexes>(a.dtype(), [&]<class T>() {
-    std::ranges::transform(a.values<T>(), b.values<T>(), sum.mutable_values<T>().begin(),
-                           [](T x, T y) { return T(plain_value(x) + plain_value(y)); });
-  });
-  return sum;
-}
-
 Kernel prepare_sum(PrepareContext& context) {
   context.sets_own_outputs();
   return [count = context.input_count()](RunContext& run) {
     Tensor owner = run.take_input(0);
     TensorList& sum = writable_list(run, owner);
-    for (int input = 1; input < count; ++input) {
-      const ListInput term(run, input);
-      resize_list(run, sum, std::max(sum.size(), term->size()));
-      for (std::size_t i = 0; i < term->size(); ++i) {
-        if ((*term.list)[i].has_value()) sum.set(i, add_elements(run, sum[i], (*term.list)[i]));
-      }
-    }
+    for (int input = 1; input < count; ++input) add_list(run, sum, *ListInput(run, input).list);
     run.set_output(0, std::move(owner));
   };
 }
@@ -184,8 +167,8 @@ Attrs dtype_of_item(const Output& item) { return {{"element_dtype", item.dtype()
 
 void differentiate_get_item(GradientContext& context) {
   const Output gradient = context.grad();
-  const Output none = ops::tensor_list(context.graph(), gradient.dtype(),
-                                       ops::tensor_list_length(context.input(0)));
+  const Output none =
+      ops::tensor_list(context.graph(), gradient.dtype(), forward_length(context.input(0)));
   context.set(0, ops::tensor_list_set_item(none, context.input(1), gradient));
 }
 
@@ -200,7 +183,7 @@ void differentiate_set_item(GradientContext& context) {
   Output rest = ops::tensor_list_set_item(gradient, index, ops::zeros_like(own));
   const char* grows = "resize_if_index_out_of_bounds";
   if (context.attrs().has(grows) && context.attrs().get_bool(grows)) {
-    rest = ops::tensor_list_resize(rest, ops::tensor_list_length(context.input(0)));
+    rest = ops::tensor_list_resize(rest, forward_length(context.input(0)));
   }
   context.set(0, rest);
 }
@@ -218,8 +201,7 @@ void differentiate_pop_back(GradientContext& context) {
 }
 
 void differentiate_resize(GradientContext& context) {
-  context.set(0,
-              ops::tensor_list_resize(context.grad(), ops::tensor_list_length(context.input(0))));
+  context.set(0, ops::tensor_list_resize(context.grad(), forward_length(context.input(0))));
 }
 
 void differentiate_sum(GradientContext& context) {

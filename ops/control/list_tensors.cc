@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kiln/ops/array.h"
+#include "kiln/ops/math.h"
 #include "kiln/ops/reductions.h"
 #include "kiln/ops/tensor_list.h"
 #include "ops/autodiff/accumulate.h"
@@ -51,7 +52,8 @@ void set_rows(RunContext& run, Tensor list, const Tensor& tensor, const Tensor* 
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t place = indices != nullptr ? indices->values<std::int32_t>()[i] : i;
     if (place >= std::ssize(items)) resize_list(run, items, place + 1);
-    items.set(checked_index(place, items.size()), take_piece(run, tensor.dtype(), row, source));
+    set_element(run, items, checked_index(place, items.size()),
+                take_piece(run, tensor.dtype(), row, source));
   }
   run.set_output(0, std::move(list));
 }
@@ -229,7 +231,7 @@ void differentiate_scatter_into(GradientContext& context) {
   context.set(1, rows);
   if (!context.needs(0)) return;
   const Output rest = ops::tensor_list_scatter(gradient, context.input(2), ops::zeros_like(rows));
-  context.set(0, ops::tensor_list_resize(rest, ops::tensor_list_length(context.input(0))));
+  context.set(0, ops::tensor_list_resize(rest, forward_length(context.input(0))));
 }
 
 void differentiate_split(GradientContext& context) {
@@ -243,10 +245,19 @@ void differentiate_stack(GradientContext& context) {
   context.set(0, ops::tensor_list_from_tensor(context.grad()));
 }
 
-// A sum, because an element may have been gathered more than once.
+// Gives each row the sum of the rows that have the same index. No shape here depends on data.
+Output summed_over_repeats(const Output& rows, const Output& indices) {
+  if (indices.op().type() == "Range") return rows;
+  const Output group = ops::unique(indices).idx;
+  return ops::gather(ops::unsorted_segment_sum(rows, group, ops::size(indices)), group);
+}
+
+// Only the elements that were gathered are set, so the cost does not depend on the list's length.
 void differentiate_gather(GradientContext& context) {
-  context.set(0, ops::tensor_list_from_tensor(ops::unsorted_segment_sum(
-                     context.grad(), context.input(1), ops::tensor_list_length(context.input(0)))));
+  const Output rows = summed_over_repeats(context.grad(), context.input(1));
+  const Output none =
+      ops::tensor_list(context.graph(), rows.dtype(), forward_length(context.input(0)));
+  context.set(0, ops::tensor_list_scatter(none, context.input(1), rows));
 }
 
 void differentiate_concat(GradientContext& context) {

@@ -2,12 +2,31 @@
 
 #include <algorithm>
 
+#include "ops/autodiff/accumulate.h"
+#include "runtime/base/machine_memory.h"
 #include "runtime/exec/frame_context.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
+namespace {
+
+Tensor new_list_block(RunContext& run) {
+  return TensorAccess::over(FrameContext::of(run).run_state().allocate_list(), DType::kVariant, {});
+}
+
+Tensor add_elements(RunContext& run, const Tensor& a, const Tensor& b) {
+  merge_shapes(a.shape(), b.shape(), "the shapes of the elements to add");
+  Tensor sum = run.allocate_tensor(a.dtype(), a.shape());
+  dispatch<kFloats | kNarrowFloats | kComplexes>(a.dtype(), [&]<class T>() {
+    std::ranges::transform(a.values<T>(), b.values<T>(), sum.mutable_values<T>().begin(),
+                           [](T x, T y) { return T(plain_value(x) + plain_value(y)); });
+  });
+  return sum;
+}
+
+}  // namespace
 
 TensorInfo list_info(DType dtype, const Shape& element_shape) {
   if (!is_supported(dtype) && dtype != DType::kVariant) throw_unsupported_dtype(dtype, kStorable);
@@ -48,40 +67,45 @@ ListInput::ListInput(RunContext& run, int index)
     : owner(run.take_input(index)), list(list_in(owner)) {}
 
 Tensor new_list(RunContext& run, DType dtype, const Shape& element_shape) {
-  // A pooled list may be reused for another list in the next run. With this much room, that never
-  // allocates for a short one.
-  constexpr std::size_t kLeastCapacity = 8;
-  RunState& state = FrameContext::of(run).run_state();
-  BufferRef buffer = state.allocate_list();
-  TensorList& list = buffer.get()->make_list();
-  list.reset(dtype, element_shape);
-  state.reserve(list, kLeastCapacity);
-  return TensorAccess::over(std::move(buffer), DType::kVariant, {});
+  Tensor list = new_list_block(run);
+  TensorAccess::buffer(list)->list()->reset(dtype, element_shape);
+  return list;
 }
 
 TensorList& writable_list(RunContext& run, Tensor& tensor) {
   if (!TensorAccess::buffer(tensor)->is_unique()) {
-    Tensor copy = new_list(run, DType::kInvalid, {});
-    TensorList& items = *TensorAccess::buffer(copy)->list();
-    FrameContext::of(run).run_state().reserve(items, list_in(tensor)->size());
-    items.assign(*list_in(tensor));
+    Tensor copy = new_list_block(run);
+    *TensorAccess::buffer(copy)->list() = *list_in(tensor);
     tensor = std::move(copy);
   }
   return *TensorAccess::buffer(tensor)->list();
 }
 
 void resize_list(RunContext& run, TensorList& list, std::size_t size) {
-  if (size > list.capacity()) {
-    // Growing by half keeps a list that gains one element at a time linear.
-    FrameContext::of(run).run_state().reserve(list, std::max(size, list.capacity() / 2 * 3));
+  // Unset elements take no memory, but the ops that visit each of them would seem to hang.
+  const std::size_t limit = FrameContext::of(run).run_state().memory.limit();
+  if (size > list.size() + 1 && size > std::min(limit, machine_memory() / 4) / sizeof(Tensor)) {
+    throw ResourceExhaustedError(cat("a tensor list of ", size,
+                                     " elements is past the session's memory limit of ",
+                                     format_bytes(limit)));
   }
-  list.resize(size);
+  list.resize(size, [&] { return new_list_block(run); });
+}
+
+void set_element(RunContext& run, TensorList& list, std::size_t index, Tensor item) {
+  list.set(index, std::move(item), [&] { return new_list_block(run); });
 }
 
 void push_back(RunContext& run, Tensor& list, Tensor item) {
   TensorList& items = writable_list(run, list);
   resize_list(run, items, items.size() + 1);
-  items.set(items.size() - 1, std::move(item));
+  set_element(run, items, items.size() - 1, std::move(item));
+}
+
+void add_list(RunContext& run, TensorList& sum, const TensorList& term) {
+  sum.add(
+      term, [&](const Tensor& a, const Tensor& b) { return add_elements(run, a, b); },
+      [&] { return new_list_block(run); });
 }
 
 std::size_t checked_index(std::int64_t index, std::size_t size) {
@@ -111,5 +135,7 @@ Operand element_shape_operand(const Shape& shape) { return shape.has_rank() ? Op
 DType element_dtype_of(const Output& list) { return HandleAccess::resolve(list).edge.info().dtype; }
 
 Shape element_shape_of(const Output& list) { return HandleAccess::resolve(list).edge.info().shape; }
+
+Output forward_length(const Output& list) { return add_beside("TensorListLength", list); }
 
 }  // namespace kiln

@@ -47,9 +47,11 @@ struct ListInput {
 Tensor new_list(RunContext& run, DType dtype, const Shape& element_shape);
 // The list in `tensor`, which is replaced by a copy first if it is shared.
 TensorList& writable_list(RunContext& run, Tensor& tensor);
-// The slots count against the session's memory limit.
+// The blocks that these four make count against the session's memory limit.
 void resize_list(RunContext& run, TensorList& list, std::size_t size);
+void set_element(RunContext& run, TensorList& list, std::size_t index, Tensor item);
 void push_back(RunContext& run, Tensor& list, Tensor item);
+void add_list(RunContext& run, TensorList& sum, const TensorList& term);
 // Throws unless 0 <= index < size.
 std::size_t checked_index(std::int64_t index, std::size_t size);
 std::size_t checked_size(const Tensor& size);
@@ -60,5 +62,7 @@ Shape shape_of_unset(const TensorList& list, const Shape& told);
 Operand element_shape_operand(const Shape& shape);
 DType element_dtype_of(const Output& list);
 Shape element_shape_of(const Output& list);
+// The length of a list of the forward pass, for a gradient; see add_beside().
+Output forward_length(const Output& list);
 
 }  // namespace kiln

@@ -1,11 +1,6 @@
 // While: a body runs for as long as a condition holds.
-#include <algorithm>
-
 #include "kiln/operators.h"
 #include "kiln/ops/control.h"
-#include "kiln/ops/tensor_list.h"
-#include "ops/autodiff/accumulate.h"
-#include "ops/autodiff/backprop.h"
 #include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/region_call.h"
@@ -147,85 +142,6 @@ Kernel prepare_loop(PrepareContext& context) {
   return kernel;
 }
 
-// How often the body ran: the length of any tape of it, so take one that is likely to be small.
-Output trip_count(Change& change, const Node& loop, const std::vector<Edge>& params) {
-  const auto weight = [](const Edge& param) {
-    const TensorInfo& info = param.info();
-    return info.is_list() ? 2 : info.shape.rank() == 0 ? 0 : 1;
-  };
-  return ops::tensor_list_length(add_tape(change, loop, std::ranges::min(params, {}, weight)));
-}
-
-// A loop that counts down through the forward loop's iterations. It carries the gradient of each
-// float loop value, and a running sum for each tensor that the body captures.
-class LoopGradient {
- public:
-  explicit LoopGradient(GradientContext& context)
-      : context_(context),
-        loop_(differentiable_owner(context)),
-        forward_(regions_of(*loop_.op, loop_.attrs)[1]),
-        change_(context.graph(), Location::here(), "add a gradient"),
-        graph_(HandleAccess::graph(change_.store().shared_from_this())) {}
-
-  void build() {
-    const std::shared_ptr<Region> body = build_body();
-    RegionBuilder cond(change_);
-    for (const Edge& param : body->params) cond.add_param(param.info());
-    const Output left = outputs_in(graph_, cond.region().params).front();
-    const std::shared_ptr<Region> condition = cond.finish({edge_in(graph_, left > 0)});
-
-    std::vector<Output> initial = {trip_count(change_, loop_, used_params_)};
-    for (const int input : carried_) {
-      initial.push_back(input < context_.output_count() ? context_.grad(input)
-                                                        : zero_gradient(context_.input(input)));
-    }
-    const std::vector<Output> last =
-        outputs_of(graph_, add_while(change_, {.attrs = {{kIsGradient, true}}},
-                                     edges_in(graph_, initial), condition, body));
-    for (std::size_t i = 0; i < carried_.size(); ++i) context_.set(carried_[i], last[i + 1]);
-  }
-
- private:
-  std::shared_ptr<Region> build_body() {
-    GradientRegion region(change_, loop_, *forward_);
-    const auto add_param = [&](const TensorInfo& info) {
-      return outputs_in(graph_, {region.builder().add_param(plain(info))}).front();
-    };
-    std::vector<Output> results = {add_param({.dtype = DType::kInt32}) - 1};
-    region.set_iteration(results.front());
-
-    const std::vector<Output> params = outputs_in(graph_, forward_->params);
-    std::vector<Output> incoming(params.size());
-    const std::vector<bool> behind = inputs_behind_gradients(context_, loop_);
-    for (int i = 0; i < std::ssize(params); ++i) {
-      if (!behind[i]) continue;
-      used_params_.push_back(forward_->params[i]);
-      if (!is_differentiable(forward_->params[i].info().dtype)) continue;
-      incoming[i] = add_param(forward_->params[i].info());
-      carried_.push_back(i);
-    }
-    const GradientRegion::Gradients found = region.differentiate(context_, incoming);
-    for (const int i : carried_) {
-      results.push_back(found.params[i] ? found.params[i] : zero_gradient(params[i]));
-    }
-    for (int i = 0; i < context_.input_count(); ++i) {
-      if (!found.inputs[i]) continue;
-      const Output sum = add_param(loop_.inputs[i].info());
-      results.push_back(sum_gradients({{sum, {}}, {found.inputs[i], {}}}, context_.input(i)).dense);
-      carried_.push_back(i);
-    }
-    return region.builder().finish(edges_in(graph_, results));
-  }
-
-  GradientContext& context_;
-  const Node& loop_;
-  const std::shared_ptr<const Region> forward_;
-  Change change_;
-  const Graph graph_;
-  std::vector<Edge> used_params_;  // Those that the outputs with a gradient depend on.
-  std::vector<int> carried_;  // The loop's input for each of the new loop's values but its counter.
-};
-
 std::vector<TensorInfo> declared_values(const std::vector<Edge>& initial,
                                         const std::vector<Shape>& invariants) {
   std::vector<TensorInfo> infos;
@@ -244,7 +160,7 @@ void register_loop_ops(OpRegistry& registry) {
                 .traits = {.stateful = true, .has_regions = true},
                 .infer = infer_loop,
                 .prepare = prepare_loop,
-                .gradient = [](GradientContext& context) { LoopGradient(context).build(); },
+                .gradient = differentiate_loop,
                 .refine = refine_loop});
 }
 

@@ -1,11 +1,12 @@
 #include "ops/control/region_call.h"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <numeric>
 
 #include "ops/control/control_ops.h"
 #include "ops/control/lists.h"
-#include "runtime/base/hash_table.h"
 #include "runtime/base/stack.h"
 #include "runtime/exec/frame_context.h"
 #include "runtime/graph/on_demand.h"
@@ -58,8 +59,13 @@ void RegionOpState::begin(RunContext& run, std::span<const Edge> taped, std::siz
   inputs.resize(FrameContext::of(run).call()->input_count);
   for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = run.take_input(i);
   tapes.clear();
+  // Most tapes of a Case stay empty, so those of one dtype start as one list.
+  std::array<const Tensor*, std::numeric_limits<decltype(DTypeSet::bits)>::digits> empty_lists{};
+  tapes.reserve(taped.size());
   for (const Edge& edge : taped) {
-    tapes.push_back(new_list(run, tape_info(edge).dtype, Shape::unknown()));
+    const DType dtype = tape_info(edge).dtype;
+    const Tensor*& empty = empty_lists[static_cast<std::size_t>(dtype)];
+    empty = &tapes.emplace_back(empty != nullptr ? *empty : new_list(run, dtype, Shape::unknown()));
   }
 }
 
@@ -81,8 +87,20 @@ void RegionOpState::clear() noexcept {
   for (Callee& callee : callees) callee.clear();
 }
 
+OwnerDuties::OwnerDuties(const OpContext& op) {
+  for (const std::int64_t input : op.attrs().get_ints(kUpdatedInputs)) {
+    updated_inputs.insert(static_cast<int>(input));
+  }
+  std::size_t place = 0;
+  for (const Edge& edge : taped_edges_of(op)) taped[edge.node->region].emplace_back(edge, place++);
+}
+
 RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region,
                        const Node* origin)
+    : RegionCall(op, OwnerDuties(op), std::move(region), origin) {}
+
+RegionCall::RegionCall(const OpContext& op, const OwnerDuties& duties,
+                       std::shared_ptr<const Region> region, const Node* origin)
     : region_(std::move(region)),
       needed_(needed_outputs(
           op, region_->is_condition ? region_->params.size() : region_->results.size())) {
@@ -100,10 +118,8 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
     const auto [place, is_new] = places.try_emplace(capture.input, captured_.size());
     if (is_new) {
       const TensorInfo& info = op.input(capture.input);
-      const std::vector<std::int64_t>& updated = op.attrs().get_ints(kUpdatedInputs);
-      const bool changes =
-          std::find(updated.begin(), updated.end(), capture.input) != updated.end();
-      captured_.push_back({capture.input, capture.written && changes, {}});
+      const bool changes = duties.updated_inputs.contains(capture.input);
+      captured_.push_back({capture.input, capture.written && changes, changes, {}});
       site_.inputs.push_back(
           {.info = changes ? plain(info) : info,
            .origin = capture.edge.node,
@@ -112,9 +128,8 @@ RegionCall::RegionCall(const OpContext& op, std::shared_ptr<const Region> region
     }
     captured_[place->second].edges.push_back(capture.edge);
   }
-  const std::vector<Edge> taped = taped_edges_of(op);
-  for (std::size_t i = 0; i < taped.size(); ++i) {
-    if (taped[i].node->region == region_.get()) taped_.emplace_back(taped[i], i);
+  if (const auto own = duties.taped.find(region_.get()); own != duties.taped.end()) {
+    taped_ = own->second;
   }
   if (origin != nullptr) site_.key = site_key();
 }
@@ -199,12 +214,14 @@ std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& enviro
                                   RegionOpState& state, Callee& callee, Params params) const {
   const std::size_t param_count = params_.size();
   const std::span<Tensor> arguments = callee.arguments(site_.inputs.size());
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const bool is_param = i < param_count;
-    Tensor& input = state.inputs[is_param ? needed_[i] : captured_[i - param_count].input];
-    // What is moved in can be changed in place.
-    const bool moves = is_param ? params == Params::kConsumed : captured_[i - param_count].written;
-    arguments[i] = moves ? std::move(input) : input;
+  const auto pass = [&](std::size_t argument, std::int64_t input, bool moves) {
+    arguments[argument] = moves ? std::move(state.inputs[input]) : state.inputs[input];
+  };
+  for (std::size_t i = 0; i < param_count; ++i) pass(i, needed_[i], params != Params::kShared);
+  for (std::size_t i = 0; i < captured_.size(); ++i) {
+    const Captured& captured = captured_[i];
+    const bool is_last_use = params == Params::kConsumedWithCaptures && !captured.handed_back;
+    pass(param_count + i, captured.input, captured.written || is_last_use);
   }
   const std::span<Tensor> results =
       callee.call(FrameContext::of(run).run_state(), environment.plans, site_,

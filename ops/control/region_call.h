@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/hash_table.h"
 #include "runtime/exec/callee.h"
 #include "runtime/graph/region.h"
 #include "runtime/plan/request.h"
@@ -33,13 +34,25 @@ class RegionOpState : public KernelState {
   std::vector<Callee> callees;  // By region.
 };
 
+// What a run asks of an owner beside its outputs, indexed once for all of its regions.
+struct OwnerDuties {
+  explicit OwnerDuties(const OpContext& op);
+
+  HashSet<int> updated_inputs;
+  // The tensors to tape in each region, with their places among the owner's.
+  HashMap<const Region*, std::vector<std::pair<Edge, std::size_t>>> taped;
+};
+
 // Immutable, like the kernel that holds it.
 class RegionCall {
  public:
-  enum class Params : std::uint8_t { kShared, kConsumed };
+  // What a call moves out of the state's inputs, so that the region can change it in place.
+  enum class Params : std::uint8_t { kShared, kConsumed, kConsumedWithCaptures };
 
   // `origin` is the op's node; it may be null if the region will not run.
   RegionCall(const OpContext& op, std::shared_ptr<const Region> region, const Node* origin);
+  RegionCall(const OpContext& op, const OwnerDuties& duties, std::shared_ptr<const Region> region,
+             const Node* origin);
 
   // The loop values or results that the run needs. The others are neither passed nor computed.
   const std::vector<std::int64_t>& needed() const { return needed_; }
@@ -65,6 +78,7 @@ class RegionCall {
   struct Captured {
     int input = 0;
     bool written = false;
+    bool handed_back = false;  // Whether the owner gives its value as an output.
     std::vector<Edge> edges;
   };
 

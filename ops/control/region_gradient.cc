@@ -1,7 +1,11 @@
 #include "ops/control/region_gradient.h"
 
+#include <algorithm>
+
+#include "kiln/ops/array.h"
 #include "ops/autodiff/backprop.h"
 #include "ops/common/builder.h"
+#include "ops/common/unbroadcast.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/region_call.h"
 #include "runtime/base/stack.h"
@@ -20,12 +24,15 @@ void infer_tape(InferContext& context) {
   context.add_output(tape_info(context.attrs().get_object<Tape>(Tape::kAttr)->edge));
 }
 
-// A gradient may be built long after the region was closed, which is when it adds to it.
+}  // namespace
+
 ScopeGuard reopen(const Graph& graph, const Region* region) {
   return open_scope(graph, {.clears_controls = true, .region = const_cast<Region*>(region)});
 }
 
-}  // namespace
+Output shape_of_rows(const Output& tensor, int count) {
+  return ops::concat({Operand({count}), ops::slice(shape_tensor(tensor), {1}, {-1})}, 0);
+}
 
 void register_tape_op(OpRegistry& registry) {
   registry.add({.name = "_Tape",
@@ -127,33 +134,54 @@ Edge GradientRegion::forward_value(Edge edge) {
   return forward_values_[edge] = edge_in(graph_, value);
 }
 
-GradientRegion::Gradients GradientRegion::differentiate(
-    const GradientContext& context, const std::vector<Output>& result_gradients) {
-  BackpropSpec spec{.xs = outputs_in(graph_, forward_.params)};
+// A gradient may be a forward tensor itself, as the indices of rows usually are.
+Output GradientRegion::seen_here(const Output& tensor) {
+  if (!tensor) return tensor;
+  return outputs_in(graph_, {as_seen_from(&builder_.region(), edge_in(graph_, tensor))}).front();
+}
+
+GradientRegion::Gradients GradientRegion::differentiate(const GradientContext& context,
+                                                        const std::vector<Output>& result_gradients,
+                                                        FunctionRef<Output(int input)> running_sum,
+                                                        const std::vector<Output>& params,
+                                                        const std::vector<int>& unchanged) {
+  BackpropSpec spec{.xs = params, .running_sums = std::vector<Output>(params.size())};
   const std::vector<Output> results = outputs_in(graph_, forward_.results);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (!result_gradients[i]) continue;
     spec.ys.push_back(results[i]);
     spec.grad_ys.push_back(result_gradients[i]);
   }
-  std::vector<int> inputs;  // For each x after the parameters.
-  for (const Region::Capture& capture : forward_.captures) {
-    spec.stops.push_back(outputs_in(graph_, {capture.edge}).front());
-    if (!context.needs(capture.input)) continue;
+  std::vector<Region::Capture> sources = forward_.captures;
+  for (const int index : unchanged) sources.push_back({forward_.params[index], index});
+  // The aliases of a written variable share an input, and the first of them has its running sum.
+  std::map<int, std::vector<std::size_t>> xs_by_input;
+  for (const auto& [edge, input, written] : sources) {
+    spec.stops.push_back(outputs_in(graph_, {edge}).front());
+    if (!context.needs(input)) continue;
+    std::vector<std::size_t>& xs = xs_by_input[input];
+    spec.running_sums.push_back(xs.empty() ? running_sum(input) : Output());
+    xs.push_back(spec.xs.size());
     spec.xs.push_back(spec.stops.back());
-    inputs.push_back(capture.input);
   }
   const std::vector<Gradient> found = backpropagate(graph_, spec);
 
-  Gradients gradients{{}, std::vector<Output>(context.input_count())};
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    const Output dense = exists(found[i]) ? densify(found[i], spec.xs[i]) : Output();
-    if (i < forward_.params.size()) {
-      gradients.params.push_back(dense);
-    } else if (dense) {
-      Output& total = gradients.inputs[inputs[i - forward_.params.size()]];
-      total = total ? sum_gradients({{total, {}}, {dense, {}}}, spec.xs[i]).dense : dense;
+  Gradients gradients;
+  for (std::size_t i = 0; i < params.size(); ++i) {
+    const Gradient total = sum_gradients({found[i]}, params[i]);
+    gradients.params.push_back(exists(total) ? densify(total, params[i]) : Output());
+  }
+  for (const auto& [input, xs] : xs_by_input) {
+    std::vector<Gradient> parts;
+    for (const std::size_t x : xs) parts.push_back(found[x]);
+    const auto is_dense = [](const Gradient& part) { return static_cast<bool>(part.dense); };
+    if (!parts[0].dense && std::ranges::any_of(parts, is_dense)) {
+      parts[0].dense = spec.running_sums[xs[0]];
     }
+    const auto [dense, rows] = sum_by_kind(parts, spec.xs[xs[0]]);
+    if (!dense && !rows.values) continue;
+    gradients.inputs[input] = {seen_here(dense),
+                               {seen_here(rows.values), seen_here(rows.indices), {}}};
   }
   return gradients;
 }

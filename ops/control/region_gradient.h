@@ -6,10 +6,12 @@
 // instead.
 #pragma once
 
+#include <map>
 #include <vector>
 
-#include "ops/autodiff/gradient_context.h"
+#include "ops/autodiff/accumulate.h"
 #include "ops/control/regions.h"
+#include "runtime/base/function_ref.h"
 #include "runtime/base/hash_table.h"
 
 namespace kiln {
@@ -27,18 +29,24 @@ class GradientRegion {
   // Says which of the forward region's runs this is the gradient of. By default, the first.
   void set_iteration(const Output& iteration) { iteration_ = iteration; }
 
-  // The gradients of the region's parameters, then of the op's inputs, given those of its results.
-  // Each is empty where none flows, and `result_gradients` may be.
   struct Gradients {
-    std::vector<Output> params;
-    std::vector<Output> inputs;
+    std::vector<Output> params;  // Each is empty where none flows.
+    // By input of the owner, for those that get any. The dense part includes the running sum.
+    std::map<int, Gradient> inputs;
   };
+  // `result_gradients` is empty where a result has none. `params` are those to differentiate by;
+  // `unchanged` are the indices of others, which count as captures. `running_sum` gives an input's,
+  // or nothing.
   Gradients differentiate(const GradientContext& context,
-                          const std::vector<Output>& result_gradients);
+                          const std::vector<Output>& result_gradients,
+                          FunctionRef<Output(int input)> running_sum,
+                          const std::vector<Output>& params = {},
+                          const std::vector<int>& unchanged = {});
 
  private:
   Edge forward_value(Edge edge);
   Edge skip_aliases(Edge edge) const;
+  Output seen_here(const Output& tensor);
 
   Change& change_;
   const Graph graph_;
@@ -49,6 +57,12 @@ class GradientRegion {
   HashMap<Edge, Edge> forward_values_;
 };
 
+// Until the guard ends, nodes go into a region that has been finished; null is the top level.
+ScopeGuard reopen(const Graph& graph, const Region* region);
+
+// The shape of some rows of `tensor`, as an int32 vector whose first size is `count`.
+Output shape_of_rows(const Output& tensor, int count);
+
 // A list, beside `owner`, of the value that `edge` had each time that its region ran.
 Output add_tape(Change& change, const Node& owner, Edge edge);
 
@@ -58,5 +72,9 @@ std::vector<bool> inputs_behind_gradients(const GradientContext& context, const 
 
 // Throws UnimplementedError if the node is itself a gradient.
 const Node& differentiable_owner(const GradientContext& context);
+
+// The gradient functions of While, and of If and Case.
+void differentiate_loop(GradientContext& context);
+void differentiate_branches(GradientContext& context);
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #include "ops/control/regions.h"
 
 #include <algorithm>
+#include <map>
 
 #include "ops/control/control_ops.h"
 #include "runtime/base/hash_table.h"
@@ -168,8 +169,17 @@ const Node* add_case(Change& change, NodeSpec spec, Edge index,
   require(!branches.empty(), "a Case needs at least one branch");
   spec.inputs = {index};
   spec.attrs.set("branch_count", branches.size());
-  for (std::size_t i = 0; i < branches.size(); ++i) spec.attrs.set(cat("branch_", i), branches[i]);
+  // Attributes are kept sorted, so in any other order each would move those before it.
+  std::map<std::string, std::size_t> by_name;
+  for (std::size_t i = 0; i < branches.size(); ++i) by_name[cat("branch_", i)] = i;
+  for (const auto& [name, i] : by_name) spec.attrs.set(name, branches[i]);
   return add_owner(change, std::move(spec), "Case", branches);
+}
+
+const Node* add_branches(Change& change, NodeSpec spec, bool is_case, Edge selector,
+                         const std::vector<std::shared_ptr<Region>>& branches) {
+  return is_case ? add_case(change, std::move(spec), selector, branches)
+                 : add_if(change, std::move(spec), selector, branches[0], branches[1]);
 }
 
 const Node* add_while(Change& change, NodeSpec spec, const std::vector<Edge>& initial_values,

@@ -48,6 +48,9 @@ const Node* add_if(Change& change, NodeSpec spec, Edge predicate,
 // An index that is out of range runs the last branch.
 const Node* add_case(Change& change, NodeSpec spec, Edge index,
                      const std::vector<std::shared_ptr<Region>>& branches);
+// A Case or an If.
+const Node* add_branches(Change& change, NodeSpec spec, bool is_case, Edge selector,
+                         const std::vector<std::shared_ptr<Region>>& branches);
 const Node* add_while(Change& change, NodeSpec spec, const std::vector<Edge>& initial_values,
                       const std::shared_ptr<Region>& cond, const std::shared_ptr<Region>& body);
 

@@ -83,23 +83,16 @@ Tensor RunState::allocate(DType dtype, const Shape& shape) {
 }
 
 BufferRef RunState::allocate_list() {
-  if (pool == nullptr) return allocate(0);
-  BufferRef buffer = pool->take_idle(BufferPool::kForList);
-  if (buffer.get() != nullptr) return buffer;
-  return pool->take_new(BufferPool::kForList,
-                        charge_buffer(BufferPool::kForList, /*may_wait=*/true));
-}
-
-void RunState::reserve(TensorList& list, std::size_t capacity) const {
-  if (capacity <= list.capacity()) return;
-  if (capacity > std::min(memory.limit(), machine_memory() / 4) / sizeof(Tensor)) {
-    throw ResourceExhaustedError(cat("a tensor list of ", capacity,
-                                     " elements is past the session's memory limit of ",
-                                     format_bytes(memory.limit())));
+  BufferRef buffer = pool != nullptr ? pool->take_idle(BufferPool::kForList) : allocate(0);
+  if (buffer.get() == nullptr) {
+    buffer = pool->take_new(BufferPool::kForList,
+                            charge_buffer(BufferPool::kForList, /*may_wait=*/true));
   }
-  Charge growth = charge(MemoryKind::kWorking, TensorList::bytes_for(capacity) - list.bytes());
-  list.reserve(capacity);
-  if (pool != nullptr) pool->note_growth(std::move(growth));
+  if (buffer.get()->list() != nullptr) return buffer;
+  Charge block = charge(MemoryKind::kWorking, TensorList::block_bytes());
+  buffer.get()->make_list();
+  if (pool != nullptr) pool->note_growth(std::move(block));
+  return buffer;
 }
 
 }  // namespace kiln

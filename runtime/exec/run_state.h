@@ -19,7 +19,6 @@ class GraphStore;
 class KeptValue;
 class Pace;
 class Profiler;
-class TensorList;
 class ThreadPool;
 
 // What a run turns to when its session's memory limit is reached; see session/memory_budget.h.
@@ -85,9 +84,8 @@ struct RunState {
   Charge charge(MemoryKind kind, std::size_t bytes) const;
   BufferRef allocate(std::size_t bytes);
   Tensor allocate(DType dtype, const Shape& shape);
+  // A buffer with an empty TensorList.
   BufferRef allocate_list();
-  // Gives a list that this run has allocated room for `capacity` elements.
-  void reserve(TensorList& list, std::size_t capacity) const;
 
  private:
   void check_stop_slowly() const;

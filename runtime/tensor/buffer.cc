@@ -133,9 +133,8 @@ void BufferRef::release() noexcept {
   };
   drop_reference(buffer_);
   while (unreferenced != nullptr) {
-    if (unreferenced->list_ && unreferenced->list_->size() > 0) {
-      Tensor element = unreferenced->list_->pop_back();
-      BufferRef reference = TensorAccess::release_buffer(element);
+    BufferRef reference = unreferenced->list_ ? unreferenced->list_->take_any_slot() : BufferRef();
+    if (reference.buffer_ != nullptr) {
       drop_reference(std::exchange(reference.buffer_, nullptr));
       continue;
     }

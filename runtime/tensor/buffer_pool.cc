@@ -11,7 +11,7 @@ namespace kiln {
 namespace {
 
 std::size_t charged_for(const Buffer& buffer) {
-  return buffer.footprint() + (buffer.list() != nullptr ? buffer.list()->bytes() : 0);
+  return buffer.footprint() + (buffer.list() != nullptr ? TensorList::block_bytes() : 0);
 }
 
 }  // namespace

@@ -16,6 +16,10 @@
 namespace kiln {
 namespace {
 
+// Any number of ops may change one list, and each would wait for all the others. A list is cheap to
+// copy, so one with more readers than this gets no edges.
+constexpr std::size_t kMostReadersOfList = 8;
+
 // (reader, update) pairs, for every other reader of what an instruction updates in place.
 std::vector<std::pair<std::uint32_t, std::uint32_t>> readers_of_updated(
     const std::vector<Instr*>& order, const StorageMap& storage, const Dependencies& graph) {
@@ -23,7 +27,9 @@ std::vector<std::pair<std::uint32_t, std::uint32_t>> readers_of_updated(
   for (std::uint32_t at = 0; at < order.size(); ++at) {
     const Instr& instr = *order[at];
     for (const int input : inputs_changed_in_place(instr)) {
-      for (const std::uint32_t reader : graph.readers[storage.storage_of(instr.inputs[input])]) {
+      const auto readers = graph.readers[storage.storage_of(instr.inputs[input])];
+      if (instr.inputs[input]->info.is_list() && readers.size() > kMostReadersOfList) continue;
+      for (const std::uint32_t reader : readers) {
         if (reader != at) pairs.emplace_back(reader, at);
       }
     }

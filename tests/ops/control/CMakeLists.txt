@@ -1,1 +1,2 @@
-kiln_add_test(control_test SOURCES control_test.cc LIBRARIES kiln_test_allocations)
+kiln_add_test(control_test SOURCES control_test.cc gradient_cost_test.cc
+              LIBRARIES kiln_test_allocations)
