@@ -31,6 +31,7 @@ if(TARGET kiln_io)
     kiln_configure_benchmark(${name})
     target_link_libraries(${name} PRIVATE kiln_bench_models kiln::io benchmark::benchmark)
   endforeach()
+  target_sources(scaling PRIVATE scaling_shapes.cc)
 
   # The patterns are a library, because tests/bench checks that they show what they claim to.
   add_library(kiln_patterns STATIC blowup/patterns.cc)

@@ -1,5 +1,5 @@
-// What import, gradients and planning cost at ten times a graph's size, as a ratio. Each shape of
-// graph would catch another kind of quadratic walk.
+// What import, gradients, planning and running cost at ten times a graph's size, as a ratio. The
+// first run includes the planning of branches and loop bodies.
 #include <benchmark/benchmark.h>
 #include <kiln/io.h>
 
@@ -7,52 +7,15 @@
 #include <filesystem>
 
 #include "bench/measure.h"
-#include "bench/models.h"
+#include "bench/scaling_shapes.h"
 
 namespace kiln::bench {
 namespace {
 
 constexpr int kUsualParts = 1000;
-constexpr std::array kStages = {"import", "gradients", "planning"};
+constexpr std::array kStages = {"import", "gradients", "planning", "first_run", "run"};
 
-using Build = Output (*)(const Output& x, int parts);
-
-Output layer(const Output& x) {
-  return ops::tanh(ops::matmul(x, weights(x.graph(), {16, 16})) + 1);
-}
-
-Output deep(const Output& x, int parts) {
-  Output y = x;
-  for (int i = 0; i < parts; ++i) y = y + layer(y);
-  return y;
-}
-
-// Branches on one weight, so that one gradient is a sum with a term for each.
-Output wide(const Output& x, int parts) {
-  const Variable shared = weights(x.graph(), {16, 16});
-  std::vector<Output> branches;
-  for (int i = 0; i < parts; ++i) branches.push_back(ops::tanh(ops::matmul(x + i, shared)));
-  return ops::concat(branches, 0);
-}
-
-Output unrolled(const Output& x, int parts) {
-  const Variable shared = weights(x.graph(), {16, 16});
-  Output state = x;
-  for (const Output& step : ops::split(ops::tile(x, {parts, 1}), parts)) {
-    state = ops::tanh(ops::matmul(state, shared) + step);
-  }
-  return state;
-}
-
-Output branching(const Output& x, int parts) {
-  const Variable shared = weights(x.graph(), {16, 16});
-  const Output training = ops::reduce_sum(x) > 0;
-  Output y = x;
-  for (int i = 0; i < parts / 4; ++i) {
-    y = ops::cond(training, [&] { return ops::tanh(ops::matmul(y, shared)); }, [&] { return -y; });
-  }
-  return y;
-}
+using Build = decltype(ScalingShape::build);
 
 std::array<double, kStages.size()> stage_seconds(Build build, int parts) {
   const auto file =
@@ -70,10 +33,19 @@ std::array<double, kStages.size()> stage_seconds(Build build, int parts) {
   const Operation train = train::Adam().minimize(model.tensor("loss"));
   const double differentiated = stopwatch.seconds();
   Session session(graph, {.threads = 1});
-  const Step step = session.prepare({.feeds = {model.tensor("x")}, .targets = {train}});
+  Step step = session.prepare({.feeds = {model.tensor("x")}, .targets = {train}});
   const double planned = stopwatch.seconds();
   std::filesystem::remove(file);
-  return {imported, differentiated - imported, planned - differentiated};
+
+  session.initialize();
+  const std::vector<Tensor> feeds = {Tensor(DType::kFloat32, {16, 16})};
+  const auto run_seconds = [&] {
+    const Stopwatch run;
+    step(feeds);
+    return run.seconds();
+  };
+  return {imported, differentiated - imported, planned - differentiated, run_seconds(),
+          run_seconds()};
 }
 
 void tenfold(benchmark::State& state, Build build) {
@@ -92,9 +64,8 @@ void once(benchmark::State& state, Build build) {
 }
 
 void register_all() {
-  const std::pair<std::string, Build> shapes[] = {
-      {"deep", deep}, {"wide", wide}, {"unrolled", unrolled}, {"branching", branching}};
-  for (const auto& [name, build] : shapes) {
+  for (const auto& [shape_name, build] : scaling_shapes()) {
+    const std::string name = shape_name;
     benchmark::RegisterBenchmark(("tenfold/" + name).c_str(), tenfold, build)
         ->Iterations(3)
         ->Unit(benchmark::kSecond);
