@@ -1,4 +1,5 @@
 // Which keys a TensorFlow 1 model's variables take, for each kind of saver.
+#include "kiln/train/batcher.h"
 #include "tests/io/graph_text.h"
 #include "tests/io/tensorflow/checkpoint/models.h"
 #include "tests/support/expect_error.h"
@@ -199,6 +200,31 @@ TEST_F(Savers, OfHubModulesTakeTheGraphWithoutTags) {
   EXPECT_TRUE(is_training({"train"}));
   EXPECT_ERROR(NotFoundError, is_training({"serve"}), "only 'train', ''");
   EXPECT_ERROR(NotFoundError, Loaded(fixture("saved_model_1"), {.tags = {""}}), "only 'serve'");
+}
+
+TEST_F(Savers, ResumeABatcherWithAnotherNumberOfShards) {
+  const std::vector<Tensor> data = {Tensor(DType::kFloat32, {11})};
+  // Restores the checkpoint if there is one, takes `count` batches, and saves as `name`.
+  const auto run = [&](int shard, int shards, int count, const std::string& name) {
+    const Graph graph;
+    const train::Batcher batcher(graph, data,
+                                 {.batch_size = 4, .num_shards = shards, .shard = shard});
+    graph.finalize();
+    Session session(graph);
+    session.initialize();
+    if (fs::exists(at("first.index"))) Saver(graph).restore(session, at("first"));
+    train::BatchStream stream = batcher.stream(session);
+    std::vector<std::vector<std::int64_t>> batches(count);
+    for (auto& examples : batches) examples = stream.next()->examples;
+    Saver(graph).save(session, at(name));
+    return batches;
+  };
+  const auto unbroken = run(0, 1, 6, "unbroken");
+  run(0, 3, 2, "first");
+  auto joined = run(0, 2, 4, "left");
+  const auto right = run(1, 2, 4, "right");
+  for (int i = 0; i < 4; ++i) joined[i].insert(joined[i].end(), right[i].begin(), right[i].end());
+  EXPECT_THAT(joined, testing::ElementsAreArray(unbroken.begin() + 2, unbroken.end()));
 }
 
 }  // namespace
