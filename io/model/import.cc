@@ -126,7 +126,8 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
       options.prefix.empty() ? "" : NameScope(graph, options.prefix).prefix();
   const OpDefinitions definitions = definitions_in(file.meta);
   const FileSaver saver = read_file_saver(file);  // While the nodes have their attributes.
-  const std::vector<std::string> initializers = add_root_signatures(file.meta, saver.trace);
+  const std::vector<std::string> initializers =
+      add_root_signatures(file.meta, saver.trace, options.add_training_signature);
   model.signatures = signatures_of(file.meta);
   const TensorNames aliases = aliases_in_map(graph_def, model.signatures, options);
   warn_of_ambiguous_names(file, model.signatures, options);
@@ -148,7 +149,7 @@ ImportedModel add_model(Change& change, const Graph& graph, ModelFile& file,
     collect_object_variables(change, saver.objects, nodes, prefix);
   }
 
-  model.saver = import_saver(change, saver, nodes, prefix);
+  model.saver = import_saver(change, saver, nodes, prefix, parts == Parts::kNodesAndCollections);
   model.main_op = find_main_op(*store, file, nodes, initializers);
   model.nodes = std::move(nodes);
   return model;

@@ -1,5 +1,7 @@
 #include "io/model/imported_keys.h"
 
+#include <algorithm>
+
 namespace kiln::io {
 namespace {
 
@@ -22,6 +24,9 @@ std::vector<const KeysOfImport*> ImportedKeys::object_models() const {
   for (const auto& import : imports) {
     if (import->object_graph) models.push_back(import.get());
   }
+  if (std::ranges::any_of(models, &KeysOfImport::is_collected)) {
+    std::erase_if(models, [](const KeysOfImport* model) { return !model->is_collected; });
+  }
   return models;
 }
 
@@ -29,7 +34,9 @@ const StoredAs* ImportedKeys::find(const Node* variable) const {
   for (const auto& import : imports) {
     const auto found = import->stored.find(variable);
     if (found == import->stored.end()) continue;
-    return import->object_graph && object_models().size() > 1 ? nullptr : &found->second;
+    if (!import->object_graph) return &found->second;
+    const std::vector<const KeysOfImport*> models = object_models();
+    return models.size() == 1 && models.front() == import.get() ? &found->second : nullptr;
   }
   return nullptr;
 }

@@ -19,6 +19,7 @@ struct KeysOfImport {
   HashMap<const Node*, TableStoredAs> tables{};  // Those that the file's saver saves.
   std::shared_ptr<const std::string> object_graph{};
   std::shared_ptr<CarriedTensors> carried{};
+  bool is_collected = true;  // Whether its variables are among the graph's global ones.
 };
 
 // Those of all the imports into a graph.
@@ -26,7 +27,8 @@ struct ImportedKeys : AttrObject {
   std::vector<std::shared_ptr<const KeysOfImport>> imports;
 
   std::size_t bytes() const override;
-  // The imports that have an object graph. A checkpoint can hold only one of those.
+  // The imports that have an object graph. A checkpoint can hold only one of those. One that
+  // Saver(graph) leaves out counts only if all are like it.
   std::vector<const KeysOfImport*> object_models() const;
   // Null for a variable that is stored under its name. Two object models may use the same keys, so
   // theirs count only while the graph has just one.

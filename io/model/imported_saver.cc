@@ -111,7 +111,7 @@ KeysOfImport keys_to_record(const FileSaver& saver, const SaverSpec& spec,
 }  // namespace
 
 SaverSpec import_saver(Change& change, const FileSaver& saver, const NodesByName& nodes,
-                       const std::string& prefix) {
+                       const std::string& prefix, bool is_collected) {
   GraphStore& store = change.store();
   SaverSpec spec{.variables = held_variables(store, nodes, saver.trace.variables),
                  .tables = held_tables(store, nodes, saver.trace.tables),
@@ -126,6 +126,7 @@ SaverSpec import_saver(Change& change, const FileSaver& saver, const NodesByName
   // A SavedModel's own saver would restore Keras's stand-ins in place of the weights.
   if (saver.def && saver.objects.empty()) spec.imported = reusable_saver(*saver.def, nodes);
   KeysOfImport keys = keys_to_record(saver, spec, nodes);
+  keys.is_collected = is_collected;
   const bool has_keys = !keys.stored.empty() || !keys.tables.empty();
   if (has_keys && !store.is_scratch()) record_keys(change, std::move(keys));
   return spec;

@@ -8,8 +8,9 @@
 
 namespace kiln::io {
 
-// Also records the keys with the graph, for Saver(graph).
+// Also records the keys with the graph, for Saver(graph). `is_collected` says whether the import
+// adds its variables to the graph's collections.
 SaverSpec import_saver(Change& change, const FileSaver& saver, const NodesByName& nodes,
-                       const std::string& prefix);
+                       const std::string& prefix, bool is_collected);
 
 }  // namespace kiln::io

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "io/tensorflow/format/proto_file.h"
@@ -61,11 +62,39 @@ void restore_real_names(const tf::SavedObjectGraph& saved, tf::TrackableObjectGr
   }
 }
 
+// The objects in the root's list of this name; nothing if it has no such list.
+std::optional<HashSet<int>> listed_by_root(const tf::SavedObjectGraph& saved,
+                                           std::string_view name) {
+  if (saved.nodes().empty()) return std::nullopt;
+  for (const auto& list : saved.nodes(0).children()) {
+    if (list.local_name() != name || list.node_id() < 0 || list.node_id() >= saved.nodes_size()) {
+      continue;
+    }
+    if (saved.nodes(list.node_id()).has_function()) return std::nullopt;
+    HashSet<int> ids;
+    for (const auto& item : saved.nodes(list.node_id()).children()) ids.insert(item.node_id());
+    return ids;
+  }
+  return std::nullopt;
+}
+
+// Keras leaves the variables of a frozen layer marked as trainable. Only the model's lists differ.
+HashSet<int> frozen_objects(const tf::SavedObjectGraph& saved) {
+  const auto all = listed_by_root(saved, "variables");
+  const auto trainable = listed_by_root(saved, "trainable_variables");
+  HashSet<int> frozen;
+  if (!all || !trainable) return frozen;
+  for (const int id : *all) {
+    if (!trainable->contains(id)) frozen.insert(id);
+  }
+  return frozen;
+}
+
 // The objects of a file, by the keys of their tensors.
 class ObjectIndex {
  public:
   ObjectIndex(const tf::MetaGraphDef& meta, const tf::TrackableObjectGraph& objects)
-      : saved_(meta.object_graph_def().nodes()) {
+      : saved_(meta.object_graph_def().nodes()), frozen_(frozen_objects(meta.object_graph_def())) {
     for (int id = 0; id < objects.nodes_size(); ++id) {
       for (const auto& tensor : objects.nodes(id).attributes()) {
         by_key_[tensor.checkpoint_key()] = {id, tensor.full_name()};
@@ -96,6 +125,7 @@ class ObjectIndex {
 
   bool is_trainable(const FileVariable& variable) const {
     const int id = object_of(variable.stored).id;
+    if (frozen_.contains(id)) return false;
     if (id < saved_.size() && saved_[id].has_variable()) return saved_[id].variable().trainable();
     // The parts of a sharded variable are saved under the key of their whole.
     return trainable_names_.contains(variable.node);
@@ -103,6 +133,7 @@ class ObjectIndex {
 
  private:
   const google::protobuf::RepeatedPtrField<tf::SavedObjectGraph::SavedObject>& saved_;
+  HashSet<int> frozen_;
   HashMap<std::string, Object> by_key_;
   HashSet<std::string> trainable_names_;
 };

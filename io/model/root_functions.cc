@@ -19,6 +19,9 @@ using Names = std::vector<std::string>;
 // Each signature inlines its function, so their number is bounded.
 constexpr int kMostRootSignatures = 8;
 
+// The name of Keras's argument, and of the signature that sets it.
+constexpr const char* kTraining = "training";
+
 // The parts of a Python value, in the order in which a function takes or returns its tensors.
 struct FlatValue {
   struct Leaf {
@@ -53,6 +56,27 @@ struct Trace {
   int argument_count() const { return signature->input_arg_size() - saved->bound_inputs_size(); }
 };
 
+// Whether the trace is of a call with training=True, given by position or by keyword.
+bool is_for_training(const Trace& trace, const tf::SavedObjectGraph::FunctionSpec& spec) {
+  const auto& parts = trace.saved->canonicalized_input_signature().tuple_value().values();
+  if (parts.size() != 2) return false;
+  for (const auto& keyword : parts[1].dict_value().fields()) {
+    if (keyword.key() == kTraining) return keyword.value().bool_value();
+  }
+  const auto& positional = parts[0].tuple_value().values();
+  for (const auto& field : spec.fullargspec().named_tuple_value().values()) {
+    if (field.key() != "args") continue;
+    int position = spec.is_method() ? -1 : 0;  // A method's names start with `self`.
+    for (const auto& name : field.value().list_value().values()) {
+      if (name.string_value() == kTraining && position >= 0 && position < positional.size()) {
+        return positional[position].bool_value();
+      }
+      ++position;
+    }
+  }
+  return false;
+}
+
 // `wanted`, or that with a number if `taken` has it.
 std::string take_name(HashSet<std::string>& taken, const std::string& wanted) {
   std::string name = wanted;
@@ -65,6 +89,7 @@ class RootCaller {
   RootCaller(tf::MetaGraphDef& meta, const SaverTrace& saver)
       : meta_(meta), objects_(meta.object_graph_def().nodes()) {
     for (const tf::NodeDef& node : meta.graph_def().node()) node_names_.insert(node.name());
+    for (const auto& entry : meta.signature_def()) signature_names_.insert(entry.key());
     for (const auto& entry : meta.object_graph_def().concrete_functions()) {
       traces_[entry.key()].saved = &entry.value();
     }
@@ -74,17 +99,31 @@ class RootCaller {
     find_saved_objects(saver);
   }
 
-  Names run() {
+  void add_inference_signatures() {
     const SavedObject& root = objects_[0];
     add_signatures(std::string(kCallSignature), root);
-    if (signature_names_.empty()) {
+    if (signature_count_ == 0) {
       add_signatures(std::string(kCallSignature), child_named(root, kCallSignature));
     }
-    const bool has_call = !signature_names_.empty();
+    const bool has_call = signature_count_ > 0;
     for (const auto& child : root.children()) {
       if (has_call || child.local_name().starts_with('_')) continue;
       add_signatures(child.local_name(), object(child.node_id()));
     }
+  }
+
+  void add_training_signatures() {
+    signature_count_ = 0;  // Those for inference must not crowd these out.
+    for (const SavedObject* function : {&objects_[0], &child_named(objects_[0], kCallSignature)}) {
+      std::vector<Trace> traces = traces_of(*function);
+      std::erase_if(traces, [&](const Trace& trace) {
+        return !is_for_training(trace, function->function().function_spec());
+      });
+      add_plainest(kTraining, traces);
+    }
+  }
+
+  Names add_table_initializers() {
     // Initializing one table may take another, which then joins the list.
     Names initializers;
     for (std::size_t next = 0; next < new_tables_.size(); ++next) {
@@ -206,14 +245,18 @@ class RootCaller {
     return add_call(cat("table", method), traces[0], *inputs);
   }
 
-  // Takes the traces for inference: those with the fewest flags set.
   void add_signatures(const std::string& name, const SavedObject& function) {
+    add_plainest(name, traces_of(function));
+  }
+
+  // Takes the traces with the fewest flags set. Among all of a function's, those are for inference.
+  void add_plainest(const std::string& name, const std::vector<Trace>& traces) {
     std::multimap<int, Trace> by_flags;
-    for (const Trace& trace : traces_of(function)) {
+    for (const Trace& trace : traces) {
       by_flags.emplace(FlatValue(trace.saved->canonicalized_input_signature()).true_flags, trace);
     }
     for (const auto& [flags, trace] : by_flags) {
-      if (flags > by_flags.begin()->first || std::ssize(signature_names_) == kMostRootSignatures) {
+      if (flags > by_flags.begin()->first || signature_count_ == kMostRootSignatures) {
         return;
       }
       if (const auto captures = captures_of(trace)) add_signature(name, trace, *captures);
@@ -221,6 +264,7 @@ class RootCaller {
   }
 
   void add_signature(const std::string& wanted, const Trace& trace, const Names& captures) {
+    ++signature_count_;
     auto& entry = *meta_.add_signature_def();
     entry.set_key(take_name(signature_names_, wanted));
     // A name in a graph cannot begin with "_".
@@ -265,6 +309,7 @@ class RootCaller {
   const google::protobuf::RepeatedPtrField<SavedObject>& objects_;
   HashSet<std::string> node_names_;
   HashSet<std::string> signature_names_;
+  int signature_count_ = 0;  // Of those that were added for inference, or then for training.
   HashMap<std::string, Trace> traces_;
   HashMap<int, std::optional<std::string>> captures_;  // By object.
   std::vector<int> new_tables_;
@@ -273,13 +318,18 @@ class RootCaller {
 
 }  // namespace
 
-std::vector<std::string> add_root_signatures(tf::MetaGraphDef& meta, const SaverTrace& saver) {
+std::vector<std::string> add_root_signatures(tf::MetaGraphDef& meta, const SaverTrace& saver,
+                                             bool for_training) {
   const auto is_callable = [](const auto& entry) { return is_callable_signature(entry.key()); };
-  if (meta.object_graph_def().nodes().empty() ||
-      std::ranges::any_of(meta.signature_def(), is_callable)) {
-    return {};
+  const auto is_training = [](const auto& entry) { return entry.key() == kTraining; };
+  const bool lacks_any = std::ranges::none_of(meta.signature_def(), is_callable);
+  if (meta.object_graph_def().nodes().empty() || (!lacks_any && !for_training)) return {};
+  RootCaller caller(meta, saver);
+  if (lacks_any) caller.add_inference_signatures();
+  if (for_training && std::ranges::none_of(meta.signature_def(), is_training)) {
+    caller.add_training_signatures();
   }
-  return RootCaller(meta, saver).run();
+  return caller.add_table_initializers();
 }
 
 }  // namespace kiln::io

@@ -1,4 +1,5 @@
-// Signatures for a TensorFlow 2 SavedModel that has none, such as a Hub module.
+// Signatures that a TensorFlow 2 SavedModel lacks: a Hub module has none, and a Keras 2 model has
+// none for training.
 //
 // Python calls such a model as `model(x)`, which runs a function of the file's library. The graph
 // does not call that function, so this adds nodes that do: a placeholder for each argument, and a
@@ -22,7 +23,9 @@ inline bool is_callable_signature(std::string_view name) {
 }
 
 // If `meta` has no signature, adds one for the root's "__call__", or else for each of the root's
-// functions. Returns the names of the new nodes that fill the tables of those calls.
-std::vector<std::string> add_root_signatures(tf::MetaGraphDef& meta, const SaverTrace& saver);
+// functions. `for_training` also adds "training", for `__call__(..., training=True)`. Returns the
+// names of the new nodes that fill the tables of those calls.
+std::vector<std::string> add_root_signatures(tf::MetaGraphDef& meta, const SaverTrace& saver,
+                                             bool for_training);
 
 }  // namespace kiln::io

@@ -37,6 +37,10 @@ struct ImportOptions {
   /// The folder that has the files which the model reads, such as vocabularies. Nothing outside it
   /// is read. By default it is the model's own folder, and a model in memory has none.
   std::filesystem::path assets_folder{};
+  /// Adds the signature "training", for Python's `model(x, training=True)`, if a TensorFlow 2
+  /// SavedModel has that function and no such signature. In it dropout drops, and batch norm uses
+  /// the batch's statistics and updates its own.
+  bool add_training_signature = false;
 };
 
 /// The kinds of model file.
@@ -133,7 +137,8 @@ Model import_model(const Graph& graph, const std::filesystem::path& path,
 Model import_model_from_bytes(const Graph& graph, std::span<const std::byte> bytes,
                               const ImportOptions& options = {}, Location where = Location::here());
 
-/// As import_model(), but adds only nodes: the graph's collections stay as they are.
+/// As import_model(), but adds only nodes: the graph's collections stay as they are. So the model
+/// is frozen: by default no optimizer trains its variables, and Saver(graph) leaves them out.
 Model import_graph_def(const Graph& graph, const std::filesystem::path& path,
                        const ImportOptions& options = {}, Location where = Location::here());
 

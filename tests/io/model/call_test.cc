@@ -116,5 +116,85 @@ TEST_F(Graphs, ACallSharesConstantsAndUnfedPlaceholdersButDrawsItsOwnNumbers) {
   EXPECT_NE(values[1], values[2]);
 }
 
+using FineTuning = FolderTest;
+
+Path tuning_fixture(const Path& name) { return "io/model/fixtures/tuning" / name; }
+
+// The model has a frozen layer, batch norm and dropout.
+TEST_F(FineTuning, ThroughAFrozenModelTakesTheStepsOfKeras) {
+  const NamedTensors expected = read_npz(tuning_fixture("expected.npz"));
+  const Graph graph;
+  const Model model = import_model(graph, tuning_fixture("sharpener"));
+  const Model features = import_graph_def(graph, tuning_fixture("features"));
+  const auto features_of = [&](const Output& images) {
+    return features.call({{"images", images}}, {"output_0"})[0];
+  };
+  const Output x = ops::constant(graph, expected.at("x"));
+  const Output y = model.call({{"images", x}}, {"output_0"}, {.signature = "training"})[0];
+  const Output loss = ops::reduce_sum(
+      ops::square(features_of(y) - features_of(ops::constant(graph, expected.at("target")))));
+  train::SGD optimizer({.learning_rate = 0.001});
+  const std::vector<train::VariableGradient> slopes = optimizer.compute_gradients(loss);
+  const Operation update = optimizer.apply_gradients(slopes);
+  std::vector<Output> fetches = {loss};
+  std::vector<std::string> names = {"loss"};
+  for (const train::VariableGradient& slope : slopes) {
+    fetches.push_back(slope.gradient);
+    // Keras gives a weight's node a suffix, since a copy for its saver has taken the name.
+    const std::string node = slope.variable.op().name();
+    names.push_back(node.substr(0, node.rfind('_')));
+  }
+  ASSERT_THAT(names, testing::UnorderedElementsAre("loss", "body/kernel", "norm/gamma", "norm/beta",
+                                                   "head/kernel", "head/bias"));
+  Session session(graph);
+  model.restore(session);
+  features.restore(session);
+  for (const char* step : {"0/", "1/"}) {
+    const std::vector<Tensor> results = session.run(fetches, {}, {update});
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      SCOPED_TRACE(step + names[i]);
+      expect_near(results[i], expected.at(step + names[i]));
+    }
+  }
+
+  // The checkpoint fits the original model, though the graph has a second one.
+  Saver(graph).save(session, at("checkpoint"));
+  EXPECT_TRUE(read_whole_checkpoint(at("checkpoint")).contains("_CHECKPOINTABLE_OBJECT_GRAPH"));
+  export_saved_model(session, at("tuned"), {{"serving_default", model.signature()}});
+  for (const Path& folder : {at("tuned"), tuning_fixture("sharpener")}) {
+    const Graph again;
+    const Model tuned = import_model(again, folder);
+    Session serving(again);
+    tuned.saver().restore(serving, folder == at("tuned") ? *tuned.checkpoint() : at("checkpoint"));
+    const Signature call = tuned.signature();
+    expect_near(serving.run(call.output("output_0"), {{call.input("images"), expected.at("x")}}),
+                expected.at("tuned"));
+  }
+}
+
+TEST_F(FineTuning, GetsTheTraceForTrainingOnlyIfItAsks) {
+  using testing::ElementsAre;
+  const auto signatures_of = [](const char* name, const ImportOptions& options) {
+    const Graph graph;
+    return import_model(graph, tuning_fixture(name), options).signature_names();
+  };
+  const ImportOptions asking = {.add_training_signature = true};
+  EXPECT_THAT(signatures_of("counter", {}), ElementsAre("serving_default"));
+  EXPECT_THAT(signatures_of("counter", asking), ElementsAre("serving_default", "training"));
+  EXPECT_EQ(signatures_of("sharpener", asking), signatures_of("sharpener", {}));
+  EXPECT_EQ(signatures_of("features", asking), signatures_of("features", {}));
+
+  const Graph graph;
+  const Model model = import_model(graph, tuning_fixture("counter"), asking);
+  const Output ten = ops::constant(graph, 10.0F);
+  const Output trained = model.call({{"x", ten}}, {"output_0"}, {.signature = "training"})[0];
+  const Output served = model.call({{"x", ten}}, {"output_0"})[0];
+  Session session(graph);
+  model.restore(session);
+  EXPECT_EQ(session.run(trained).item<float>(), 11);
+  EXPECT_EQ(session.run(trained).item<float>(), 12);
+  EXPECT_EQ(session.run(served).item<float>(), 12);
+}
+
 }  // namespace
 }  // namespace kiln::test
