@@ -78,6 +78,16 @@ if(TARGET kiln_io)
     "Keeping the sum takes [4-9][.][0-9] times" "keeps the sum in [12][0-9]% of the memory"
     "comes out (9|1[01])[0-9] times too large"
     "images alone: [5-7][0-9]% right" "ones too: (8[5-9]|9[0-9])% right")
+
+  add_executable(fine_tune fine_tune.cc)
+  kiln_configure_target(fine_tune)
+  target_link_libraries(fine_tune PRIVATE kiln::io kiln::kiln)
+  if(KILN_BUILD_TESTS)
+    add_test(NAME example_fine_tune COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:fine_tune>
+             -DMODELS=${PROJECT_SOURCE_DIR}/tests/io/model/fixtures/tuning
+             -DFOLDER=${CMAKE_CURRENT_BINARY_DIR}/tuning
+             -P ${PROJECT_SOURCE_DIR}/tests/examples/fine_tune.cmake)
+  endif()
 endif()
 
 if(TARGET kiln_c)
