@@ -89,6 +89,17 @@ Initializer he_uniform(const SeedOptions& options = {});
 /// Truncated normal with a variance of `2 / fan_in`, for layers before a Relu.
 Initializer he_normal(const SeedOptions& options = {});
 
+/// The options of orthogonal().
+struct OrthogonalOptions {
+  double gain = 1;                     ///< Multiplies the matrix.
+  std::optional<std::int64_t> seed{};  ///< The op's seed. See kiln/ops/random.h.
+};
+
+/// A random matrix with orthonormal rows or columns, whichever are fewer. The last dimension counts
+/// as the columns, and the others, of which there must be one, as the rows. The distribution is
+/// TensorFlow's, but the numbers for a seed are not.
+Initializer orthogonal(const OrthogonalOptions& options = {});
+
 }  // namespace initializers
 }  // namespace kiln
 

@@ -1,10 +1,12 @@
-// The layers: functions that make their own variables, under the names that tf.layers gives them.
+// The dense, normalization, dropout and embedding layers.
 #include "kiln/layers.h"
+
+#include <algorithm>
+#include <cmath>
 
 #include "kiln/operators.h"
 #include "kiln/ops/activations.h"
 #include "kiln/ops/array.h"
-#include "kiln/ops/conv.h"
 #include "kiln/ops/linalg.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
@@ -12,87 +14,11 @@
 #include "kiln/ops/state.h"
 #include "ops/common/builder.h"
 #include "ops/common/operand_access.h"
-#include "ops/train/support.h"
+#include "ops/train/layer.h"
+#include "runtime/tensor/dtype_traits.h"
 
 namespace kiln::layers {
 namespace {
-
-// One call of a layer: its nodes, and the scope of its variables.
-class Layer {
- public:
-  // `main_variable` is one that every layer of the kind has.
-  Layer(const char* kind, const char* main_variable, const OperandList& inputs,
-        const std::string& name, Location where)
-      : composite_(kind, inputs, name, where),
-        kind_(kind),
-        where_(where),
-        counted_in_(name.empty() ? current_variable_scope(graph()) : nullptr),
-        name_(name.empty() ? default_name(main_variable) : name) {}
-
-  const Graph& graph() const { return composite_.graph(); }
-
-  Variable variable(const char* name, const Shape& shape, const GetVariableOptions& options) const {
-    return get_variable(graph(), cat(name_, "/", name), shape, options, where_);
-  }
-
-  template <class... Parts>
-  void check(bool condition, const Parts&... parts) const {
-    require(condition, where_.to_string(), ": the ", kind_, " layer '", name_, "' ", parts...);
-  }
-
-  std::int64_t channels(const Output& inputs, int axis) const {
-    const Shape shape = inputs.shape();
-    check(is_floating(inputs.dtype()), "takes floats, not ", inputs.dtype());
-    check(axis >= -shape.rank() && axis < shape.rank() && shape[axis] != kAny,
-          "must know the size of axis ", axis, " of its input, whose shape is ", shape);
-    return shape[axis];
-  }
-
-  // Names the result. The layer is counted only here, so one that fails does not use up a name.
-  Output finish(const Output& result) const {
-    Output named = composite_.result(result);
-    if (counted_in_) ++counted_in_->layer_counts[kind_];
-    return named;
-  }
-
- private:
-  std::string numbered(int number) const { return number == 0 ? kind_ : cat(kind_, "_", number); }
-
-  std::string default_name(const char* main_variable) const {
-    if (counted_in_) return numbered(counted_in_->layer_counts[kind_]);
-    // Outside a VariableScope no variable is reused, so take the first name whose variable is free.
-    int number = 0;
-    while (graph().find_operation(cat(numbered(number), "/", main_variable))) ++number;
-    return numbered(number);
-  }
-
-  Composite composite_;
-  std::string kind_;
-  Location where_;
-  // The scope that numbers the default names; null for a named layer, or outside any scope.
-  std::shared_ptr<VariableScopeState> counted_in_;
-  std::string name_;
-};
-
-Initializer or_else(const Initializer& given, const Initializer& fallback) {
-  return given ? given : fallback;
-}
-
-// `product(kernel)` plus a bias, with the options that dense() and conv2d() have in common.
-template <class Options, class Product>
-Output affine(const Layer& layer, const Shape& kernel_shape, DType dtype, const Options& options,
-              ops::DataFormat format, const Product& product) {
-  Output result = product(layer.variable(
-      "kernel", kernel_shape,
-      {.dtype = dtype, .initializer = options.kernel_initializer, .trainable = options.trainable}));
-  if (!options.use_bias) return result;
-  const Variable bias =
-      layer.variable("bias", {kernel_shape[-1]},
-                     {.dtype = dtype,
-                      .initializer = or_else(options.bias_initializer, initializers::zeros()),
-                      .trainable = options.trainable});
-  return ops::bias_add(result, bias, {.data_format = format});
-}
 
 // The flag's value, if it is the same in every run.
 std::optional<bool> fixed_flag(const Operand& training, Location where) {
@@ -206,60 +132,74 @@ class BatchNorm {
   Variable moving_variance_;
 };
 
-// The sizes of the first `count` axes: numbers where they are known.
-OperandList leading_sizes(const Output& tensor, int count) {
-  OperandList sizes = {};
-  for (int axis = 0; axis < count; ++axis) {
-    const std::int64_t size = tensor.shape()[axis];
-    sizes.push_back(size == kAny ? Operand(ops::shape(tensor)[axis]) : Operand(size));
-  }
-  return sizes;
-}
-
 }  // namespace
 
 Output dense(const Output& inputs, std::int64_t units, const DenseOptions& options,
              Location where) {
-  const Layer layer("dense", "kernel", {inputs}, options.name, where);
+  const Layer layer("dense", {"kernel"}, {inputs}, options.name, where);
   const std::int64_t width = layer.channels(inputs, -1);
   layer.check(units > 0, "needs a positive number of units, not ", units);
   const int rank = inputs.shape().rank();
   const Output matrix = rank == 2 ? inputs : ops::reshape(inputs, {-1, width});
+  const Weights weights(layer, inputs.dtype(), options);
   const Output result =
-      affine(layer, {width, units}, inputs.dtype(), options, ops::DataFormat::kNHWC,
-             [&](const Variable& kernel) { return ops::matmul(matrix, kernel); });
+      weights.add_bias(ops::matmul(matrix, weights.kernel({width, units})), units);
   if (rank == 2) return layer.finish(result);
   OperandList sizes = leading_sizes(inputs, rank - 1);
   sizes.push_back(ops::constant(layer.graph(), units));
   return layer.finish(ops::reshape(result, ops::stack(sizes)));
 }
 
-Output conv2d(const Output& inputs, std::int64_t filters, ops::Size2D kernel_size,
-              const Conv2DOptions& options, Location where) {
-  const Layer layer("conv2d", "kernel", {inputs}, options.name, where);
-  layer.check(inputs.shape().rank() == 4, "takes images of rank 4, not ", inputs.shape());
-  layer.check(filters > 0 && kernel_size.height > 0 && kernel_size.width > 0,
-              "needs a positive number of filters and a positive kernel size");
-  const std::int64_t channels =
-      layer.channels(inputs, options.data_format == ops::DataFormat::kNCHW ? 1 : 3);
-  return layer.finish(affine(layer, {kernel_size.height, kernel_size.width, channels, filters},
-                             inputs.dtype(), options, options.data_format,
-                             [&](const Variable& kernel) {
-                               return ops::conv2d(inputs, kernel,
-                                                  {.strides = options.strides,
-                                                   .padding = options.padding,
-                                                   .data_format = options.data_format,
-                                                   .dilations = options.dilations});
-                             }));
-}
-
 Output batch_normalization(const Output& inputs, const BatchNormalizationOptions& options,
                            Location where) {
-  const Layer layer("batch_normalization", "moving_mean", {inputs, options.training}, options.name,
-                    where);
+  const Layer layer("batch_normalization", {"moving_mean"}, {inputs, options.training},
+                    options.name, where);
   layer.check(options.momentum >= 0 && options.momentum <= 1, "needs a momentum in [0, 1], not ",
               options.momentum);
   return layer.finish(BatchNorm(layer, inputs, options).apply(fixed_flag(options.training, where)));
+}
+
+Output layer_normalization(const Output& inputs, const LayerNormalizationOptions& options,
+                           Location where) {
+  const Layer layer("layer_normalization", {"gamma", "beta"}, {inputs}, options.name, where);
+  layer.check(!options.axes.empty(), "needs an axis");
+  layer.check(std::isfinite(options.epsilon) && options.epsilon >= 0,
+              "needs an epsilon of at least 0, not ", options.epsilon);
+  const Shape shape = inputs.shape();
+  std::vector<std::int64_t> axes;
+  for (const int axis : options.axes) {
+    layer.channels(inputs, axis);
+    axes.push_back(normalize_axis(axis, shape.rank()));
+  }
+  std::ranges::sort(axes);
+  layer.check(std::ranges::adjacent_find(axes) == axes.end(), "was given an axis twice: ", axes);
+
+  std::vector<std::int64_t> sizes;
+  std::vector<std::int64_t> aligned(shape.rank() - axes[0], 1);  // To broadcast against the input.
+  for (const std::int64_t axis : axes) {
+    sizes.push_back(shape[static_cast<int>(axis)]);
+    aligned[axis - axes[0]] = sizes.back();
+  }
+  // The squares of 16-bit floats overflow early, and their sums lose too much.
+  const DType wide = promote(DType::kFloat32, inputs.dtype());
+  const auto weight = [&](const char* name, const Initializer& initializer) {
+    const Variable variable = layer.variable(
+        name, Shape(sizes),
+        {.dtype = inputs.dtype(), .initializer = initializer, .trainable = options.trainable});
+    return ops::cast(aligned == sizes ? Output(variable) : ops::reshape(variable, aligned), wide);
+  };
+  const auto mean = [&](const Output& x) { return ops::reduce_mean(x, axes, {.keepdims = true}); };
+
+  Output result = ops::cast(inputs, wide);
+  result -= mean(result);
+  result *= ops::rsqrt(mean(ops::square(result)) + options.epsilon);
+  if (options.scale) {
+    result *= weight("gamma", or_else(options.gamma_initializer, initializers::ones()));
+  }
+  if (options.center) {
+    result += weight("beta", or_else(options.beta_initializer, initializers::zeros()));
+  }
+  return layer.finish(ops::cast(result, inputs.dtype()));
 }
 
 Output dropout(const Output& inputs, const Operand& rate, const DropoutOptions& options,
@@ -280,7 +220,7 @@ Output dropout(const Output& inputs, const Operand& rate, const DropoutOptions& 
 
 Output embedding(const Output& ids, std::int64_t input_dim, std::int64_t output_dim,
                  const EmbeddingOptions& options, Location where) {
-  const Layer layer("embedding", "embeddings", {ids}, options.name, where);
+  const Layer layer("embedding", {"embeddings"}, {ids}, options.name, where);
   layer.check(input_dim > 0 && output_dim > 0, "needs positive sizes, not ", input_dim, " and ",
               output_dim);
   const Initializer small = initializers::random_uniform({.minval = -0.05, .maxval = 0.05});

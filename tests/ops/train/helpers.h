@@ -4,6 +4,11 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <map>
+#include <numeric>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -40,6 +45,38 @@ inline std::vector<std::string> names_of(const std::vector<Variable>& variables)
   std::vector<std::string> names;
   for (const Variable& variable : variables) names.push_back(variable.op().name());
   return names;
+}
+
+inline Tensor rows_of(std::initializer_list<std::int32_t> rows) {
+  return Tensor::of<std::int32_t>({std::ssize(rows)}, rows);
+}
+
+using NamedNumbers = std::map<std::string, std::vector<double>>;
+
+// One problem's lines of a fixture in this folder. Each is "problem name number...".
+inline NamedNumbers fixture(const std::string& file_name, const std::string& problem) {
+  NamedNumbers results;
+  std::ifstream file("ops/train/" + file_name);
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream words(line);
+    std::string first;
+    std::string name;
+    words >> first >> name;
+    for (double number = 0; first == problem && words >> number;) results[name].push_back(number);
+  }
+  return results;
+}
+
+// Numbers in [-1, 1] that depend on `name`, as wave() in make_keras_fixture.py gives them.
+inline Tensor wave(const std::string& name, const Shape& shape) {
+  const double start = std::accumulate(name.begin(), name.end(), 0);
+  Tensor tensor(DType::kFloat32, shape);
+  double i = 0;
+  for (float& value : tensor.mutable_values<float>()) {
+    value = static_cast<float>(std::sin(start + (0.37 * i * i)));
+    ++i;
+  }
+  return tensor;
 }
 
 }  // namespace kiln::test

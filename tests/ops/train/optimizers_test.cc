@@ -1,8 +1,6 @@
 // Optimizers, clipping, schedules and moving averages. make_fixture.py has TensorFlow's side.
-#include <fstream>
 #include <limits>
 #include <map>
-#include <sstream>
 
 #include "tests/ops/train/helpers.h"
 #include "tests/support/allocations.h"
@@ -12,24 +10,8 @@ namespace kiln::test {
 namespace {
 
 using testing::ElementsAre;
-using NamedNumbers = std::map<std::string, std::vector<double>>;
 
-NamedNumbers tensorflow(const std::string& problem) {
-  NamedNumbers results;
-  std::ifstream file("ops/train/tensorflow.txt");
-  for (std::string line; std::getline(file, line);) {
-    std::istringstream words(line);
-    std::string first;
-    std::string name;
-    words >> first >> name;
-    for (double number = 0; first == problem && words >> number;) results[name].push_back(number);
-  }
-  return results;
-}
-
-Tensor rows_of(std::initializer_list<std::int32_t> rows) {
-  return Tensor::of<std::int32_t>({std::ssize(rows)}, rows);
-}
+NamedNumbers tensorflow(const std::string& problem) { return fixture("tensorflow.txt", problem); }
 
 // An embedding and a dense weight.
 struct Problem {
