@@ -11,27 +11,11 @@
 #include "ops/common/builder.h"
 #include "ops/common/unbroadcast.h"
 #include "ops/train/support.h"
+#include "ops/train/variable_gradients.h"
 #include "runtime/base/hash_table.h"
 
 namespace kiln::train {
 namespace {
-
-void check_gradient(const VariableGradient& item) {
-  const Variable& variable = item.variable;
-  require(static_cast<bool>(item.gradient), "the gradient for '", variable.name(), "' is empty");
-  require(is_floating(variable.dtype()), "'", variable.name(), "' is ", variable.dtype(),
-          ", and only floats can be trained");
-  Shape expected = variable.shape();
-  if (item.rows) {
-    const Shape rows = with_rank(item.rows.shape(), 1, "the rows of a sparse gradient");
-    require_min_rank(expected, 1, "a variable with a sparse gradient");
-    if (expected.has_rank()) expected.set(0, rows[0]);
-  }
-  require(item.gradient.dtype() == variable.dtype() &&
-              item.gradient.shape().is_compatible_with(expected),
-          "the gradient for '", variable.name(), "' is ", item.gradient.dtype(), " ",
-          item.gradient.shape(), ", but must be ", variable.dtype(), " ", expected);
-}
 
 // The same gradients, none of which is ready before all are. Kiln reads variables before it writes
 // them anyway, but TensorFlow would update a weight of an exported graph that another gradient has
@@ -130,13 +114,7 @@ std::vector<VariableGradient> Optimizer::compute_gradients(const Output& loss,
 Operation Optimizer::apply_gradients(const std::vector<VariableGradient>& gradients,
                                      const ApplyGradientsOptions& options, Location where) {
   require(!gradients.empty(), where.to_string(), ": apply_gradients needs a gradient");
-  OperandList inputs = {};
-  for (const VariableGradient& item : gradients) {
-    inputs.push_back(item.variable);
-    if (item.gradient) inputs.push_back(item.gradient);
-    if (item.rows) inputs.push_back(item.rows);
-  }
-  const Composite composite(state_->name + ".apply_gradients", inputs, where);
+  const Composite composite(state_->name + ".apply_gradients", tensors_of(gradients), where);
   std::ranges::for_each(gradients, check_gradient);
 
   return group_in_scope(composite.graph(), options.name.empty() ? state_->name : options.name, [&] {

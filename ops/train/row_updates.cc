@@ -14,6 +14,17 @@ Output decayed(const Output& average, const Output& value, const Output& decay) 
   return average + ((value - average) * (1 - decay));
 }
 
+// Subtracts, and does not assign, so that another optimizer's update in the same run counts too.
+// That must happen only at the first of a row's repeats, which have the same number in `group`.
+Operation subtract_once(const VariableGradient& item, const Output& group, const Output& change) {
+  const Output count = ops::size(item.rows);
+  const Output position = ops::range(count);
+  const Output first = ops::gather(ops::unsorted_segment_min(position, group, count), group);
+  return ops::scatter_sub(
+      item.variable, item.rows,
+      ops::select(ops::equal(position, first), change, ops::zeros_like(change)));
+}
+
 }  // namespace
 
 Output momentum_rows(const Output& gradient, std::vector<Output>& slots,
@@ -73,17 +84,16 @@ Operation update_rows(RowRule rule, const VariableGradient& item,
   for (const Variable& slot : slots) values.push_back(ops::gather(slot, item.rows));
   const Output change = rule(gradient, values, scalars);
 
-  // Subtracted, not assigned, so that another optimizer's update in the same run counts too. That
-  // must happen only at the first of a row's repeats.
-  const Output position = ops::range(count);
-  const Output first = ops::gather(ops::unsorted_segment_min(position, group, count), group);
-  std::vector<Operation> updates = {
-      ops::scatter_sub(item.variable, item.rows,
-                       ops::select(ops::equal(position, first), change, ops::zeros_like(change)))};
+  std::vector<Operation> updates = {subtract_once(item, group, change)};
   for (std::size_t i = 0; i < slots.size(); ++i) {
     updates.emplace_back(ops::scatter_update(slots[i], item.rows, values[i]));
   }
   return ops::group(updates);
+}
+
+Operation decay_rows(const VariableGradient& item, const Output& rate) {
+  return subtract_once(item, ops::unique(item.rows).idx,
+                       ops::gather(item.variable, item.rows) * rate);
 }
 
 }  // namespace kiln::train

@@ -33,4 +33,7 @@ Output adagrad_rows(const Output& gradient, std::vector<Output>& slots,
 Operation update_rows(RowRule rule, const VariableGradient& item,
                       const std::vector<Variable>& slots, const std::vector<Output>& scalars);
 
+// A node that takes the share `rate` off each row that `item` names, once.
+Operation decay_rows(const VariableGradient& item, const Output& rate);
+
 }  // namespace kiln::train

@@ -115,6 +115,24 @@ Output cosine_decay(const Operand& learning_rate, const Operand& global_step,
   return schedule.result(schedule.rate() * (((1 - alpha) * wave) + alpha));
 }
 
+Output warm_up(const Operand& learning_rate, const Operand& global_step,
+               const Operand& warmup_steps, const WarmUpOptions& options, Location where) {
+  const Composite composite(
+      "WarmUp", {learning_rate, global_step, warmup_steps, options.initial_learning_rate},
+      options.name, where);
+  const DType dtype = promote(DType::kFloat32, dtype_of(learning_rate));
+  const auto scalar = [&](const Operand& value, std::string_view what) {
+    return scalar_in(composite.graph(), value, dtype, what);
+  };
+  const Output rate = scalar(learning_rate, "the learning rate");
+  const Output step = scalar(global_step, "the global step");
+  const Output steps = scalar(warmup_steps, "warmup_steps");
+  const Output initial = scalar(options.initial_learning_rate, "initial_learning_rate");
+  require_not_negative(warmup_steps, cat(where.to_string(), ": warmup_steps"));
+  const Output rising = initial + ((rate - initial) * ops::div_no_nan(step, steps));
+  return composite.result(ops::where(step < steps, rising, rate));
+}
+
 Output piecewise_constant(const Operand& global_step, const std::vector<std::int64_t>& boundaries,
                           const std::vector<double>& values, const ops::OpOptions& options,
                           Location where) {

@@ -1,5 +1,7 @@
 #include "ops/train/support.h"
 
+#include <cmath>
+
 #include "kiln/ops/math.h"
 #include "kiln/ops/state.h"
 #include "ops/common/builder.h"
@@ -50,6 +52,14 @@ Output scalar_in(const Graph& graph, const Operand& value, DType dtype, std::str
   with_rank(shape_of(value), 0, what);
   const Composite composite(graph, what, {value}, Location::here());
   return ops::cast(composite.tensor(value, dtype), dtype);
+}
+
+void require_not_negative(const Operand& value, std::string_view what) {
+  if (const std::optional<Tensor> known = constant_value(value)) {
+    const auto number = known->converted(DType::kFloat64).item<double>();
+    require(std::isfinite(number) && number >= 0, what, " must be finite and at least 0, not ",
+            number);
+  }
 }
 
 Variable make_variable(const Graph& graph, const VariableSpec& spec) {

@@ -17,6 +17,9 @@ namespace kiln {
 // `value`, which must be a scalar, in `dtype`. A tensor is cast. `what` names it in an error.
 Output scalar_in(const Graph& graph, const Operand& value, DType dtype, std::string_view what);
 
+// Refuses a scalar that is known as the graph is built, and is negative or not finite.
+void require_not_negative(const Operand& value, std::string_view what);
+
 struct VariableSpec {
   std::string name;  // From the root, whatever scopes are open. If it is taken, it gets a suffix.
   Shape shape{};

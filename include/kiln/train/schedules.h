@@ -58,6 +58,20 @@ Output cosine_decay(const Operand& learning_rate, const Operand& global_step,
                     const Operand& decay_steps, const CosineDecayOptions& options = {},
                     Location where = Location::here());
 
+/// The options of warm_up().
+struct WarmUpOptions {
+  Operand initial_learning_rate = 0;  ///< The rate at step 0.
+  std::string name{};                 ///< The result's name.
+};
+
+/// Rises in a straight line to `learning_rate` over `warmup_steps`, which may be 0, and is
+/// `learning_rate` from then on. That may be another schedule:
+///
+///     warm_up(cosine_decay(0.1, step, 1000), step, 100)
+Output warm_up(const Operand& learning_rate, const Operand& global_step,
+               const Operand& warmup_steps, const WarmUpOptions& options = {},
+               Location where = Location::here());
+
 /// `values[i]` for the first `i` with `global_step <= boundaries[i]`, and after those the last
 /// value. The boundaries must rise, and there is one more value than boundaries.
 Output piecewise_constant(const Operand& global_step, const std::vector<std::int64_t>& boundaries,

@@ -37,6 +37,26 @@ KILN_OP_CASES(cases) {
   add_step<train::Adam>(cases, "adam", true);
   add_step<train::RMSProp>(cases, "rms_prop", false);
   add_step<train::Adagrad>(cases, "adagrad", false);
+  add_step<train::AdamW>(cases, "adamw", true);
+
+  const auto sequence_step = [](In x) {
+    const Initializer seeded = initializers::glorot_uniform({.seed = 1});
+    const Output states =
+        layers::gru(ops::ensure_shape(x[0], {kAny, kAny, 2}), 2,
+                    {.lengths = x[1],
+                     .direction = layers::Direction::kBoth,
+                     .kernel_initializer = seeded,
+                     .recurrent_initializer = initializers::orthogonal({.seed = 2})})
+            .outputs;
+    const Output y =
+        layers::multi_head_attention(states, layers::layer_normalization(states), 2, 2,
+                                     {.use_causal_mask = true, .kernel_initializer = seeded});
+    return train::SGD({.learning_rate = 0.1}).minimize(ops::reduce_mean(ops::square(y - 1)));
+  };
+  cases.add("sequence_layers", {f32({3, 4, 2}), i32({3}, 1, 4)}, sequence_step)
+      .skip_gradient()
+      .needs_rank()
+      .tolerance(1e-4);
 }
 
 }  // namespace kiln::test
