@@ -52,6 +52,18 @@ if(TARGET kiln_io)
   endif()
 endif()
 
+if(TARGET kiln_io)
+  add_executable(char_transformer char_transformer.cc)
+  kiln_configure_target(char_transformer)
+  target_link_libraries(char_transformer PRIVATE kiln::io kiln::kiln ZLIB::ZLIB)
+  if(KILN_BUILD_TESTS)
+    add_test(NAME example_char_transformer COMMAND ${CMAKE_COMMAND}
+             -DPROGRAM=$<TARGET_FILE:char_transformer> -DKILN=$<TARGET_FILE:kiln_cli>
+             -DFOLDER=${CMAKE_CURRENT_BINARY_DIR}/char_transformer_runs
+             -P ${PROJECT_SOURCE_DIR}/tests/ops/train/char_transformer.cmake)
+  endif()
+endif()
+
 find_package(Threads REQUIRED)
 kiln_add_example(serve_from_threads LIBRARIES Threads::Threads EXPECT
   "16000 of 16000 answers" "A bad request: Cannot feed" "After it, 2000 more")
