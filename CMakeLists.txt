@@ -4,6 +4,7 @@ project(kiln VERSION 0.1.0 LANGUAGES CXX
 
 option(KILN_BUILD_IO "Build kiln::io and the kiln program" ON)
 option(KILN_BUILD_EXTENDED "Build kiln::extended even without kiln::io, which needs it" OFF)
+option(KILN_BUILD_MPI "Build kiln::mpi, for training on several machines; needs MPI" OFF)
 option(KILN_BUILD_TESTS "Build the tests" OFF)
 option(KILN_BUILD_EXAMPLES "Build the examples" OFF)
 option(KILN_BUILD_BENCHMARKS "Build the benchmarks" OFF)
@@ -29,8 +30,8 @@ find_package(Threads REQUIRED)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
-# runtime/ and ops/ add their sources to this one library. It, kiln_extended and kiln_io are always
-# static: a shared build links them into one libkiln.so.
+# runtime/ and ops/ add their sources to this one library. It, kiln_extended, kiln_io and kiln_mpi
+# are always static: a shared build links them into one libkiln.so.
 add_library(kiln STATIC)
 kiln_configure_library(kiln)
 target_link_libraries(kiln PRIVATE kiln_internal TBB::tbb Threads::Threads)
@@ -60,6 +61,9 @@ if(KILN_BUILD_EXTENDED OR KILN_BUILD_IO)
 endif()
 if(KILN_BUILD_IO)
   add_subdirectory(io)
+endif()
+if(KILN_BUILD_MPI)
+  add_subdirectory(ops/mpi)
 endif()
 
 unset(CMAKE_CXX_VISIBILITY_PRESET)

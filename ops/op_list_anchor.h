@@ -1,4 +1,4 @@
-// The build includes this in every source of kiln::extended and kiln::io.
+// The build includes this in every source of kiln::extended, kiln::io and kiln::mpi.
 //
 // A linker takes from a static library only the objects that something refers to. This reference
 // makes it take the library's list of ops along with any other object, and the list then replaces

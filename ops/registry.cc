@@ -33,6 +33,7 @@ const OpRegistry* make_builtin_ops() {
   }
   add_extended_ops(*registry);
   add_io_ops(*registry);
+  add_mpi_ops(*registry);
   return registry.release();
 }
 
@@ -41,6 +42,7 @@ const OpRegistry* make_builtin_ops() {
 // For a program that does not link those libraries. See op_list_anchor.h.
 [[gnu::weak]] void add_extended_ops(OpRegistry& /*registry*/) {}
 [[gnu::weak]] void add_io_ops(OpRegistry& /*registry*/) {}
+[[gnu::weak]] void add_mpi_ops(OpRegistry& /*registry*/) {}
 
 const OpRegistry& builtin_ops() {
   // Never destroyed, so that a graph in a static variable may outlive it.

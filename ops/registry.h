@@ -13,5 +13,6 @@ const OpRegistry& builtin_ops();
 void add_core_ops(OpRegistry& registry);
 void add_extended_ops(OpRegistry& registry);
 void add_io_ops(OpRegistry& registry);
+void add_mpi_ops(OpRegistry& registry);
 
 }  // namespace kiln

@@ -1,4 +1,5 @@
-# The installed package: headers, kiln::kiln, kiln::extended, kiln::io, kiln::c and the kiln program.
+# The installed package: headers, kiln::kiln, kiln::extended, kiln::io, kiln::mpi, kiln::c and the
+# kiln program.
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
@@ -22,6 +23,11 @@ if(TARGET kiln_extended)
   install(TARGETS ${KILN_EXTENDED_TARGET} EXPORT kiln-extended-targets)
   install(EXPORT kiln-extended-targets NAMESPACE kiln:: DESTINATION ${package_dir})
   install(FILES ${CMAKE_CURRENT_LIST_DIR}/find_text_libraries.cmake DESTINATION ${package_dir})
+endif()
+if(TARGET kiln_mpi)
+  set_target_properties(${KILN_MPI_TARGET} PROPERTIES EXPORT_NAME mpi)
+  install(TARGETS ${KILN_MPI_TARGET} EXPORT kiln-mpi-targets)
+  install(EXPORT kiln-mpi-targets NAMESPACE kiln:: DESTINATION ${package_dir})
 endif()
 if(TARGET kiln_io)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
@@ -72,6 +78,9 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS libeigen3-dev)
+  if(TARGET kiln_mpi)
+    set(CPACK_DEBIAN_PACKAGE_RECOMMENDS openmpi-bin)
+  endif()
   if(KILN_LIBRARY_TYPE STREQUAL "SHARED_LIBRARY")
     set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
   else()
@@ -87,6 +96,9 @@ if(PROJECT_IS_TOP_LEVEL)
       string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS
              ", libprotobuf-dev, libleveldb-dev, libpng-dev, libjpeg-dev, libexif-dev, zlib1g-dev"
              ", libzip-dev, libgif-dev")
+    endif()
+    if(TARGET kiln_mpi)
+      string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libopenmpi-dev")
     endif()
   endif()
   include(CPack)

@@ -1,13 +1,13 @@
-# kiln::kiln, kiln::extended and kiln::io, the targets that programs link.
+# kiln::kiln, kiln::extended, kiln::io and kiln::mpi, the targets that programs link.
 #
-# In a static build they are three archives. A shared library exports the public API alone, but the
-# other two use the core's internals. So a shared build puts all the archives into one libkiln.so,
+# In a static build each is an archive. A shared library exports the public API alone, but the
+# others use the core's internals. So a shared build puts all the archives into one libkiln.so,
 # and each target names that. A static build makes it too if there are tests, which check its exports.
 
 if(BUILD_SHARED_LIBS OR KILN_BUILD_TESTS)
   set(archives kiln)
   set(archive_files $<TARGET_FILE:kiln>)
-  foreach(archive IN ITEMS kiln_extended kiln_io)
+  foreach(archive IN ITEMS kiln_extended kiln_io kiln_mpi)
     if(TARGET ${archive})
       list(PREPEND archives ${archive})
       list(APPEND archive_files $<TARGET_FILE:${archive}>)
@@ -34,7 +34,8 @@ if(BUILD_SHARED_LIBS)
   set(KILN_CORE_TARGET kiln_shared)
   set(KILN_IO_TARGET kiln_shared_io)
   set(KILN_EXTENDED_TARGET kiln_shared_extended)
-  foreach(target IN ITEMS kiln_shared_extended kiln_shared_io)
+  set(KILN_MPI_TARGET kiln_shared_mpi)
+  foreach(target IN ITEMS kiln_shared_extended kiln_shared_io kiln_shared_mpi)
     add_library(${target} INTERFACE)
     target_link_libraries(${target} INTERFACE kiln_shared)
   endforeach()
@@ -42,6 +43,7 @@ else()
   set(KILN_CORE_TARGET kiln)
   set(KILN_IO_TARGET kiln_io)
   set(KILN_EXTENDED_TARGET kiln_extended)
+  set(KILN_MPI_TARGET kiln_mpi)
 endif()
 
 add_library(kiln::kiln ALIAS ${KILN_CORE_TARGET})
@@ -50,4 +52,7 @@ if(TARGET kiln_extended)
 endif()
 if(TARGET kiln_io)
   add_library(kiln::io ALIAS ${KILN_IO_TARGET})
+endif()
+if(TARGET kiln_mpi)
+  add_library(kiln::mpi ALIAS ${KILN_MPI_TARGET})
 endif()

@@ -1,4 +1,7 @@
-"""exports_test.py NM LIBRARY C_LIBRARY: each exports its headers' API, and nothing else."""
+"""exports_test.py NM LIBRARY C_LIBRARY with-mpi|without-mpi
+
+Each library exports its headers' API, and nothing else.
+"""
 import collections
 import re
 import subprocess
@@ -105,6 +108,8 @@ class Exports(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    NM, LIBRARY, C_LIBRARY = sys.argv[1:]
+    NM, LIBRARY, C_LIBRARY, MPI = sys.argv[1:]
+    if MPI == "without-mpi":
+        HEADERS.remove(INCLUDE / "kiln/mpi.h")
     Exports.maxDiff = None
     unittest.main(argv=sys.argv[:1])
