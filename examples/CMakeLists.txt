@@ -42,13 +42,27 @@ if(TARGET kiln_io)
   add_executable(fashion_mnist fashion_mnist.cc)
   kiln_configure_target(fashion_mnist)
   target_link_libraries(fashion_mnist PRIVATE kiln::io kiln::kiln ZLIB::ZLIB)
-  if(KILN_BUILD_TESTS)
-    add_test(NAME example_fashion_mnist COMMAND ${CMAKE_COMMAND}
-             -DPROGRAM=$<TARGET_FILE:fashion_mnist> -DFOLDER=${CMAKE_CURRENT_BINARY_DIR}/checkpoints
+  if(TARGET kiln_mpi)
+    target_link_libraries(fashion_mnist PRIVATE kiln::mpi)
+    target_compile_definitions(fashion_mnist PRIVATE WITH_MPI)
+  endif()
+
+  # The arguments after the name are the command that launches the program, if any.
+  function(kiln_test_fashion_mnist name)
+    set(command ${ARGN} $<TARGET_FILE:fashion_mnist>)
+    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND}
+             "-DPROGRAM=${command}" -DFOLDER=${CMAKE_CURRENT_BINARY_DIR}/${name}_checkpoints
              -P ${PROJECT_SOURCE_DIR}/tests/ops/train/resume.cmake)
     if(NOT EXISTS /usr/share/datasets/fashion-mnist)
-      set_tests_properties(example_fashion_mnist PROPERTIES DISABLED ON)
+      set_tests_properties(${name} PROPERTIES DISABLED ON)
     endif()
+  endfunction()
+  if(KILN_BUILD_TESTS)
+    kiln_test_fashion_mnist(example_fashion_mnist)
+  endif()
+  if(KILN_BUILD_TESTS AND TARGET kiln_mpi)
+    include(${PROJECT_SOURCE_DIR}/tests/packaging/local_ranks.cmake)
+    kiln_test_fashion_mnist(example_fashion_mnist_on_2 ${KILN_LOCAL_RANKS} 2)
   endif()
 endif()
 

@@ -1,17 +1,19 @@
 // Trains a small convolutional net on Fashion-MNIST. The whole program is built once and finalized,
 // so its memory stays flat. Stop it with Ctrl-C and start it again: it goes on from its checkpoint,
 // and ends with the very weights of a run that was never stopped.
+//
+// Built with kiln::mpi, it also runs under mpirun, and each rank takes a part of each batch.
 #include <kiln/io.h>
 #include <kiln/kiln.h>
 #include <unistd.h>
+#ifdef WITH_MPI
+#include <kiln/mpi.h>
+#endif
 
-#include <algorithm>
 #include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
-#include <numeric>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -27,7 +29,8 @@ using kiln::Output;
 using kiln::Tensor;
 
 constexpr std::int64_t kSide = 28;
-constexpr std::int64_t kBatch = 50;
+constexpr std::int64_t kBatch = 50;  // Over all ranks together.
+constexpr std::int64_t kStepsPerCheckpoint = 200;
 constexpr const char* kUsage =
     "usage: fashion_mnist [--data FOLDER] [--checkpoints FOLDER] [--steps N] [--stop-at STEP]\n"
     "Debian's dataset-fashion-mnist installs the data where this program looks by default.\n";
@@ -39,48 +42,28 @@ struct Settings {
   std::int64_t stop_at = -1;
 };
 
+#ifdef WITH_MPI
+using kiln::mpi::Job;
+#else
+struct Job {
+  int rank() const { return 0; }
+  int size() const { return 1; }
+  void broadcast_variables(kiln::Session& /*session*/) const {}
+};
+#endif
+
 volatile std::sig_atomic_t interrupted = 0;
 
-// Labelled images, handed out in batches that reuse their memory.
-class Dataset {
- public:
-  explicit Dataset(const std::string& prefix)
-      : images_(lessons::read_idx(prefix + "-images-idx3-ubyte")),
-        labels_(lessons::read_idx(prefix + "-labels-idx1-ubyte")),
-        order_(labels_.num_elements()) {
-    if (images_.shape() != kiln::Shape{labels_.num_elements(), kSide, kSide} || batches() == 0) {
-      throw kiln::InvalidArgumentError(prefix + ": needs a batch of labelled images of 28 x 28");
-    }
+// The images, and their labels.
+std::vector<Tensor> read_examples(const std::string& prefix) {
+  const Tensor images = lessons::read_idx(prefix + "-images-idx3-ubyte");
+  const Tensor labels = lessons::read_idx(prefix + "-labels-idx1-ubyte");
+  const std::int64_t count = labels.num_elements();
+  if (images.shape() != kiln::Shape{count, kSide, kSide} || count < kBatch) {
+    throw kiln::InvalidArgumentError(prefix + ": needs a batch of labelled images of 28 x 28");
   }
-
-  std::int64_t batches() const { return labels_.num_elements() / kBatch; }
-
-  // The images and labels for `step`. They depend on nothing else, so a resumed run sees the same.
-  const std::vector<Tensor>& batch(std::int64_t step) {
-    if (step / batches() != epoch_) shuffle(step / batches());
-    for (std::int64_t i = 0; i < kBatch; ++i) {
-      const std::int64_t example = order_[(step % batches() * kBatch) + i];
-      std::copy_n(images_.values<std::uint8_t>().data() + (example * kSide * kSide), kSide * kSide,
-                  &batch_[0].mutable_values<std::uint8_t>()[i * kSide * kSide]);
-      batch_[1].mutable_values<std::int64_t>()[i] = labels_.values<std::uint8_t>()[example];
-    }
-    return batch_;
-  }
-
- private:
-  void shuffle(std::int64_t epoch) {
-    epoch_ = epoch;
-    std::iota(order_.begin(), order_.end(), 0);
-    std::shuffle(order_.begin(), order_.end(), std::mt19937_64(epoch));
-  }
-
-  Tensor images_;
-  Tensor labels_;
-  std::vector<std::int32_t> order_;
-  std::int64_t epoch_ = -1;
-  std::vector<Tensor> batch_ = {Tensor(DType::kUInt8, {kBatch, kSide, kSide, 1}),
-                                Tensor(DType::kInt64, {kBatch})};
-};
+  return {images, labels};
+}
 
 // Called twice, for training and for testing. The scope makes both calls share their weights.
 Output logits_of(const Output& images, bool training) {
@@ -88,7 +71,7 @@ Output logits_of(const Output& images, bool training) {
   const auto activate = [&](const Output& x) {
     return ops::relu(layers::batch_normalization(x, {.training = training, .momentum = 0.9}));
   };
-  Output x = ops::cast(images, DType::kFloat32) / 255;
+  Output x = ops::cast(ops::expand_dims(images, -1), DType::kFloat32) / 255;
   for (const std::int64_t filters : {16, 32}) {
     x = layers::conv2d(x, filters, 3, {.padding = ops::Padding::kSame, .use_bias = false});
     x = activate(ops::max_pool(x, 2, 2, ops::Padding::kValid));
@@ -100,29 +83,42 @@ Output logits_of(const Output& images, bool training) {
 struct Classifier {
   kiln::Graph graph;
   kiln::Variable global_step;
+  kiln::train::Batcher batcher;
   kiln::StepSpec train;  // Gives the loss.
   kiln::StepSpec test;   // Gives the number of right answers.
 };
 
-Classifier build(std::int64_t steps) {
+Classifier build(const std::vector<Tensor>& examples, std::int64_t steps, const Job& job) {
   const kiln::Graph graph;
   graph.set_random_seed(1);
-  const Output images = ops::placeholder(graph, DType::kUInt8, {kBatch, kSide, kSide, 1});
-  const Output labels = ops::placeholder(graph, DType::kInt64, {kBatch});
+  const Output images = ops::placeholder(graph, DType::kUInt8, {kiln::kAny, kSide, kSide});
+  const Output classes = ops::placeholder(graph, DType::kUInt8, {kiln::kAny});
+  const Output labels = ops::cast(classes, DType::kInt64);
   const Output loss = ops::reduce_mean(
       ops::sparse_softmax_cross_entropy_with_logits(labels, logits_of(images, true)));
   const Output right =
       ops::count_nonzero(ops::equal(ops::argmax(logits_of(images, false), 1), labels));
 
+  const kiln::train::Batcher batcher(graph, examples,
+                                     {.batch_size = kBatch,
+                                      .drop_remainder = true,
+                                      .num_shards = job.size(),
+                                      .shard = job.rank()});
   const kiln::Variable global_step = kiln::train::get_or_create_global_step(graph);
   kiln::train::Adam adam({.learning_rate = kiln::train::cosine_decay(0.005, global_step, steps)});
+#ifdef WITH_MPI
+  kiln::mpi::DistributedOptimizer optimizer(adam, {.weight = ops::size(labels)});
+#else
+  kiln::train::Optimizer& optimizer = adam;
+#endif
   kiln::Targets updates = graph.get_collection_ops(kiln::collections::kUpdateOps);
-  updates.push_back(adam.minimize(loss, {.global_step = global_step}));
+  updates.push_back(optimizer.minimize(loss, {.global_step = global_step}));
   graph.finalize();
   return {graph,
           global_step,
-          {.feeds = {images, labels}, .fetches = {loss}, .targets = updates},
-          {.feeds = {images, labels}, .fetches = {right}}};
+          batcher,
+          {.feeds = {images, classes}, .fetches = {loss}, .targets = updates},
+          {.feeds = {images, classes}, .fetches = {right}}};
 }
 
 // One line that is redrawn on a terminal, and ten lines in a file.
@@ -138,12 +134,13 @@ void show_progress(std::int64_t done, std::int64_t steps, float loss) {
   std::fflush(stdout);
 }
 
-double accuracy(kiln::Step test, Dataset& examples) {
+double accuracy(kiln::Step test, const std::vector<Tensor>& examples) {
+  const kiln::train::Batcher batcher(examples,
+                                     {.batch_size = kBatch, .shuffle = false, .epochs = 1});
   std::int64_t right = 0;
-  for (std::int64_t i = 0; i < examples.batches(); ++i) {
-    right += test(examples.batch(i))[0].item<std::int64_t>();
-  }
-  return static_cast<double>(right) / static_cast<double>(examples.batches() * kBatch);
+  kiln::train::BatchStream batches = batcher.stream();
+  while (const auto* batch = batches.next()) right += test(batch->tensors)[0].item<std::int64_t>();
+  return static_cast<double>(right) / static_cast<double>(examples[1].num_elements());
 }
 
 // Changes with any bit of any variable.
@@ -157,27 +154,37 @@ unsigned long checksum(const kiln::Session& session) {
 }
 
 void run(const Settings& settings) {
-  Dataset training(settings.data + "/train");
-  Dataset testing(settings.data + "/t10k");
-  const Classifier classifier = build(settings.steps);
+  const Job job;
+  const std::vector<Tensor> testing = read_examples(settings.data + "/t10k");
+  const Classifier classifier = build(read_examples(settings.data + "/train"), settings.steps, job);
   const kiln::Saver saver(classifier.graph);
   kiln::Session session(classifier.graph);
-  std::filesystem::create_directories(settings.checkpoints);
-  if (const auto checkpoint = kiln::latest_checkpoint(settings.checkpoints)) {
-    saver.restore(session, *checkpoint);
-    std::printf("Resuming from %s\n", checkpoint->c_str());
-  } else {
-    session.initialize();
+  session.initialize();
+  if (job.rank() == 0) {
+    std::filesystem::create_directories(settings.checkpoints);
+    if (const auto checkpoint = kiln::latest_checkpoint(settings.checkpoints)) {
+      saver.restore(session, *checkpoint);
+      std::printf("Resuming from %s\n", checkpoint->c_str());
+    }
   }
+  job.broadcast_variables(session);
 
   kiln::Step train = session.prepare(classifier.train);
+  kiln::train::BatchStream batches = classifier.batcher.stream(session);
   std::signal(SIGINT, [](int /*signal*/) { interrupted = 1; });
   auto step = session.read(classifier.global_step).item<std::int64_t>();
+  const auto save = [&] {
+    return saver.save(session, settings.checkpoints + "/model", {.global_step = step});
+  };
   while (step < settings.steps && step != settings.stop_at && interrupted == 0) {
-    const auto loss = train(training.batch(step))[0].item<float>();
-    show_progress(++step, settings.steps, loss);
+    const auto loss = train(batches.next()->tensors)[0].item<float>();
+    ++step;
+    if (job.rank() != 0) continue;
+    show_progress(step, settings.steps, loss);
+    if (step % kStepsPerCheckpoint == 0 && step < settings.steps) save();
   }
-  const auto saved = saver.save(session, settings.checkpoints + "/model", {.global_step = step});
+  if (job.rank() != 0) return;
+  const auto saved = save();
   if (step < settings.steps) {
     std::printf("\nStopped. Run this again to go on from %s\n", saved.c_str());
     return;
