@@ -25,6 +25,11 @@ std::int64_t image_channels(const Layer& layer, const Output& inputs, ops::Size2
   return layer.channels(inputs, window.data_format == ops::DataFormat::kNCHW ? 1 : 3);
 }
 
+std::int64_t positive(const Layer& layer, std::int64_t count, const char* what) {
+  layer.check(count > 0, "needs a positive number for ", what, ", not ", count);
+  return count;
+}
+
 template <class Options>
 ops::Conv2DOptions window_of(const Options& options) {
   return {.strides = options.strides,
@@ -64,10 +69,9 @@ Output conv2d(const Output& inputs, std::int64_t filters, ops::Size2D kernel_siz
   const Layer layer("conv2d", {"kernel"}, {inputs}, options.name, where);
   const ops::Conv2DOptions window = window_of(options);
   const std::int64_t channels = image_channels(layer, inputs, kernel_size, window);
-  layer.check(filters > 0, "needs a positive number of filters, not ", filters);
   const Weights weights(layer, inputs.dtype(), options);
-  const Variable kernel =
-      weights.kernel({kernel_size.height, kernel_size.width, channels, filters});
+  const Variable kernel = weights.kernel(
+      {kernel_size.height, kernel_size.width, channels, positive(layer, filters, "filters")});
   return layer.finish(
       weights.add_bias(ops::conv2d(inputs, kernel, window), filters, options.data_format));
 }
@@ -77,10 +81,9 @@ Output conv2d_transpose(const Output& inputs, std::int64_t filters, ops::Size2D 
   const Layer layer("conv2d_transpose", {"kernel"}, {inputs}, options.name, where);
   const ops::Conv2DOptions window = window_of(options);
   const std::int64_t channels = image_channels(layer, inputs, kernel_size, window);
-  layer.check(filters > 0, "needs a positive number of filters, not ", filters);
   const Weights weights(layer, inputs.dtype(), options);
-  const Variable kernel =
-      weights.kernel({kernel_size.height, kernel_size.width, filters, channels});
+  const Variable kernel = weights.kernel(
+      {kernel_size.height, kernel_size.width, positive(layer, filters, "filters"), channels});
   const Operand shape = transposed_shape(layer, inputs, filters, kernel_size, window);
   return layer.finish(weights.add_bias(ops::conv2d_transpose(inputs, kernel, shape, window),
                                        filters, options.data_format));
@@ -91,8 +94,7 @@ Output depthwise_conv2d(const Output& inputs, ops::Size2D kernel_size,
   const Layer layer("depthwise_conv2d", {"kernel"}, {inputs}, options.name, where);
   const ops::Conv2DOptions window = window_of(options);
   const std::int64_t channels = image_channels(layer, inputs, kernel_size, window);
-  const std::int64_t multiplier = options.depth_multiplier;
-  layer.check(multiplier > 0, "needs a positive depth_multiplier, not ", multiplier);
+  const std::int64_t multiplier = positive(layer, options.depth_multiplier, "depth_multiplier");
   const Weights weights(layer, inputs.dtype(), options);
   const Variable kernel =
       weights.kernel({kernel_size.height, kernel_size.width, channels, multiplier});

@@ -14,6 +14,7 @@
 #include "kiln/ops/state.h"
 #include "kiln/ops/tensor_list.h"
 #include "ops/train/layer.h"
+#include "runtime/tensor/dtype_set.h"
 
 namespace kiln::layers {
 namespace {
@@ -129,7 +130,7 @@ class Recurrence {
                               "to the number of steps. The inputs' [steps, batch, features] and ",
                               "the lengths are"),
                           {.data = {ops::shape(inputs_), lengths}, .summarize = 16})});
-    return ops::cast(ops::identity(lengths), DType::kInt32);
+    return ops::cast(ops::reshape(lengths, {size_of_axis(inputs_, 1)}), DType::kInt32);
   }
 
   CellState initial_state(std::int64_t count) const {
@@ -145,7 +146,8 @@ class Recurrence {
       layer_.check(part.dtype() == inputs_.dtype() && part.shape().is_compatible_with(expected),
                    "needs an initial state of ", inputs_.dtype(), " ", expected, ", not ",
                    part.dtype(), " ", part.shape());
-      state.push_back(ops::ensure_shape(part, expected));
+      // A state for another batch must fail, and not broadcast.
+      state.push_back(ops::reshape(ops::ensure_shape(part, expected), shape));
     }
     return state;
   }

@@ -51,6 +51,16 @@ inline Tensor rows_of(std::initializer_list<std::int32_t> rows) {
   return Tensor::of<std::int32_t>({std::ssize(rows)}, rows);
 }
 
+// Finalizes the graph, and runs `update` in a new session with each of `batches` fed to `input`.
+inline Session trained_session(const Operation& update, const Output& input,
+                               const std::vector<Tensor>& batches) {
+  input.graph().finalize();
+  Session session(input.graph(), {.threads = 1});
+  session.initialize();
+  for (const Tensor& batch : batches) session.run(update, {{input, batch}});
+  return session;
+}
+
 using NamedNumbers = std::map<std::string, std::vector<double>>;
 
 // One problem's lines of a fixture in this folder. Each is "problem name number...".

@@ -238,6 +238,37 @@ TEST(Recurrent, IgnoresWhateverThePaddingHolds) {
   }
 }
 
+TEST(Recurrent, RefusesLengthsAndStatesOfAnotherBatchInARun) {
+  const Graph graph;
+  const Output x = ops::placeholder(graph, DType::kFloat32, {kAny, 2, 1});
+  const Output lengths = ops::placeholder(graph, DType::kInt32, {kAny});
+  const Output state = ops::zeros(graph, {1, 2});
+  const Output with_lengths = layers::gru(x, 2, {.lengths = lengths}).last;
+  const Output with_state = layers::gru(x, 2, {.initial_state = {state}}).last;
+  const Feeds one = {{x, wave("x", {1, 2, 1})}, {lengths, rows_of({1})}};
+  const Feeds three = {{x, wave("x", {3, 2, 1})}, {lengths, rows_of({1})}};
+  for (const Output& last : {with_lengths, with_state}) {
+    EXPECT_EQ(evaluate(last, one).size(), 2U);
+    EXPECT_THAT([&] { evaluate(last, three); }, throws<InvalidArgumentError>("node 'gru"));
+  }
+}
+
+TEST(Recurrent, MakesItsVariablesFromInsideALoop) {
+  const Graph graph;
+  graph.set_random_seed(1);
+  const auto encode = [](const Output& x) {
+    const VariableScope scope(x.graph(), "encoder", Reuse::kAuto);
+    return layers::lstm(x, 2).last;
+  };
+  const Output documents = waves(graph, {2, 1, 3, 2});
+  const Output in_loop = ops::map_fn(encode, documents);
+  const Output in_batch = encode(ops::reshape(documents, {2, 3, 2}));
+  EXPECT_THAT(evaluate(in_loop), near(evaluate(in_batch)));
+  const Variable kernel = graph.trainable_variables()[1];
+  EXPECT_THAT(evaluate(gradients(in_loop, {kernel})[0]),
+              near(evaluate(gradients(in_batch, {kernel})[0])));
+}
+
 // The largest difference of `matrix` times its transpose from `square` times the identity.
 double distance_from_orthogonal(const Output& matrix, double square) {
   const bool tall = matrix.shape()[0] > matrix.shape()[1];
@@ -258,7 +289,7 @@ TEST(Recurrent, StartsWithOrthogonalWeightsAndAnOpenForgetGate) {
 TEST(Orthogonal, HasOrthonormalRowsOrColumns) {
   const Graph graph;
   const Initializer draw = initializers::orthogonal({.gain = 2, .seed = 1});
-  for (const Shape& shape : {Shape{1, 1}, Shape{64, 64}, Shape{3, 40}, Shape{2, 5, 4}}) {
+  for (const Shape& shape : {Shape{1, 1}, Shape{200, 200}, Shape{3, 40}, Shape{2, 5, 4}}) {
     const Output matrix = ops::reshape(draw(graph, shape, DType::kFloat32), {-1, shape[-1]});
     EXPECT_LT(distance_from_orthogonal(matrix, 4), 1e-5) << shape;
   }

@@ -81,7 +81,8 @@ def recurrent_problems(kind, make, state_size):
         return {"x": (3, 4, 3)} | {f"state{i}": (3, 2) for i in range(states)}
 
     yield kind, cell(), shapes(0), plain
-    yield f"{kind}_no_bias", cell(use_bias=False, zero_output_for_mask=True), shapes(0), with_lengths
+    no_bias = cell(use_bias=False, zero_output_for_mask=True)
+    yield f"{kind}_no_bias", no_bias, shapes(0), with_lengths
     backward = cell(go_backwards=True, zero_output_for_mask=True)
     yield f"{kind}_backward", backward, shapes(state_size), in_input_order
     both = layers.Bidirectional(cell(), name="bidirectional")

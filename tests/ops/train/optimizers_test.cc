@@ -26,11 +26,7 @@ struct Problem {
   }
 
   Session after(const Operation& update, const std::vector<Tensor>& batches) const {
-    graph.finalize();
-    Session session(graph, {.threads = 1});
-    session.initialize();
-    for (const Tensor& rows : batches) session.run(update, {{ids, rows}});
-    return session;
+    return trained_session(update, ids, batches);
   }
 
   Graph graph;

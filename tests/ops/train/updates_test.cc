@@ -31,11 +31,7 @@ struct Regression {
   }
 
   Session after(const Operation& update, const std::vector<Tensor>& batches) const {
-    graph.finalize();
-    Session session(graph, {.threads = 1});
-    session.initialize();
-    for (const Tensor& rows : batches) session.run(update, {{ids, rows}});
-    return session;
+    return trained_session(update, ids, batches);
   }
 
   void expect_no_allocation_when_warm(Session& session, const Operation& update) const {
