@@ -1,4 +1,6 @@
 // While: a body runs for as long as a condition holds.
+#include <algorithm>
+
 #include "kiln/operators.h"
 #include "kiln/ops/control.h"
 #include "ops/common/builder.h"
@@ -57,7 +59,12 @@ void refine_loop(InferContext& context, const PlanEnvironment& environment) {
   const auto body = regions_of(context.op(), context.attrs())[1];
   const RegionCall call(context, body, nullptr);
   std::vector<TensorInfo> values = initial_values_of(context, call);
-  bool settled = false;
+  // The kernel holds each value to its declared shape, so if those are all known, so is the answer.
+  bool settled = std::ranges::all_of(call.needed(), [&](std::int64_t i) {
+    const TensorInfo& declared = body->params[i].info();
+    return !declared.is_list() && declared.shape.is_fully_defined() &&
+           declared.shape == context.shape(static_cast<int>(i));
+  });
   for (int round = 0; round < kMostRefinementRounds && !settled; ++round) {
     const auto results = call.infer(environment, values);
     settled = true;
