@@ -17,25 +17,30 @@ constexpr std::array kStages = {"import", "gradients", "planning", "first_run", 
 
 using Build = decltype(ScalingShape::build);
 
-std::array<double, kStages.size()> stage_seconds(Build build, int parts) {
+double import_seconds(const Graph& original) {
   const auto file =
       std::filesystem::temp_directory_path() / ("kiln-scaling-" + std::to_string(getpid()));
-  {
-    const Graph original;
-    const Output x = ops::placeholder(original, DType::kFloat32, {16, 16}, {.name = "x"});
-    ops::reduce_sum(build(x, parts), std::nullopt, {.name = "loss"});
-    export_meta_graph(original, file);
-  }
-  const Graph graph;
+  export_meta_graph(original, file);
+  const Graph copy;
   const Stopwatch stopwatch;
-  const Model model = import_model(graph, file);
-  const double imported = stopwatch.seconds();
-  const Operation train = train::Adam().minimize(model.tensor("loss"));
+  import_model(copy, file);
+  const double seconds = stopwatch.seconds();
+  std::filesystem::remove(file);
+  return seconds;
+}
+
+std::array<double, kStages.size()> stage_seconds(Build build, int parts) {
+  const Graph graph;
+  const Output x = ops::placeholder(graph, DType::kFloat32, {16, 16});
+  const Output loss = ops::reduce_sum(build(x, parts));
+  const double imported = import_seconds(graph);
+  // The later stages take the original, since a file has a tree of conds in place of a Case.
+  const Stopwatch stopwatch;
+  const Operation train = train::Adam().minimize(loss);
   const double differentiated = stopwatch.seconds();
   Session session(graph, {.threads = 1});
-  Step step = session.prepare({.feeds = {model.tensor("x")}, .targets = {train}});
+  Step step = session.prepare({.feeds = {x}, .targets = {train}});
   const double planned = stopwatch.seconds();
-  std::filesystem::remove(file);
 
   session.initialize();
   const std::vector<Tensor> feeds = {Tensor(DType::kFloat32, {16, 16})};
@@ -44,8 +49,7 @@ std::array<double, kStages.size()> stage_seconds(Build build, int parts) {
     step(feeds);
     return run.seconds();
   };
-  return {imported, differentiated - imported, planned - differentiated, run_seconds(),
-          run_seconds()};
+  return {imported, differentiated, planned - differentiated, run_seconds(), run_seconds()};
 }
 
 void tenfold(benchmark::State& state, Build build) {

@@ -104,7 +104,7 @@ Output branching(const Output& x, int parts) {
 Output many_branches(const Output& x, int parts) {
   const Output shared = layer(x);
   std::vector<ops::Branch> branches;
-  for (int i = 0; i < parts; ++i) {
+  for (int i = 0; i < parts / 4; ++i) {
     branches.emplace_back(
         [&, own = zero_variable(x, {kWidth})] { return std::vector{ops::tanh(shared * own)}; });
   }

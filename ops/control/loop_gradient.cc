@@ -4,9 +4,11 @@
 //   is;
 //   - for those of which the body reads rows, two lists that collect the rows' gradients and
 //   indices.
-#include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "kiln/operators.h"
+#include "kiln/ops/state.h"
 #include "kiln/ops/tensor_list.h"
 #include "ops/autodiff/backprop.h"
 #include "ops/common/builder.h"
@@ -18,13 +20,13 @@
 namespace kiln {
 namespace {
 
-// How often the body ran: the length of any tape of it, so take one that is likely to be small.
-Output trip_count(Change& change, const Node& loop, const std::vector<Edge>& params) {
-  const auto weight = [](const Edge& param) {
-    const TensorInfo& info = param.info();
-    return info.is_list() ? 2 : info.shape.rank() == 0 ? 0 : 1;
-  };
-  return ops::tensor_list_length(add_tape(change, loop, std::ranges::min(params, {}, weight)));
+// How often the body ran: the length of any tape of it. That of a constant keeps no tensor alive.
+Output trip_count(Change& change, const Graph& graph, const Node& loop, const Region& body) {
+  const Edge constant = [&] {
+    const ScopeGuard in_body = reopen(graph, &body);
+    return edge_in(graph, ops::constant(graph, 0));
+  }();
+  return ops::tensor_list_length(add_tape(change, loop, constant));
 }
 
 // The shape says what the result is like if the loop never ran.
@@ -94,7 +96,7 @@ class LoopGradient {
     std::vector<Output> changed;
     for (int i = 0; i < std::ssize(params); ++i) {
       if (!behind[i]) continue;
-      const Edge param = used_params_.emplace_back(forward_->params[i]);
+      const Edge param = forward_->params[i];
       if (!is_differentiable(param.info().dtype)) continue;
       if (keeps_value(i)) {
         unchanged_.push_back(i);
@@ -141,7 +143,7 @@ class LoopGradient {
   }
 
   Output initial_value(const Carried& value) {
-    if (value.role == Role::kCounter) return trip_count(change_, loop_, used_params_);
+    if (value.role == Role::kCounter) return trip_count(change_, graph_, loop_, *forward_);
     if (value.role == Role::kLoopValue) return context_.grad(value.input);
     if (value.role != Role::kSum) return ops::tensor_list(graph_, element_dtype_of(value.param));
     std::vector<Gradient> parts = {context_.input_gradients()[value.input]};
@@ -181,8 +183,7 @@ class LoopGradient {
   const std::shared_ptr<const Region> forward_;
   Change change_;
   const Graph graph_;
-  std::vector<Edge> used_params_;  // Those that the outputs with a gradient depend on.
-  std::vector<int> unchanged_;     // The float loop values that the body hands on as they are.
+  std::vector<int> unchanged_;  // The float loop values that the body hands on as they are.
   std::vector<Carried> carried_;
 };
 
