@@ -44,18 +44,17 @@ def from_checkpoint(folder, x, fetch="y:0", own_saver=False):
         return session.run(fetch, {"x:0": x})
 
 
-def expect_served(what, folder, feeds, want, output="y"):
+def expect_served(what, folder, x, want):
     """Runs a SavedModel in TensorFlow 1's loader, and in TensorFlow 2's if this has it."""
     with tf.Graph().as_default(), tf.Session() as session:
         meta = tf.saved_model.loader.load(session, ["serve"], str(folder))
         signature = meta.signature_def["serving_default"]
-        got = session.run(signature.outputs[output].name,
-                          {signature.inputs[key].name: value for key, value in feeds.items()})
+        (key,), (output,) = signature.inputs, signature.outputs
+        got = session.run(signature.outputs[output].name, {signature.inputs[key].name: x})
     expect(f"{what}, as a SavedModel", got, want, atol=1e-6)
     if not tensorflow.__version__.startswith("1."):
         loaded = tensorflow.saved_model.load(str(folder))
-        got = loaded.signatures["serving_default"](
-            **{key: tensorflow.constant(value) for key, value in feeds.items()})
+        got = loaded.signatures["serving_default"](**{key: tensorflow.constant(x)})
         expect(f"{what}, in tf.saved_model.load", got[output], want, atol=1e-6)
 
 
@@ -67,7 +66,7 @@ def check_built_in_kiln(build, folder):
     expect("a frozen graph", from_graph_def(folder / "frozen.pb", x), values["y"])
     expect("a checkpoint", from_checkpoint(folder, x), values["y"])
     expect("a checkpoint's collections", from_checkpoint(folder, x, own_saver=True), values["y"])
-    expect_served("a trained graph", folder / "served", {"x": x}, values["y"])
+    expect_served("a trained graph", folder / "served", x, values["y"])
 
 
 def check_passed_through_kiln(build, folder):
@@ -81,7 +80,7 @@ def check_passed_through_kiln(build, folder):
         for source in (model, str(out / "f.pb")):
             subprocess.run([kiln, "export", source, "--fetch", "y", "-o", str(out / "served")],
                            check=True, stdout=subprocess.DEVNULL)
-            expect_served(f"'{name}'", out / "served", {"x": x}, [[22, 36]])
+            expect_served(f"'{name}'", out / "served", x, [[22, 36]])
     expect("slices", from_checkpoint(folder / "v1", x, "whole:0"), np.arange(420).reshape(3, 140))
 
 
@@ -167,8 +166,7 @@ def check_fine_tuned_exports(build, folder):
         out = folder / f"{name}_tuned"
         subprocess.run([str(build / "tests/io/write_samples"), str(out), str(CHECKPOINTS / name)],
                        check=True)
-        expect_served(f"'{name}', fine-tuned", out / "served", {"x": x},
-                      np.load(str(out / "y.npy")))
+        expect_served(f"'{name}', fine-tuned", out / "served", x, np.load(str(out / "y.npy")))
 
 
 def check_state_file(build, folder):
