@@ -172,6 +172,34 @@ TEST_F(FineTuning, ThroughAFrozenModelTakesTheStepsOfKeras) {
   }
 }
 
+TEST_F(FineTuning, UpdatesTheStateOnceForEachOfTwoOrderedCalls) {
+  const Graph graph;
+  const Model model = import_model(graph, tuning_fixture("sharpener"));
+  const Output x = ops::constant(graph, read_npz(tuning_fixture("expected.npz")).at("x"));
+  const auto train_on_x = [&] {
+    return model.call({{"images", x}}, {"output_0"}, {.signature = "training"})[0];
+  };
+  const Output first = train_on_x();
+  const Output second = [&] {
+    const ControlDependencies after(graph, {first});
+    return train_on_x();
+  }();
+  const Operation update = train::SGD({.learning_rate = 0.0}).minimize(first * second);
+  const auto state_after = [&](const std::vector<Operation>& runs) {
+    Session session(graph);
+    model.restore(session);
+    for (const Operation& target : runs) session.run(target);
+    return session.run(model.signature().output("output_0"),
+                       {{model.signature().input("images"), session.run(x)}});
+  };
+  expect_near(state_after({update}), state_after({first, first}));
+
+  Session session(graph);
+  model.restore(session);
+  const std::vector<Tensor> dropped = session.run({first, second});
+  EXPECT_NE(dropped[0], dropped[1]);
+}
+
 TEST_F(FineTuning, GetsTheTraceForTrainingOnlyIfItAsks) {
   using testing::ElementsAre;
   const auto signatures_of = [](const char* name, const ImportOptions& options) {

@@ -29,7 +29,8 @@ def write_keras_models():
     weights = sharpener.trainable_variables
     for step in range(2):
         with tf.GradientTape() as tape:
-            loss = tf.reduce_sum(tf.square(features(sharpener(x, training=True)) - features(target)))
+            y = sharpener(x, training=True)
+            loss = tf.reduce_sum(tf.square(features(y) - features(target)))
         expected[f"{step}/loss"] = loss
         for weight, gradient in zip(weights, tape.gradient(loss, weights)):
             expected[f"{step}/{weight.path}"] = gradient
