@@ -38,8 +38,9 @@ struct JobOptions {
 /// way is a job of one rank, and does not start MPI. Every rank makes one Job, and keeps it for as
 /// long as it runs the ops of this header.
 ///
-/// The job fails for good if a wait is cancelled or times out, if a rank ends while others need it,
-/// or if the ranks run different all-reduces. From then on those ops throw FailedPreconditionError.
+/// The job fails for good if a run throws or is stopped during an all-reduce, if a rank ends while
+/// others need it, or if the ranks run different all-reduces. From then on those ops throw
+/// FailedPreconditionError.
 class Job {
  public:
   /// Joins the other ranks, and starts MPI unless the program has, with MPI_THREAD_SERIALIZED or

@@ -19,14 +19,11 @@ class ExchangeAncestry {
       const Node* node = stack.back();
       bool found = node->op->name == "MpiAllReduceWait" || node->op->name == "MpiAllGather";
       const std::size_t depth = stack.size();
-      const auto visit = [&](const Node* before) {
-        const auto known = known_.find(before);
-        if (known == known_.end()) stack.push_back(before);
+      for (const Edge& input : node->inputs) {
+        const auto known = known_.find(input.node);
+        if (known == known_.end()) stack.push_back(input.node);
         found = found || (known != known_.end() && known->second);
-      };
-      for (const Edge& input : node->inputs) visit(input.node);
-      // A gradient that is accumulated in a variable only follows its exchange.
-      for (const Node* control : node->controls) visit(control);
+      }
       if (!found && stack.size() > depth) continue;
       known_[node] = found;
       stack.resize(depth - 1);
@@ -66,7 +63,8 @@ Operation DistributedOptimizer::apply_gradients(
     if (!item.gradient || ancestry.has_exchange_behind(item.gradient)) continue;
     fail(where.to_string(), ": the gradient for '", item.variable.name(),
          "' is this rank's alone. Take it from DistributedOptimizer::compute_gradients(), or pass "
-         "it through mpi::all_reduce().");
+         "it through mpi::all_reduce(). If it is the same on all ranks for another reason, call "
+         "the wrapped optimizer.");
   }
   return optimizer_->apply_gradients(gradients, options, where);
 }
