@@ -12,6 +12,10 @@
 namespace kiln {
 namespace {
 
+// Marks a gradient's read of an element, which has the shape that the op is told. What the list
+// knows is only what the elements that are set have in common, and this one may be unset.
+constexpr const char* kHasItemShape = "_kiln_has_item_shape";
+
 DType element_dtype(const OpContext& context) { return context.attrs().get_dtype("element_dtype"); }
 
 // An int32 or int64 tensor from the pool.
@@ -75,7 +79,10 @@ Kernel prepare_element_shape(PrepareContext& context) {
 TensorInfo element_info(const OpContext& context, int shape_input) {
   const DType dtype = list_input(context, 0, element_dtype(context)).dtype;
   if (dtype != DType::kVariant) {
-    return {.dtype = dtype, .shape = known_element_shape(context, shape_input)};
+    return {.dtype = dtype,
+            .shape = context.attrs().has(kHasItemShape)
+                         ? element_shape_from(context, shape_input)
+                         : known_element_shape(context, shape_input)};
   }
   // A list of lists does not know what is in them.
   return list_info(context.attrs().get_dtype("_element_dtype"),
@@ -163,7 +170,9 @@ Kernel prepare_sum(PrepareContext& context) {
 }
 
 // An unset element of a list's gradient is zeros in the shape of the item that it belongs to.
-Attrs dtype_of_item(const Output& item) { return {{"element_dtype", item.dtype()}}; }
+Attrs like_item(const Output& item) {
+  return {{"element_dtype", item.dtype()}, {kHasItemShape, true}};
+}
 
 void differentiate_get_item(GradientContext& context) {
   const Output gradient = context.grad();
@@ -177,7 +186,7 @@ void differentiate_set_item(GradientContext& context) {
   const Output& index = context.input(1);
   const Output& item = context.input(2);
   const Output own =
-      add_tensor("TensorListGetItem", {gradient, index, ops::shape(item)}, dtype_of_item(item));
+      add_tensor("TensorListGetItem", {gradient, index, ops::shape(item)}, like_item(item));
   context.set(2, own);
   if (!context.needs(0)) return;
   Output rest = ops::tensor_list_set_item(gradient, index, ops::zeros_like(own));
@@ -191,7 +200,7 @@ void differentiate_set_item(GradientContext& context) {
 void differentiate_push_back(GradientContext& context) {
   const Output& item = context.input(1);
   const Operation popped = add_op("TensorListPopBack", {context.grad(), ops::shape(item)},
-                                  dtype_of_item(item), {}, Location::here());
+                                  like_item(item), {}, Location::here());
   context.set(0, popped.output(0));
   context.set(1, popped.output(1));
 }

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "kiln/ops/array.h"
+#include "kiln/ops/state.h"
 #include "ops/autodiff/backprop.h"
 #include "ops/common/builder.h"
 #include "ops/common/unbroadcast.h"
 #include "ops/control/control_ops.h"
+#include "ops/control/lists.h"
 #include "ops/control/region_call.h"
 #include "runtime/base/stack.h"
 #include "runtime/graph/needed_nodes.h"
@@ -109,6 +111,14 @@ Edge GradientRegion::skip_aliases(Edge edge) const {
   return edge;
 }
 
+// TensorFlow 1.14's optimizer takes an element of unknown rank for a vector, so say what is known.
+Output GradientRegion::element_shape(const Shape& shape) {
+  Output& constant = element_shapes_[cat(shape)];
+  if (!constant)
+    constant = ops::constant(graph_, element_shape_operand(shape), {.dtype = DType::kInt32});
+  return constant;
+}
+
 Edge GradientRegion::forward_value(Edge edge) {
   require_stack("differentiate branches and loops that are nested this deep");
   const Region& here = builder_.region();
@@ -128,8 +138,9 @@ Edge GradientRegion::forward_value(Edge edge) {
     if (info.is_list()) {
       attrs.set("_element_dtype", info.dtype).set("_element_shape", info.shape);
     }
+    const Output shape = element_shape(info.is_list() ? Shape::unknown() : info.shape);
     value =
-        add_tensor("TensorListGetItem", {tape, iteration_ ? Operand(iteration_) : 0, -1}, attrs);
+        add_tensor("TensorListGetItem", {tape, iteration_ ? Operand(iteration_) : 0, shape}, attrs);
   }
   return forward_values_[edge] = edge_in(graph_, value);
 }

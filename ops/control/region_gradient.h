@@ -7,6 +7,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 #include <vector>
 
 #include "ops/autodiff/accumulate.h"
@@ -46,6 +47,7 @@ class GradientRegion {
  private:
   Edge forward_value(Edge edge);
   Edge skip_aliases(Edge edge) const;
+  Output element_shape(const Shape& shape);
   Output seen_here(const Output& tensor);
 
   Change& change_;
@@ -55,6 +57,7 @@ class GradientRegion {
   RegionBuilder builder_;
   Output iteration_;
   HashMap<Edge, Edge> forward_values_;
+  HashMap<std::string, Output> element_shapes_;
 };
 
 // Until the guard ends, nodes go into a region that has been finished; null is the top level.

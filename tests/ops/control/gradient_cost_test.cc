@@ -250,6 +250,18 @@ TEST(GradientCost, ListsCostWhatIsSetAndNotTheirLength) {
   EXPECT_LT(bytes_for_list_updates(1001, 1000), 11 * bytes_for_list_updates(101, 100));
 }
 
+TEST(GradientCost, UnsetElementsTakeTheShapesOfTheirItems) {
+  const Graph graph;
+  const Output x = ops::placeholder(graph, DType::kFloat32, {4});
+  const Output prefixes =
+      repeat(3, ops::tensor_list(graph, x.dtype()), [&](const Output& i, const Output& list) {
+        return ops::tensor_list_push_back(list, x[Slice(0, i + 1)] * 2);
+      });
+  const Output slope = gradients(ops::tensor_list_gather(prefixes, {1}), {x})[0];
+  expect_close(Session(graph).run(slope, {{x, Tensor(DType::kFloat32, {4})}}),
+               Tensor::of<float>({4}, {2, 2, 0, 0}));
+}
+
 class TensorListTest : public testing::Test {
  protected:
   Tensor make_block() {
