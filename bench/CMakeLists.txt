@@ -38,7 +38,8 @@ if(TARGET kiln_io)
   kiln_configure_benchmark(kiln_patterns)
   target_link_libraries(kiln_patterns PUBLIC kiln_bench_models PRIVATE kiln::io)
 
-  add_executable(blowup blowup/main.cc blowup/series.cc blowup/targets.cc blowup/unrolled.cc)
+  add_executable(blowup
+    blowup/limits.cc blowup/main.cc blowup/series.cc blowup/targets.cc blowup/unrolled.cc)
   kiln_configure_benchmark(blowup)
   target_link_libraries(blowup PRIVATE kiln_patterns benchmark::benchmark)
 endif()

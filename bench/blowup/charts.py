@@ -75,13 +75,33 @@ def draw_loops(patterns: dict[str, Loops], quantities: list[str], file: Path) ->
     save(figure, file)
 
 
-def draw_unrolled(cases: dict[str, dict[str, Any]], model: str, unit: str, file: Path) -> None:
-    """The cases named MODEL/FORM/SIZE, with a line for each form."""
+def by_form_and_size(cases: dict[str, dict[str, Any]],
+                     prefix: str = "") -> dict[str, dict[int, dict[str, Any]]]:
+    """The cases whose names are the prefix, and then FORM/SIZE."""
     forms: dict[str, dict[int, dict[str, Any]]] = {}
     for name, case in cases.items():
-        if name.startswith(f"{model}/"):
-            _, form, size = name.split("/")
+        if name.startswith(prefix):
+            form, size = name.removeprefix(prefix).split("/")
             forms.setdefault(form, {})[int(size)] = case
+    return forms
+
+
+def draw_limits(cases: dict[str, dict[str, Any]], file: Path) -> None:
+    """The cases named MODEL/PERCENT, with a line for each model."""
+    if not cases:
+        return
+    figure = Figure(figsize=(6, 3))
+    axes = figure.subplots()
+    for model, shares in by_form_and_size(cases).items():
+        axes.plot(list(shares), [case["time_ratio"] for case in shares.values()], "o-", label=model)
+    axes.set(xlabel="Working memory allowed, % of what the step takes without a limit",
+             ylabel="Step time, over that\nwithout a limit", xlim=(0, 100))
+    save(figure, file)
+
+
+def draw_unrolled(cases: dict[str, dict[str, Any]], model: str, unit: str, file: Path) -> None:
+    """The cases named MODEL/FORM/SIZE, with a line for each form."""
+    forms = by_form_and_size(cases, f"{model}/")
     if not forms:
         return
     figure = Figure(figsize=(12, 2.8))

@@ -16,7 +16,7 @@ void print_usage() {
   std::cout << "usage: blowup patterns      list the patterns: name, forms and title\n"
                "       blowup PATTERN FORM [ITERATIONS [SECONDS [MIB]]]\n"
                "                            run one loop, until it reaches one of these caps\n"
-               "       blowup               run the targets and the unrolled graphs\n"
+               "       blowup               run the targets, unrolled graphs and memory limits\n"
                "Google Benchmark's options apply, such as --benchmark_filter=REGEX.\n";
 }
 
@@ -54,6 +54,7 @@ int run(const std::vector<std::string>& words) {
   if (words.empty()) {
     register_targets();
     register_unrolled();
+    register_limits();
   } else {
     Caps caps;
     if (words.size() > 2) caps.iterations = static_cast<std::int64_t>(parse_cap(words[2]));

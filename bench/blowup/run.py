@@ -19,7 +19,7 @@ import twins
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 BUILD = ROOT / "build"
-PARTS = ["loops", "targets", "unrolled"]
+PARTS = ["loops", "targets", "unrolled", "limit"]
 # A process stops itself at its caps. If it passes them by these margins, this script stops it.
 SPARE_SECONDS = 300
 SPARE_MIB = 3072
@@ -110,6 +110,9 @@ def run_each_alone(prefix: str, options: argparse.Namespace) -> dict[str, dict[s
         cases[name] = case = run_cases([f"--benchmark_filter=^{full_name}$"], options)[0]
         if prefix == "target":
             figures = f"{case['figure']:8.2f}  limit {case['limit']:<5g} {case['label']}"
+        elif prefix == "limit":
+            figures = (f"{case['working_mib']:6.1f} of {case['free_mib']:.1f} MiB, in "
+                       f"{case['time_ratio']:.2f}x of {case['free_ms']:.0f} ms")
         else:
             figures = (f"{case['nodes']:6.0f} nodes {case['growth_mib']:+7.1f} MiB  build "
                        f"{case['build_ms']:6.2f}, plan {case['plan_ms']:6.2f}, "
@@ -154,7 +157,9 @@ def main() -> int:
 
     options.out.mkdir(parents=True, exist_ok=True)
     file = options.out / "results.json"
-    results = json.loads(file.read_text()) if file.exists() else {part: {} for part in PARTS}
+    results: dict[str, Any] = {part: {} for part in PARTS}
+    if file.exists():
+        results |= json.loads(file.read_text())
 
     def record(part: str, measured: dict[str, Any]) -> None:
         results[part].update(measured)
@@ -164,13 +169,15 @@ def main() -> int:
         if runtimes_for(name, options):
             earlier = results["loops"].get(name, {})
             record("loops", {name: earlier | run_loops(name, forms.split(), options)})
-    if "unrolled" in options.parts:
-        record("unrolled", run_each_alone("unrolled", options))
+    for part in ("unrolled", "limit"):
+        if part in options.parts:
+            record(part, run_each_alone(part, options))
     targets = run_each_alone("target", options) if "targets" in options.parts else {}
     record("targets", targets)
 
     scripts = {name: twin.script.name for name, twin in twins.TWINS.items()}
     charts.draw_all(results["loops"], titles, scripts, results["unrolled"], options.out)
+    charts.draw_limits(results["limit"], options.out / "limit.svg")
     print(f"The charts and results.json are in {options.out}")
     return int(any(case["label"] != "met" for case in targets.values()))
 

@@ -129,6 +129,8 @@ double long_chain_over_short_chain(Counters& counters) {
   return median(longer) / median(shorter);
 }
 
+}  // namespace
+
 void add_target(const std::string& name, double limit,
                 const std::function<double(Counters&)>& measure) {
   const auto run = [=](benchmark::State& state) {
@@ -143,8 +145,6 @@ void add_target(const std::string& name, double limit,
       ->Iterations(1)
       ->Unit(benchmark::kSecond);
 }
-
-}  // namespace
 
 void register_targets() {
   add_target("heap_bytes_per_node", 300, heap_bytes_per_node);

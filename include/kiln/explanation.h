@@ -10,6 +10,7 @@
 
 #include "kiln/dtype.h"
 #include "kiln/location.h"
+#include "kiln/reports.h"
 #include "kiln/shape.h"
 
 #pragma GCC visibility push(default)
@@ -76,6 +77,7 @@ struct ExplainedKernel {
   bool planned_in_run = false;     ///< Whether its inputs' shapes are known only during the run.
   /// For a branch or a loop, the plan of each region for the shapes that are known in advance.
   std::vector<ExplainedRegion> regions;
+  bool recomputes = false;  ///< Whether it repeats an earlier kernel, whose results were not kept.
 };
 
 /// Weights that the session lays out once, and again only after their variable is written.
@@ -113,6 +115,7 @@ struct Explanation {
   bool peak_is_exact = true;    ///< As PeakMemory::exact.
 
   std::vector<ExplainedPass> passes;  ///< Empty unless ExplainOptions::passes is set.
+  Recomputation recomputed{};  ///< As PeakMemory::recomputed.
 
   /// Writes an SVG picture of the arena: each tensor's place against its lifetime.
   void write_svg(std::ostream& out) const;

@@ -31,7 +31,7 @@ struct SessionMemory {
   std::size_t total() const { return variables + arenas + packed_weights + plans; }
 };
 
-/// A tensor that takes memory at a run's peak.
+/// A tensor that takes memory at a run's peak, or is computed again so as not to.
 struct LiveTensor {
   std::string name;               ///< The node that makes it.
   Location location;              ///< The line that made the node.
@@ -40,12 +40,32 @@ struct LiveTensor {
   std::size_t bytes = 0;          ///< Its size.
 };
 
+/// A loop that kept only checkpoints of its values, and ran again from them for its gradient.
+struct ReplayedLoop {
+  std::string name;             ///< The loop's node.
+  Location location;            ///< The line that made the node.
+  std::int64_t iterations = 0;  ///< Its trip count.
+  std::int64_t kept = 0;        ///< The most iterations whose tensors it may hold at once.
+  std::int64_t replayed = 0;    ///< The iterations that ran again.
+};
+
+/// What a step computes more than once, to stay within SessionOptions::memory_limit.
+struct Recomputation {
+  std::size_t kernels = 0;      ///< The calls of kernels that are added to the plan.
+  double added_work = 0;        ///< An estimate of their work, as a share of the other kernels'.
+  std::size_t saved_bytes = 0;  ///< By how much they lower PeakMemory::bytes.
+  std::vector<LiveTensor> tensors;  ///< The 100 largest that they compute, in order.
+  /// A loop decides as it runs, so these are from the step's last run.
+  std::vector<ReplayedLoop> loops;
+};
+
 /// The memory that one run needs, beyond its feeds, the variables and the packed weights.
 struct PeakMemory {
   std::size_t bytes = 0;  ///< The arena, and the buffers outside it, such as the results.
   /// False if the run needs more than `bytes`: for shapes that depend on data, branches or loops.
   bool exact = true;
   std::vector<LiveTensor> tensors;  ///< The 100 largest that are live at the peak, in order.
+  Recomputation recomputed{};  ///< What is computed again, to keep the peak this low.
 };
 
 /// One kernel of a profiled run. Fused ops count as the node that the fusion started from.
@@ -76,7 +96,9 @@ struct Profile {
 
 /// Prints each part.
 std::ostream& operator<<(std::ostream& out, const SessionMemory& memory);
-/// Prints the total, and the largest tensors with their lines.
+/// Prints the work and the bytes, the largest tensors and the loops; or nothing, if there are none.
+std::ostream& operator<<(std::ostream& out, const Recomputation& recomputed);
+/// Prints the total, the largest tensors with their lines, and what is recomputed.
 std::ostream& operator<<(std::ostream& out, const PeakMemory& peak);
 /// Prints the time by op, by source line and for the slowest nodes.
 std::ostream& operator<<(std::ostream& out, const Profile& profile);

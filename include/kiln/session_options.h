@@ -26,9 +26,11 @@ struct Optimizations {
   bool winograd = true;          ///< Use Winograd's method for wide 3 x 3 convolutions.
   bool schedule = true;          ///< Order the ops for low peak memory.
   bool reuse_memory = true;      ///< Let tensors share memory, and compute in place.
+  /// Compute tensors again in place of keeping them, if a run would pass the memory limit.
+  bool recompute = true;
 
   /// Everything off.
-  static constexpr Optimizations none() { return {false, false, false, false, false, false}; }
+  static constexpr Optimizations none() { return {false, false, false, false, false, false, false}; }
 };
 
 /// The options of a Session.
@@ -48,9 +50,9 @@ struct SessionOptions {
   /// run or a Step is using stays, and so does the latest, whatever its size.
   std::size_t max_plan_bytes = kAutomatic;
   /// The most bytes that the session may hold; see Session::memory(). To keep within it, the
-  /// session gives up what it has cached, and a run waits for others to end. A run that cannot fit
-  /// even alone throws ResourceExhaustedError. 0 means what the machine, or the process's cgroup,
-  /// has.
+  /// session gives up what it has cached, and a run waits for others to end, or computes tensors
+  /// again in place of keeping them. A run that cannot fit even so throws ResourceExhaustedError.
+  /// 0 means what the machine, or the process's cgroup, has.
   std::size_t memory_limit = 0;
   Optimizations optimizations{};  ///< What the planner may do.
   /// Lets the graph's own ops read and write any file that the process may: SaveV2, RestoreV2,

@@ -79,6 +79,18 @@ void Frame::clear(bool failed) noexcept {
   }
 }
 
+std::vector<ReplayedLoop> Frame::replayed_loops() const {
+  std::vector<ReplayedLoop> loops;
+  for (std::size_t i = 0; i < kernel_states_.size(); ++i) {
+    std::optional<ReplayedLoop> loop = kernel_states_[i] ? kernel_states_[i]->replay() : std::nullopt;
+    if (!loop) continue;
+    loop->name = plan_.calls[i].origin->name;
+    loop->location = plan_.calls[i].origin->location();
+    loops.push_back(*std::move(loop));
+  }
+  return loops;
+}
+
 void Frame::bind_inputs(std::span<Tensor> inputs) {
   for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
     if (plan_.inputs[i].required && !inputs[i].has_value()) {

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "kiln/reports.h"
 #include "runtime/exec/plan.h"
 #include "runtime/exec/run_state.h"
 #include "runtime/exec/temporaries.h"
@@ -21,6 +23,8 @@ class KernelState {
   virtual ~KernelState() = default;
   // Lets go of every tensor, after a run that failed.
   virtual void clear() noexcept = 0;
+  // For a loop that ran iterations again in its last run: the counts, without its name.
+  virtual std::optional<ReplayedLoop> replay() const { return std::nullopt; }
 };
 
 // What changes during one run of a plan, beside the arena. For one thread at a time; using it again
@@ -42,6 +46,8 @@ class Frame {
   void call(RunState& state, std::span<Tensor> inputs, std::span<Tensor> results);
   // Lets go of every tensor. A run does so by itself.
   void clear(bool failed) noexcept;
+  // Those of the last run.
+  std::vector<ReplayedLoop> replayed_loops() const;
 
  private:
   friend class CachedPlan;

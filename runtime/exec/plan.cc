@@ -20,7 +20,7 @@ std::size_t Plan::bytes() const {
   constexpr std::size_t kKernelOverhead = 48;  // Its reference count.
   std::size_t total = table_bytes + bytes_of(inputs) + bytes_of(kept) + bytes_of(kept_constants) +
                       bytes_of(calls) + bytes_of(addresses) + bytes_of(ports) + bytes_of(actions) +
-                      bytes_of(constants) + bytes_of(variables) + bytes_of(peak_tensors);
+                      bytes_of(constants) + bytes_of(variables) + bytes_of(peak_tensors) + bytes_of(recomputed.tensors);
   for (const Kept& value : kept) total += bytes_of(value.sources);
   for (const KernelCall& call : calls) {
     if (call.kernel.bytes() > 0) total += kiln::heap_bytes(call.kernel.bytes()) + kKernelOverhead;
@@ -29,12 +29,15 @@ std::size_t Plan::bytes() const {
 }
 
 void check_memory(const Plan& plan, std::size_t held, std::size_t limit) {
-  if (plan.peak_bytes <= limit - std::min(limit, held)) [[likely]] {
+  if (fits(plan, held, limit)) [[likely]] {
     return;
   }
+  const std::size_t least = plan.peak_bytes + std::max(held, plan.held_bytes);
   std::string message =
       cat("The run needs ", format_bytes(plan.peak_bytes), " beside the ", format_bytes(held),
           " in use, which is past the session's memory limit of ", format_bytes(limit),
+          ". The least limit that would do is ", plan.peak_is_exact ? "" : "more than ", least,
+          " bytes", plan.recomputed.kernels > 0 ? ", with tensors computed again" : "",
           ". The largest tensors at its peak:");
   for (std::size_t i = 0; i < std::min(kTensorsNamed, plan.peak_tensors.size()); ++i) {
     const PeakTensor& tensor = plan.peak_tensors[i];

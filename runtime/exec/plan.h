@@ -97,6 +97,13 @@ struct Plan {
     std::vector<int> sources;
     std::uint32_t slot = 0;
   };
+  // See Recomputation in kiln/reports.h.
+  struct Recomputed {
+    std::size_t kernels = 0;
+    double added_work = 0;
+    std::size_t saved_bytes = 0;
+    std::vector<PeakTensor> tensors;
+  };
 
   std::vector<Input> inputs;
   std::vector<Kept> kept;
@@ -123,6 +130,10 @@ struct Plan {
   std::size_t state_bytes = 0;           // What its kernels keep in each frame.
   bool peak_is_exact = true;
   std::vector<PeakTensor> peak_tensors;  // The largest first.
+  Recomputed recomputed;
+  // The bytes of variables that it was made to fit beside. With more, another plan may still fit.
+  std::size_t variable_bytes = 0;
+  std::size_t held_bytes = 0;  // Those, and the most that its weights are charged as.
 
   std::size_t result_count() const { return calls.back().input_count; }
   const Port& result_port(std::size_t index) const {
@@ -132,8 +143,11 @@ struct Plan {
   std::size_t bytes() const;
 };
 
-// Throws ResourceExhaustedError, naming the largest tensors, if the plan needs more than is left of
-// `limit` beside `held` bytes.
+// Whether the plan needs no more than is left of `limit` beside `held` bytes.
+inline bool fits(const Plan& plan, std::size_t held, std::size_t limit) {
+  return plan.peak_bytes <= limit - (held < limit ? held : limit);
+}
+// Throws ResourceExhaustedError, naming the largest tensors and the limit that would do, if not.
 void check_memory(const Plan& plan, std::size_t held, std::size_t limit);
 
 }  // namespace kiln

@@ -21,6 +21,11 @@ std::size_t bytes_of_entry(const CachedPlan& cached) {
          heap_bytes(cached.cells.capacity() * sizeof(void*)) + cached.plan.bytes();
 }
 
+std::size_t room_beside(const Plan& plan, const MemoryAccount& memory) {
+  const std::size_t held = memory.of(MemoryKind::kVariable) + plan.weight_bytes;
+  return memory.limit() - std::min(memory.limit(), held);
+}
+
 }  // namespace
 
 std::unique_ptr<Frame> CachedPlan::take_frame(const RunState& run) {
@@ -81,9 +86,9 @@ std::shared_ptr<CachedPlan> PlanCache::make(const RunState& run, std::string_vie
     return cached;
   }
   // A reshaped plan keeps the schedule that was made for other shapes. Close to the limit, it is
-  // worth making the best one.
+  // worth making the best one, which may have to recompute.
   if (std::optional<Plan> plan = cached->family->reshape(inputs);
-      plan && plan->peak_bytes <= memory_.limit() / 4) {
+      plan && plan->peak_bytes <= room_beside(*plan, memory_) / 4) {
     cached->plan = *std::move(plan);
     return cached;
   }

@@ -36,6 +36,19 @@ void RunState::check_stop_slowly() const {
   }
 }
 
+bool RunState::reduce_recomputer(bool cheaply) const noexcept {
+  Recomputer* largest = nullptr;
+  std::size_t most = 0;
+  for (Recomputer* next = recomputers; next != nullptr; next = next->next_in_run) {
+    if (const std::size_t bytes = next->reducible_bytes(cheaply); bytes > most) {
+      largest = next;
+      most = bytes;
+    }
+  }
+  if (largest != nullptr) largest->reduce(cheaply);
+  return largest != nullptr;
+}
+
 Charge RunState::charge(MemoryKind kind, std::size_t bytes) const {
   if (!memory.try_charge(kind, bytes)) {
     if (arbiter == nullptr) throw_past_limit(memory, bytes);

@@ -34,6 +34,21 @@ class MemoryArbiter {
   ~MemoryArbiter() = default;
 };
 
+// Holds tensors of a run that can be computed again, as a loop does for its gradient. A run that is
+// short of memory has it let some go.
+class Recomputer {
+ public:
+  // What it holds, if it can do with less; otherwise 0. With `cheaply`, only if it already computes
+  // tensors again, and would not then compute any of them a third time.
+  virtual std::size_t reducible_bytes(bool cheaply) const noexcept = 0;
+  virtual void reduce(bool cheaply) noexcept = 0;
+
+  Recomputer* next_in_run = nullptr;
+
+ protected:
+  ~Recomputer() = default;
+};
+
 // Calls MemoryArbiter::set_blocked() around its lifetime. `arbiter` may be null.
 class Blocked {
  public:
@@ -63,6 +78,7 @@ struct RunState {
   const Cancellation* cancellation = nullptr;
   std::optional<Clock::time_point> deadline{};
   Profiler* profiler = nullptr;
+  Recomputer* recomputers = nullptr;  // A list, through Recomputer::next_in_run.
   bool has_updated = false;   // Whether any frame has changed a session's variable in place.
   bool acts_outside = false;  // Whether any frame has begun a plan that does.
   int depth = 0;              // How many subgraphs deep the run is now.
@@ -79,6 +95,9 @@ struct RunState {
       check_stop_slowly();
     }
   }
+
+  // Reduces the recomputer that holds most. Returns false if none can do with less.
+  bool reduce_recomputer(bool cheaply) const noexcept;
 
   // These may wait for other runs, and throw ResourceExhaustedError past the memory limit.
   Charge charge(MemoryKind kind, std::size_t bytes) const;

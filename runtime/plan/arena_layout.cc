@@ -117,8 +117,16 @@ std::size_t lay_out_arena(std::span<Block> blocks) {
   std::stable_sort(by_size.begin(), by_size.end(),
                    [](const Block* a, const Block* b) { return a->bytes > b->bytes; });
   const std::size_t tight = std::min(by_size.size(), kMostPlacedTightly);
-  return place_in_time_order(std::span(by_size).subspan(tight),
-                             place_largest_first(std::span(by_size).first(tight)));
+  const std::size_t size = place_in_time_order(std::span(by_size).subspan(tight),
+                                               place_largest_first(std::span(by_size).first(tight)));
+  if (tight == by_size.size()) return size;
+  // The two sets share no memory, which doubles the arena if both have large blocks.
+  std::vector<Block> together(blocks.begin(), blocks.end());
+  for (Block*& block : by_size) block = &together[block - blocks.data()];
+  const std::size_t size_together = place_in_time_order(by_size, 0);
+  if (size_together >= size) return size;
+  std::ranges::copy(together, blocks.begin());
+  return size_together;
 }
 
 void verify_layout(std::span<const Block> blocks, std::size_t arena_bytes) {

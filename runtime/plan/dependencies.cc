@@ -75,12 +75,12 @@ Dependencies::Dependencies(const Program& program, const std::vector<Preparation
   overwrites_of = Lists(size(), may_overwrite);
 }
 
-std::size_t Dependencies::peak_of(const std::vector<std::uint32_t>& order) const {
+Dependencies::Usage Dependencies::usage_of(const std::vector<std::uint32_t>& order) const {
   std::vector<std::uint32_t> reads(bytes.size());
   std::vector<bool> in_overwrite(bytes.size());
   std::vector<bool> sum_has_begun(bytes.size());
   std::size_t live = 0;
-  std::size_t peak = 0;
+  Usage usage;
   for (const std::uint32_t at : order) {
     std::size_t freed = 0;
     for (const std::uint32_t buffer : buffers_read[at]) {
@@ -99,14 +99,15 @@ std::size_t Dependencies::peak_of(const std::vector<std::uint32_t>& order) const
       if (readers[buffer].empty()) freed += bytes[buffer];
     }
     live += allocated[at];
-    peak = std::max(peak, live - shared + scratch[at]);
+    usage.peak = std::max(usage.peak, live - shared + scratch[at]);
+    if (allocated[at] > 0) usage.sum += static_cast<double>(live);
     if (adds_to[at] != kNoSum && !sum_has_begun[adds_to[at]]) {
       sum_has_begun[adds_to[at]] = true;
       live += bytes[adds_to[at]];
     }
     live -= freed;
   }
-  return peak;
+  return usage;
 }
 
 }  // namespace kiln

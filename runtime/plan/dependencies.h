@@ -51,8 +51,12 @@ struct Dependencies {
                const StorageMap& storage, const std::vector<WideSum>& sums);
 
   std::size_t size() const { return allocated.size(); }
-  // The most bytes that are live at once if the instructions run in this order.
-  std::size_t peak_of(const std::vector<std::uint32_t>& order) const;
+  // The bytes that are live if the instructions run in this order.
+  struct Usage {
+    std::size_t peak = 0;
+    double sum = 0;  // Over the instructions that allocate.
+  };
+  Usage usage_of(const std::vector<std::uint32_t>& order) const;
 
   // By buffer.
   Lists readers;

@@ -52,6 +52,7 @@ struct Instr {
   std::uint32_t id = 0;
   bool deferred = false;  // Its input shapes are known only during the run, so it is planned then.
   bool awaited = false;   // Whether a control edge starts here.
+  bool is_repeat = false;  // Whether it computes again what an earlier one has; see repeater.h.
   bool dead = false;      // No longer part of the program.
 
   bool is(std::string_view type) const { return op->name == type; }

@@ -15,6 +15,11 @@ constexpr std::size_t kSmallestBufferConsidered = 1024;
 // The work that frees a buffer may leave at most this many times its size live. More would mean
 // that it starts all the branches that read the buffer at once.
 constexpr double kMostLeftPerByte = 1.5;
+// In training, both orders peak where the forward pass ends. But the depth-first one keeps the
+// activations for the weights' gradients, which it leaves until last, and then little can be
+// recomputed. So an order that holds clearly less on average may have a slightly higher peak.
+constexpr double kRisePerFallOfMean = 0.25;
+constexpr double kMostRiseOfPeak = 0.05;
 
 class Search {
  public:
@@ -164,7 +169,12 @@ std::vector<std::uint32_t> low_memory_order(const Dependencies& graph) {
   std::vector<std::uint32_t> present(graph.size());
   std::iota(present.begin(), present.end(), 0);
   std::vector<std::uint32_t> found = Search(graph).run();
-  return graph.peak_of(found) <= graph.peak_of(present) ? found : present;
+  const Dependencies::Usage before = graph.usage_of(present);
+  const Dependencies::Usage after = graph.usage_of(found);
+  if (after.peak <= before.peak) return found;
+  const double rise = (static_cast<double>(after.peak) / static_cast<double>(before.peak)) - 1;
+  const double fall = 1 - (after.sum / before.sum);
+  return rise < std::min(kMostRiseOfPeak, kRisePerFallOfMean * fall) ? found : present;
 }
 
 }  // namespace kiln

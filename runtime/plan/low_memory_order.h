@@ -19,7 +19,7 @@
 
 namespace kiln {
 
-// The positions of the instructions in the new order; in the present one if its peak is lower.
+// The positions of the instructions in the new order; in the present one if that is better.
 std::vector<std::uint32_t> low_memory_order(const Dependencies& graph);
 
 }  // namespace kiln

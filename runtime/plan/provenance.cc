@@ -19,6 +19,11 @@ void Provenance::pass_on(const Instr& retired, const Instr& successor) {
   list.insert(list.end(), nodes.begin(), nodes.end());
 }
 
+void Provenance::note_repeat(const Instr& first, const Instr& repeat) {
+  note_added_by_fusion(repeat);
+  pass_on(first, repeat);
+}
+
 std::vector<const Node*> Provenance::work_of(const Instr& instr) const {
   const auto found = taken_over_.find(&instr);
   std::vector<const Node*> nodes;

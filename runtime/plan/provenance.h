@@ -20,6 +20,8 @@ class Provenance {
   void note_added_by_fusion(const Instr& instr) { added_by_fusion_.insert(&instr); }
   // `successor` now does the work of `retired`.
   void pass_on(const Instr& retired, const Instr& successor);
+  // `repeat` does the work of `first` again.
+  void note_repeat(const Instr& first, const Instr& repeat);
   // In the order they were built.
   std::vector<const Node*> nodes_of(const Instr& instr) const;
 

@@ -14,6 +14,7 @@
 #include "runtime/plan/preparation.h"
 #include "runtime/plan/printer.h"
 #include "runtime/plan/provenance.h"
+#include "runtime/session/peak_report.h"
 
 namespace kiln {
 namespace {
@@ -87,6 +88,7 @@ class Explainer {
     result_.arena_bytes = compilation_.plan.arena_bytes;
     result_.peak_bytes = compilation_.plan.peak_bytes;
     result_.peak_is_exact = compilation_.plan.peak_is_exact;
+    result_.recomputed = recomputation_of(compilation_.plan);
     for (const ProgramInput& input : program.inputs()) given_by_[input.value] = input.origin;
     for (const Hoisted& item : compilation_.hoisted) hoisted_[item.value] = &item;
     for (const VariableUse& variable : compilation_.plan.variables) {
@@ -119,6 +121,7 @@ class Explainer {
     kernel.scratch_bytes = compilation_.preparations[instr.id].scratch_bytes;
     kernel.scratch_offset = compilation_.scratch_offsets[at];
     kernel.planned_in_run = instr.deferred;
+    kernel.recomputes = instr.is_repeat;
     if (instr.op->traits.has_regions) kernel.regions = explain_regions(instr);
     result_.kernels.push_back(std::move(kernel));
   }

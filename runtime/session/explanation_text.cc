@@ -20,6 +20,7 @@
 #include <array>
 #include <cstddef>
 #include <ostream>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -238,6 +239,7 @@ class PlanPrinter {
     print_nodes("Removed", plan_.removed, "passing a tensor on, ordering others, or not read");
     print_fused();
     print_packed();
+    print_recomputed();
     print_passes();
   }
 
@@ -285,7 +287,8 @@ class PlanPrinter {
     for (std::size_t i = 0; i < plan_.kernels.size(); ++i) {
       const ExplainedKernel& kernel = plan_.kernels[i];
       for (const TextTable::Row& row : rows[i]) page_.add_line(indent_, table.format(row));
-      if (!kernel.nodes.empty()) page_.add_list(inner, "from", inner + 5, nodes_of(kernel));
+      const std::string lead = kernel.recomputes ? "again, from" : "from";
+      if (!kernel.nodes.empty()) page_.add_list(inner, lead, inner + 5, nodes_of(kernel));
       if (kernel.planned_in_run)
         page_.add_line(inner, "planned during the run, from its inputs' shapes");
       for (const ExplainedRegion& region : kernel.regions) print_region(region, inner);
@@ -342,7 +345,7 @@ class PlanPrinter {
     std::size_t kernels = 0;
     for (std::size_t i = 0; i < plan_.kernels.size(); ++i) {
       const ExplainedKernel& kernel = plan_.kernels[i];
-      if (kernel.nodes.size() < 2) continue;
+      if (kernel.nodes.size() < 2 || kernel.recomputes) continue;
       groups.add(ops_in_words(kernel.nodes), cat(i));
       for (const ExplainedNode& node : kernel.nodes) nodes.insert(node.name);
       ++kernels;
@@ -374,6 +377,22 @@ class PlanPrinter {
     std::move(groups).print(page_, indent_ + 2);
   }
 
+  void print_recomputed() {
+    std::ostringstream text;
+    text << plan_.recomputed;
+    if (text.view().empty()) return;
+    begin_section();
+    print_lines(indent_, text.view());
+  }
+
+  void print_lines(std::size_t indent, std::string_view text) {
+    while (!text.empty()) {
+      const std::string_view line = text.substr(0, text.find('\n'));
+      page_.add_line(indent, printable(line));
+      text.remove_prefix(std::min(line.size() + 1, text.size()));
+    }
+  }
+
   void print_passes() {
     const std::string* previous = nullptr;
     for (const ExplainedPass& pass : plan_.passes) {
@@ -384,11 +403,7 @@ class PlanPrinter {
       previous = &pass.program;
       begin_section();
       page_.add_line(indent_, cat("After ", printable(pass.name), ":"));
-      for (std::string_view rest = pass.program; !rest.empty();) {
-        const std::string_view line = rest.substr(0, rest.find('\n'));
-        page_.add_line(indent_ + 2, printable(line));
-        rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-      }
+      print_lines(indent_ + 2, pass.program);
     }
   }
 

@@ -120,6 +120,7 @@ void MemoryBudget::Run::end() noexcept {
   for (const auto& kept : *state_.kept_in_use) kept->leave(state_);
   state_.kept_in_use->clear();
   state_.reserved = {};
+  state_.recomputers = nullptr;
   state_.pool->end_run();
   plan_ = nullptr;
 }
@@ -147,12 +148,19 @@ void MemoryBudget::Run::wait_and_charge(MemoryKind kind, std::size_t bytes) {
 }
 
 void MemoryBudget::Run::find_room(MemoryKind kind, std::size_t bytes) {
+  // Having to free idle buffers means allocating them again, in each run. A loop that runs twice
+  // anyway makes more room, so that later runs need not.
+  state_.reduce_recomputer(/*cheaply=*/true);
   state_.pool->clear();
   for (bool has_no_caches = false; !state_.memory.try_charge(kind, bytes);) {
     if (budget_.trim()) continue;
     const Outcome outcome = charge_or_wait(kind, bytes, has_no_caches);
     if (outcome == Outcome::kCharged) return;
-    if (outcome == Outcome::kStuck && has_no_caches) return overdraw_or_refuse(kind, bytes);
+    if (outcome == Outcome::kStuck && has_no_caches) {
+      if (!state_.reduce_recomputer(/*cheaply=*/false)) return overdraw_or_refuse(kind, bytes);
+      state_.pool->clear();
+      continue;
+    }
     has_no_caches = outcome == Outcome::kStuck && !budget_.caches_.drop_some_plan();
   }
 }

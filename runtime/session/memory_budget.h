@@ -5,7 +5,8 @@
 //   1. frees the working memory that is idle;
 //   2. waits for the other runs, while new ones are held back;
 //   3. if those are all waiting too, drops cached plans, and with them their packed weights;
-//   4. if that is not enough, gives way: it ends, and starts again once it can run alone.
+//   4. if that is not enough, gives way: it ends, and starts again once it can run alone;
+//   5. has its loops let go of what they hold for their gradients, and compute that again.
 // It is refused only if it does not fit alone, or if it cannot give way because it has already had
 // an effect. Plans that are in use never cause a refusal, so by those the limit may be passed.
 #pragma once

@@ -8,6 +8,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/base/float_mode.h"
+#include "runtime/session/explanation_wording.h"
 
 namespace kiln {
 namespace {
@@ -73,6 +74,17 @@ void print_times(std::ostream& out, const Profile& profile, std::string_view tit
   }
 }
 
+void print_largest(std::ostream& out, const std::vector<LiveTensor>& tensors) {
+  for (std::size_t i = 0; i < std::min(tensors.size(), kRowsPrinted); ++i) {
+    const LiveTensor& tensor = tensors[i];
+    out << std::setw(12) << format_bytes(tensor.bytes) << "  " << tensor.location << "  "
+        << printable(tensor.name) << "  "
+        << (tensor.dtype == DType::kInvalid ? "working memory"
+                                            : cat(tensor.dtype, " ", tensor.shape))
+        << '\n';
+  }
+}
+
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const SessionMemory& memory) {
@@ -82,18 +94,28 @@ std::ostream& operator<<(std::ostream& out, const SessionMemory& memory) {
                     format_bytes(memory.plans));
 }
 
+std::ostream& operator<<(std::ostream& out, const Recomputation& recomputed) {
+  const FloatMode mode;
+  std::ostringstream text = plain_stream(0);
+  if (recomputed.kernels > 0) {
+    text << "Recomputed: " << count_with_noun(recomputed.kernels, "kernel") << ", to save "
+         << format_bytes(recomputed.saved_bytes) << " for about " << 100 * recomputed.added_work
+         << "% more work\n";
+    print_largest(text, recomputed.tensors);
+  }
+  for (const ReplayedLoop& loop : recomputed.loops) {
+    text << "Replayed: " << printable(loop.name) << " at " << loop.location << " held " << loop.kept
+         << " of " << loop.iterations << " iterations at a time, and ran " << loop.replayed
+         << " again\n";
+  }
+  return out << text.str();
+}
+
 std::ostream& operator<<(std::ostream& out, const PeakMemory& peak) {
   std::ostringstream text = plain_stream(1);
   text << "Peak memory: " << (peak.exact ? "" : "at least ") << format_bytes(peak.bytes) << '\n';
-  for (std::size_t i = 0; i < std::min(peak.tensors.size(), kRowsPrinted); ++i) {
-    const LiveTensor& tensor = peak.tensors[i];
-    text << std::setw(12) << format_bytes(tensor.bytes) << "  " << tensor.location << "  "
-         << printable(tensor.name) << "  "
-         << (tensor.dtype == DType::kInvalid ? "working memory"
-                                             : cat(tensor.dtype, " ", tensor.shape))
-         << '\n';
-  }
-  return out << text.str();
+  print_largest(text, peak.tensors);
+  return out << text.str() << peak.recomputed;
 }
 
 std::ostream& operator<<(std::ostream& out, const Profile& profile) {

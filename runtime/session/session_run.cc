@@ -11,6 +11,12 @@
 #include "runtime/tensor/user_memory.h"
 
 namespace kiln {
+namespace {
+
+// What a loop or a branch needs is not known, so little of the room beside it can be counted on.
+constexpr std::size_t kUnplannedRoomPerByte = 16;
+
+}  // namespace
 
 void refuse_during_change(const GraphStore& store) {
   if (!store.changing_on_this_thread()) return;
@@ -120,6 +126,19 @@ void SessionRun::run_frame(const PlanInUse& plan, std::span<Tensor> inputs,
 bool SessionRun::execute(const PlanInUse& in_use, std::span<Tensor> inputs,
                          std::span<Tensor> results, const ResultMemory* memory) {
   const Plan& plan = in_use.plan();
+  const MemoryAccount& account = state_.memory;
+  const std::size_t variables = account.of(MemoryKind::kVariable);
+  if (variables > plan.variable_bytes && core_.environment_.optimizations.recompute &&
+      !fits(plan, variables + plan.weight_bytes, account.limit())) {
+    return false;
+  }
+  const std::size_t needed =
+      variables + plan.weight_bytes + plan.peak_bytes + account.of(MemoryKind::kPlan);
+  const std::size_t room = (account.limit() - std::min(account.limit(), needed)) /
+                           (plan.peak_is_exact ? 1 : kUnplannedRoomPerByte);
+  if (room / 2 < variables) {
+    core_.variables_.make_copies_early(plan.variables, in_use.cached().cells, room, state_);
+  }
   // A loop must be stoppable, since it may never end. If one may follow an update, the run works on
   // copies of the variables, so that stopping it does not leave half a training step.
   const bool may_stop_midway =

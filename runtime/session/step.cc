@@ -3,6 +3,7 @@
 
 #include "kiln/session.h"
 #include "runtime/exec/profiler.h"
+#include "runtime/session/peak_report.h"
 #include "runtime/session/session_run.h"
 
 namespace kiln {
@@ -78,13 +79,8 @@ class Step::Impl {
       if (!shapes_are_known()) throw_no_plan();
       const Busy busy(*run_);
       if (!run_->plan) plan(run, Planning::kCached);  // The session may have been short of memory.
-      const Plan& plan = run_->plan.plan();
-      peak = {plan.peak_bytes, plan.peak_is_exact, {}};
-      for (const auto& [node, dtype, shape, bytes] : plan.peak_tensors) {
-        peak.tensors.push_back({node != nullptr ? node->name : "",
-                                node != nullptr ? node->location() : Location(), dtype, shape,
-                                bytes});
-      }
+      peak = peak_memory_of(run_->plan.plan());
+      peak.recomputed.loops = run_->plan.frame().replayed_loops();
     });
     return peak;
   }
@@ -95,6 +91,8 @@ class Step::Impl {
     core_->run({}, scratch.get(), [&](SessionRun& run) {
       if (!shapes_are_known()) throw_no_plan();
       explanation = run.explain(signature_, shapes_, options);
+      const Busy busy(*run_);
+      if (run_->plan) explanation.recomputed.loops = run_->plan.frame().replayed_loops();
     });
     return explanation;
   }

@@ -6,6 +6,7 @@
 
 #include "runtime/graph/tables.h"
 #include "runtime/tensor/buffer.h"
+#include "runtime/tensor/buffer_pool.h"
 #include "runtime/tensor/strings.h"
 #include "runtime/tensor/tensor_access.h"
 
@@ -168,6 +169,27 @@ Tensor VariableStore::read(const Node* variable, const RunState& state) {
   Cell* cell = &find_or_add(variable);
   wait_for_updates({&cell, 1}, state);
   return cell->value_;
+}
+
+void VariableStore::make_copies_early(std::span<const VariableUse> uses,
+                                      std::span<Cell* const> cells, std::size_t room,
+                                      const RunState& state) {
+  if (std::ranges::none_of(uses, &VariableUse::updated_in_place)) return;
+  const MutexLock lock(mutex_);
+  wait_for_writers(state);
+  const auto will_be_copied = [&](std::size_t i, const Tensor& value) {
+    return uses[i].updated_in_place && value.has_value() &&
+           !TensorAccess::buffer(value)->is_unique();
+  };
+  std::size_t bytes = 0;
+  for (std::size_t i = 0; i < uses.size(); ++i) {
+    const Tensor& value = cells[i]->value_;
+    if (!will_be_copied(i, value)) continue;
+    bytes += Buffer::footprint_of(BufferPool::capacity_for(bytes_held(value)));
+  }
+  for (std::size_t i = 0; i < uses.size() && bytes > room; ++i) {
+    if (will_be_copied(i, cells[i]->value_)) set(*cells[i], TensorAccess::copy(cells[i]->value_));
+  }
 }
 
 std::vector<Tensor> VariableStore::read_all(std::span<const Node* const> variables,

@@ -75,6 +75,12 @@ class VariableStore {
   // An empty Tensor if the variable is uninitialized.
   Tensor read(const Node* variable, const RunState& state) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // An update copies a value that something else holds too, as slots hold the same zeros at first,
+  // and the run then has both until it commits. If those copies would take more than `room`, this
+  // makes them now, one at a time, each in place of the old value.
+  void make_copies_early(std::span<const VariableUse> uses, std::span<Cell* const> cells,
+                         std::size_t room, const RunState& state) ABSL_LOCKS_EXCLUDED(mutex_);
+
   // These read or set several variables between two runs that write. They call `also` at the same
   // point, for state that must agree with the variables; it must not use the store.
   std::vector<Tensor> read_all(std::span<const Node* const> variables, const RunState& state,

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kiln/reports.h"
+
 namespace kiln::cli {
 
 struct BenchReport {
@@ -16,6 +18,7 @@ struct BenchReport {
   std::size_t peak_bytes = 0;
   bool peak_is_exact = true;
   std::size_t session_bytes = 0;
+  Recomputation recomputed{};
 };
 
 }  // namespace kiln::cli

@@ -22,6 +22,7 @@ struct JobArguments {
   std::string gradient_of;
   std::vector<std::string> wrt;  // NAME[=FILE]
   int threads = 0;
+  std::size_t memory_limit = 0;
 };
 
 struct RunArguments {

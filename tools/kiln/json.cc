@@ -160,6 +160,7 @@ Json kernel_json(const ExplainedKernel& kernel) {
           {"scratch_bytes", kernel.scratch_bytes},
           {"scratch_offset", kernel.scratch_offset},
           {"planned_in_run", kernel.planned_in_run},
+{"recomputes", kernel.recomputes},
           {"regions", list_json(kernel.regions, region_json)}};
 }
 
@@ -169,6 +170,22 @@ Json packing_json(const ExplainedPacking& packing) {
 
 Json pass_json(const ExplainedPass& pass) {
   return {{"name", pass.name}, {"program", pass.program}};
+}
+
+Json recomputed_tensor_json(const LiveTensor& tensor) {
+  return {{"name", tensor.name}, {"bytes", tensor.bytes}};
+}
+
+Json replayed_loop_json(const ReplayedLoop& loop) {
+  return {{"name", loop.name}, {"iterations", loop.iterations}, {"kept", loop.kept}, {"replayed", loop.replayed}};
+}
+
+Json recomputation_json(const Recomputation& recomputed) {
+  return {{"kernels", recomputed.kernels},
+          {"added_work", recomputed.added_work},
+          {"saved_bytes", recomputed.saved_bytes},
+          {"tensors", list_json(recomputed.tensors, recomputed_tensor_json)},
+          {"loops", list_json(recomputed.loops, replayed_loop_json)}};
 }
 
 Json plan_json(const Explanation& plan) {
@@ -185,6 +202,7 @@ Json plan_json(const Explanation& plan) {
           {"arena_bytes", plan.arena_bytes},
           {"peak_bytes", plan.peak_bytes},
           {"peak_is_exact", plan.peak_is_exact},
+{"recomputed", recomputation_json(plan.recomputed)},
           {"passes", list_json(plan.passes, pass_json)}};
 }
 
@@ -199,7 +217,8 @@ void print_json(std::ostream& out, const BenchReport& report) {
                    {"load_us", report.load_us},
                    {"peak_bytes", report.peak_bytes},
                    {"peak_is_exact", report.peak_is_exact},
-                   {"session_bytes", report.session_bytes}});
+                   {"session_bytes", report.session_bytes},
+{"recomputed", recomputation_json(report.recomputed)}});
 }
 
 void print_json(std::ostream& out, const Explanation& explanation) {

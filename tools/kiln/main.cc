@@ -90,6 +90,12 @@ void add_job(CLI::App& command, JobArguments& job) {
   command.add_option("--threads", job.threads, "The threads to use; by default, one a core")
       ->type_name("N")
       ->check(CLI::Range(0, 4096).description(""));
+  command
+      .add_option("--memory-limit", job.memory_limit,
+                  "The most that the session may hold, such as 512MiB; tensors are computed again "
+                  "to fit")
+      ->type_name("SIZE")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
 }
 
 // Refuses a job that would compute nothing.

@@ -45,7 +45,7 @@ struct Compilation {
   std::vector<std::size_t> offsets;             // place; in the arena, by storage
   std::vector<std::size_t> scratch_offsets;     // place; by position in the order
   std::vector<std::uint32_t> kernel_positions;  // lower; of the instructions that have a kernel
-  Plan plan;                                    // specialize, place, measure_peak and lower
+  Plan plan;                                    // specialize, and place and those after it
 };
 
 }  // namespace kiln

@@ -38,6 +38,24 @@ std::vector<PeakTensor> largest_live_at(const Compilation& compilation, std::uin
   return tensors;
 }
 
+// An update works on a copy if the old value is read later, or is a constant. That copy, or a pooled
+// tensor that is updated, is the run's until it ends. `change` is as in measure_peak().
+void add_updated_copies(const Compilation& compilation, std::vector<std::int64_t>& change) {
+  const StorageMap& map = *compilation.storage;
+  const std::vector<Instr*>& order = compilation.program.order();
+  for (std::uint32_t at = 0; at < order.size(); ++at) {
+    for (const int index : updated_inputs(*order[at])) {
+      const Value* input = order[at]->inputs[index];
+      const Storage& old = map.storages()[map.storage_of(input)];
+      const bool is_copied = old.last > at || old.kind == Storage::Kind::kConstant ||
+                             !map.fills_storage(input);
+      if (is_copied || old.kind == Storage::Kind::kPooled) {
+        change[is_copied ? at : at + 1] += static_cast<std::int64_t>(static_bytes(input->info));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void passes::measure_peak(Compilation& compilation) {
@@ -59,6 +77,7 @@ void passes::measure_peak(Compilation& compilation) {
     changes[storage.first] += static_cast<std::int64_t>(storage.bytes);
     changes[storage.last + 1] -= static_cast<std::int64_t>(storage.bytes);
   }
+  add_updated_copies(compilation, pooled_change);
   std::int64_t arena = 0;
   std::int64_t pooled = 0;
   std::int64_t most_pooled = 0;

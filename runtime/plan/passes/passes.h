@@ -33,6 +33,7 @@ void join_sums(Compilation& compilation);
 void assign_storage(Compilation& compilation);
 void place(Compilation& compilation);
 void measure_peak(Compilation& compilation);
+void recompute(Compilation& compilation);
 void lower(Compilation& compilation);
 
 }  // namespace passes
@@ -72,6 +73,7 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"assign_storage", passes::assign_storage, Stage::kLower},
     {"place", passes::place, Stage::kLower},
     {"measure_peak", passes::measure_peak, Stage::kLower},
+    {"recompute", passes::recompute, Stage::kOptimize, &Optimizations::recompute},
     {"lower", passes::lower, Stage::kLower},
 });
 

@@ -160,7 +160,7 @@ TEST(Plans, TakeTheMemoryThatTheSchedulerExpects) {
     const Dependencies model(done.program, done.preparations, storage, {});
     std::vector<std::uint32_t> order(model.size());
     std::iota(order.begin(), order.end(), 0);
-    EXPECT_EQ(model.peak_of(order), real_peak(done)) << "seed " << seed;
+    EXPECT_EQ(model.usage_of(order).peak, real_peak(done)) << "seed " << seed;
   }
 }
 

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "ops/kernels/isa.h"
+#include "tests/runtime/session/limited.h"
 
 namespace kiln::test {
 namespace {
@@ -60,6 +61,30 @@ TEST(RandomGraphs, AgreeWithFloat64UnderAnyOptimizationsAndThreads) {
       }
     }
   }
+}
+
+TEST(RandomGraphsWithinALimit, GiveTheSameBitsWithTheLeastMemory) {
+  int recomputing = 0;
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    SCOPED_TRACE(seed);
+    const RandomGraph example(seed);
+    const StepSpec spec{{example.input}, example.fetches, example.targets, {example.feed.shape()}};
+    Limited free(spec, 0);
+    const std::vector<Tensor> want = free.train(example.feed);
+    const SessionMemory memory = free.session.memory();
+    const PeakMemory peak = free.step.peak_memory();
+    std::size_t limit = memory.variables + memory.packed_weights + (peak.bytes * 7 / 8);
+    try {
+      limit = std::max(limit, least_limit_for([&] { Limited(spec, limit); }));
+      Limited tight(spec, limit);
+      ASSERT_TRUE(tight.train(example.feed) == want);
+      recomputing += tight.step.peak_memory().recomputed.kernels > 0 ? 1 : 0;
+    } catch (const ResourceExhaustedError& error) {
+      // Only a branch or a loop needs memory that its plan does not know of.
+      ASSERT_FALSE(peak.exact) << error.what();
+    }
+  }
+  EXPECT_GT(recomputing, 10);
 }
 
 }  // namespace

@@ -1,0 +1,172 @@
+// Makes a plan fit the session's memory limit, if it does not, by computing some tensors again in
+// place of keeping them. runtime/plan/eviction.h chooses which, for a budget of live bytes. The
+// arena has gaps besides, so this pass lays each choice out, and lowers the budget until one fits.
+//
+// If none does, the plan is the smallest that could be found, so that the refusal can say what limit
+// would do. That search does not depend on the limit, and so a session with that limit succeeds.
+#include <algorithm>
+#include <numeric>
+
+#include "runtime/base/memory_account.h"
+#include "runtime/plan/eviction.h"
+#include "runtime/plan/passes/passes.h"
+#include "runtime/plan/repeater.h"
+#include "runtime/plan/size_trace.h"
+#include "runtime/tensor/buffer_pool.h"
+
+namespace kiln {
+namespace {
+
+constexpr int kMostTries = 6;
+// The search for the smallest plan ends when it is within one part in this many.
+constexpr std::size_t kResolution = 64;
+constexpr std::size_t kMostTensorsListed = 100;
+
+// What the run needs beside the plan's peak. A plan that leaves no room for it still runs, but
+// allocates its arena anew each time, or is refused part of the way through.
+std::size_t margin_for(const Compilation& compilation, std::size_t room) {
+  constexpr std::size_t kPlanBytesPerKernel = 1024;
+  constexpr std::size_t kPlanBytesBesideKernels = 2 * kMostTensorsListed * sizeof(PeakTensor);
+  constexpr std::size_t kRoomPerUnplannedByte = 8;
+  const Plan& plan = compilation.plan;
+  std::size_t margin = kPlanBytesBesideKernels + (compilation.program.order().size() * kPlanBytesPerKernel);
+  for (const Preparation& preparation : compilation.preparations) margin += preparation.table_bytes;
+  // The pool rounds its buffers up by as much as an eighth.
+  margin += (plan.peak_bytes - plan.arena_bytes - plan.heap_bytes) / 8;
+  return margin + (plan.peak_is_exact ? 0 : room / kRoomPerUnplannedByte);
+}
+
+class Fitter {
+ public:
+  explicit Fitter(Compilation& compilation)
+      : compilation_(compilation),
+        plan_(compilation.plan),
+        first_peak_(plan_.peak_bytes),
+        first_arena_(plan_.arena_bytes),
+        storage_(compilation.program, compilation.preparations),
+        graph_(compilation.program, compilation.preparations, storage_),
+        repeater_(compilation.program, compilation.preparations, storage_, graph_) {}
+
+  void fit(std::size_t room) {
+    const bool is_comfortable = try_to_fit(room, /*with_margin=*/true);
+    if (!is_comfortable && first_peak_ <= room) {
+      use(first_order());
+    } else if (!is_comfortable && !try_to_fit(room, /*with_margin=*/false)) {
+      use(smallest_order());
+    }
+    report();
+  }
+
+ private:
+  using Order = std::vector<std::uint32_t>;
+
+  Order first_order() const {
+    Order order(graph_.steps.size());
+    std::iota(order.begin(), order.end(), 0);
+    return order;
+  }
+
+  void use(Order order) {
+    order_ = std::move(order);
+    repeater_.apply(order_);
+    compilation_.offsets.clear();
+    passes::assign_storage(compilation_);
+    passes::place(compilation_);
+    passes::measure_peak(compilation_);
+  }
+
+  bool try_to_fit(std::size_t room, bool with_margin) {
+    const auto needed_beside_arena = [&] {
+      return plan_.peak_bytes - plan_.arena_bytes +
+             (with_margin ? margin_for(compilation_, room) : 0);
+    };
+    std::size_t budget = room - std::min(room, needed_beside_arena());
+    for (int tries = 0; tries < kMostTries; ++tries) {
+      std::optional<Order> order = order_within(graph_, budget);
+      if (!order) return false;
+      use(*std::move(order));
+      const std::size_t needed = plan_.arena_bytes + needed_beside_arena();
+      if (needed <= room) return true;
+      // Small steps at first, since the gaps differ from one layout to the next.
+      const std::size_t step = (budget / kResolution) << tries;
+      budget -= std::min(budget, std::max(step, (needed - room) / 2));
+    }
+    return false;
+  }
+
+  Order smallest_order() {
+    Order best = first_order();
+    std::size_t least = first_peak_;
+    std::size_t too_little = 0;
+    for (std::size_t enough = first_arena_; enough - too_little > 1 + (enough / kResolution);) {
+      const std::size_t budget = std::midpoint(too_little, enough);
+      std::optional<Order> order = order_within(graph_, budget);
+      (order ? enough : too_little) = budget;
+      if (!order) continue;
+      use(*std::move(order));
+      if (plan_.peak_bytes >= least) continue;
+      least = plan_.peak_bytes;
+      best = order_;
+    }
+    return best;
+  }
+
+  void report() {
+    Plan::Recomputed& report = plan_.recomputed;
+    std::vector<int> runs(graph_.steps.size());
+    double first_work = 0;
+    for (const std::uint32_t at : order_) {
+      (runs[at]++ == 0 ? first_work : report.added_work) += graph_.steps[at].work;
+      if (runs[at] > 1) ++report.kernels;
+      if (runs[at] != 2) continue;
+      for (const std::uint32_t buffer : graph_.outputs[at]) {
+        const Storage& storage = storage_.storages()[buffer];
+        const Value& value = *storage.value;
+        report.tensors.push_back(
+            {value.producer->origin, value.dtype(), value.shape(), storage.bytes});
+      }
+    }
+    if (report.kernels == 0) return;
+    report.added_work /= first_work;
+    report.saved_bytes = first_peak_ - std::min(first_peak_, plan_.peak_bytes);
+    std::ranges::stable_sort(report.tensors, std::greater(), &PeakTensor::bytes);
+    report.tensors.resize(std::min(report.tensors.size(), kMostTensorsListed));
+    report.tensors.shrink_to_fit();
+  }
+
+  Compilation& compilation_;
+  Plan& plan_;
+  const std::size_t first_peak_;
+  const std::size_t first_arena_;
+  const StorageMap storage_;
+  const Recomputable graph_;
+  Repeater repeater_;
+  Order order_;  // The one that the program has.
+};
+
+}  // namespace
+
+void passes::recompute(Compilation& compilation) {
+  Plan& plan = compilation.plan;
+  const PlanEnvironment& environment = compilation.program.environment();
+  // A step may be prepared before its variables have values.
+  std::size_t variables = 0;
+  for (const VariableUse& use : plan.variables) {
+    variables += static_bytes(compilation.program.inputs()[use.input].value->info);
+  }
+  plan.variable_bytes = std::max(variables, environment.memory.of(MemoryKind::kVariable));
+  std::size_t held = plan.variable_bytes;
+  for (const Hoisted& item : compilation.hoisted) {
+    const std::size_t bytes = static_bytes(item.value->info);
+    held += item.constant ? bytes : Buffer::footprint_of(BufferPool::capacity_for(bytes));
+  }
+  plan.held_bytes = held;
+  const std::size_t room = environment.memory.limit() - std::min(environment.memory.limit(), held);
+  const std::size_t unplanned = plan.peak_is_exact ? 0 : margin_for(compilation, room);
+  if (plan.peak_bytes + unplanned <= room || !environment.optimizations.reuse_memory) return;
+  // What is recomputed depends on every size.
+  if (SizeTrace* trace = compilation.program.trace()) trace->give_up();
+  Fitter(compilation).fit(room);
+}
+
+}  // namespace kiln

@@ -1,0 +1,213 @@
+#include "runtime/plan/recomputable.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "runtime/plan/preparation.h"
+#include "runtime/tensor/buffer.h"
+
+namespace kiln {
+namespace {
+
+using Pairs = std::vector<std::pair<std::uint32_t, std::uint32_t>>;
+
+constexpr std::uint32_t kAlways = std::numeric_limits<std::uint32_t>::max();
+// A product does about this many operations in the time that an elementwise kernel takes for a
+// byte, and in the time that it takes to call a kernel.
+constexpr double kWorkPerByte = 4;
+constexpr double kWorkPerCall = 2000;
+// The smallest buffers, such as a normalization's statistics, are kept if they are of any use. All
+// of them together take at most one part in this many of the largest use of memory.
+constexpr std::size_t kPeakPerSmallByte = 128;
+// A buffer that cannot be computed again may stay for this many positions after its last reader.
+// A dropout's mask, for one, may be read just before what was made from it is needed.
+constexpr std::uint32_t kMostOverstay = 16;
+
+bool is_in_arena(const Storage& storage) {
+  return storage.kind == Storage::Kind::kArena && !storage.escapes;
+}
+
+// Whether running the instruction twice gives the same results, and changes nothing else.
+bool is_pure(const Instr& instr, const Preparation& preparation) {
+  return !instr.op->traits.stateful && !instr.deferred && instr.op != &barrier_op() &&
+         !preparation.sets_own_outputs && updated_inputs(instr).empty() &&
+         std::ranges::all_of(instr.outputs,
+                             [&](const Value* output) { return output->producer == &instr; });
+}
+
+// Whether all the instruction's outputs are views of one input, and its other inputs are constants.
+bool only_views(const Instr& instr, const Preparation& preparation) {
+  if (preparation.kernel || preparation.views.size() != instr.outputs.size()) return false;
+  const Value* whole = instr.inputs[preparation.views.front().input];
+  return is_pure(instr, preparation) && whole->constant() == nullptr &&
+         std::ranges::all_of(instr.inputs, [&](const Value* input) {
+           return input == whole || input->constant() != nullptr;
+         });
+}
+
+// The size up to which a buffer counts as small.
+std::size_t small_size(const std::vector<Storage>& storages, std::size_t positions) {
+  std::vector<std::size_t> sizes;
+  std::vector<std::int64_t> change(positions + 1);
+  for (const Storage& storage : storages) {
+    if (!is_in_arena(storage)) continue;
+    sizes.push_back(storage.bytes);
+    change[storage.first] += static_cast<std::int64_t>(storage.bytes);
+    change[storage.last + 1] -= static_cast<std::int64_t>(storage.bytes);
+  }
+  std::int64_t live = 0;
+  std::int64_t peak = 0;
+  for (const std::int64_t bytes : change) peak = std::max(peak, live += bytes);
+  std::ranges::sort(sizes);
+  std::size_t total = 0;
+  for (const std::size_t size : sizes) {
+    total += size;
+    if (total > static_cast<std::size_t>(peak) / kPeakPerSmallByte) return size - 1;
+  }
+  return 0;
+}
+
+class Analysis {
+ public:
+  Analysis(const Program& program, const std::vector<Preparation>& preparations,
+           const StorageMap& map, Recomputable& result)
+      : order_(program.order()),
+        preparations_(preparations),
+        map_(map),
+        storages_(map.storages()),
+        result_(result),
+        small_size_(small_size(storages_, order_.size())),
+        must_stay_(storages_.size()),
+        there_until_(storages_.size(), kAlways) {}
+
+  void run() {
+    result_.buffers.resize(storages_.size());
+    result_.steps.resize(order_.size());
+    for (std::uint32_t at = 0; at < order_.size(); ++at) add_step(at);
+    result_.readers = Lists(storages_.size(), reads_);
+    result_.inputs = result_.readers.inverse(order_.size());
+    result_.outputs = Lists(order_.size(), outputs_);
+    result_.overwritable = Lists(order_.size(), overwrites_);
+    for (std::uint32_t at = 0; at < order_.size(); ++at) set_deadlines(at);
+  }
+
+ private:
+  void add_step(std::uint32_t at) {
+    const Instr& instr = *order_[at];
+    const Preparation& preparation = preparations_[instr.id];
+    if (only_views(instr, preparation)) return;
+    for (const Preparation::View& view : preparation.views) {
+      must_stay_[map_.storage_of(instr.inputs[view.input])] = true;
+    }
+    std::size_t traffic = 0;
+    for (int i = 0; i < std::ssize(instr.inputs); ++i) {
+      const std::uint32_t buffer = map_.storage_of(instr.inputs[i]);
+      traffic += static_bytes(instr.inputs[i]->info);
+      if (is_in_arena(storages_[buffer])) reads_.emplace_back(buffer, at);
+      // Reading it after it is updated or handed on would force a copy.
+      if (is_taken_as_tensor(instr, i)) there_until_[buffer] = storages_[buffer].last;
+    }
+    for (const Value* output : instr.outputs) {
+      const std::uint32_t buffer = map_.storage_of(output);
+      if (storages_[buffer].value != output || !is_in_arena(storages_[buffer])) continue;
+      traffic += storages_[buffer].bytes;
+      result_.buffers[buffer] = {.bytes = align_up(storages_[buffer].bytes), .maker = at};
+      outputs_.emplace_back(at, buffer);
+    }
+    std::vector<std::uint32_t> overwritable;
+    for (const Preparation::InPlace pair : preparation.in_place) {
+      if (map_.can_overwrite(instr, pair)) {
+        overwritable.push_back(map_.storage_of(instr.inputs[pair.input]));
+      }
+    }
+    std::ranges::sort(overwritable);
+    for (const std::uint32_t buffer : overwritable) overwrites_.emplace_back(at, buffer);
+    const double arithmetic = is_pure(instr, preparation) ? cost_of(instr) : 0;
+    result_.steps[at] = {
+        .work = arithmetic + (kWorkPerByte * static_cast<double>(traffic)) + kWorkPerCall,
+        .scratch = align_up(preparation.scratch_bytes)};
+  }
+
+  // The last position at which the instruction can run again.
+  std::uint32_t deadline_of(const Instr& instr) const {
+    const auto is_own_buffer = [&](const Value* output) {
+      const std::uint32_t buffer = map_.storage_of(output);
+      return storages_[buffer].value == output && is_in_arena(storages_[buffer]) &&
+             !must_stay_[buffer];
+    };
+    if (!is_pure(instr, preparations_[instr.id]) ||
+        !std::ranges::all_of(instr.outputs, is_own_buffer)) {
+      return 0;
+    }
+    std::uint32_t deadline = kAlways;
+    for (const Value* input : instr.inputs) {
+      deadline = std::min(deadline, there_until_[map_.storage_of(input)]);
+    }
+    return deadline;
+  }
+
+  // The reader that the buffer waits longest for.
+  std::uint32_t end_of_longest_wait(std::uint32_t buffer) const {
+    std::uint32_t previous = result_.buffers[buffer].maker;
+    std::uint32_t longest = 0;
+    std::uint32_t end = previous;
+    for (const std::uint32_t reader : result_.readers[buffer]) {
+      if (reader - previous > longest) {
+        longest = reader - previous;
+        end = reader;
+      }
+      previous = reader;
+    }
+    return end;
+  }
+
+  void set_deadlines(std::uint32_t at) {
+    const Instr& instr = *order_[at];
+    const Preparation& preparation = preparations_[instr.id];
+    if (only_views(instr, preparation)) {
+      result_.steps[at].is_movable_view = is_in_arena(storages_[map_.storage_of(instr.outputs[0])]);
+      return;
+    }
+    const std::uint32_t deadline = deadline_of(instr);
+    for (const Value* output : instr.outputs) {
+      const std::uint32_t buffer = map_.storage_of(output);
+      const Storage& storage = storages_[buffer];
+      if (storage.value != output) continue;
+      if (!is_in_arena(storage)) {
+        there_until_[buffer] = storage.last;
+        continue;
+      }
+      if (storage.bytes <= small_size_) continue;
+      const auto readers = result_.readers[buffer];
+      const std::uint32_t last = readers.empty() ? at : readers.back();
+      if (deadline != 0 && deadline >= end_of_longest_wait(buffer)) {
+        result_.buffers[buffer].deadline = deadline;
+        there_until_[buffer] = std::max(last, deadline);
+      } else {
+        there_until_[buffer] = last + std::min(kMostOverstay, (last - at) / 4);
+      }
+    }
+  }
+
+  const std::vector<Instr*>& order_;
+  const std::vector<Preparation>& preparations_;
+  const StorageMap& map_;
+  const std::vector<Storage>& storages_;
+  Recomputable& result_;
+  const std::size_t small_size_;
+  std::vector<bool> must_stay_;  // Whether a view of it comes from a kernel that does more.
+  // The last position at which a recomputation can read it, be it kept or itself computed again.
+  std::vector<std::uint32_t> there_until_;
+  Pairs reads_;
+  Pairs outputs_;
+  Pairs overwrites_;
+};
+
+}  // namespace
+
+Recomputable::Recomputable(const Program& program, const std::vector<Preparation>& preparations,
+                           const StorageMap& storage) {
+  Analysis(program, preparations, storage, *this).run();
+}
+
+}  // namespace kiln
