@@ -1,4 +1,5 @@
-// What a training step costs in time when its working memory is cut to a share of what it would take.
+// What a training step costs in time when its working memory is cut to a share of what it would
+// take.
 #include <benchmark/benchmark.h>
 
 #include <algorithm>

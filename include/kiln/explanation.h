@@ -115,7 +115,7 @@ struct Explanation {
   bool peak_is_exact = true;    ///< As PeakMemory::exact.
 
   std::vector<ExplainedPass> passes;  ///< Empty unless ExplainOptions::passes is set.
-  Recomputation recomputed{};  ///< As PeakMemory::recomputed.
+  Recomputation recomputed{};         ///< As PeakMemory::recomputed.
 
   /// Writes an SVG picture of the arena: each tensor's place against its lifetime.
   void write_svg(std::ostream& out) const;

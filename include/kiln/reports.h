@@ -65,7 +65,7 @@ struct PeakMemory {
   /// False if the run needs more than `bytes`: for shapes that depend on data, branches or loops.
   bool exact = true;
   std::vector<LiveTensor> tensors;  ///< The 100 largest that are live at the peak, in order.
-  Recomputation recomputed{};  ///< What is computed again, to keep the peak this low.
+  Recomputation recomputed{};       ///< What is computed again, to keep the peak this low.
 };
 
 /// One kernel of a profiled run. Fused ops count as the node that the fusion started from.

@@ -30,7 +30,9 @@ struct Optimizations {
   bool recompute = true;
 
   /// Everything off.
-  static constexpr Optimizations none() { return {false, false, false, false, false, false, false}; }
+  static constexpr Optimizations none() {
+    return {false, false, false, false, false, false, false};
+  }
 };
 
 /// The options of a Session.

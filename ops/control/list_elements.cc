@@ -8,6 +8,7 @@
 #include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/lists.h"
+#include "ops/control/loop_recorder.h"
 
 namespace kiln {
 namespace {
@@ -92,6 +93,7 @@ TensorInfo element_info(const OpContext& context, int shape_input) {
 void run_get_item(RunContext& run) {
   const ListInput list(run, 0);
   const std::size_t index = checked_index(run.take_input(1).item<std::int32_t>(), list->size());
+  LoopRecorder::prepare_to_read(run, *list.list, static_cast<std::int64_t>(index));
   run.set_output(0, element_at(run, *list.list, index, 2));
 }
 

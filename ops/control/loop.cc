@@ -5,6 +5,7 @@
 #include "kiln/ops/control.h"
 #include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
+#include "ops/control/loop_recorder.h"
 #include "ops/control/region_call.h"
 #include "ops/control/region_gradient.h"
 #include "runtime/exec/frame_context.h"
@@ -80,33 +81,58 @@ void refine_loop(InferContext& context, const PlanEnvironment& environment) {
   for (const Edge& edge : taped_edges_of(context)) context.add_output(tape_info(edge));
 }
 
+// What a loop records: the tapes that its gradient reads, and what it takes to replay those.
+struct Recording {
+  Recording(const PlannerContext& context, const Region& body, std::span<const int> updated)
+      : duties(context), taped(taped_edges_of(context)), output_tapes(taped.size()) {
+    // An inner loop's frame is used again while its tapes are still to be read.
+    if (taped.empty() || body.parent != nullptr || !context.environment().optimizations.recompute) {
+      return;
+    }
+    needs = find_replay_needs(*context.origin(), body, needed_outputs(context, body.params.size()),
+                              updated, taped);
+    if (!needs) return;
+    const HashSet<Edge> is_taped(taped.begin(), taped.end());
+    for (const Edge& edge : needs->given) {
+      if (is_taped.contains(edge)) continue;
+      duties.taped[&body].emplace_back(edge, taped.size());
+      taped.push_back(edge);
+    }
+  }
+
+  OwnerDuties duties;
+  std::vector<Edge> taped;
+  std::size_t output_tapes;  // The others are only for a replay.
+  std::optional<ReplayNeeds> needs;
+};
+
 class LoopKernel {
  public:
   explicit LoopKernel(const PlannerContext& context)
-      : LoopKernel(context, regions_of(context.op(), context.attrs())) {}
+      : LoopKernel(context, regions_of(context.op(), context.attrs()),
+                   updated_inputs(context.op(), context.attrs(), context.input_count())) {}
 
   void declare_memory(PrepareContext& context) const {
     cond_.declare_memory(context);
     body_.declare_memory(context);
+    if (replay_) replay_->call.declare_memory(context);
   }
 
   void operator()(RunContext& run) const {
-    auto& state = FrameContext::of(run).kernel_state<RegionOpState>();
+    FrameContext& frame = FrameContext::of(run);
+    LoopRecorder* recorder = replay_ ? &frame.kernel_state<LoopRecorder>() : nullptr;
+    RegionOpState& state = replay_ ? *recorder : frame.kernel_state<RegionOpState>();
     state.begin(run, taped_, 2);
-    const std::vector<std::int64_t>& needed = body_.needed();
+    if (replay_) recorder->begin_loop(run, *replay_);
     while (goes_on(run, state)) {
-      const std::span<Tensor> results =
-          body_.run(run, environment_, state, state.callees[1], RegionCall::Params::kConsumed);
-      for (std::size_t i = 0; i < results.size(); ++i) {
-        const TensorInfo& declared = params_[needed[i]].info();
-        if (!declared.is_list() && !declared.shape.is_compatible_with(results[i].shape())) {
-          check_keeps_shape(declared, {.dtype = results[i].dtype(), .shape = results[i].shape()},
-                            needed[i], "after an iteration");
-        }
-        state.inputs[needed[i]] = std::move(results[i]);
-      }
+      if (replay_) recorder->before_iteration();
+      iterate(run, state);
+      if (replay_) recorder->after_iteration();
     }
+    if (replay_) recorder->end_loop(frame.run_state());
+    state.tapes.resize(output_tapes_);
     // The outputs are the needed values, with no gaps.
+    const std::vector<std::int64_t>& needed = body_.needed();
     for (std::size_t i = 0; i < needed.size(); ++i) {
       std::swap(state.inputs[i], state.inputs[needed[i]]);
     }
@@ -114,17 +140,38 @@ class LoopKernel {
   }
 
  private:
-  LoopKernel(const PlannerContext& context,
-             const std::vector<std::shared_ptr<const Region>>& regions)
-      : cond_(context, regions[0], context.origin()),
-        body_(context, regions[1], context.origin()),
+  using Regions = std::vector<std::shared_ptr<const Region>>;
+
+  LoopKernel(const PlannerContext& context, const Regions& regions, const std::vector<int>& updated)
+      : LoopKernel(context, regions, updated, Recording(context, *regions[1], updated)) {}
+
+  LoopKernel(const PlannerContext& context, const Regions& regions, std::vector<int> updated,
+             const Recording& recording)
+      : cond_(context, recording.duties, regions[0], context.origin()),
+        body_(context, recording.duties, regions[1], context.origin()),
         params_(regions[1]->params),
-        taped_(taped_edges_of(context)),
-        updated_(updated_inputs(context.op(), context.attrs(), context.input_count())),
+        taped_(recording.taped),
+        output_tapes_(recording.output_tapes),
+        updated_(std::move(updated)),
         environment_(context.environment()) {
+    if (recording.needs) replay_.emplace(context, body_, *recording.needs, taped_);
     const std::vector<TensorInfo> values = initial_values_of(context, body_);
     cond_.explain(context, "condition", values);
     body_.explain(context, "body", values);
+  }
+
+  void iterate(RunContext& run, RegionOpState& state) const {
+    const std::vector<std::int64_t>& needed = body_.needed();
+    const std::span<Tensor> results =
+        body_.run(run, environment_, state, state.callees[1], RegionCall::Params::kConsumed);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const TensorInfo& declared = params_[needed[i]].info();
+      if (!declared.is_list() && !declared.shape.is_compatible_with(results[i].shape())) {
+        check_keeps_shape(declared, {.dtype = results[i].dtype(), .shape = results[i].shape()},
+                          needed[i], "after an iteration");
+      }
+      state.inputs[needed[i]] = std::move(results[i]);
+    }
   }
 
   bool goes_on(RunContext& run, RegionOpState& state) const {
@@ -137,7 +184,9 @@ class LoopKernel {
   RegionCall cond_;
   RegionCall body_;
   std::vector<Edge> params_;
+  std::optional<BodyReplay> replay_;
   std::vector<Edge> taped_;
+  std::size_t output_tapes_;
   std::vector<int> updated_;
   const PlanEnvironment& environment_;
 };

@@ -34,6 +34,12 @@ bool is_open(const TensorInfo& declared, const TensorInfo& given) {
   return !declared.value && (given.value || !declared.shape.is_fully_defined());
 }
 
+// For a tensor of the region itself, which has another value in each call.
+CalleeInput input_for(const Edge& edge) {
+  const TensorInfo info = plain(edge.info());
+  return {.info = info, .origin = edge.node, .open = is_open(info, info)};
+}
+
 }  // namespace
 
 std::vector<std::int64_t> needed_outputs(const OpContext& op, std::size_t count) {
@@ -109,10 +115,7 @@ RegionCall::RegionCall(const OpContext& op, const OwnerDuties& duties,
     if (!region_->is_condition) results_.push_back(region_->results[i]);
   }
   if (region_->is_condition) results_ = region_->results;
-  for (const Edge& param : params_) {
-    site_.inputs.push_back(
-        {.info = param.info(), .origin = param.node, .open = is_open(param.info(), param.info())});
-  }
+  for (const Edge& param : params_) site_.inputs.push_back(input_for(param));
   HashMap<int, std::size_t> places;
   for (const Region::Capture& capture : region_->captures) {
     const auto [place, is_new] = places.try_emplace(capture.input, captured_.size());
@@ -132,6 +135,42 @@ RegionCall::RegionCall(const OpContext& op, const OwnerDuties& duties,
     taped_ = own->second;
   }
   if (origin != nullptr) site_.key = site_key();
+}
+
+RegionCall RegionCall::for_replay(const ReplayNeeds& needs, std::span<const Edge> recomputed,
+                                  int first_given) const {
+  RegionCall replay = *this;
+  replay.is_replay_ = true;
+  replay.already_run_ = needs.unrepeatable;
+  replay.needed_ = needs.values;
+  replay.params_.clear();
+  replay.results_.clear();
+  replay.captured_.clear();
+  replay.site_.inputs.clear();
+  replay.taped_.clear();
+  for (const std::int64_t i : needs.values) {
+    replay.params_.push_back(region_->params[i]);
+    replay.results_.push_back(region_->results[i]);
+    replay.site_.inputs.push_back(input_for(region_->params[i]));
+  }
+  for (std::size_t i = 0; i < captured_.size(); ++i) {
+    const auto is_needed = [&](const Edge& edge) { return needs.captures.contains(edge); };
+    if (std::ranges::none_of(captured_[i].edges, is_needed)) continue;
+    replay.captured_.push_back(captured_[i]);
+    replay.site_.inputs.push_back(site_.inputs[params_.size() + i]);
+  }
+  for (const Edge& edge : needs.given) {
+    replay.captured_.push_back({.input = first_given++, .edges = {edge}});
+    replay.site_.inputs.push_back(input_for(edge));
+  }
+  for (const Edge& edge : recomputed) replay.taped_.emplace_back(edge, replay.taped_.size());
+  // All of the above follows from what this call's key says.
+  replay.site_.key.insert(1, "replay");
+  return replay;
+}
+
+void RegionCall::for_each_capture(FunctionRef<void(int)> action) const {
+  for (const Captured& captured : captured_) action(captured.input);
 }
 
 std::string RegionCall::site_key() const {
@@ -161,7 +200,8 @@ void RegionCall::declare_memory(PrepareContext& context) const {
 }
 
 PlanRequest RegionCall::request(std::span<const TensorInfo> infos) const {
-  PlanRequest request{.fetches = results_, .targets = region_->effects, .region = region_.get()};
+  PlanRequest request{.fetches = results_, .region = region_.get(), .already_run = already_run_};
+  if (!is_replay_) request.targets = region_->effects;
   for (const auto& [edge, place] : taped_) request.fetches.push_back(edge);
   for (const Edge& param : params_) {
     const std::size_t i = request.inputs.size();
@@ -210,8 +250,8 @@ void RegionCall::explain(const PrepareContext& context, std::string name,
   }
 }
 
-std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& environment,
-                                  RegionOpState& state, Callee& callee, Params params) const {
+std::span<Tensor> RegionCall::call(RunContext& run, const PlanEnvironment& environment,
+                                   RegionOpState& state, Callee& callee, Params params) const {
   const std::size_t param_count = params_.size();
   const std::span<Tensor> arguments = callee.arguments(site_.inputs.size());
   const auto pass = [&](std::size_t argument, std::int64_t input, bool moves) {
@@ -232,6 +272,12 @@ std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& enviro
     if (use.result < 0) throw InternalError("a region did not write the variable that it took");
     state.inputs[captured_[use.input - param_count].input] = std::move(results[use.result]);
   }
+  return results;
+}
+
+std::span<Tensor> RegionCall::run(RunContext& run, const PlanEnvironment& environment,
+                                  RegionOpState& state, Callee& callee, Params params) const {
+  const std::span<Tensor> results = call(run, environment, state, callee, params);
   Tensor* taped = results.data() + results_.size();
   for (const auto& [edge, place] : taped_) {
     push_back(run, state.tapes[place], std::move(*taped++));

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/control/replay_needs.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/exec/callee.h"
 #include "runtime/graph/region.h"
@@ -54,6 +55,14 @@ class RegionCall {
   RegionCall(const OpContext& op, const OwnerDuties& duties, std::shared_ptr<const Region> region,
              const Node* origin);
 
+  // A call of this loop body that repeats none of its effects or draws, and gives only
+  // `needs.values` and the `recomputed` tensors. It takes `needs.given` from the inputs from
+  // `first_given` on.
+  RegionCall for_replay(const ReplayNeeds& needs, std::span<const Edge> recomputed,
+                        int first_given) const;
+  // The inputs that a call takes beside the parameters.
+  void for_each_capture(FunctionRef<void(int input)> action) const;
+
   // The loop values or results that the run needs. The others are neither passed nor computed.
   const std::vector<std::int64_t>& needed() const { return needed_; }
 
@@ -73,6 +82,9 @@ class RegionCall {
   // needed results out, or lets them go.
   std::span<Tensor> run(RunContext& run, const PlanEnvironment& environment, RegionOpState& state,
                         Callee& callee, Params params) const;
+  // The same, but the taped tensors follow the results, and the state's tapes stay as they are.
+  std::span<Tensor> call(RunContext& run, const PlanEnvironment& environment, RegionOpState& state,
+                         Callee& callee, Params params) const;
 
  private:
   struct Captured {
@@ -94,6 +106,8 @@ class RegionCall {
   std::vector<Captured> captured_;
   CallSite site_;  // Its inputs are the parameters, then what is captured.
   std::vector<std::pair<Edge, std::size_t>> taped_;  // With their places among the op's.
+  bool is_replay_ = false;
+  std::vector<const Node*> already_run_;
 };
 
 // Which of the op's `count` outputs this run needs.

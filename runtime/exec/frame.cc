@@ -82,7 +82,8 @@ void Frame::clear(bool failed) noexcept {
 std::vector<ReplayedLoop> Frame::replayed_loops() const {
   std::vector<ReplayedLoop> loops;
   for (std::size_t i = 0; i < kernel_states_.size(); ++i) {
-    std::optional<ReplayedLoop> loop = kernel_states_[i] ? kernel_states_[i]->replay() : std::nullopt;
+    std::optional<ReplayedLoop> loop =
+        kernel_states_[i] ? kernel_states_[i]->replay() : std::nullopt;
     if (!loop) continue;
     loop->name = plan_.calls[i].origin->name;
     loop->location = plan_.calls[i].origin->location();

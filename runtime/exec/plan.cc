@@ -20,7 +20,8 @@ std::size_t Plan::bytes() const {
   constexpr std::size_t kKernelOverhead = 48;  // Its reference count.
   std::size_t total = table_bytes + bytes_of(inputs) + bytes_of(kept) + bytes_of(kept_constants) +
                       bytes_of(calls) + bytes_of(addresses) + bytes_of(ports) + bytes_of(actions) +
-                      bytes_of(constants) + bytes_of(variables) + bytes_of(peak_tensors) + bytes_of(recomputed.tensors);
+                      bytes_of(constants) + bytes_of(variables) + bytes_of(peak_tensors) +
+                      bytes_of(recomputed.tensors);
   for (const Kept& value : kept) total += bytes_of(value.sources);
   for (const KernelCall& call : calls) {
     if (call.kernel.bytes() > 0) total += kiln::heap_bytes(call.kernel.bytes()) + kKernelOverhead;

@@ -134,7 +134,8 @@ void PlanCache::insert(const RunState& run, const std::shared_ptr<CachedPlan>& p
     return memory_.of(MemoryKind::kPlan) + constants -
            std::min(constants, plan->plan.shape_constant_bytes);
   };
-  while (bytes() > bound && evict_one()) {
+  const std::size_t frame = Frame::bytes_for(plan->plan);  // Its first run charges for that.
+  while (bytes() + frame > bound && evict_one()) {
   }
 }
 

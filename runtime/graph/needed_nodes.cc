@@ -22,6 +22,7 @@ class NeedsWalk {
 
   PrunedGraph run() {
     graph_.fed = std::move(query_.fed);
+    graph_.already_run = std::move(query_.already_run);
     for (const Edge& edge : query_.fetches) need_tensor(edge);
     for (const Node* target : query_.targets) wait_for(target, target->region);
     for (std::size_t next = 0; next < found_.size() || !demands_.empty();) {
@@ -188,7 +189,7 @@ bool holds_effects(const Node& node) {
 
 bool PrunedGraph::follows_control(const Node* node, const Region* region) const {
   // An edge from outside a region is on the op that holds the region.
-  if (node->region != region) return false;
+  if (node->region != region || already_run.contains(node)) return false;
   for (int i = 0; i < std::ssize(node->outputs); ++i) {
     if (!fed.contains(Edge{node, i})) return true;
   }

@@ -18,14 +18,16 @@ struct RunQuery {
   std::vector<Edge> fetches{};
   std::vector<const Node*> targets{};
   const Region* region = nullptr;
+  HashSet<const Node*> already_run{};  // A control edge from one of these does not run it again.
 };
 
 // The part of a graph that a query needs. See runtime/graph/on_demand.h for nodes that are needed
 // in part.
 struct PrunedGraph {
-  std::vector<const Node*> nodes;  // Of the query's region, in the order they were built.
-  NodeIndex places;                // In `nodes`.
-  HashMap<Edge, int> fed;          // As in the query.
+  std::vector<const Node*> nodes;    // Of the query's region, in the order they were built.
+  NodeIndex places;                  // In `nodes`.
+  HashMap<Edge, int> fed;            // As in the query.
+  HashSet<const Node*> already_run;  // Likewise.
   HashSet<Edge> used_feeds;
   std::vector<const Node*> inner_nodes;  // In the regions of on-demand nodes.
   HashSet<const Node*> started;          // The on-demand nodes that compute anything.

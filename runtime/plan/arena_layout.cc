@@ -117,8 +117,8 @@ std::size_t lay_out_arena(std::span<Block> blocks) {
   std::stable_sort(by_size.begin(), by_size.end(),
                    [](const Block* a, const Block* b) { return a->bytes > b->bytes; });
   const std::size_t tight = std::min(by_size.size(), kMostPlacedTightly);
-  const std::size_t size = place_in_time_order(std::span(by_size).subspan(tight),
-                                               place_largest_first(std::span(by_size).first(tight)));
+  const std::size_t size = place_in_time_order(
+      std::span(by_size).subspan(tight), place_largest_first(std::span(by_size).first(tight)));
   if (tight == by_size.size()) return size;
   // The two sets share no memory, which doubles the arena if both have large blocks.
   std::vector<Block> together(blocks.begin(), blocks.end());

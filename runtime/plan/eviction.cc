@@ -72,7 +72,8 @@ class Rehearsal {
   bool run() {
     for (now_ = 0; now_ < graph_.steps.size(); ++now_) {
       const std::vector<std::uint32_t>& steps = steps_for_now();
-      if (order_.size() + steps.size() > kMostRunsPerInstruction * graph_.steps.size()) return false;
+      if (order_.size() + steps.size() > kMostRunsPerInstruction * graph_.steps.size())
+        return false;
       for (const std::uint32_t at : steps) {
         check_planning_stop();
         if (!execute(at)) return false;

@@ -9,8 +9,8 @@
 //
 // Missing buffers that depend on one another form a group, and evicting a neighbour of a group
 // counts the whole group's work. That spaces the buffers that stay evenly along a deep model. The
-// measure follows Kirisame et al., "Dynamic Tensor Rematerialization" (2021), but here the future is
-// known. The time is close to linear in the length of the result.
+// measure follows Kirisame et al., "Dynamic Tensor Rematerialization" (2021), but here the future
+// is known. The time is close to linear in the length of the result.
 #pragma once
 
 #include <cstddef>

@@ -50,10 +50,10 @@ struct Instr {
   std::vector<Value*> after;     // Control edges: these are computed first.
   const Node* origin = nullptr;  // For errors and profiles.
   std::uint32_t id = 0;
-  bool deferred = false;  // Its input shapes are known only during the run, so it is planned then.
-  bool awaited = false;   // Whether a control edge starts here.
+  bool deferred = false;   // Its input shapes are known only during the run, so it is planned then.
+  bool awaited = false;    // Whether a control edge starts here.
   bool is_repeat = false;  // Whether it computes again what an earlier one has; see repeater.h.
-  bool dead = false;      // No longer part of the program.
+  bool dead = false;       // No longer part of the program.
 
   bool is(std::string_view type) const { return op->name == type; }
 };

@@ -31,6 +31,7 @@ struct PlanRequest {
   std::vector<Edge> fetches{};
   std::vector<const Node*> targets{};
   const Region* region = nullptr;
+  std::vector<const Node*> already_run{};                      // See RunQuery.
   std::function<VariableState(const Node*)> variable_state{};  // Unused for a region.
 };
 

@@ -41,8 +41,8 @@ class SessionRun {
                       const ExplainOptions& options);
 
   // Runs the plan on `inputs`, which start with the feeds, and commits its writes. Returns false,
-  // having done nothing, if a variable has changed so that the plan no longer holds or fits. No result is
-  // borrowed, except one that is in its place in `memory`, which may be null.
+  // having done nothing, if a variable has changed so that the plan no longer holds or fits. No
+  // result is borrowed, except one that is in its place in `memory`, which may be null.
   bool execute(const PlanInUse& in_use, std::span<Tensor> inputs, std::span<Tensor> results,
                const ResultMemory* memory = nullptr);
 

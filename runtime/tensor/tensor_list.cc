@@ -21,6 +21,7 @@ void TensorList::reset(DType dtype, const Shape& element_shape) {
 }
 
 BufferRef TensorList::take_any_slot() noexcept {
+  if (source_ != nullptr) std::exchange(source_, nullptr)->forget(source_key_);
   auto* const slot = std::ranges::find_if(slots_, &Tensor::has_value);
   return slot != slots_.end() ? TensorAccess::release_buffer(*slot) : BufferRef();
 }
@@ -66,6 +67,15 @@ void TensorList::unset_from(std::size_t first, NewBlock new_block) {
     if (!block->slots_[place].has_value()) return;
     block = &writable_block(block->slots_[place], new_block);
   }
+}
+
+bool TensorList::unset_in_block(std::size_t index, int level) noexcept {
+  Tensor& slot = slots_[slot_for(index, level)];
+  if (level == 0 ||
+      (slot.has_value() && TensorAccess::buffer(slot)->list()->unset_in_block(index, level - 1))) {
+    TensorAccess::release_buffer(slot);
+  }
+  return std::ranges::none_of(slots_, &Tensor::has_value);
 }
 
 void TensorList::resize(std::size_t size, NewBlock new_block) {

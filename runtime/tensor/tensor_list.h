@@ -14,6 +14,16 @@
 
 namespace kiln {
 
+// Fills a list on demand, as a loop does a tape of which it has dropped a part.
+class ListSource {
+ public:
+  // Says that the last reference to the list with this key is gone.
+  virtual void forget(std::size_t key) noexcept = 0;
+
+ protected:
+  ~ListSource() = default;
+};
+
 // The value of a tensor list during a run. It travels as a Tensor of dtype kVariant whose buffer
 // owns it, so it is shared, and copied on write, like any other. The list itself is the root block,
 // and each block below is another TensorList, of which only the slots count.
@@ -44,9 +54,18 @@ class TensorList {
   // Throws InvalidArgumentError if the element has another dtype or does not fit the promised
   // shape.
   void set(std::size_t index, Tensor element, NewBlock new_block);
+  // Drops the element, and the blocks that this leaves empty. No other list may share them.
+  void unset(std::size_t index) noexcept { unset_in_block(index, level_); }
   // Adds `other` element by element, and grows to its length if that is greater. It visits only the
   // blocks that both lists have.
   void add(const TensorList& other, AddElements add_elements, NewBlock new_block);
+
+  // A list that has a source must not be copied.
+  ListSource* source() const { return source_; }
+  void set_source(ListSource* source, std::size_t key) noexcept {
+    source_ = source;
+    source_key_ = key;
+  }
 
  private:
   static constexpr int kSlotBits = 3;
@@ -61,6 +80,8 @@ class TensorList {
   void note_element(DType dtype, const Shape& shape);
   void add_level(NewBlock new_block);
   void unset_from(std::size_t first, NewBlock new_block);
+  // Returns whether the block is empty afterwards.
+  bool unset_in_block(std::size_t index, int level) noexcept;
   void add_block(const TensorList& other, int level, AddElements add_elements, NewBlock new_block);
 
   DType dtype_ = DType::kInvalid;
@@ -70,6 +91,8 @@ class TensorList {
   std::array<Tensor, kSlots> slots_;
   Shape promised_shape_;
   Shape common_shape_;
+  ListSource* source_ = nullptr;
+  std::size_t source_key_ = 0;
 };
 
 // The list that the tensor carries, or null.

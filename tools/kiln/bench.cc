@@ -75,7 +75,8 @@ void print_report(std::ostream& out, const BenchReport& report) {
       << "loading      " << time_text(report.load_us) << '\n'
       << "peak memory  " << (report.peak_is_exact ? "" : "at least ")
       << format_bytes(report.peak_bytes) << " a step; the session holds "
-      << format_bytes(report.session_bytes) << '\n' << report.recomputed;
+      << format_bytes(report.session_bytes) << '\n'
+      << report.recomputed;
 }
 
 }  // namespace
@@ -101,7 +102,7 @@ void bench(const BenchArguments& arguments) {
                               .peak_bytes = peak.bytes,
                               .peak_is_exact = peak.exact,
                               .session_bytes = job.session().memory().total(),
- .recomputed = peak.recomputed};
+                              .recomputed = peak.recomputed};
   if (arguments.json) {
     print_json(std::cout, report);
   } else {

@@ -89,7 +89,8 @@ Job::Job(const JobArguments& arguments, Purpose purpose)
   read_feeds(arguments);
   if (purpose == Purpose::kPlan) complete_for_planning(arguments, signature);
 
-  session_.emplace(graph_, SessionOptions{.threads = arguments.threads, .memory_limit = arguments.memory_limit});
+  session_.emplace(
+      graph_, SessionOptions{.threads = arguments.threads, .memory_limit = arguments.memory_limit});
   if (!arguments.checkpoint.empty()) {
     if (model_.saver().variables().empty()) {
       throw InvalidArgumentError(printable(arguments.model) +

@@ -160,7 +160,7 @@ Json kernel_json(const ExplainedKernel& kernel) {
           {"scratch_bytes", kernel.scratch_bytes},
           {"scratch_offset", kernel.scratch_offset},
           {"planned_in_run", kernel.planned_in_run},
-{"recomputes", kernel.recomputes},
+          {"recomputes", kernel.recomputes},
           {"regions", list_json(kernel.regions, region_json)}};
 }
 
@@ -177,7 +177,10 @@ Json recomputed_tensor_json(const LiveTensor& tensor) {
 }
 
 Json replayed_loop_json(const ReplayedLoop& loop) {
-  return {{"name", loop.name}, {"iterations", loop.iterations}, {"kept", loop.kept}, {"replayed", loop.replayed}};
+  return {{"name", loop.name},
+          {"iterations", loop.iterations},
+          {"kept", loop.kept},
+          {"replayed", loop.replayed}};
 }
 
 Json recomputation_json(const Recomputation& recomputed) {
@@ -202,7 +205,7 @@ Json plan_json(const Explanation& plan) {
           {"arena_bytes", plan.arena_bytes},
           {"peak_bytes", plan.peak_bytes},
           {"peak_is_exact", plan.peak_is_exact},
-{"recomputed", recomputation_json(plan.recomputed)},
+          {"recomputed", recomputation_json(plan.recomputed)},
           {"passes", list_json(plan.passes, pass_json)}};
 }
 
@@ -218,7 +221,7 @@ void print_json(std::ostream& out, const BenchReport& report) {
                    {"peak_bytes", report.peak_bytes},
                    {"peak_is_exact", report.peak_is_exact},
                    {"session_bytes", report.session_bytes},
-{"recomputed", recomputation_json(report.recomputed)}});
+                   {"recomputed", recomputation_json(report.recomputed)}});
 }
 
 void print_json(std::ostream& out, const Explanation& explanation) {

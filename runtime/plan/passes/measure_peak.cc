@@ -38,8 +38,8 @@ std::vector<PeakTensor> largest_live_at(const Compilation& compilation, std::uin
   return tensors;
 }
 
-// An update works on a copy if the old value is read later, or is a constant. That copy, or a pooled
-// tensor that is updated, is the run's until it ends. `change` is as in measure_peak().
+// An update works on a copy if the old value is read later, or is a constant. That copy, or a
+// pooled tensor that is updated, is the run's until it ends. `change` is as in measure_peak().
 void add_updated_copies(const Compilation& compilation, std::vector<std::int64_t>& change) {
   const StorageMap& map = *compilation.storage;
   const std::vector<Instr*>& order = compilation.program.order();
@@ -47,8 +47,8 @@ void add_updated_copies(const Compilation& compilation, std::vector<std::int64_t
     for (const int index : updated_inputs(*order[at])) {
       const Value* input = order[at]->inputs[index];
       const Storage& old = map.storages()[map.storage_of(input)];
-      const bool is_copied = old.last > at || old.kind == Storage::Kind::kConstant ||
-                             !map.fills_storage(input);
+      const bool is_copied =
+          old.last > at || old.kind == Storage::Kind::kConstant || !map.fills_storage(input);
       if (is_copied || old.kind == Storage::Kind::kPooled) {
         change[is_copied ? at : at + 1] += static_cast<std::int64_t>(static_bytes(input->info));
       }

@@ -27,6 +27,7 @@ void passes::prune(Compilation& compilation) {
   for (int i = 0; i < std::ssize(request.inputs); ++i) {
     for (const Edge& edge : request.inputs[i].edges) query.fed[edge] = i;
   }
+  query.already_run.insert(request.already_run.begin(), request.already_run.end());
   compilation.needed = find_needs(std::move(query));
   refuse_in_session(compilation.needed, compilation.program.environment().allows_file_ops);
   refuse_unfed(compilation.needed.nodes);

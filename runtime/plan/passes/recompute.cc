@@ -2,8 +2,9 @@
 // place of keeping them. runtime/plan/eviction.h chooses which, for a budget of live bytes. The
 // arena has gaps besides, so this pass lays each choice out, and lowers the budget until one fits.
 //
-// If none does, the plan is the smallest that could be found, so that the refusal can say what limit
-// would do. That search does not depend on the limit, and so a session with that limit succeeds.
+// If none does, the plan is the smallest that could be found, so that the refusal can say what
+// limit would do. That search does not depend on the limit, and so a session with that limit
+// succeeds.
 #include <algorithm>
 #include <numeric>
 
@@ -29,7 +30,8 @@ std::size_t margin_for(const Compilation& compilation, std::size_t room) {
   constexpr std::size_t kPlanBytesBesideKernels = 2 * kMostTensorsListed * sizeof(PeakTensor);
   constexpr std::size_t kRoomPerUnplannedByte = 8;
   const Plan& plan = compilation.plan;
-  std::size_t margin = kPlanBytesBesideKernels + (compilation.program.order().size() * kPlanBytesPerKernel);
+  std::size_t margin =
+      kPlanBytesBesideKernels + (compilation.program.order().size() * kPlanBytesPerKernel);
   for (const Preparation& preparation : compilation.preparations) margin += preparation.table_bytes;
   // The pool rounds its buffers up by as much as an eighth.
   margin += (plan.peak_bytes - plan.arena_bytes - plan.heap_bytes) / 8;

@@ -84,7 +84,7 @@ TEST_F(Budget, ATapeCounts) {
       [](const ops::LoopValues& v) { return ops::LoopValues{v[0] + 1, ops::tanh(v[1])}; },
       {0, x})[1];
   const Output slope = gradients(last, {x})[0];
-  Session session(graph, {.memory_limit = 4 * kMebibyte});
+  Session session(graph, {.memory_limit = 4 * kMebibyte, .optimizations = {.recompute = false}});
   const auto run = [&](int count) {
     return session.run(slope, {rows(1000)[0], {turns, Tensor::scalar(count)}});
   };

@@ -31,7 +31,8 @@ class Limited {
     for (int i = 0; i < steps; ++i) {
       for (const Tensor& result : step({feed})) values.push_back(result);
     }
-    for (const Variable& variable : graph_.global_variables()) values.push_back(session.read(variable));
+    for (const Variable& variable : graph_.global_variables())
+      values.push_back(session.read(variable));
     return values;
   }
 

@@ -48,11 +48,10 @@ class Recompute : public testing::Test {
   // The last state of a loop, whose `body` is given the state and the iteration.
   Output loop(int trips, const std::function<Output(const Output&, const Output&)>& body,
               const Output& start) const {
-    return ops::while_loop([&](const ops::LoopValues& v) { return v[0] < trips; },
-                           [&](const ops::LoopValues& v) {
-                             return ops::LoopValues{v[0] + 1, body(v[1], v[0])};
-                           },
-                           {ops::constant(graph, 0), start})[1];
+    return ops::while_loop(
+        [&](const ops::LoopValues& v) { return v[0] < trips; },
+        [&](const ops::LoopValues& v) { return ops::LoopValues{v[0] + 1, body(v[1], v[0])}; },
+        {ops::constant(graph, 0), start})[1];
   }
   static Output cell(const Output& h, const Output& /*iteration*/) {
     return h + 0.05F * ops::tanh(layers::dense(h, 16));

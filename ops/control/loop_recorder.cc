@@ -1,0 +1,230 @@
+#include "ops/control/loop_recorder.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "ops/control/lists.h"
+#include "runtime/exec/frame_context.h"
+#include "runtime/tensor/buffer.h"
+
+namespace kiln {
+namespace {
+
+// A loop that ends with less than one part in this many of the limit in use is never replayed. Its
+// captures are then freed as early as they can be.
+constexpr std::size_t kLimitPerByteOfNoConcern = 16;
+
+std::int64_t three_quarters(std::int64_t count) { return std::max<std::int64_t>(count * 3 / 4, 1); }
+
+// A list is taken to be full of elements like its first.
+std::size_t estimated_bytes(const Tensor& tensor) {
+  std::size_t count = 1;
+  const Tensor* element = &tensor;
+  while (const TensorList* list = element->has_value() ? list_in(*element) : nullptr) {
+    if (list->size() == 0) return count * TensorList::block_bytes();
+    count *= list->size();
+    element = &(*list)[0];
+  }
+  return count * Buffer::footprint_of(element->has_value() ? element->byte_size() : 0);
+}
+
+std::vector<Edge> recomputed_of(const ReplayNeeds& needs, std::span<const Edge> taped) {
+  std::vector<Edge> edges;
+  for (const std::size_t place : needs.recomputed) edges.push_back(taped[place]);
+  return edges;
+}
+
+}  // namespace
+
+BodyReplay::BodyReplay(const PlannerContext& context, const RegionCall& body,
+                       const ReplayNeeds& needs, std::span<const Edge> taped)
+    : call(body.for_replay(needs, recomputed_of(needs, taped), context.input_count())),
+      environment(context.environment()),
+      recomputed(needs.recomputed) {
+  HashMap<Edge, std::size_t> places;
+  for (std::size_t i = 0; i < taped.size(); ++i) places[taped[i]] = i;
+  for (const Edge& edge : needs.given) given.push_back(places.at(edge));
+}
+
+void LoopRecorder::begin_loop(RunContext& run, const BodyReplay& replay) {
+  replay_ = &replay;
+  iterations_ = replayed_ = held_begin_ = held_end_ = 0;
+  unread_end_ = kUnbounded;
+  least_spacing_ = 1;
+  lists_.assign(replay.recomputed.size(), nullptr);
+  live_lists_ = lists_.size();
+  for (std::size_t i = 0; i < lists_.size(); ++i) {
+    lists_[i] = &writable_list(run, tapes[replay.recomputed[i]]);
+    lists_[i]->set_source(this, i);
+  }
+  checkpoints_.add(0, inputs, replay.call.needed());
+  next_in_run = std::exchange(FrameContext::of(run).run_state().recomputers, this);
+}
+
+void LoopRecorder::before_iteration() {
+  if (iterations_ - checkpoints_.last_iteration() < std::max(window_, least_spacing_)) return;
+  checkpoints_.add(iterations_, inputs, replay_->call.needed());
+  if (checkpoints_.count() > std::max<std::int64_t>(most_checkpoints_, 2)) thin_checkpoints();
+}
+
+void LoopRecorder::after_iteration() {
+  held_end_ = ++iterations_;
+  // Tensors may grow from one iteration to the next, so they are measured now and then.
+  if (std::has_single_bit(static_cast<std::uint64_t>(iterations_))) measure();
+  hold_only(held_end_ - std::min(window_, held()), held_end_);
+}
+
+void LoopRecorder::end_loop(const RunState& run) {
+  if (window_ == kUnbounded && run.memory.total() < run.memory.limit() / kLimitPerByteOfNoConcern) {
+    let_go();
+    return;
+  }
+  replaying_.callees.resize(1);
+  replaying_.inputs.resize(inputs.size() + replay_->given.size());
+  replay_->call.for_each_capture([&](int input) {
+    if (input < std::ssize(inputs)) replaying_.inputs[input] = inputs[input];
+  });
+  for (const std::size_t tape : replay_->given) replaying_.tapes.push_back(tapes[tape]);
+}
+
+void LoopRecorder::measure() {
+  iteration_bytes_ = checkpoint_bytes_ = 1;
+  for (const TensorList* list : lists_) iteration_bytes_ += estimated_bytes((*list)[held_end_ - 1]);
+  for (const std::int64_t value : replay_->call.needed()) {
+    checkpoint_bytes_ += estimated_bytes(inputs[value]);
+  }
+}
+
+std::size_t LoopRecorder::reducible_bytes(bool cheaply) const noexcept {
+  if (cheaply) {
+    if (window_ == kUnbounded || window_ == 1) return 0;
+    const std::int64_t window = three_quarters(window_);
+    const bool pays = window * iteration_bytes_ >= iterations_ / window * checkpoint_bytes_;
+    return pays && iterations_ / window < most_checkpoints_ ? window * iteration_bytes_ : 0;
+  }
+  return (can_narrow() ? held() * iteration_bytes_ : 0) +
+         (can_thin() ? checkpoints_.count() * checkpoint_bytes_ : 0);
+}
+
+void LoopRecorder::reduce(bool cheaply) noexcept {
+  if (cheaply) {
+    window_ = three_quarters(window_);
+  } else if (can_narrow() && (!can_thin() || held() * iteration_bytes_ >=
+                                                 checkpoints_.count() * checkpoint_bytes_)) {
+    window_ = three_quarters(window_ == kUnbounded ? held() : std::max(held(), window_ / 2));
+  } else {
+    most_checkpoints_ = std::min(most_checkpoints_, checkpoints_.count()) / 2;
+    thin_checkpoints();
+  }
+  const std::int64_t end = std::clamp(unread_end_, held_begin_, held_end_);
+  hold_only(end - std::min(window_, end - held_begin_), end);
+}
+
+void LoopRecorder::thin_checkpoints() noexcept {
+  checkpoints_.drop_every_other();
+  if (checkpoints_.count() > 1) {
+    least_spacing_ = checkpoints_.last_iteration() / (checkpoints_.count() - 1);
+  }
+}
+
+// The range lies within the present one.
+void LoopRecorder::hold_only(std::int64_t begin, std::int64_t end) noexcept {
+  if (begin == held_begin_ && end == held_end_) return;
+  for (TensorList* list : lists_) {
+    if (list == nullptr) continue;
+    for (std::int64_t i = held_begin_; i < begin; ++i) list->unset(i);
+    for (std::int64_t i = end; i < held_end_; ++i) list->unset(i);
+  }
+  held_begin_ = begin;
+  held_end_ = end;
+}
+
+void LoopRecorder::prepare_to_read(RunContext& run, const TensorList& list,
+                                   std::int64_t iteration) {
+  auto* recorder = static_cast<LoopRecorder*>(list.source());
+  if (recorder == nullptr) return;
+  recorder->unread_end_ = iteration + 1;
+  if (recorder->window_ == kUnbounded) return;
+  if (iteration >= recorder->held_begin_ && iteration < recorder->held_end_) {
+    recorder->hold_only(recorder->held_begin_, iteration + 1);
+  } else {
+    recorder->replay_to(run, iteration);
+  }
+}
+
+// Where a replay from `from` to `last` leaves its next checkpoint.
+std::int64_t LoopRecorder::next_checkpoint(std::int64_t from, std::int64_t last) const {
+  const std::int64_t length = last + 1 - from;
+  const std::int64_t windows = ((length - 1) / window_) + 1;
+  if (windows <= 2) return kUnbounded;
+  const std::int64_t spare = most_checkpoints_ - checkpoints_.count();
+  if (spare >= windows) return last + 1 - ((windows - 1) * window_);
+  // Some are left for the replays of the stretches between these.
+  return from + (length / std::max<std::int64_t>(spare / 2, 2));
+}
+
+// Any allocation in here may call reduce(), so the window and the checkpoints are looked at afresh.
+void LoopRecorder::replay_to(RunContext& run, std::int64_t last) {
+  hold_only(held_end_, held_end_);
+  checkpoints_.drop_after(last);
+  const std::vector<std::int64_t>& values = replay_->call.needed();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    replaying_.inputs[values[i]] = checkpoints_.last_values()[i];
+  }
+  const std::span<Tensor> given = std::span(replaying_.inputs).last(replay_->given.size());
+  std::int64_t iteration = held_begin_ = held_end_ = checkpoints_.last_iteration();
+  for (std::int64_t checkpoint = next_checkpoint(iteration, last); iteration <= last; ++iteration) {
+    FrameContext::of(run).run_state().check_stop_between_iterations();
+    if (iteration == checkpoint) {
+      checkpoints_.add(iteration, replaying_.inputs, values);
+      checkpoint = next_checkpoint(iteration, last);
+    }
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      given[i] = (*list_in(replaying_.tapes[i]))[iteration];
+    }
+    const std::span<Tensor> results =
+        replay_->call.call(run, replay_->environment, replaying_, replaying_.callees[0],
+                           RegionCall::Params::kConsumed);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      replaying_.inputs[values[i]] = std::move(results[i]);
+    }
+    for (std::size_t i = 0; i < lists_.size(); ++i) {
+      Tensor item = std::move(results[values.size() + i]);
+      if (lists_[i] != nullptr) set_element(run, *lists_[i], iteration, std::move(item));
+    }
+    held_end_ = iteration + 1;
+    hold_only(std::clamp(last + 1 - window_, held_begin_, held_end_), held_end_);
+    ++replayed_;
+  }
+  for (const std::int64_t value : values) replaying_.inputs[value] = Tensor();
+  std::ranges::fill(given, Tensor());
+}
+
+void LoopRecorder::forget(std::size_t key) noexcept {
+  lists_[key] = nullptr;
+  if (--live_lists_ == 0) let_go();
+}
+
+void LoopRecorder::let_go() noexcept {
+  for (TensorList*& list : lists_) {
+    if (list != nullptr) std::exchange(list, nullptr)->set_source(nullptr, 0);
+  }
+  held_begin_ = held_end_ = 0;
+  checkpoints_.clear();
+  replaying_.clear();
+}
+
+// The run may have failed for want of memory elsewhere, which narrowed the window to no purpose.
+void LoopRecorder::clear() noexcept {
+  let_go();
+  RegionOpState::clear();
+  window_ = most_checkpoints_ = kUnbounded;
+  replayed_ = 0;
+}
+
+std::optional<ReplayedLoop> LoopRecorder::replay() const {
+  if (replayed_ == 0) return std::nullopt;
+  return ReplayedLoop{{}, {}, iterations_, window_, replayed_};
+}
+
+}  // namespace kiln
