@@ -23,6 +23,7 @@ class NeedsWalk {
   PrunedGraph run() {
     graph_.fed = std::move(query_.fed);
     graph_.already_run = std::move(query_.already_run);
+    for (const auto& [edge, number] : graph_.fed) graph_.fed_nodes[edge.node] = 0;
     for (const Edge& edge : query_.fetches) need_tensor(edge);
     for (const Node* target : query_.targets) wait_for(target, target->region);
     for (std::size_t next = 0; next < found_.size() || !demands_.empty();) {
@@ -62,7 +63,7 @@ class NeedsWalk {
   }
 
   void need_tensor(const Edge& edge) {
-    if (graph_.fed.contains(edge) || is_outside(edge.node)) {
+    if (graph_.feed_of(edge) != nullptr || is_outside(edge.node)) {
       graph_.used_feeds.insert(edge);
       return;
     }
@@ -187,11 +188,17 @@ bool holds_effects(const Node& node) {
           std::ranges::any_of(regions_of(*node.op, node.attrs), has_effects));
 }
 
+const int* PrunedGraph::feed_of(const Edge& edge) const {
+  if (fed_nodes.find(edge.node) == NodeIndex::kNone) return nullptr;
+  const auto found = fed.find(edge);
+  return found != fed.end() ? &found->second : nullptr;
+}
+
 bool PrunedGraph::follows_control(const Node* node, const Region* region) const {
   // An edge from outside a region is on the op that holds the region.
   if (node->region != region || already_run.contains(node)) return false;
   for (int i = 0; i < std::ssize(node->outputs); ++i) {
-    if (!fed.contains(Edge{node, i})) return true;
+    if (feed_of({node, i}) == nullptr) return true;
   }
   return node->outputs.empty();
 }
@@ -201,7 +208,7 @@ bool PrunedGraph::is_idle(const Node& node) const {
 }
 
 bool PrunedGraph::has(const Edge& edge) const {
-  if (fed.contains(edge)) return true;
+  if (feed_of(edge) != nullptr) return true;
   return is_on_demand(*edge.node) ? demanded.contains(edge)
                                   : places.find(edge.node) != NodeIndex::kNone;
 }

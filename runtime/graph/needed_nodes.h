@@ -28,12 +28,15 @@ struct PrunedGraph {
   NodeIndex places;                  // In `nodes`.
   HashMap<Edge, int> fed;            // As in the query.
   HashSet<const Node*> already_run;  // Likewise.
+  NodeIndex fed_nodes;               // For a quick test that rules most edges out.
   HashSet<Edge> used_feeds;
   std::vector<const Node*> inner_nodes;  // In the regions of on-demand nodes.
   HashSet<const Node*> started;          // The on-demand nodes that compute anything.
   HashSet<Edge> demanded;                // Their outputs that are computed.
   HashSet<const Node*> skipped;          // Assertions; see fed_past.h.
 
+  // The number that the query gives the tensor, or null if it is not fed.
+  const int* feed_of(const Edge& edge) const;
   // Whether a control edge from `node` makes it run.
   bool follows_control(const Node* node, const Region* region) const;
   // Whether one of the nodes only passes its control inputs on.

@@ -1,9 +1,11 @@
 #include "runtime/plan/program.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "runtime/base/hash_table.h"
+#include "runtime/base/pages.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/op/key.h"
 #include "runtime/plan/invariance.h"
@@ -17,6 +19,25 @@ namespace {
 const Attrs& no_attrs() {
   static const Attrs* const attrs = new Attrs();
   return *attrs;
+}
+
+// A large program has few large blocks, and touching their small pages would be much of its cost.
+class HugePageBlocks final : public std::pmr::memory_resource {
+  void* do_allocate(std::size_t bytes, std::size_t alignment) override {
+    if (alignment > __STDCPP_DEFAULT_NEW_ALIGNMENT__) throw std::bad_alloc();
+    void* block = ::operator new(bytes);
+    prefer_huge_pages(block, bytes);
+    return block;
+  }
+  void do_deallocate(void* block, std::size_t /*bytes*/, std::size_t /*alignment*/) override {
+    ::operator delete(block);
+  }
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
+std::pmr::memory_resource* huge_page_blocks() {
+  static auto* const blocks = new HugePageBlocks();
+  return blocks;
 }
 
 void use_inputs(Instr& instr) {
@@ -35,11 +56,6 @@ void normalize_waits(std::vector<Value*>& after) {
   after.erase(std::unique(after.begin(), after.end()), after.end());
 }
 
-bool is_wide(const Instr& instr) {
-  constexpr std::size_t kMostInputsScanned = 64;
-  return instr.inputs.size() > kMostInputsScanned;
-}
-
 bool is_unused(const Instr& instr) {
   return std::all_of(instr.outputs.begin(), instr.outputs.end(),
                      [](const Value* value) { return value->uses == 0; });
@@ -54,6 +70,7 @@ void turn_into_barrier(Instr& instr) {
 Program::Program(const PlanEnvironment& environment, Provenance* provenance)
     : environment_(environment),
       provenance_(provenance),
+      memory_(huge_page_blocks()),
       end_(&append(barrier_op(), nullptr, {}, {}, nullptr, {})) {}
 
 SizeTrace* Program::trace() const {
@@ -138,7 +155,7 @@ Value* Program::barrier(std::vector<Value*> after) {
 }
 
 void Program::add_result(Value* value) {
-  input_places_.erase(end_);
+  wide_inputs_.clear();
   end_->inputs.push_back(value);
   ++value->uses;
   value->consumers.push_back(end_);
@@ -155,28 +172,6 @@ void Program::add_target(Value* value) {
   if (value != nullptr) targets_.push_back(value->producer);
 }
 
-void Program::replace_input(Instr& user, const Value* old, Value* replacement) {
-  const auto replace_at = [&](std::size_t place) {
-    user.inputs[place] = replacement;
-    ++replacement->uses;
-    replacement->consumers.push_back(&user);
-  };
-  if (!is_wide(user)) {
-    for (std::size_t i = 0; i < user.inputs.size(); ++i) {
-      if (user.inputs[i] == old) replace_at(i);
-    }
-    return;
-  }
-  auto& places = input_places_[&user];
-  if (places.empty()) {
-    for (std::size_t i = 0; i < user.inputs.size(); ++i) places[user.inputs[i]].push_back(i);
-  }
-  for (const std::size_t place : std::exchange(places[old], {})) {
-    replace_at(place);
-    places[replacement].push_back(place);
-  }
-}
-
 void Program::replace(Value* old, Value* replacement) {
   if (old == replacement) return;
   if (old->dtype() != replacement->dtype() ||
@@ -188,9 +183,22 @@ void Program::replace(Value* old, Value* replacement) {
   old->replacement = replacement;
   const bool was_used = old->uses > 0;
   const std::vector<Instr*> users = std::exchange(old->consumers, {});
-  for (Instr* consumer : users) {
-    if (!consumer->dead) replace_input(*consumer, old, replacement);
+  const auto put_replacement = [&](Instr& user, Value*& input) {
+    input = replacement;
+    ++replacement->uses;
+    replacement->consumers.push_back(&user);
+  };
+  for (Instr* user : users) {
+    if (user->dead) continue;
+    if (is_wide(*user)) {
+      wide_inputs_.index(*user);
+      continue;
+    }
+    for (Value*& input : user->inputs) {
+      if (input == old) put_replacement(*user, input);
+    }
   }
+  wide_inputs_.move(*old, *replacement, put_replacement);
   old->uses = 0;
   Instr* producer = old->producer;
   if (producer == nullptr) return;
@@ -253,7 +261,7 @@ void Program::sort() {
   std::vector<Visit> visits(instrs_.size(), Visit::kNot);
   std::vector<std::pair<Instr*, std::size_t>> stack = {{end_, 0}};
   order_.clear();
-  input_places_.clear();
+  wide_inputs_.clear();
   while (!stack.empty()) {
     auto& [instr, next] = stack.back();
     if (next == instr->after.size() + instr->inputs.size()) {

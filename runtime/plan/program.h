@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory_resource>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,6 +18,7 @@
 #include "runtime/exec/environment.h"
 #include "runtime/graph/node.h"
 #include "runtime/plan/ir.h"
+#include "runtime/plan/wide_inputs.h"
 
 namespace kiln {
 
@@ -98,16 +100,17 @@ class Program {
 
  private:
   void add_output(Instr& instr, const TensorInfo& info, bool open);
-  void replace_input(Instr& user, const Value* old, Value* replacement);
   void retire_unused(Instr& start, const std::vector<Instr*>& users, const Instr* successor);
   void retire(Instr& instr, const Instr* successor);
 
   const PlanEnvironment& environment_;
   Provenance* const provenance_;
   SizeTrace* trace_ = nullptr;
-  std::deque<Value> values_;
-  std::deque<Instr> instrs_;
-  std::deque<Attrs> attrs_;
+  // In a few large blocks, so that a pass over a large program reads its memory in order.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::deque<Value> values_{&memory_};
+  std::pmr::deque<Instr> instrs_{&memory_};
+  std::pmr::deque<Attrs> attrs_{&memory_};
   std::vector<ProgramInput> inputs_;
   std::vector<Instr*> order_;
   std::vector<const Instr*> targets_;
@@ -115,15 +118,11 @@ class Program {
   std::size_t replacements_ = 0;
   Phase phase_ = Phase::kBuild;
   HashMap<std::string, Value*> constants_;
-  // Where each value is among the inputs of a wide instruction. replace() fills it, and sort()
-  // empties it.
-  HashMap<const Instr*, HashMap<const Value*, std::vector<std::size_t>>> input_places_;
+  WideInputs wide_inputs_;  // replace() fills it, and sort() empties it.
 };
 
 // Keeps only the values that can be waited for, each once.
 void normalize_waits(std::vector<Value*>& after);
-// Whether it has so many inputs that visiting them all, once for each, would take too long.
-bool is_wide(const Instr& instr);
 // Whether none of the instruction's outputs is an input or a result.
 bool is_unused(const Instr& instr);
 // For an instruction that is no longer computed, but at which a control edge still starts.

@@ -176,14 +176,13 @@ class Specializer {
   }
 
   Binding binding_of(Edge edge) const {
-    if (const auto fed = graph_.fed.find(edge); fed != graph_.fed.end()) {
-      return inputs_[fed->second];
-    }
+    if (const int* input = graph_.feed_of(edge)) return inputs_[*input];
     return bindings_[state_of(edge.node).first + edge.index];
   }
 
   WritesSeen seen_by(Edge edge) const {
-    return written_.empty() || graph_.fed.contains(edge) ? WritesSeen() : state_of(edge.node).seen;
+    return written_.empty() || graph_.feed_of(edge) != nullptr ? WritesSeen()
+                                                               : state_of(edge.node).seen;
   }
 
   // What a control edge from the node waits for.

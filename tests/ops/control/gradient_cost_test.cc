@@ -178,6 +178,20 @@ TEST(GradientCost, ManySlicesAreAddedInPlace) {
   EXPECT_EQ(spread, 1);
 }
 
+// Each term is replaced twice, by a simplification and by a fusion, and is an input twice.
+TEST(GradientCost, RewritesFindTheInputsOfAWideSum) {
+  constexpr int kTerms = 100;
+  const Graph graph;
+  const Output x = ops::placeholder(graph, DType::kFloat32, {});
+  std::vector<Output> terms;
+  for (int i = 0; i < kTerms; ++i) terms.insert(terms.end(), 2, ops::square(x + i) * 1);
+  const Output sum = ops::add_n(terms);
+  const auto results =
+      Session(graph).run({sum, gradients(sum, {x})[0]}, {{x, Tensor::scalar(1.0F)}});
+  EXPECT_EQ(results[0].item<float>(), kTerms * (kTerms + 1) * ((2 * kTerms) + 1) / 3);
+  EXPECT_EQ(results[1].item<float>(), 2 * kTerms * (kTerms + 1));
+}
+
 // Each branch has a weight of its own, and they share one. The odd ones also read a table.
 struct WideCase {
   explicit WideCase(int count) {
