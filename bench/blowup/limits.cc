@@ -81,20 +81,21 @@ double time_within(Net net, double share, benchmark::UserCounters& counters) {
   return tight_seconds / free_seconds;
 }
 
-// The time to plan a net of this depth for a quarter of its peak.
-double planning_seconds(int blocks) {
+// The time to plan a very deep net for a quarter of its peak, over the time to plan it as it is.
+double planning_within(int blocks, benchmark::UserCounters& counters) {
   const Graph graph;
   const Output x = ops::placeholder(graph, DType::kFloat32, {1024, 128});
   const StepSpec spec = training_step(x, residual_blocks(x, blocks));
+  const Stopwatch free;
   const std::size_t peak = Session(graph).prepare(spec).peak_memory().bytes;
+  const double free_seconds = counters["free_seconds"] = free.seconds();
   std::size_t variables = 0;
   for (const Variable& variable : graph.global_variables()) {
     variables += variable.shape().num_elements() * sizeof(float);
   }
-  Session tight(graph, {.memory_limit = variables + (peak / 4)});
-  const Stopwatch stopwatch;
-  tight.prepare(spec);
-  return stopwatch.seconds();
+  const Stopwatch tight;
+  Session(graph, {.memory_limit = variables + (peak / 4)}).prepare(spec);
+  return tight.seconds() / free_seconds;
 }
 
 void add_model(const std::string& name, Net net) {
@@ -116,12 +117,11 @@ void add_model(const std::string& name, Net net) {
 void register_limits() {
   add_model("deep_net", deep_net);
   add_model("long_loop", long_loop);
-  add_target("limited_planning_2000_blocks_over_200", 15, [](benchmark::UserCounters& counters) {
-    const double small = planning_seconds(200);
-    const double large = planning_seconds(2000);
-    counters["seconds_for_2000"] = large;
-    return large / small;
-  });
+  for (const int blocks : {60, 600, 6000}) {
+    add_target(
+        "planning_for_a_quarter_of_the_memory/" + std::to_string(blocks), 2,
+        [=](benchmark::UserCounters& counters) { return planning_within(blocks, counters); });
+  }
 }
 
 }  // namespace kiln::bench

@@ -45,7 +45,7 @@ struct ReplayedLoop {
   std::string name;             ///< The loop's node.
   Location location;            ///< The line that made the node.
   std::int64_t iterations = 0;  ///< Its trip count.
-  std::int64_t kept = 0;        ///< The most iterations whose tensors it may hold at once.
+  std::int64_t kept = 0;        ///< The most iterations whose tensors it held at once.
   std::int64_t replayed = 0;    ///< The iterations that ran again.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "ops/control/lists.h"
 #include "runtime/exec/frame_context.h"
@@ -49,6 +50,8 @@ BodyReplay::BodyReplay(const PlannerContext& context, const RegionCall& body,
 void LoopRecorder::begin_loop(RunContext& run, const BodyReplay& replay) {
   replay_ = &replay;
   iterations_ = replayed_ = held_begin_ = held_end_ = 0;
+  is_replaying_ = false;
+  most_held_ = {};
   unread_end_ = kUnbounded;
   least_spacing_ = 1;
   lists_.assign(replay.recomputed.size(), nullptr);
@@ -61,21 +64,41 @@ void LoopRecorder::begin_loop(RunContext& run, const BodyReplay& replay) {
   next_in_run = std::exchange(FrameContext::of(run).run_state().recomputers, this);
 }
 
+// The window that takes as much memory as the checkpoints of all windows, and so the least with
+// them.
+std::int64_t LoopRecorder::balanced_window() const {
+  const auto trips = static_cast<double>(std::max(iterations_, last_trip_count_));
+  return std::llround(std::sqrt(trips * static_cast<double>(checkpoint_bytes_) /
+                                static_cast<double>(iteration_bytes_)));
+}
+
 void LoopRecorder::before_iteration() {
-  if (iterations_ - checkpoints_.last_iteration() < std::max(window_, least_spacing_)) return;
+  if (!is_cut()) return;
+  const std::int64_t spacing =
+      std::min(replay_bounds_.window, std::max(first_bounds_.window, balanced_window()));
+  if (iterations_ - checkpoints_.last_iteration() < std::max(spacing, least_spacing_)) return;
   checkpoints_.add(iterations_, inputs, replay_->call.needed());
-  if (checkpoints_.count() > std::max<std::int64_t>(most_checkpoints_, 2)) thin_checkpoints();
+  if (checkpoints_.count() > std::max<std::int64_t>(first_bounds_.checkpoints, 2)) {
+    thin_checkpoints();
+  }
 }
 
 void LoopRecorder::after_iteration() {
-  held_end_ = ++iterations_;
   // Tensors may grow from one iteration to the next, so they are measured now and then.
-  if (std::has_single_bit(static_cast<std::uint64_t>(iterations_))) measure();
-  hold_only(held_end_ - std::min(window_, held()), held_end_);
+  if (std::has_single_bit(static_cast<std::uint64_t>(++iterations_))) measure();
+  hold_next();
+}
+
+// The tapes have just been given the iteration after the window.
+void LoopRecorder::hold_next() noexcept {
+  ++held_end_;
+  hold_only(held_end_ - std::min(bounds().window, held()), held_end_);
+  most_held_[is_replaying_] = std::max(most_held_[is_replaying_], held());
 }
 
 void LoopRecorder::end_loop(const RunState& run) {
-  if (window_ == kUnbounded && run.memory.total() < run.memory.limit() / kLimitPerByteOfNoConcern) {
+  last_trip_count_ = iterations_;
+  if (!is_cut() && run.memory.total() < run.memory.limit() / kLimitPerByteOfNoConcern) {
     let_go();
     return;
   }
@@ -89,7 +112,7 @@ void LoopRecorder::end_loop(const RunState& run) {
 
 void LoopRecorder::measure() {
   iteration_bytes_ = checkpoint_bytes_ = 1;
-  for (const TensorList* list : lists_) iteration_bytes_ += estimated_bytes((*list)[held_end_ - 1]);
+  for (const TensorList* list : lists_) iteration_bytes_ += estimated_bytes((*list)[held_end_]);
   for (const std::int64_t value : replay_->call.needed()) {
     checkpoint_bytes_ += estimated_bytes(inputs[value]);
   }
@@ -97,27 +120,26 @@ void LoopRecorder::measure() {
 
 std::size_t LoopRecorder::reducible_bytes(bool cheaply) const noexcept {
   if (cheaply) {
-    if (window_ == kUnbounded || window_ == 1) return 0;
-    const std::int64_t window = three_quarters(window_);
-    const bool pays = window * iteration_bytes_ >= iterations_ / window * checkpoint_bytes_;
-    return pays && iterations_ / window < most_checkpoints_ ? window * iteration_bytes_ : 0;
+    const bool pays = is_cut() && three_quarters(width()) > balanced_window() && width() > 1;
+    return pays ? width() * iteration_bytes_ : 0;
   }
   return (can_narrow() ? held() * iteration_bytes_ : 0) +
          (can_thin() ? checkpoints_.count() * checkpoint_bytes_ : 0);
 }
 
 void LoopRecorder::reduce(bool cheaply) noexcept {
+  Bounds& bound = bounds();
   if (cheaply) {
-    window_ = three_quarters(window_);
+    bound.window = three_quarters(width());
   } else if (can_narrow() && (!can_thin() || held() * iteration_bytes_ >=
                                                  checkpoints_.count() * checkpoint_bytes_)) {
-    window_ = three_quarters(window_ == kUnbounded ? held() : std::max(held(), window_ / 2));
+    bound.window = three_quarters(std::max(held(), width() / 2));
   } else {
-    most_checkpoints_ = std::min(most_checkpoints_, checkpoints_.count()) / 2;
+    bound.checkpoints = std::min(bound.checkpoints, checkpoints_.count()) / 2;
     thin_checkpoints();
   }
   const std::int64_t end = std::clamp(unread_end_, held_begin_, held_end_);
-  hold_only(end - std::min(window_, end - held_begin_), end);
+  hold_only(end - std::min(bound.window, end - held_begin_), end);
 }
 
 void LoopRecorder::thin_checkpoints() noexcept {
@@ -144,7 +166,7 @@ void LoopRecorder::prepare_to_read(RunContext& run, const TensorList& list,
   auto* recorder = static_cast<LoopRecorder*>(list.source());
   if (recorder == nullptr) return;
   recorder->unread_end_ = iteration + 1;
-  if (recorder->window_ == kUnbounded) return;
+  if (!recorder->is_cut()) return;
   if (iteration >= recorder->held_begin_ && iteration < recorder->held_end_) {
     recorder->hold_only(recorder->held_begin_, iteration + 1);
   } else {
@@ -155,10 +177,11 @@ void LoopRecorder::prepare_to_read(RunContext& run, const TensorList& list,
 // Where a replay from `from` to `last` leaves its next checkpoint.
 std::int64_t LoopRecorder::next_checkpoint(std::int64_t from, std::int64_t last) const {
   const std::int64_t length = last + 1 - from;
-  const std::int64_t windows = ((length - 1) / window_) + 1;
+  const auto [window, most_checkpoints] = replay_bounds_;
+  const std::int64_t windows = ((length - 1) / window) + 1;
   if (windows <= 2) return kUnbounded;
-  const std::int64_t spare = most_checkpoints_ - checkpoints_.count();
-  if (spare >= windows) return last + 1 - ((windows - 1) * window_);
+  const std::int64_t spare = most_checkpoints - checkpoints_.count();
+  if (spare >= windows) return last + 1 - ((windows - 1) * window);
   // Some are left for the replays of the stretches between these.
   return from + (length / std::max<std::int64_t>(spare / 2, 2));
 }
@@ -166,6 +189,7 @@ std::int64_t LoopRecorder::next_checkpoint(std::int64_t from, std::int64_t last)
 // Any allocation in here may call reduce(), so the window and the checkpoints are looked at afresh.
 void LoopRecorder::replay_to(RunContext& run, std::int64_t last) {
   hold_only(held_end_, held_end_);
+  is_replaying_ = true;
   checkpoints_.drop_after(last);
   const std::vector<std::int64_t>& values = replay_->call.needed();
   for (std::size_t i = 0; i < values.size(); ++i) {
@@ -192,8 +216,7 @@ void LoopRecorder::replay_to(RunContext& run, std::int64_t last) {
       Tensor item = std::move(results[values.size() + i]);
       if (lists_[i] != nullptr) set_element(run, *lists_[i], iteration, std::move(item));
     }
-    held_end_ = iteration + 1;
-    hold_only(std::clamp(last + 1 - window_, held_begin_, held_end_), held_end_);
+    hold_next();
     ++replayed_;
   }
   for (const std::int64_t value : values) replaying_.inputs[value] = Tensor();
@@ -218,13 +241,13 @@ void LoopRecorder::let_go() noexcept {
 void LoopRecorder::clear() noexcept {
   let_go();
   RegionOpState::clear();
-  window_ = most_checkpoints_ = kUnbounded;
+  first_bounds_ = replay_bounds_ = {};
   replayed_ = 0;
 }
 
 std::optional<ReplayedLoop> LoopRecorder::replay() const {
   if (replayed_ == 0) return std::nullopt;
-  return ReplayedLoop{{}, {}, iterations_, window_, replayed_};
+  return ReplayedLoop{{}, {}, iterations_, std::ranges::max(most_held_), replayed_};
 }
 
 }  // namespace kiln

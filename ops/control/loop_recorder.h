@@ -12,9 +12,11 @@
 // Each further shortage narrows the window or thins the checkpoints, whichever holds more. With
 // about the square root of the trip count in each, an iteration is still replayed only once. With a
 // window of one, replays halve their way down, so n iterations take log n checkpoints and n log n
-// replays. The frame remembers both bounds, so its next run is not short, and allocates nothing.
+// replays. The frame remembers the bounds, so its next run is not short, and allocates nothing.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -59,9 +61,22 @@ class LoopRecorder final : public RegionOpState, public Recomputer, public ListS
  private:
   static constexpr std::int64_t kUnbounded = std::numeric_limits<std::int64_t>::max();
 
+  struct Bounds {
+    std::int64_t window = kUnbounded;
+    std::int64_t checkpoints = kUnbounded;
+  };
+
+  // A run is often shortest of memory between its two passes, so replays have bounds of their own.
+  Bounds& bounds() { return is_replaying_ ? replay_bounds_ : first_bounds_; }
+  const Bounds& bounds() const { return is_replaying_ ? replay_bounds_ : first_bounds_; }
+  bool is_cut() const { return first_bounds_.window != kUnbounded; }
   std::int64_t held() const { return held_end_ - held_begin_; }
-  bool can_narrow() const { return window_ == kUnbounded ? held() > 1 : window_ > 1 && held() > 0; }
-  bool can_thin() const { return most_checkpoints_ > 0 && checkpoints_.count() > 2; }
+  // The window, or as much of it as this run has used.
+  std::int64_t width() const { return std::min(bounds().window, most_held_[is_replaying_]); }
+  bool can_narrow() const { return width() > 1 && held() > 0; }
+  bool can_thin() const { return bounds().checkpoints > 0 && checkpoints_.count() > 2; }
+  std::int64_t balanced_window() const;
+  void hold_next() noexcept;
   void measure();
   void thin_checkpoints() noexcept;
   void hold_only(std::int64_t begin, std::int64_t end) noexcept;
@@ -70,14 +85,17 @@ class LoopRecorder final : public RegionOpState, public Recomputer, public ListS
   void let_go() noexcept;
 
   // These last from run to run.
-  std::int64_t window_ = kUnbounded;
-  std::int64_t most_checkpoints_ = kUnbounded;
-  std::size_t iteration_bytes_ = 0;
-  std::size_t checkpoint_bytes_ = 0;
+  Bounds first_bounds_;
+  Bounds replay_bounds_;
+  std::int64_t last_trip_count_ = 0;
+  std::size_t iteration_bytes_ = 1;
+  std::size_t checkpoint_bytes_ = 1;
 
   const BodyReplay* replay_ = nullptr;
   std::int64_t iterations_ = 0;
   std::int64_t replayed_ = 0;
+  bool is_replaying_ = false;                // From the first replay of a run on.
+  std::array<std::int64_t, 2> most_held_{};  // Before that, and after.
   std::int64_t held_begin_ = 0;  // The tapes have the iterations from here to before `held_end_`.
   std::int64_t held_end_ = 0;
   std::int64_t unread_end_ = 0;     // The backward pass is done with the iterations from here on.

@@ -42,7 +42,11 @@ function(kiln_add_table_test name filter)
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
 endfunction()
 
-kiln_add_table_test(op_registry "Registry.*")
+# The registry's test runs every case again, only to see which ops they cover. A sanitizer sees the
+# same code in the tests below.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  kiln_add_table_test(op_registry "Registry.*")
+endif()
 kiln_add_table_test(op_builders "*_builder.*:*_allocations.*")
 get_property(isas GLOBAL PROPERTY KILN_ISAS)
 foreach(isa IN LISTS isas)
