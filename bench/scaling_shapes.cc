@@ -118,7 +118,7 @@ Output branch_results(const Output& x, int parts) {
     for (Output& result : results) result = ops::tanh(result);
     return results;
   };
-  return ops::add_n(ops::cond(x[{0, 0}] >= 0, squashed, [&] { return terms; }));
+  return ops::add_n(ops::cond(x[{0, 0}] >= 0, squashed, [&] { return std::vector(terms); }));
 }
 
 // Loops that grow in nodes.

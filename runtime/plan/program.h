@@ -64,7 +64,7 @@ class Program {
   std::uint64_t identity_of(const Value* value) const;
   Value* constant(const Tensor& tensor, bool open = false);
   // Makes attributes live as long as the program.
-  const Attrs* keep(Attrs attrs) { return &attrs_.emplace_back(std::move(attrs)); }
+  const Attrs* keep(Attrs attrs) { return &(attrs_.emplace_back() = std::move(attrs)); }
 
   // Adds exactly this instruction. Most callers want Builder::add(), which checks and folds it.
   Instr& append(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
