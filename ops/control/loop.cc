@@ -8,6 +8,7 @@
 #include "ops/control/loop_recorder.h"
 #include "ops/control/region_call.h"
 #include "ops/control/region_gradient.h"
+#include "runtime/base/machine_memory.h"
 #include "runtime/exec/frame_context.h"
 #include "runtime/plan/preparation.h"
 
@@ -95,6 +96,11 @@ struct Recording {
     const HashSet<Edge> is_taped(taped.begin(), taped.end());
     for (const Edge& edge : needs->given) {
       if (is_taped.contains(edge)) continue;
+      // A further tape is a cost in every run, which only a session with a limit has asked for.
+      if (context.environment().memory.limit() == machine_memory()) {
+        needs.reset();
+        return;
+      }
       duties.taped[&body].emplace_back(edge, taped.size());
       taped.push_back(edge);
     }
@@ -127,7 +133,7 @@ class LoopKernel {
     while (goes_on(run, state)) {
       if (replay_) recorder->before_iteration();
       iterate(run, state);
-      if (replay_) recorder->after_iteration();
+      if (replay_) recorder->after_iteration(run);
     }
     if (replay_) recorder->end_loop(frame.run_state());
     state.tapes.resize(output_tapes_);

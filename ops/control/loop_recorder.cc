@@ -7,6 +7,7 @@
 #include "ops/control/lists.h"
 #include "runtime/exec/frame_context.h"
 #include "runtime/tensor/buffer.h"
+#include "runtime/tensor/tensor_access.h"
 
 namespace kiln {
 namespace {
@@ -41,7 +42,8 @@ BodyReplay::BodyReplay(const PlannerContext& context, const RegionCall& body,
                        const ReplayNeeds& needs, std::span<const Edge> taped)
     : call(body.for_replay(needs, recomputed_of(needs, taped), context.input_count())),
       environment(context.environment()),
-      recomputed(needs.recomputed) {
+      recomputed(needs.recomputed),
+      first_extra(taped_edges_of(context).size()) {
   HashMap<Edge, std::size_t> places;
   for (std::size_t i = 0; i < taped.size(); ++i) places[taped[i]] = i;
   for (const Edge& edge : needs.given) given.push_back(places.at(edge));
@@ -83,10 +85,17 @@ void LoopRecorder::before_iteration() {
   }
 }
 
-void LoopRecorder::after_iteration() {
-  // Tensors may grow from one iteration to the next, so they are measured now and then.
-  if (std::has_single_bit(static_cast<std::uint64_t>(++iterations_))) measure();
-  hold_next();
+void LoopRecorder::after_iteration(RunContext& run) {
+  if (can_replay()) {
+    // Tensors may grow from one iteration to the next, so they are measured now and then.
+    if (std::has_single_bit(static_cast<std::uint64_t>(++iterations_))) measure();
+    hold_next();
+    if (is_cut() || extra_bytes_ < iteration_bytes_) return;
+    let_go();
+  }
+  for (Tensor& tape : std::span(tapes).subspan(replay_->first_extra)) {
+    resize_list(run, writable_list(run, tape), 0);
+  }
 }
 
 // The tapes have just been given the iteration after the window.
@@ -98,10 +107,11 @@ void LoopRecorder::hold_next() noexcept {
 
 void LoopRecorder::end_loop(const RunState& run) {
   last_trip_count_ = iterations_;
-  if (!is_cut() && run.memory.total() < run.memory.limit() / kLimitPerByteOfNoConcern) {
+  if (!is_cut() && (run.memory.total() < run.memory.limit() / kLimitPerByteOfNoConcern ||
+                    iterations_ <= longest_not_worth_replaying_)) {
     let_go();
-    return;
   }
+  if (!can_replay()) return;
   replaying_.callees.resize(1);
   replaying_.inputs.resize(inputs.size() + replay_->given.size());
   replay_->call.for_each_capture([&](int input) {
@@ -116,6 +126,32 @@ void LoopRecorder::measure() {
   for (const std::int64_t value : replay_->call.needed()) {
     checkpoint_bytes_ += estimated_bytes(inputs[value]);
   }
+  extra_bytes_ = 0;
+  for (const Tensor& tape : std::span(tapes).subspan(replay_->first_extra)) {
+    extra_bytes_ += estimated_bytes((*list_in(tape))[held_end_]);
+  }
+}
+
+// What nothing but a replay needs, once the first pass has ended.
+std::size_t LoopRecorder::pinned_bytes() const noexcept {
+  if (!can_replay() || replaying_.inputs.empty()) return 0;
+  std::size_t bytes = 0;
+  for (const std::span<const Tensor> tensors :
+       {std::span(replaying_.inputs), std::span(replaying_.tapes), checkpoints_.last_values()}) {
+    for (const Tensor& tensor : tensors) {
+      if (tensor.has_value() && TensorAccess::buffer(tensor)->is_unique()) {
+        bytes += estimated_bytes(tensor);
+      }
+    }
+  }
+  return bytes;
+}
+
+// Only a loop that still has its whole tapes has the choice.
+bool LoopRecorder::costs_more_than_it_saves() const noexcept {
+  if (is_cut()) return false;
+  const std::int64_t droppable = std::max<std::int64_t>(held() - (2 * balanced_window()), 0);
+  return pinned_bytes() > droppable * iteration_bytes_;
 }
 
 std::size_t LoopRecorder::reducible_bytes(bool cheaply) const noexcept {
@@ -123,11 +159,17 @@ std::size_t LoopRecorder::reducible_bytes(bool cheaply) const noexcept {
     const bool pays = is_cut() && three_quarters(width()) > balanced_window() && width() > 1;
     return pays ? width() * iteration_bytes_ : 0;
   }
+  if (costs_more_than_it_saves()) return pinned_bytes();
   return (can_narrow() ? held() * iteration_bytes_ : 0) +
          (can_thin() ? checkpoints_.count() * checkpoint_bytes_ : 0);
 }
 
 void LoopRecorder::reduce(bool cheaply) noexcept {
+  if (costs_more_than_it_saves()) {
+    longest_not_worth_replaying_ = iterations_;
+    let_go();
+    return;
+  }
   Bounds& bound = bounds();
   if (cheaply) {
     bound.window = three_quarters(width());
@@ -242,7 +284,7 @@ void LoopRecorder::clear() noexcept {
   let_go();
   RegionOpState::clear();
   first_bounds_ = replay_bounds_ = {};
-  replayed_ = 0;
+  replayed_ = longest_not_worth_replaying_ = 0;
 }
 
 std::optional<ReplayedLoop> LoopRecorder::replay() const {

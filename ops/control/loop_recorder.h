@@ -39,6 +39,7 @@ struct BodyReplay {
   const PlanEnvironment& environment;
   std::vector<std::size_t> recomputed;  // The tapes that its results fill, by their places.
   std::vector<std::size_t> given;       // The tapes that its last inputs come from.
+  std::size_t first_extra = 0;          // The tapes from here on are recorded only for a replay.
 };
 
 class LoopRecorder final : public RegionOpState, public Recomputer, public ListSource {
@@ -46,7 +47,7 @@ class LoopRecorder final : public RegionOpState, public Recomputer, public ListS
   // Call these after RegionOpState::begin(), around each run of the body, and before its end().
   void begin_loop(RunContext& run, const BodyReplay& replay);
   void before_iteration();
-  void after_iteration();
+  void after_iteration(RunContext& run);
   void end_loop(const RunState& run);
 
   // If the list is a tape that has been cut to a window, moves that over the iteration.
@@ -70,6 +71,7 @@ class LoopRecorder final : public RegionOpState, public Recomputer, public ListS
   Bounds& bounds() { return is_replaying_ ? replay_bounds_ : first_bounds_; }
   const Bounds& bounds() const { return is_replaying_ ? replay_bounds_ : first_bounds_; }
   bool is_cut() const { return first_bounds_.window != kUnbounded; }
+  bool can_replay() const { return checkpoints_.count() > 0; }
   std::int64_t held() const { return held_end_ - held_begin_; }
   // The window, or as much of it as this run has used.
   std::int64_t width() const { return std::min(bounds().window, most_held_[is_replaying_]); }
@@ -78,6 +80,8 @@ class LoopRecorder final : public RegionOpState, public Recomputer, public ListS
   std::int64_t balanced_window() const;
   void hold_next() noexcept;
   void measure();
+  std::size_t pinned_bytes() const noexcept;
+  bool costs_more_than_it_saves() const noexcept;
   void thin_checkpoints() noexcept;
   void hold_only(std::int64_t begin, std::int64_t end) noexcept;
   void replay_to(RunContext& run, std::int64_t last);
@@ -88,8 +92,10 @@ class LoopRecorder final : public RegionOpState, public Recomputer, public ListS
   Bounds first_bounds_;
   Bounds replay_bounds_;
   std::int64_t last_trip_count_ = 0;
+  std::int64_t longest_not_worth_replaying_ = 0;
   std::size_t iteration_bytes_ = 1;
   std::size_t checkpoint_bytes_ = 1;
+  std::size_t extra_bytes_ = 0;  // Of each iteration, in the extra tapes.
 
   const BodyReplay* replay_ = nullptr;
   std::int64_t iterations_ = 0;

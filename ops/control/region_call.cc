@@ -142,6 +142,8 @@ RegionCall RegionCall::for_replay(const ReplayNeeds& needs, std::span<const Edge
   RegionCall replay = *this;
   replay.is_replay_ = true;
   replay.already_run_ = needs.unrepeatable;
+  // A control edge may start at a loop value that the replay does not take.
+  for (const Edge& param : params_) replay.already_run_.push_back(param.node);
   replay.needed_ = needs.values;
   replay.params_.clear();
   replay.results_.clear();

@@ -165,7 +165,7 @@ void Frame::call(RunState& state, std::span<Tensor> inputs, std::span<Tensor> re
     run(state, nullptr, inputs, results);
     return;
   }
-  check_memory(plan_, state.memory.of(MemoryKind::kVariable), state.memory.limit());
+  check_nested_memory(plan_, state.memory.of(MemoryKind::kVariable), state.memory.limit());
   const BufferRef arena = state.allocate(plan_.arena_bytes);
   run(state, arena.get()->data(), inputs, results);
 }

@@ -14,6 +14,22 @@ std::size_t bytes_of(const std::vector<T>& items) {
   return heap_bytes(items.capacity() * sizeof(T));
 }
 
+[[noreturn]] void refuse_plan(const Plan& plan, std::size_t held, std::size_t limit,
+                              std::string_view advice) {
+  std::string message =
+      cat("The run needs ", format_bytes(plan.peak_bytes), " beside the ", format_bytes(held),
+          " in use, which is past the session's memory limit of ", format_bytes(limit), ". ",
+          advice, "The largest tensors at its peak:");
+  for (std::size_t i = 0; i < std::min(kTensorsNamed, plan.peak_tensors.size()); ++i) {
+    const PeakTensor& tensor = plan.peak_tensors[i];
+    message += cat(
+        "\n  ", format_bytes(tensor.bytes), "  ",
+        tensor.dtype == DType::kInvalid ? "working memory" : cat(tensor.dtype, " ", tensor.shape),
+        tensor.origin != nullptr ? " of " + tensor.origin->describe() : "");
+  }
+  throw ResourceExhaustedError(message);
+}
+
 }  // namespace
 
 std::size_t Plan::bytes() const {
@@ -33,21 +49,16 @@ void check_memory(const Plan& plan, std::size_t held, std::size_t limit) {
   if (fits(plan, held, limit)) [[likely]] {
     return;
   }
-  const std::size_t least = plan.peak_bytes + std::max(held, plan.held_bytes);
-  std::string message =
-      cat("The run needs ", format_bytes(plan.peak_bytes), " beside the ", format_bytes(held),
-          " in use, which is past the session's memory limit of ", format_bytes(limit),
-          ". The least limit that would do is ", plan.peak_is_exact ? "" : "more than ", least,
-          " bytes", plan.recomputed.kernels > 0 ? ", with tensors computed again" : "",
-          ". The largest tensors at its peak:");
-  for (std::size_t i = 0; i < std::min(kTensorsNamed, plan.peak_tensors.size()); ++i) {
-    const PeakTensor& tensor = plan.peak_tensors[i];
-    message += cat(
-        "\n  ", format_bytes(tensor.bytes), "  ",
-        tensor.dtype == DType::kInvalid ? "working memory" : cat(tensor.dtype, " ", tensor.shape),
-        tensor.origin != nullptr ? " of " + tensor.origin->describe() : "");
+  refuse_plan(plan, held, limit,
+              cat("The least limit that would do is ", plan.peak_is_exact ? "" : "more than ",
+                  plan.peak_bytes + std::max(held, plan.held_bytes), " bytes",
+                  plan.recomputed.kernels > 0 ? ", with tensors computed again. " : ". "));
+}
+
+void check_nested_memory(const Plan& plan, std::size_t held, std::size_t limit) {
+  if (!fits(plan, held, limit)) [[unlikely]] {
+    refuse_plan(plan, held, limit, "");
   }
-  throw ResourceExhaustedError(message);
 }
 
 }  // namespace kiln

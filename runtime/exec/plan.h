@@ -133,7 +133,7 @@ struct Plan {
   Recomputed recomputed;
   // The bytes of variables that it was made to fit beside. With more, another plan may still fit.
   std::size_t variable_bytes = 0;
-  std::size_t held_bytes = 0;  // Those, and the most that its weights are charged as.
+  std::size_t held_bytes = 0;  // Those, and the most that it takes to make and keep its weights.
 
   std::size_t result_count() const { return calls.back().input_count; }
   const Port& result_port(std::size_t index) const {
@@ -149,5 +149,7 @@ inline bool fits(const Plan& plan, std::size_t held, std::size_t limit) {
 }
 // Throws ResourceExhaustedError, naming the largest tensors and the limit that would do, if not.
 void check_memory(const Plan& plan, std::size_t held, std::size_t limit);
+// The same for the plan of a subgraph, which cannot know what the whole run needs.
+void check_nested_memory(const Plan& plan, std::size_t held, std::size_t limit);
 
 }  // namespace kiln

@@ -57,9 +57,9 @@ Charge RunState::charge(MemoryKind kind, std::size_t bytes) const {
   return {memory, kind, bytes};
 }
 
-Charge RunState::charge_buffer(std::size_t capacity, bool may_wait) {
+Charge RunState::charge_buffer(std::size_t capacity, std::size_t needed, bool may_wait) {
   const std::size_t bytes = Buffer::footprint_of(capacity);
-  const std::size_t more = bytes - std::min(bytes, reserved.bytes());
+  const std::size_t more = bytes - std::min(Buffer::footprint_of(needed), reserved.bytes());
   if (more > 0 && may_wait) {
     reserved.add(charge(MemoryKind::kWorking, more));
   } else if (more > 0) {
@@ -74,18 +74,19 @@ BufferRef RunState::allocate(std::size_t bytes) {
   // This also keeps the sums below from overflowing.
   if (bytes > machine_memory()) return Buffer::allocate(bytes);
   if (pool == nullptr) {
-    unpooled.add(charge_buffer(bytes, /*may_wait=*/true));
+    unpooled.add(charge_buffer(bytes, bytes, /*may_wait=*/true));
     return Buffer::allocate(bytes);
   }
+  const std::size_t needed = std::max(align_up(bytes), kAlignment);
   const auto take = [&](std::size_t capacity, bool may_wait) {
     BufferRef buffer = pool->take_idle(capacity);
     if (buffer.get() != nullptr) return buffer;
-    Charge paid = charge_buffer(capacity, may_wait);
+    Charge paid = charge_buffer(capacity, needed, may_wait);
     return paid.bytes() > 0 ? pool->take_new(capacity, std::move(paid)) : BufferRef();
   };
   BufferRef buffer = take(BufferPool::capacity_for(bytes), /*may_wait=*/false);
   // Close to the limit, nothing is spent on rounding up.
-  if (buffer.get() == nullptr) buffer = take(std::max(align_up(bytes), kAlignment), true);
+  if (buffer.get() == nullptr) buffer = take(needed, true);
   poison(buffer.get()->data(), buffer.get()->capacity());
   unpoison(buffer.get()->data(), bytes);
   return buffer;
@@ -98,8 +99,9 @@ Tensor RunState::allocate(DType dtype, const Shape& shape) {
 BufferRef RunState::allocate_list() {
   BufferRef buffer = pool != nullptr ? pool->take_idle(BufferPool::kForList) : allocate(0);
   if (buffer.get() == nullptr) {
-    buffer = pool->take_new(BufferPool::kForList,
-                            charge_buffer(BufferPool::kForList, /*may_wait=*/true));
+    buffer = pool->take_new(
+        BufferPool::kForList,
+        charge_buffer(BufferPool::kForList, BufferPool::kForList, /*may_wait=*/true));
   }
   if (buffer.get()->list() != nullptr) return buffer;
   Charge block = charge(MemoryKind::kWorking, TensorList::block_bytes());

@@ -108,8 +108,9 @@ struct RunState {
 
  private:
   void check_stop_slowly() const;
-  // Draws on `reserved` first. Without `may_wait`, the result is empty if there is no room.
-  Charge charge_buffer(std::size_t capacity, bool may_wait);
+  // Draws on `reserved` first, but only for the `needed` part of the capacity, since the rest of it
+  // is for other tensors. Without `may_wait`, the result is empty if there is no room.
+  Charge charge_buffer(std::size_t capacity, std::size_t needed, bool may_wait);
 };
 
 [[noreturn]] void throw_past_limit(const MemoryAccount& memory, std::size_t bytes);

@@ -40,6 +40,8 @@ class KeptValue : public std::enable_shared_from_this<KeptValue> {
       ABSL_LOCKS_EXCLUDED(mutex_);
   // A run must call this as it ends, for each of its RunState::kept_in_use.
   void leave(const RunState& run) noexcept ABSL_LOCKS_EXCLUDED(mutex_);
+  // The working memory that it takes to compute the value.
+  std::size_t arena_bytes() const { return recipe_.arena_bytes; }
 
  private:
   struct Version {

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "runtime/base/memory_account.h"
+#include "runtime/exec/weight_cache.h"
 #include "runtime/plan/eviction.h"
 #include "runtime/plan/passes/passes.h"
 #include "runtime/plan/repeater.h"
@@ -22,6 +23,10 @@ constexpr int kMostTries = 6;
 // The search for the smallest plan ends when it is within one part in this many.
 constexpr std::size_t kResolution = 64;
 constexpr std::size_t kMostTensorsListed = 100;
+
+std::size_t pooled_footprint(std::size_t bytes) {
+  return Buffer::footprint_of(BufferPool::capacity_for(bytes));
+}
 
 // What the run needs beside the plan's peak. A plan that leaves no room for it still runs, but
 // allocates its arena anew each time, or is refused part of the way through.
@@ -49,9 +54,10 @@ class Fitter {
         graph_(compilation.program, compilation.preparations, storage_),
         repeater_(compilation.program, compilation.preparations, storage_, graph_) {}
 
-  void fit(std::size_t room) {
+  // `fits_barely` says that the plan as it is would run, though with nothing to spare.
+  void fit(std::size_t room, bool fits_barely) {
     const bool is_comfortable = try_to_fit(room, /*with_margin=*/true);
-    if (!is_comfortable && first_peak_ <= room) {
+    if (!is_comfortable && fits_barely) {
       use(first_order());
     } else if (!is_comfortable && !try_to_fit(room, /*with_margin=*/false)) {
       use(smallest_order());
@@ -157,18 +163,26 @@ void passes::recompute(Compilation& compilation) {
     variables += static_bytes(compilation.program.inputs()[use.input].value->info);
   }
   plan.variable_bytes = std::max(variables, environment.memory.of(MemoryKind::kVariable));
-  std::size_t held = plan.variable_bytes;
+  std::size_t weights = 0;
+  std::size_t weights_as_pooled = 0;
+  std::size_t largest_recipe = 0;
   for (const Hoisted& item : compilation.hoisted) {
     const std::size_t bytes = static_bytes(item.value->info);
-    held += item.constant ? bytes : Buffer::footprint_of(BufferPool::capacity_for(bytes));
+    weights += bytes;
+    weights_as_pooled += item.kept ? pooled_footprint(bytes) : bytes;
+    if (item.kept && item.kept->arena_bytes() > 0) {
+      largest_recipe = std::max(largest_recipe, pooled_footprint(item.kept->arena_bytes()));
+    }
   }
-  plan.held_bytes = held;
-  const std::size_t room = environment.memory.limit() - std::min(environment.memory.limit(), held);
+  plan.held_bytes = plan.variable_bytes + weights_as_pooled + largest_recipe;
+  const std::size_t limit = environment.memory.limit();
+  const std::size_t room = limit - std::min(limit, plan.held_bytes);
   const std::size_t unplanned = plan.peak_is_exact ? 0 : margin_for(compilation, room);
   if (plan.peak_bytes + unplanned <= room || !environment.optimizations.reuse_memory) return;
   // What is recomputed depends on every size.
   if (SizeTrace* trace = compilation.program.trace()) trace->give_up();
-  Fitter(compilation).fit(room);
+  const bool fits_barely = fits(plan, plan.variable_bytes + weights, limit);
+  Fitter(compilation).fit(room, fits_barely);
 }
 
 }  // namespace kiln

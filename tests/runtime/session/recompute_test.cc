@@ -151,6 +151,15 @@ TEST_F(Recompute, ARefusalNamesALimitThatWouldDo) {
   EXPECT_ERROR(ResourceExhaustedError, without.prepare(spec), "The least limit");
 }
 
+TEST_F(Recompute, TheLeastLimitCoversSeveralResultsAndTheMakingOfPackedWeights) {
+  feed = waves({16875, 16});
+  const Variable w = ops::variable(ops::ones(graph, {16, 3000}));
+  const Output product = ops::matmul(ops::reduce_max(x, {0}, {.keepdims = true}), ops::exp(w) * 2);
+  const StepSpec spec{{x}, {ops::tanh(x), ops::exp(x), product}, {}, {feed.shape()}};
+  const std::size_t least = least_limit_for([&] { Limited(spec, 2 << 20); });
+  EXPECT_TRUE(Limited(spec, least).train(feed) == Limited(spec, 0).train(feed));
+}
+
 TEST_F(Recompute, AStepIsPlannedAgainForVariablesThatCameLaterAndForOtherShapes) {
   const StepSpec spec = training(residual_net(16));
   const Variable ballast = ops::variable(ops::zeros(graph, {1 << 20}), {.trainable = false});
@@ -213,6 +222,36 @@ TEST_F(Recompute, AReplayRepeatsNoDrawOrWriteOrEffect) {
     return dropped * counted_one(h) + 1e-4F * ops::assign_add(calls, 1.0F) * h;
   };
   EXPECT_EQ(expect_same_within(training(loop(60, body, x)), 0.4).recomputed.loops.size(), 1);
+}
+
+TEST_F(Recompute, ALoopKeepsNothingForAReplayThatWouldSaveLess) {
+  constexpr std::int64_t kLarge = 1 << 18;
+  const auto sampling = [&](const Output& h, const Output& i) {
+    const Output draws = ops::random_uniform(graph, {kLarge}) + ops::reduce_max(h);
+    return cell(h, i) + 1e-7F * ops::cast(ops::argmax(draws), DType::kFloat32);
+  };
+  Output h = loop(20, sampling, x);
+  for (int stage = 0; stage < 6; ++stage) {
+    const Output table = ops::tile(ops::reshape(ops::stop_gradient(h), {-1}), {kLarge / 128});
+    h = loop(
+        3, [&](const Output& g, const Output& i) { return ops::tanh(g + ops::gather(table, i)); },
+        h);
+  }
+  feed = waves({8, 16});
+  const StepSpec spec = training(h);
+  EXPECT_TRUE(Limited(spec, 5 * kLarge * sizeof(float)).train(feed) ==
+              Limited(spec, 0).train(feed));
+}
+
+TEST_F(Recompute, AReplayNeedsNoLoopValueThatIsOnlyWaitedFor) {
+  const auto body = [&](const Output& h, const Output& i) {
+    const ControlDependencies after(graph, {i.op()});
+    return ops::tanh(h);
+  };
+  const Output slope = gradients(loop(100, body, x), {x})[0];
+  Session tight(graph, {.memory_limit = 40 * feed.byte_size(), .optimizations = {.fuse = false}});
+  Session free(graph, {.optimizations = {.fuse = false}});
+  EXPECT_EQ(tight.run(slope, {{x, feed}}), free.run(slope, {{x, feed}}));
 }
 
 TEST_F(Recompute, StackedNestedAndBranchingLoopsShareTheLimit) {
