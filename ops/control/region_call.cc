@@ -115,6 +115,7 @@ RegionCall::RegionCall(const OpContext& op, const OwnerDuties& duties,
     if (!region_->is_condition) results_.push_back(region_->results[i]);
   }
   if (region_->is_condition) results_ = region_->results;
+  site_.inputs.reserve(params_.size() + region_->captures.size());
   for (const Edge& param : params_) site_.inputs.push_back(input_for(param));
   HashMap<int, std::size_t> places;
   for (const Region::Capture& capture : region_->captures) {
@@ -139,17 +140,14 @@ RegionCall::RegionCall(const OpContext& op, const OwnerDuties& duties,
 
 RegionCall RegionCall::for_replay(const ReplayNeeds& needs, std::span<const Edge> recomputed,
                                   int first_given) const {
-  RegionCall replay = *this;
+  RegionCall replay;
+  replay.region_ = region_;
   replay.is_replay_ = true;
   replay.already_run_ = needs.unrepeatable;
   // A control edge may start at a loop value that the replay does not take.
   for (const Edge& param : params_) replay.already_run_.push_back(param.node);
   replay.needed_ = needs.values;
-  replay.params_.clear();
-  replay.results_.clear();
-  replay.captured_.clear();
-  replay.site_.inputs.clear();
-  replay.taped_.clear();
+  replay.site_.inputs.reserve(needs.values.size() + needs.captures.size() + needs.given.size());
   for (const std::int64_t i : needs.values) {
     replay.params_.push_back(region_->params[i]);
     replay.results_.push_back(region_->results[i]);
@@ -167,6 +165,7 @@ RegionCall RegionCall::for_replay(const ReplayNeeds& needs, std::span<const Edge
   }
   for (const Edge& edge : recomputed) replay.taped_.emplace_back(edge, replay.taped_.size());
   // All of the above follows from what this call's key says.
+  replay.site_.key = site_.key;
   replay.site_.key.insert(1, "replay");
   return replay;
 }
@@ -204,6 +203,7 @@ void RegionCall::declare_memory(PrepareContext& context) const {
 PlanRequest RegionCall::request(std::span<const TensorInfo> infos) const {
   PlanRequest request{.fetches = results_, .region = region_.get(), .already_run = already_run_};
   if (!is_replay_) request.targets = region_->effects;
+  request.inputs.reserve(infos.size());
   for (const auto& [edge, place] : taped_) request.fetches.push_back(edge);
   for (const Edge& param : params_) {
     const std::size_t i = request.inputs.size();

@@ -94,6 +94,8 @@ class RegionCall {
     std::vector<Edge> edges;
   };
 
+  RegionCall() = default;
+
   // `infos` are those of the parameters, then of the captures.
   PlanRequest request(std::span<const TensorInfo> infos) const;
   std::vector<TensorInfo> with_captures(std::span<const TensorInfo> params) const;

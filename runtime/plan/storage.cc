@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/base/reserve.h"
 #include "runtime/op/signature.h"
 
 namespace kiln {
@@ -13,7 +14,9 @@ bool is_taken_as_tensor(const Instr& instr, int input) {
 
 StorageMap::StorageMap(const Program& program, const std::vector<Preparation>& preparations)
     : program_(program), preparations_(preparations), places_(program.value_count()) {
-  storages_.reserve(program.order().size());
+  std::size_t count = program.inputs().size();
+  for (const Instr* instr : program.order()) count += instr->outputs.size();
+  reserve_in_huge_pages(storages_, std::min(2 * count, program.value_count()));  // With constants.
   for (std::uint32_t at = 0; at < program.order().size(); ++at) assign(*program.order()[at], at);
 }
 

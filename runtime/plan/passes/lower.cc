@@ -6,6 +6,7 @@
 
 #include "runtime/base/hash_table.h"
 #include "runtime/base/poison.h"
+#include "runtime/base/reserve.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/plan/passes/defer.h"
 #include "runtime/plan/passes/passes.h"
@@ -70,13 +71,33 @@ class Lowering {
   void reserve() {
     std::size_t calls = 1;
     std::size_t addresses = program_.end().inputs.size() + 1;
+    std::size_t ports = 0;
     for (const Instr* instr : order_) {
+      const std::size_t tensors = instr->inputs.size() + instr->outputs.size();
+      if (handles_tensors(*instr)) ports += tensors;
       if (!compilation_.preparations[instr->id].kernel) continue;
       ++calls;
-      addresses += instr->inputs.size() + instr->outputs.size();
+      addresses += tensors;
     }
-    plan_.calls.reserve(calls);
-    plan_.addresses.reserve(addresses);
+    reserve_in_huge_pages(plan_.calls, calls);
+    reserve_in_huge_pages(plan_.addresses, addresses);
+    reserve_in_huge_pages(plan_.ports, ports);
+  }
+
+  // The slot that the instruction fills with this output, or null.
+  const Storage* slot_made_for(const Value* output) const {
+    const Storage& storage = storages_[map_.storage_of(output)];
+    return storage.value == output && is_slot(storage) ? &storage : nullptr;
+  }
+
+  // Whether the call takes or gives any whole Tensor.
+  bool handles_tensors(const Instr& instr) const {
+    if (&instr == &program_.end()) return true;
+    for (int i = 0; i < std::ssize(instr.inputs); ++i) {
+      if (is_taken_as_tensor(instr, i)) return true;
+    }
+    return std::ranges::any_of(instr.outputs,
+                               [&](const Value* output) { return slot_made_for(output); });
   }
 
   void assign_bases() {
@@ -151,18 +172,10 @@ class Lowering {
     }
   }
 
-  // Returns whether the call handles any Tensor.
-  bool add_actions_before(const Instr& instr) {
-    bool handles_tensors = &instr == &program_.end();
-    const int count = static_cast<int>(instr.inputs.size());
-    for (int i = 0; i < count && !handles_tensors; ++i) {
-      handles_tensors = is_taken_as_tensor(instr, i);
-    }
+  void add_actions_before(const Instr& instr) {
     for (std::uint32_t i = 0; i < instr.outputs.size(); ++i) {
-      const Storage& storage = storages_[map_.storage_of(instr.outputs[i])];
-      if (storage.value != instr.outputs[i] || !is_slot(storage)) continue;
-      handles_tensors = true;
-      if (storage.kind == Storage::Kind::kPooled) {
+      const Storage* slot = slot_made_for(instr.outputs[i]);
+      if (slot != nullptr && slot->kind == Storage::Kind::kPooled) {
         plan_.actions.push_back({SlotAction::Kind::kAllocate, 0, i});
       }
     }
@@ -174,7 +187,6 @@ class Lowering {
             {SlotAction::Kind::kUpdate, static_cast<std::uint32_t>(input), output++});
       }
     }
-    return handles_tensors;
   }
 
   void add_string_actions(const Instr& instr) {
@@ -203,7 +215,8 @@ class Lowering {
                        .first_port = static_cast<std::uint32_t>(plan_.ports.size()),
                        .first_action = actions(),
                        .scratch_offset = compilation_.scratch_offsets[at]};
-    if (add_actions_before(instr)) add_ports(instr, at);
+    add_actions_before(instr);
+    if (handles_tensors(instr)) add_ports(instr, at);
     emitted.actions_before = actions() - emitted.first_action;
     add_string_actions(instr);
     for (; !is_end && !slots_by_end.empty() && storages_[slots_by_end.back()].last <= at;
