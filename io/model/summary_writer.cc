@@ -209,6 +209,7 @@ void SummaryWriter::add_summary(const Tensor& summary, std::int64_t step) const 
 
 void SummaryWriter::add_graph(const Graph& graph) const {
   tf::Event event;
+  event.set_step(-1);  // Or a restart at step 0 would hide the graph too.
   io::GraphWriter(*HandleAccess::store(graph), *event.mutable_graph_def()).write_all();
   impl_->add(event);
 }

@@ -141,7 +141,7 @@ class Accumulator {
       means.push_back(sum.mean(scale));
       before_clearing.emplace_back(means.back().gradient);
     }
-    before_clearing.push_back(build_update(means));
+    before_clearing.push_back(build_update(means, total_weight_[0]));
     require(static_cast<bool>(before_clearing.back()), where_.to_string(),
             ": the function that builds the update must return its node");
 

@@ -130,7 +130,8 @@ class Recurrence {
                               "to the number of steps. The inputs' [steps, batch, features] and ",
                               "the lengths are"),
                           {.data = {ops::shape(inputs_), lengths}, .summarize = 16})});
-    return ops::cast(ops::reshape(lengths, {size_of_axis(inputs_, 1)}), DType::kInt32);
+    return ops::cast(ops::reshape(lengths, ops::expand_dims(size_of_axis(inputs_, 1), 0)),
+                     DType::kInt32);
   }
 
   CellState initial_state(std::int64_t count) const {

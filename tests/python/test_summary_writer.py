@@ -47,6 +47,12 @@ def test_the_values_are_those_of_tensorflows_summary_ops(tf, log):
     assert [value for step, value in values_in(tf, log) if step == 0] == list(expected.value)
 
 
+def test_a_restart_at_step_0_does_not_hide_the_graph(tf, log):
+    if tf.__version__.startswith("1."):
+        pytest.skip("TensorBoard 1 keeps the graph apart from the steps")
+    assert len(accumulated("plugin_event_accumulator", log).Tensors("__run_graph__")) == 2
+
+
 def test_tensorboard_shows_repeated_steps_once(log):
     events = accumulated("event_accumulator", log)
     assert [(event.step, event.value) for event in events.Scalars("loss")] == KILLED[:3] + RESUMED

@@ -133,7 +133,8 @@ TEST_F(Commands, TellsFailureFromBadUsage) {
               AllOf(HasSubstr("wide.npy"), HasSubstr("'x:0'")));
   for (const char* usage :
        {"", "walk", "run", "run m.pb", "run m.pb --fetch y --feed x",
-        "run m.pb --fetch y --steps 0", "run m.pb --wrt x", "bench m.pb --fetch y --threads -1"}) {
+        "run m.pb --fetch y --steps 0", "run m.pb --wrt x", "bench m.pb --fetch y --threads -1",
+        "run m.pb --fetch y --memory-limit -5", "run m.pb --fetch y --memory-limit lots"}) {
     EXPECT_THAT(kiln(usage, 2), HasSubstr("--help"));
   }
   EXPECT_THAT(kiln("run --help"), HasSubstr("Examples"));
@@ -147,6 +148,13 @@ TEST_F(Commands, BenchesAndTraces) {
   EXPECT_TRUE(report["median_us"].is_number() && report["first_run_us"].is_number());
   EXPECT_GE(report["peak_bytes"], 8);
   EXPECT_THAT(Json::parse(bytes_in(at("t.json"))).dump(), HasSubstr("MatMul"));
+}
+
+TEST_F(Commands, KeepsToAMemoryLimit) {
+  const std::string job = " models/renamed --feed x=x.npy --fetch y --memory-limit ";
+  EXPECT_THAT(kiln("run" + job + "20", 1), HasSubstr("memory limit of 20 B"));
+  const Json report = Json::parse(kiln("bench" + job + "1MiB --seconds 0 --json"));
+  EXPECT_EQ(report["recomputed"]["kernels"], 0);
 }
 
 TEST_F(Commands, InspectsAModel) {

@@ -69,6 +69,16 @@ void add_model(CLI::App& command, JobArguments& job) {
       ->type_name("NAME");
 }
 
+// Without this check, a negative size would wrap around to a huge one.
+CLI::Validator whole_size() {
+  return {[](const std::string& size) {
+            return size.find_first_of("-.") == std::string::npos
+                       ? std::string()
+                       : "'" + size + "' is not a whole, positive size, such as 1536MiB";
+          },
+          ""};
+}
+
 void add_job(CLI::App& command, JobArguments& job) {
   add_model(command, job);
   add_list(command, "--feed", job.feeds, "NAME=FILE",
@@ -95,7 +105,8 @@ void add_job(CLI::App& command, JobArguments& job) {
                   "The most that the session may hold, such as 512MiB; tensors are computed again "
                   "to fit")
       ->type_name("SIZE")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->transform(whole_size());
 }
 
 // Refuses a job that would compute nothing.

@@ -13,8 +13,10 @@
 
 namespace kiln::train {
 
-/// Builds an update from the mean gradients, and returns the node that runs all of it.
-using UpdateFunction = std::function<Operation(const std::vector<VariableGradient>& mean)>;
+/// Builds an update from the mean gradients, and returns the node that runs all of it. `weight` is
+/// the sum of the micro-batches' weights, a float64 scalar, by which this mean counts among others.
+using UpdateFunction =
+    std::function<Operation(const std::vector<VariableGradient>& mean, const Output& weight)>;
 
 /// The options of accumulate_gradients().
 struct AccumulateOptions {
@@ -41,7 +43,7 @@ struct Accumulation {
 /// `build_update` is called once, immediately. Put in it all that belongs to a real update:
 /// clipping, the optimizer with its global step, and moving averages.
 ///
-///     accumulate_gradients(adam.compute_gradients(loss), [&](const auto& mean) {
+///     accumulate_gradients(adam.compute_gradients(loss), [&](const auto& mean, const Output&) {
 ///       return adam.apply_gradients(mean, {.global_step = step});
 ///     })
 Accumulation accumulate_gradients(const std::vector<VariableGradient>& gradients,

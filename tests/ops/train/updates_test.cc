@@ -147,7 +147,7 @@ std::vector<MakeOptimizer> optimizers() {
 
 train::Accumulation accumulate(const Regression& problem, train::Optimizer& optimizer,
                                const train::AccumulateOptions& options = {}) {
-  const auto update = [&](const Gradients& mean) {
+  const auto update = [&](const Gradients& mean, const Output&) {
     return optimizer.apply_gradients(mean, {.global_step = problem.step});
   };
   return train::accumulate_gradients(optimizer.compute_gradients(problem.mean), update, options);
@@ -248,8 +248,8 @@ TEST(Accumulation, ClipsAndAveragesOnlyOnAnUpdate) {
   const Output x = ops::placeholder(graph, DType::kFloat32, {});
   train::SGD sgd({.learning_rate = 1});
   train::ExponentialMovingAverage averages({.decay = 0.5});
-  const train::Accumulation accumulation =
-      train::accumulate_gradients(sgd.compute_gradients(w * x), [&](const Gradients& mean) {
+  const train::Accumulation accumulation = train::accumulate_gradients(
+      sgd.compute_gradients(w * x), [&](const Gradients& mean, const Output&) {
         const ControlDependencies after(
             graph, {sgd.apply_gradients(train::clip_by_global_norm(mean, 4).gradients)});
         return averages.apply({w});
@@ -265,6 +265,23 @@ TEST(Accumulation, ClipsAndAveragesOnlyOnAnUpdate) {
   EXPECT_THAT(numbers(session.read(averages.average(w))), near({-2.75}));
 }
 
+TEST(Accumulation, GivesTheUpdateItsTotalWeight) {
+  const Graph graph;
+  const Variable w = ops::variable(ops::constant(graph, 0.0));
+  const Output x = ops::placeholder(graph, DType::kFloat32, {});
+  const auto update = [&](const Gradients&, const Output& weight) {
+    return ops::assign(w, ops::cast(weight, DType::kFloat32)).op();
+  };
+  const train::Accumulation accumulation =
+      train::accumulate_gradients(train::SGD().compute_gradients(w * x), update, {.weight = x});
+  Session session(graph);
+  session.initialize();
+  for (const float value : {3.0F, 4.0F})
+    session.run(accumulation.add, {{x, Tensor::scalar(value)}});
+  session.run(accumulation.update);
+  EXPECT_THAT(numbers(session.read(w)), near({7}));
+}
+
 TEST(Updates, RefuseBadInputAndAddNothing) {
   const Regression problem;
   train::Adam adam;
@@ -274,7 +291,7 @@ TEST(Updates, RefuseBadInputAndAddNothing) {
     EXPECT_THAT(call, throws<InvalidArgumentError>(text));
     EXPECT_EQ(problem.graph.node_count(), nodes) << text;
   };
-  const auto forgets_its_node = [&](const Gradients& mean) {
+  const auto forgets_its_node = [&](const Gradients& mean, const Output&) {
     adam.apply_gradients(mean);
     return Operation();
   };
