@@ -130,7 +130,7 @@ class Recurrence {
                               "to the number of steps. The inputs' [steps, batch, features] and ",
                               "the lengths are"),
                           {.data = {ops::shape(inputs_), lengths}, .summarize = 16})});
-    return ops::cast(ops::reshape(lengths, ops::expand_dims(size_of_axis(inputs_, 1), 0)),
+    return ops::cast(ops::reshape(lengths, ops::expand_dims(ops::size_along(inputs_, 1), 0)),
                      DType::kInt32);
   }
 
