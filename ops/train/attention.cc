@@ -10,6 +10,7 @@
 #include "kiln/ops/linalg.h"
 #include "kiln/ops/math.h"
 #include "kiln/ops/nn.h"
+#include "kiln/ops/reductions.h"
 #include "ops/train/layer.h"
 
 namespace kiln::layers {
@@ -79,14 +80,15 @@ void check_sequences(const Layer& layer, const Output& query, const Output& key,
       value.shape());
 }
 
-// The user's mask, with axes that line up with those of the scores.
+// The user's mask, with the four axes of the scores.
 Output aligned_mask(const Layer& layer, const Output& mask, const Shape& scores) {
   const int rank = mask.shape().rank();
   layer.check(mask.dtype() == DType::kBool && rank >= 2 && rank <= 4,
               "takes a mask of bools with 2 to 4 axes, not ", mask.dtype(), " ", mask.shape());
-  Output aligned = rank == 3 ? ops::expand_dims(mask, 1) : mask;
+  Output aligned = rank == 2 ? ops::expand_dims(mask, 0) : mask;
+  if (rank < 4) aligned = ops::expand_dims(aligned, 1);
   const Shape shape = aligned.shape();
-  for (int axis = -shape.rank(); axis < 0; ++axis) {
+  for (int axis = 0; axis < shape.rank(); ++axis) {
     const std::int64_t size = shape[axis];
     layer.check(size == 1 || size == kAny || scores[axis] == kAny || size == scores[axis],
                 "has a mask of ", mask.shape(),
@@ -95,25 +97,34 @@ Output aligned_mask(const Layer& layer, const Output& mask, const Shape& scores)
   return aligned;
 }
 
-Output causal_mask(const Output& scores) {
-  const Output queries = ops::range(scores.graph(), size_of_axis(scores, 2));
-  return ops::expand_dims(queries, 1) >= ops::range(scores.graph(), size_of_axis(scores, 3));
+// True where a query may see a value. Empty if each sees all.
+Output visibility(const Layer& layer, const Output& query, const Output& value, std::int64_t heads,
+                  const MultiHeadAttentionOptions& options) {
+  Output mask;
+  if (options.attention_mask) {
+    mask = aligned_mask(layer, options.attention_mask,
+                        {query.shape()[0], heads, query.shape()[1], value.shape()[1]});
+  }
+  if (!options.use_causal_mask) return mask;
+  const Output queries = ops::expand_dims(ops::range(layer.graph(), size_of_axis(query, 1)), 1);
+  const Output causal = queries >= ops::range(layer.graph(), size_of_axis(value, 1));
+  return mask ? ops::logical_and(mask, causal) : causal;
+}
+
+// `x` with zeros at the positions for which `mask` is false all along `axes`. A NaN there would
+// otherwise reach the results or the gradients, as zero times NaN.
+Output without_padding(const Output& x, const Output& mask, const Operand& axes) {
+  return ops::where(ops::expand_dims(ops::reduce_any(mask, axes), 2), x, 0);
 }
 
 // The softmax of the scores over the values that each query may see.
-Output attention_weights(const Layer& layer, const Output& scores,
-                         const MultiHeadAttentionOptions& options) {
-  Output mask;
-  if (options.attention_mask) mask = aligned_mask(layer, options.attention_mask, scores.shape());
-  if (options.use_causal_mask) {
-    mask = mask ? ops::logical_and(mask, causal_mask(scores)) : causal_mask(scores);
-  }
+Output attention_weights(const Output& scores, const Output& mask, bool may_hide_row) {
   if (!mask) return ops::softmax(scores);
   // Finite, since a row of minus infinity has a softmax of NaN.
   const double hidden = scores.dtype() == DType::kFloat16 ? -6e4 : -1e30;
   const Output weights = ops::softmax(ops::where(mask, scores, hidden));
-  // Only the user's mask can hide a whole row, whose weights would then be uniform.
-  return options.attention_mask ? ops::where(mask, weights, 0) : weights;
+  // The weights of a row that is all hidden would be uniform.
+  return may_hide_row ? ops::where(mask, weights, 0) : weights;
 }
 
 }  // namespace
@@ -132,13 +143,20 @@ Output multi_head_attention(const Output& query, const Output& value, std::int64
               "needs positive sizes, but num_heads is ", num_heads, ", key_dim ", key_dim,
               ", value_dim ", value_dim, " and output_dim ", output_dim);
 
+  const Output mask = visibility(layer, query, value, num_heads, options);
+  const bool has_padding = static_cast<bool>(options.attention_mask);
+  const Output own_query = has_padding ? without_padding(query, mask, {1, 3}) : query;
+  const Output own_value = has_padding ? without_padding(value, mask, {1, 2}) : value;
+  Output own_key = options.key ? key : own_value;
+  if (options.key && has_padding) own_key = without_padding(key, mask, {1, 2});
+
   const Projections projections(layer, num_heads, options);
-  const Output queries = projections.into_heads("query", query, key_dim);
-  const Output keys = projections.into_heads("key", key, key_dim);
-  const Output values = projections.into_heads("value", value, value_dim);
+  const Output queries = projections.into_heads("query", own_query, key_dim);
+  const Output keys = projections.into_heads("key", own_key, key_dim);
+  const Output values = projections.into_heads("value", own_value, value_dim);
   const double scale = 1 / std::sqrt(static_cast<double>(key_dim));
   const Output scores = ops::matmul(queries * scale, keys, {.transpose_b = true});
-  Output weights = attention_weights(layer, scores, options);
+  Output weights = attention_weights(scores, mask, has_padding);
   if (options.dropout != 0) {
     weights = dropout(weights, options.dropout,
                       {.training = options.training, .seed = options.seed}, where);

@@ -20,7 +20,8 @@ struct MultiHeadAttentionOptions {
   std::optional<std::int64_t> output_dim{};  ///< The result's last size. By default, the query's.
   /// Bools that are true where a query may see a value: `[queries, values]`, `[batch, queries,
   /// values]` or `[batch, heads, queries, values]`. Any size may be 1. A query that may see nothing
-  /// takes nothing from the values. Hidden values must still be finite.
+  /// takes nothing from the values. Such a query, and a value that no query may see, are ignored
+  /// whatever they hold. All others must be finite, even where they are hidden from some queries.
   Output attention_mask{};
   bool use_causal_mask = false;  ///< Hides the values after position `i` from query `i`.
   double dropout = 0;            ///< The share of the attention weights to drop in training.

@@ -140,6 +140,28 @@ TEST(Attention, MatchesKeras) {
                      {0, 1});
 }
 
+TEST(Attention, IgnoresWhateverThePaddingHolds) {
+  const Graph graph;
+  graph.set_random_seed(1);
+  const Output x = ops::placeholder(graph, DType::kFloat32, {1, kAny, 1});
+  const Output is_real = ops::sequence_mask({2}, ops::size_along(x, 1));
+  const Output mask = ops::logical_and(ops::expand_dims(is_real, 1), ops::expand_dims(is_real, 2));
+  const auto feeds = [&](const std::vector<float>& steps) {
+    return Feeds{{x, Tensor::of<float>({1, std::ssize(steps), 1}, steps)}};
+  };
+  using Limits = std::numeric_limits<float>;
+  const Feeds padded = feeds({1, 2, Limits::quiet_NaN(), Limits::infinity()});
+  for (const Output& key : {Output(), -x}) {
+    const Output y = layers::multi_head_attention(
+        x, x, 2, 2, {.key = key, .attention_mask = mask})[{kAll, Slice(0, 2)}];
+    Tensors results = {y};
+    for (const auto& item : train::SGD().compute_gradients(y)) results.push_back(item.gradient);
+    for (const Output& result : results) {
+      EXPECT_THAT(evaluate(result, padded), near(evaluate(result, feeds({1, 2})))) << result;
+    }
+  }
+}
+
 TEST(Attention, DropsItsWeightsOnlyInTraining) {
   const Graph graph;
   const Output training = ops::placeholder(graph, DType::kBool, {});
