@@ -17,6 +17,7 @@
 #include "ops/common/builder.h"
 #include "ops/train/support.h"
 #include "ops/train/variable_gradients.h"
+#include "runtime/tensor/dtype_traits.h"
 
 namespace kiln::train {
 namespace {
@@ -56,7 +57,7 @@ class GradientSum {
   GradientSum(const VariableGradient& item, const std::string& name)
       : item_(item),
         sum_(make_sum(item.variable.graph(), cat(item.variable.op().name(), "/", name),
-                      item.variable.shape(), item.variable.dtype())) {
+                      item.variable.shape(), widened(item.variable.dtype()))) {
     if (!item.rows) return;
     uses_ = make_sum(sum_.graph(), sum_.op().name() + "_uses", {sum_.shape()[0]}, DType::kInt64);
   }
@@ -70,8 +71,10 @@ class GradientSum {
 
   Operation add(const Output& weight) const {
     // The mean loss of an empty micro-batch may have NaN gradients, which a weight of 0 drops.
-    const Output term = ops::multiply_no_nan(item_.gradient, ops::cast(weight, sum_.dtype()));
+    const Output term = ops::multiply_no_nan(ops::cast(item_.gradient, sum_.dtype()),
+                                             ops::cast(weight, sum_.dtype()));
     if (!uses_) return add_to(sum_, term);
+    const ControlDependencies after_check(sum_.graph(), {weight});
     return ops::group(
         {ops::scatter_add(sum_, item_.rows, term), ops::scatter_add(uses_, item_.rows, 1)});
   }
@@ -79,14 +82,17 @@ class GradientSum {
   // The sum times `scale`.
   VariableGradient mean(const Output& scale) const {
     const Output factor = ops::cast(scale, sum_.dtype());
-    if (!uses_) return {item_.variable, ops::reshape(sum_ * factor, item_.variable.shape())};
+    const auto scaled = [&](const Output& sum) {
+      return ops::cast(sum * factor, item_.variable.dtype());
+    };
+    if (!uses_) return {item_.variable, ops::reshape(scaled(sum_), item_.variable.shape())};
     // The number of distinct rows changes from update to update, and each new shape would be
     // planned and allocated. The number of uses is steady, so take that many rows. Those that were
     // not used hold zeros, and pass for repeats of one that was.
     const Output count = ops::minimum(ops::reduce_sum(uses_), sum_.shape()[0]);
     const ops::TopK most_used = ops::top_k(uses_, ops::cast(count, DType::kInt32));
     const Output& rows = most_used.indices;
-    const Output values = ops::gather(sum_, rows) * factor;
+    const Output values = scaled(ops::gather(sum_, rows));
     const Output is_used = most_used.values > 0;
     return {item_.variable, values, ops::where(is_used, rows, rows[Slice(0, 1)])};
   }
@@ -99,7 +105,7 @@ class GradientSum {
 
  private:
   VariableGradient item_;
-  Variable sum_;
+  Variable sum_;   // At least float32, since a weighted sum soon overflows float16.
   Variable uses_;  // Empty for a dense gradient.
 };
 
@@ -167,6 +173,15 @@ class Accumulator {
   std::vector<GradientSum> sums_;
 };
 
+// One NaN would stay in the sums, and the update would then write it to every variable.
+Output checked_weight(const Output& weight) {
+  const ControlDependencies after(
+      weight.graph(), {ops::assert_that(ops::logical_and(ops::is_finite(weight), weight >= 0),
+                                        "a micro-batch's weight must be finite and at least 0, not",
+                                        {.data = {weight}})});
+  return ops::identity(weight);
+}
+
 }  // namespace
 
 Accumulation accumulate_gradients(const std::vector<VariableGradient>& gradients,
@@ -184,7 +199,8 @@ Accumulation accumulate_gradients(const std::vector<VariableGradient>& gradients
   require_not_negative(options.weight, cat(where.to_string(), ": the weight"));
 
   const Accumulator accumulator(composite.graph(), gradients, name, where);
-  return {accumulator.add(weight), accumulator.update(build_update), accumulator.variables()};
+  return {accumulator.add(constant_value(options.weight) ? weight : checked_weight(weight)),
+          accumulator.update(build_update), accumulator.variables()};
 }
 
 }  // namespace kiln::train

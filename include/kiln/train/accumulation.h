@@ -21,7 +21,8 @@ using UpdateFunction =
 /// The options of accumulate_gradients().
 struct AccumulateOptions {
   /// A scalar: the micro-batch's weight in the mean. If micro-batches differ in size, give the
-  /// number of examples or tokens that the loss is the mean of.
+  /// number of examples or tokens that the loss is the mean of. A run refuses one that is negative
+  /// or not finite, and adds nothing.
   Operand weight = 1;
   std::string name{};  ///< For its nodes and variables. By default, "Accumulator".
 };
@@ -38,7 +39,8 @@ struct Accumulation {
 
 /// Sums `gradients` over micro-batches in variables ("w/Accumulator"), which checkpoints keep. For
 /// a loss that is a mean over examples, the update is that of the joined batch. A sparse gradient
-/// stays sparse, and names the rows that any of the micro-batches named.
+/// stays sparse, and names the rows that any of the micro-batches named. The sums of 16-bit floats
+/// are float32.
 ///
 /// `build_update` is called once, immediately. Put in it all that belongs to a real update:
 /// clipping, the optimizer with its global step, and moving averages.

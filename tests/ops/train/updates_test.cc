@@ -278,8 +278,31 @@ TEST(Accumulation, GivesTheUpdateItsTotalWeight) {
   session.initialize();
   for (const float value : {3.0F, 4.0F})
     session.run(accumulation.add, {{x, Tensor::scalar(value)}});
+  for (const float bad : {-1.0F, NAN, INFINITY}) {
+    const Feeds feeds = {{x, Tensor::scalar(bad)}};
+    EXPECT_THAT([&] { session.run(accumulation.add, feeds); },
+                throws<InvalidArgumentError>("weight must be finite and at least 0"));
+  }
   session.run(accumulation.update);
   EXPECT_THAT(numbers(session.read(w)), near({7}));
+}
+
+TEST(Accumulation, DoesNotOverflowInFloat16) {
+  const Graph graph;
+  const Variable w = ops::variable(ops::zeros(graph, {2}, {.dtype = DType::kFloat16}));
+  train::SGD sgd({.learning_rate = 1});
+  const auto update = [&](const Gradients& mean, const Output&) {
+    return sgd.apply_gradients(mean);
+  };
+  Gradients gradients = sgd.compute_gradients(w * 3);
+  const Variable table = ops::variable(ops::zeros_like(w));
+  gradients.push_back(sgd.compute_gradients(ops::gather(table, 1) * 5)[0]);
+  const train::Accumulation sums = train::accumulate_gradients(gradients, update, {.weight = 1e5});
+  Session session(graph);
+  session.initialize();
+  for (const Operation& target : {sums.add.op(), sums.add.op(), sums.update}) session.run(target);
+  EXPECT_THAT(numbers(session.read(w)), near({-3, -3}));
+  EXPECT_THAT(numbers(session.read(table)), near({0, -5}));
 }
 
 TEST(Updates, RefuseBadInputAndAddNothing) {
