@@ -11,52 +11,15 @@
 
 #include "kiln/io.h"
 #include "kiln/kiln.h"
+#include "tests/mpi/net.h"
 #include "tests/mpi/watched_mpi.h"
 #include "tests/support/allocations.h"
 #include "tests/support/expect_error.h"
 
-namespace kiln {
+namespace kiln::test {
 namespace {
 
 using testing::Each;
-
-constexpr std::int64_t kWidth = 32;
-constexpr std::int64_t kWords = 40;
-
-// An embedding under some dense layers, of which one is used twice.
-struct Net {
-  explicit Net(const std::function<Output(const Output&, int)>& after_layer = {}) {
-    Output x =
-        ops::embedding_lookup(ops::variable(ops::random_normal(graph, {kWords, kWidth})), ids);
-    for (int layer = 0; layer < 6; ++layer) {
-      const VariableScope scope(graph, "layer" + std::to_string(layer == 1 ? 0 : layer),
-                                Reuse::kAuto);
-      x = ops::tanh(layers::dense(x, kWidth, {.name = "dense"}));
-      if (after_layer) x = after_layer(x, layer);
-    }
-    loss = ops::reduce_mean(ops::square(ops::reduce_sum(x, {1}) - ops::cast(ids % 3, x.dtype())));
-  }
-
-  Graph graph;
-  Output ids = ops::placeholder(graph, DType::kInt32, {kAny});
-  Output loss;
-};
-
-// The examples from `first` on of a step's joined batch. Words repeat, within a rank and across.
-Tensor words(int step, int first, int count) {
-  std::vector<std::int32_t> ids;
-  for (int i = first; i < first + count; ++i) ids.push_back(((i * i) + (7 * step)) % kWords);
-  return Tensor::of<std::int32_t>({count}, ids);
-}
-
-std::vector<float> weights_of(const Session& session) {
-  std::vector<float> all;
-  for (const Variable& variable : session.graph().trainable_variables()) {
-    const auto values = session.read(variable).values<float>();
-    all.insert(all.end(), values.begin(), values.end());
-  }
-  return all;
-}
 
 class MpiTest : public testing::Test {
  protected:
@@ -80,9 +43,11 @@ class MpiTest : public testing::Test {
   }
 
   // Trains with `together` on parts of `size_of(step, rank)` examples, and with `alone` on all.
+  // With an `update`, `together` takes a part in two micro-batches, and `update` follows.
   void expect_weights_of_one_process(const Net& net, const Operation& together,
                                      const Operation& alone,
-                                     const std::function<int(int, int)>& size_of) const {
+                                     const std::function<int(int, int)>& size_of,
+                                     const Operation& update = {}) const {
     // The schedules differ too, as they may for other shapes.
     Session session = started(net.graph, job.rank() == 1 ? Optimizations::none() : Optimizations());
     Session reference = started(net.graph);
@@ -96,7 +61,11 @@ class MpiTest : public testing::Test {
       for (int rank = 0; rank < job.size(); total += size_of(step, rank++)) {
         if (rank == job.rank()) first = total;
       }
-      session.run(together, {{net.ids, words(step, first, size_of(step, job.rank()))}});
+      const int size = size_of(step, job.rank());
+      const int early = update ? size / 3 : 0;
+      if (update) session.run(together, {{net.ids, words(step, first, early)}});
+      session.run(together, {{net.ids, words(step, first + early, size - early)}});
+      if (update) session.run(update);
       reference.run(alone, {{net.ids, words(step, 0, total)}});
     }
     const std::vector<float> weights = weights_of(session);
@@ -131,6 +100,23 @@ TEST_F(MpiTest, SoDoUnequalAndEmptyOnesInSmallBucketsWithClipping) {
   expect_weights_of_one_process(
       net, distributed.apply_gradients(train::clip_by_global_norm(gradients, 0.5).gradients),
       adam.apply_gradients(train::clip_by_global_norm(own, 0.5).gradients), uneven);
+}
+
+TEST_F(MpiTest, SoDoAccumulatedOnesThatAreSentOnceForEachUpdate) {
+  const Net net;
+  train::Momentum momentum({.learning_rate = 0.002, .momentum = 0.9});
+  const train::Accumulation sums = train::accumulate_gradients(
+      momentum.compute_gradients(net.loss),
+      [&](const auto& mean, const Output& weight) {
+        return momentum.apply_gradients(mpi::all_reduce(mean, {.weight = weight}));
+      },
+      {.weight = ops::size_along(net.ids, 0)});
+  expect_weights_of_one_process(net, sums.add, momentum.minimize(net.loss), uneven, sums.update);
+
+  Session session = started(net.graph);
+  const std::int64_t before = started_exchanges();
+  session.run(sums.add, {{net.ids, words(0, 0, 4)}});
+  EXPECT_EQ(started_exchanges(), before);
 }
 
 TEST_F(MpiTest, SoDoesASummedLossInsideABranch) {
@@ -230,11 +216,11 @@ void step_with_hook(const mpi::Job& job, const std::function<void()>& hook) {
 }
 
 TEST_F(MpiTest, ABucketTravelsWhileAKernelRuns) {
-  step_with_hook(job, [before = test::completed_all_reduces()] {
-    for (int i = 0; i < 60'000 && test::completed_all_reduces() == before; ++i) {
+  step_with_hook(job, [before = completed_all_reduces()] {
+    for (int i = 0; i < 60'000 && completed_all_reduces() == before; ++i) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
-    EXPECT_GT(test::completed_all_reduces(), before);
+    EXPECT_GT(completed_all_reduces(), before);
   });
 }
 
@@ -255,10 +241,10 @@ TEST_F(MpiTest, AWarmStepAllocatesNothingOutsideMpi) {
   Step step = session.prepare({.feeds = {net.ids}, .targets = {update}});
   const Tensor ids = words(0, 0, 5 + job.rank());
   const auto allocations_in = [&](int steps) {
-    const std::int64_t by_mpi = test::allocations_inside_mpi();
-    const test::AllocationCounter counter;
+    const std::int64_t by_mpi = allocations_inside_mpi();
+    const AllocationCounter counter;
     for (int i = 0; i < steps; ++i) step({ids});
-    return counter.count() - (test::allocations_inside_mpi() - by_mpi);
+    return counter.count() - (allocations_inside_mpi() - by_mpi);
   };
   EXPECT_GT(allocations_in(3), 0);
   EXPECT_EQ(allocations_in(10), 0);
@@ -383,7 +369,7 @@ void expect_wait_to_end(const std::function<void(OneMean&)>& run_alone, std::str
   if (job.rank() == 0) {
     EXPECT_ERROR(Expected, run_alone(one), "MpiAllReduceWait", cause);
   }
-  test::meet_all_ranks();
+  meet_all_ranks();
   EXPECT_ERROR(FailedPreconditionError, one.session.run(one.mean), "job has failed", cause);
 }
 
@@ -391,8 +377,8 @@ TEST(MpiFailureTest, AWaitEndsWhenItsRunIsStopped) {
   expect_wait_to_end<CancelledError>(
       [](OneMean& one) {
         Cancellation cancellation;
-        const std::jthread canceller([&, before = test::started_exchanges()] {
-          while (test::started_exchanges() == before) std::this_thread::yield();
+        const std::jthread canceller([&, before = started_exchanges()] {
+          while (started_exchanges() == before) std::this_thread::yield();
           cancellation.cancel();
         });
         one.session.run(one.mean, {}, {}, {.cancellation = &cancellation});
@@ -400,11 +386,11 @@ TEST(MpiFailureTest, AWaitEndsWhenItsRunIsStopped) {
       "cancelled");
   expect_wait_to_end<DeadlineExceededError>(
       [](OneMean& one) {
-        for (const std::int64_t before = test::started_exchanges();;) {
+        for (const std::int64_t before = started_exchanges();;) {
           try {
             one.session.run(one.mean, {}, {}, {.timeout_in_ms = 50});
           } catch (const DeadlineExceededError&) {
-            if (test::started_exchanges() > before) throw;  // Else it ran out while planning.
+            if (started_exchanges() > before) throw;  // Else it ran out while planning.
           }
         }
       },
@@ -434,4 +420,4 @@ TEST(MpiFailureTest, TheOpsNeedAJob) {
 }
 
 }  // namespace
-}  // namespace kiln
+}  // namespace kiln::test
