@@ -1,5 +1,7 @@
 #include "ops/autodiff/own_gradient.h"
 
+#include "kiln/ops/state.h"
+#include "kiln/scopes.h"
 #include "ops/autodiff/gradient_context.h"
 #include "runtime/graph/handle_access.h"
 #include "runtime/graph/unrunnable.h"
@@ -17,6 +19,13 @@ void build_own_gradient(GradientContext& context) {
   context.attrs().get_object<OwnGradient>(OwnGradient::kAttr)->build(context);
 }
 
+void pass_gradients_after_call(GradientContext& context) {
+  const ControlDependencies after(context.graph(), {context.op()});
+  for (int i = 0; i < context.input_count(); ++i) {
+    if (context.needs(i) && context.has_grad(i)) context.set(i, ops::identity(context.grad(i)));
+  }
+}
+
 // Whether the gradient of `op` can be used for a node of another op, as gradient_override_map asks.
 // Most gradient functions rely on their own op's shapes and attributes, and cannot.
 bool gradient_applies_to(const OpDef& op, const Node& node) {
@@ -32,7 +41,12 @@ bool gradient_applies_to(const OpDef& op, const Node& node) {
 GradientRule gradient_of(const Node& node, const OpRegistry& ops) {
   if (node.attrs.has(OwnGradient::kAttr)) return build_own_gradient;
   const std::string& name = gradient_name(node);
-  if (name == node.op->name) return node.op->gradient;
+  if (name == node.op->name) {
+    // The backward pass of a branch or a loop is another region, which cannot wait for the node.
+    const bool waits =
+        node.op->traits.forwards_inputs && node.region == nullptr && node.attrs.has(kCallWrites);
+    return waits ? pass_gradients_after_call : node.op->gradient;
+  }
   const OpDef* other = ops.find_for_user(name);
   return other != nullptr && gradient_applies_to(*other, node) ? other->gradient : GradientRule();
 }

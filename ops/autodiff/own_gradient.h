@@ -10,6 +10,11 @@ namespace kiln {
 // contain.
 inline constexpr const char* kGradientOpType = "_gradient_op_type";
 
+// Marks the node that ends an imported call which writes variables, such as batch norm's
+// statistics. As in TensorFlow, a gradient through the call then runs those writes, even if it
+// needs no result.
+inline constexpr const char* kCallWrites = "_kiln_call_writes";
+
 // A custom gradient function from a file, as an attribute of the node.
 struct OwnGradient : AttrObject {
   static constexpr const char* kAttr = "_kiln_own_gradient";

@@ -247,7 +247,9 @@ class CallAdder {
     Site site = site_;
     site.inputs = outputs;
     site.controls = effects;
-    const Node* node = adder_.add_identity(site, own_gradient().set(kOnDemand, true));
+    Attrs attrs = own_gradient().set(kOnDemand, true);
+    if (any_writes(effects)) attrs.set(kCallWrites, true);
+    const Node* node = adder_.add_identity(site, std::move(attrs));
     for (int i = 0; i < std::ssize(outputs); ++i) {
       if (can_be_passed_on(outputs[i]) || !node->runnable()) outputs[i] = {node, i};
     }

@@ -200,6 +200,27 @@ TEST_F(FineTuning, UpdatesTheStateOnceForEachOfTwoOrderedCalls) {
   EXPECT_NE(dropped[0], dropped[1]);
 }
 
+// TensorFlow 2.19 updates the statistics for such a gradient too, though it needs no result.
+TEST_F(FineTuning, UpdatesTheStateForTheGradientOfALinearLoss) {
+  const Graph graph;
+  const Model model = import_model(graph, tuning_fixture("sharpener"));
+  const Tensor x = read_npz(tuning_fixture("expected.npz")).at("x");
+  const Output y =
+      model.call({{"images", ops::constant(graph, x)}}, {"output_0"}, {.signature = "training"})[0];
+  const auto served_after = [&](const Operation& target) {
+    Session session(graph);
+    model.restore(session);
+    session.run(target);
+    const Signature serve = model.signature();
+    return session.run(serve.output("output_0"), {{serve.input("images"), x}});
+  };
+  const Tensor updated = served_after(y);
+  EXPECT_NE(updated, served_after(ops::no_op(graph)));
+  for (const Output& gradient : gradients(ops::reduce_sum(y), graph.trainable_variables())) {
+    if (gradient) expect_near(served_after(gradient), updated);
+  }
+}
+
 TEST_F(FineTuning, GetsTheTraceForTrainingOnlyIfItAsks) {
   using testing::ElementsAre;
   const auto signatures_of = [](const char* name, const ImportOptions& options) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/autodiff/own_gradient.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/needed_nodes.h"
 #include "runtime/graph/node.h"
@@ -40,6 +41,20 @@ bool has_effect(const Node& node) {
   if (node.op->name == "Identity") return holds_effects(*node.inputs[0].node);
   return node.op->name == "Assert" || node.op->name == "CheckNumerics" ||
          !written_inputs(node).empty();
+}
+
+bool any_writes(std::vector<const Node*> effects) {
+  HashSet<const Node*> seen;
+  while (!effects.empty()) {
+    const Node& node = *effects.back();
+    effects.pop_back();
+    if (!node.runnable() || !seen.insert(&node).second) continue;
+    if (node.attrs.has(kCallWrites) || !written_inputs(node).empty()) return true;
+    // An inner call has answered for its own effects, which keeps a chain of calls linear.
+    if (is_on_demand(node) && node.op->traits.forwards_inputs) continue;
+    effects.insert(effects.end(), node.controls.begin(), node.controls.end());
+  }
+  return false;
 }
 
 std::vector<const Node*> real_effects(std::vector<const Node*> effects, const Region* region) {

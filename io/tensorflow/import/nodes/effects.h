@@ -14,6 +14,9 @@ bool only_reads(const NodeSpec& spec);
 // Whether the node must run even if no result needs it. Older functions do not list such nodes.
 bool has_effect(const Node& node);
 
+// Whether waiting for a function's `effects` writes a variable.
+bool any_writes(std::vector<const Node*> effects);
+
 // `effects`, with each node of `region` that only passes its control inputs on replaced by those.
 std::vector<const Node*> real_effects(std::vector<const Node*> effects, const Region* region);
 
