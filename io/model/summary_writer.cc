@@ -72,6 +72,11 @@ class SummaryWriter::Impl {
       try {
         require(!tag.empty(), "a tag cannot be empty");
         fill(*event.mutable_summary());
+        // TensorFlow's reader gives up on the rest of a file at a tag that is not UTF-8.
+        for (const tf::Summary::Value& value : event.summary().value()) {
+          require(printable(value.tag()) == value.tag(), "the tag ", io::quote(value.tag()),
+                  " must be UTF-8 without control characters");
+        }
       } catch (Error& error) {
         error.add_context(cat("logging ", io::quote(tag), " at step ", step));
         throw;

@@ -223,6 +223,7 @@ TEST_F(LogWriter, RefusesBadValuesAndWritesNothingForThem) {
   const SummaryWriter writer(at("run"));
   const Tensor pair = Tensor::of<float>({2}, {1, NAN});
   EXPECT_ERROR(InvalidArgumentError, writer.add_scalar("", 1, 3), "tag cannot be empty");
+  EXPECT_ERROR(InvalidArgumentError, writer.add_scalar("caf\xe9", 1, 3), "must be UTF-8");
   EXPECT_ERROR(InvalidArgumentError, writer.add_scalar("x", pair, 3), "'x' at step 3", "[2]");
   EXPECT_ERROR(InvalidArgumentError, writer.add_scalar("x", Tensor::scalar("a"), 3), "string");
   EXPECT_ERROR(InvalidArgumentError, writer.add_histogram("x", pair, 3), "Nan");
