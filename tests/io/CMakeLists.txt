@@ -25,4 +25,5 @@ kiln_add_test(file_ops_test LIBRARIES kiln::io SOURCES model/state_test.cc ops/f
 add_executable(write_samples write_samples.cc)
 kiln_configure_target(write_samples)
 target_compile_options(write_samples PRIVATE -O0)
+target_include_directories(write_samples PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(write_samples PRIVATE kiln::io)

@@ -67,6 +67,9 @@ def check_built_in_kiln(build, folder):
     expect("a checkpoint", from_checkpoint(folder, x), values["y"])
     expect("a checkpoint's collections", from_checkpoint(folder, x, own_saver=True), values["y"])
     expect_served("a trained graph", folder / "served", x, values["y"])
+    for name in ("ranks", "dilations"):
+        expect(f"{name} that the export respells", from_graph_def(folder / f"{name}.pb", x),
+               np.load(str(folder / f"{name}.npy")), atol=1e-5)
 
 
 def check_passed_through_kiln(build, folder):

@@ -13,10 +13,21 @@
 
 #include "kiln/io.h"
 #include "kiln/kiln.h"
+#include "tests/io/tensorflow/export/respelled.h"
 
 namespace {
 
 namespace ops = kiln::ops;
+
+void write_respelled(const std::filesystem::path& stem, const kiln::Tensor& input,
+                     kiln::Output (*build)(const kiln::Output&)) {
+  const kiln::Graph graph;
+  const kiln::Output x = ops::placeholder(graph, input.dtype(), input.shape(), {.name = "x"});
+  const kiln::Output y = build(x);
+  kiln::Session session(graph);
+  kiln::export_frozen_graph(session, {y}, stem.string() + ".pb");
+  kiln::write_npy(stem.string() + ".npy", session.run(y, {{x, input}}));
+}
 
 void write_samples(const std::filesystem::path& folder) {
   const kiln::Graph graph;
@@ -43,6 +54,8 @@ void write_samples(const std::filesystem::path& folder) {
                            {{"serving_default", {{{"x", x}}, {{"y", y}}}}});
   kiln::write_npz(folder / "values.npz",
                   {{"x", input}, {"first_y", first_y}, {"y", session.run(y, {{x, input}})}});
+  write_respelled(folder / "ranks", input, kiln::test::calls_with_loose_ranks);
+  write_respelled(folder / "dilations", input, kiln::test::dilated_convolutions);
 }
 
 // The model takes rows of four. Its second save goes through the .meta of its first.

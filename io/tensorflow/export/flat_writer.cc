@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "io/tensorflow/export/dilations.h"
 #include "io/tensorflow/export/flat_scope.h"
+#include "io/tensorflow/export/input_ranks.h"
 #include "io/tensorflow/format/attr_proto.h"
 #include "io/tensorflow/format/special_forms.h"
 #include "ops/control/regions.h"
@@ -116,6 +118,9 @@ class FlatWriter {
       inputs.push_back(
           is_read ? scope.value(edges[i], node.name, scope.controls(awaited_by_read(node))).name
                   : scope.wire(edges[i]).name);
+      if (const std::optional<Tensor> shape = shape_for_tensorflow(node, i)) {
+        inputs.back() = add_reshape(scope, node, {inputs.back(), edges[i].info().dtype}, *shape);
+      }
     }
     if (needs_message(node)) inputs.insert(inputs.begin() + 1, add_message(scope, node));
     if (grows_list(node)) inputs[0] = add_list_resize(scope, node, inputs[0], inputs[1]);
@@ -124,7 +129,16 @@ class FlatWriter {
     if (node.region != nullptr && std::ranges::none_of(edges, is_inside)) {
       inputs.push_back("^" + scope.pivot());
     }
-    adjust_(node, writer_.write(node, inputs));
+    tf::NodeDef& def = writer_.write(node, inputs);
+    spell_out_dilations(scope, node, def, writer_.is_writing_part());
+    adjust_(node, def);
+  }
+
+  static std::string add_reshape(FlatScope& scope, const Node& node, const Wire& input,
+                                 const Tensor& shape) {
+    Names inputs = {input.name, scope.add_constant(node.name + "/shape", shape)};
+    append(inputs, scope.controls(node.controls));  // The input may be a variable.
+    return scope.add(node.name + "/Reshape", "Reshape", inputs, {{"T", input.dtype}}).name();
   }
 
   // TensorFlow 1.14's TensorListSetItem cannot grow a list.

@@ -45,6 +45,7 @@ class GraphWriter {
   // The same as if no variable were a handle or a reference; `adjust` has to make that so.
   void write_frozen(const UsedPart& part, AdjustNode adjust);
   bool is_frozen() const { return is_frozen_; }
+  bool is_writing_part() const { return part_ != nullptr; }
   // These two take account of what a part leaves out; see UsedPart.
   bool is_idle(const Node& node) const { return part_ != nullptr && part_->is_idle(node); }
   std::vector<Edge> inputs_of(const Node& node) const;

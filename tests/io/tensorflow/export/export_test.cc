@@ -1,5 +1,6 @@
 // Exporting graphs, whole and frozen.
 #include "tests/io/graph_text.h"
+#include "tests/io/tensorflow/export/respelled.h"
 #include "tests/io/tensorflow/graphs.h"
 #include "tests/support/expect_error.h"
 
@@ -31,6 +32,43 @@ TEST_F(Graphs, ExportAReadWhereAHandleIsUsedAsAValue) {
   const Model model = import_model(graph(), fixture("sharded"));
   ops::negative(model.tensor("b"), {.name = "mine"});
   EXPECT_THAT(exported_text(graph()), HasSubstr("op: \"Neg\"\n  input: \"mine/ReadVariableOp\""));
+}
+
+// check_with_tensorflow.py runs the same graph in TensorFlow.
+TEST_F(Graphs, ExportEachInputInTheRankThatTensorFlowNeeds) {
+  const Tensor value = Tensor::of<float>({2, 4}, {1, 0, -1, 2, 0.5, 0.25, 0, -3});
+  const Output x = ops::placeholder(graph(), value.dtype(), value.shape(), {.name = "x"});
+  const Output y = calls_with_loose_ranks(x);
+  export_graph_def(graph(), at("out.pb"));
+  const Graph again;
+  const Model model = import_model(again, at("out.pb"));
+  EXPECT_EQ(Session(again).run(model.tensor("y"), {{model.tensor("x"), value}}),
+            Session(graph()).run(y, {{x, value}}));
+  const auto rank_of_input = [&](const char* node, int index) {
+    return again.get_operation_by_name(node).inputs()[index].shape().rank();
+  };
+  EXPECT_EQ(rank_of_input("Reshape", 1), 1);
+  EXPECT_EQ(rank_of_input("ones", 0), 1);
+  EXPECT_EQ(rank_of_input("ArgMax", 1), 0);
+  EXPECT_EQ(rank_of_input("concat", 2), 0);
+  EXPECT_EQ(rank_of_input("Dequantize", 2), 0);
+}
+
+// check_with_tensorflow.py runs this one too.
+TEST_F(Graphs, ExportNoDilationsThatTensorFlowWouldIgnore) {
+  const Tensor value = Tensor::of<float>({2, 4}, {1, 0, -1, 2, 0.5, 0.25, 0, -3});
+  const Output x = ops::placeholder(graph(), value.dtype(), value.shape(), {.name = "x"});
+  const Output y = dilated_convolutions(x);
+  Session session(graph());
+  export_frozen_graph(session, {y}, at("out.pb"));
+  const Graph again;
+  const Model model = import_model(again, at("out.pb"));
+  expect_near(Session(again).run(model.tensor("y"), {{model.tensor("x"), value}}),
+              session.run(y, {{x, value}}));
+  for (const Operation& node : again.get_operations()) {
+    if (node.type().find("Conv2") == std::string::npos) continue;
+    EXPECT_THAT(node.attributes().get_ints("dilations"), testing::Each(1)) << node.name();
+  }
 }
 
 TEST_F(Graphs, FreezeOnlyWhatTheOutputsNeed) {
