@@ -31,7 +31,7 @@ inline Output calls_with_loose_ranks(const Output& x) {
       flat,
       ops::reshape(x, {count}),
       ops::cond(
-          count > 0, [&] { return ops::reshape(x, -1); }, [&] { return flat; }),
+          count > 0, [&] { return ops::reshape(x, -1); }, [&] { return -flat; }),
       ops::ones(count),
       ops::fill(graph, {2}, {flat[0]}),
       ops::argmax(x, {1}),
