@@ -45,7 +45,6 @@ struct Settings {
         prompt(arguments.at("--prompt")),
         sample(lessons::number(arguments, "--sample", 0, 1'000'000)) {
     if (text_file.empty()) throw lessons::UsageError("Name a text file with --text");
-    if (prompt.empty()) throw lessons::UsageError("--prompt needs at least one character");
   }
 
   std::string text_file;
