@@ -57,6 +57,8 @@ void FusedFormula::append_key(std::string& key) const {
     for (int k = 0; k < arity; ++k) kiln::append_key(key, operands[k]);
     key.append(reinterpret_cast<const char*>(&parameter), has_parameter ? sizeof(parameter) : 0);
   }
+  // Two ops may have one loop, and describe() must still name the right one.
+  for (const char* type : types_) kiln::append_key(key, std::bit_cast<std::intptr_t>(type));
 }
 
 std::size_t FusedFormula::bytes() const {

@@ -33,6 +33,8 @@ Tiling::Tiling(const PrepareContext& context) {
   }
   const std::vector<int> axes = merge_axes(output, masks);
   choose_tiles();
+  access_.reserve(masks.size() + 1);
+  strides_.reserve((masks.size() + 1) * rank_);
   for (int i = 0; i < context.input_count(); ++i) add_tensor(context.dtype(i), masks[i], axes);
   add_tensor(context.output_dtype(0), 0, axes);
 }

@@ -137,7 +137,7 @@ void expand_conv(Rewriter& rewriter, Instr& instr) {
 
 void fuse_conv(Rewriter& rewriter, Instr& instr) {
   std::vector<const TensorInfo*> inputs;
-  for (const Value* input : instr.inputs) inputs.push_back(&input->info);
+  for (const Value* input : instr.inputs) inputs.push_back(&input->info());
   fuse_convolution(rewriter, instr, kernel_shape(OpContext(*instr.op, *instr.attrs, inputs)),
                    ConvKind::of(instr.op->name).role);
 }

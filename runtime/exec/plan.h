@@ -29,7 +29,7 @@ inline constexpr std::uint32_t kArenaBase = 0;
 
 // What a run needs to know of an input or output to handle it as a Tensor.
 struct Port {
-  TensorInfo info;
+  const TensorInfo& info;   // One of Plan::port_infos.
   bool fills_slot = false;  // Whether it is all of a slot's tensor.
   bool last_use = false;    // For an input: whether the slot may be emptied.
   bool is_pooled = false;   // Whether the executor gives that slot its memory.
@@ -111,6 +111,7 @@ struct Plan {
   std::vector<KernelCall> calls;  // The last has no kernel; its inputs are the results.
   std::vector<Address> addresses;
   std::vector<Port> ports;
+  std::vector<std::unique_ptr<const TensorInfo>> port_infos;  // Most ports share theirs.
   std::vector<SlotAction> actions;
   std::uint32_t slot_count = 0;
   std::vector<std::shared_ptr<const Tensor>> constants;

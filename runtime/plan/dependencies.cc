@@ -25,7 +25,7 @@ Lists Lists::inverse(std::size_t item_count) const {
   return {item_count, pairs};
 }
 
-Dependencies::Dependencies(const Program& program, const std::vector<Preparation>& preparations,
+Dependencies::Dependencies(const Program& program, const Preparations& preparations,
                            const StorageMap& storage, const std::vector<WideSum>& sums)
     : bytes(storage.storages().size()),
       allocated(program.order().size()),
@@ -40,8 +40,8 @@ Dependencies::Dependencies(const Program& program, const std::vector<Preparation
     const Instr& instr = *program.order()[at];
     position[instr.id] = at;
     scratch[at] = preparations[instr.id].scratch_bytes;
-    for (const auto* values : {&instr.inputs, &instr.after}) {
-      for (const Value* value : *values) {
+    for (const auto values : instr.prerequisites()) {
+      for (const Value* value : values) {
         if (value->producer != nullptr) edges.emplace_back(position[value->producer->id], at);
       }
     }

@@ -47,8 +47,8 @@ struct Dependencies {
   };
   static constexpr std::uint32_t kNoSum = ~std::uint32_t{0};
 
-  Dependencies(const Program& program, const std::vector<Preparation>& preparations,
-               const StorageMap& storage, const std::vector<WideSum>& sums);
+  Dependencies(const Program& program, const Preparations& preparations, const StorageMap& storage,
+               const std::vector<WideSum>& sums);
 
   std::size_t size() const { return allocated.size(); }
   // The bytes that are live if the instructions run in this order.

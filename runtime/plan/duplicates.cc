@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/base/flat_table.h"
 #include "runtime/op/key.h"
 
 namespace kiln {
@@ -33,13 +34,18 @@ bool is_intact(const Instr& instr) {
 bool computes(const Instr& instr, const Expression& expression) {
   return instr.op == &expression.op && instr.inputs == expression.inputs &&
          instr.after == expression.after && is_intact(instr) &&
-         key_of(*instr.op, *instr.attrs) == key_of(expression.op, expression.attrs);
+         (instr.attrs == &expression.attrs ||
+          key_of(*instr.op, *instr.attrs) == key_of(expression.op, expression.attrs));
 }
 
 }  // namespace
 
 void append_attrs_key(std::string& key, const OpDef& op, const Attrs& attrs) {
   if (!op.traits.is_custom) return attrs.append_key(key);
+  append_all_attrs_key(key, attrs);
+}
+
+void append_all_attrs_key(std::string& key, const Attrs& attrs) {
   for (const Attr& attr : attrs) {
     append_key(key, attr.name);
     attr.value.append_key(key);
@@ -49,16 +55,29 @@ void append_attrs_key(std::string& key, const OpDef& op, const Attrs& attrs) {
 
 const Instr* Duplicates::find(const Expression& expression, bool deferred, std::string& key) const {
   if (!deferred && !expression.inputs.empty()) {
-    const std::vector<Instr*>& users =
+    const std::span<Instr* const> users =
         std::ranges::max(expression.inputs, {}, &Value::id)->consumers;
-    for (const Instr* user : std::span(users).first(std::min(users.size(), kUsersSearched))) {
+    for (const Instr* user : users.first(std::min(users.size(), kUsersSearched))) {
       if (computes(*user, expression)) return user;
     }
     if (users.size() < kUsersSearched) return nullptr;
   }
   key = key_of(expression);
-  const auto found = by_key_.find(key);
-  return found != by_key_.end() && is_intact(*found->second) ? found->second : nullptr;
+  if (deferred) {
+    const auto found = deferred_.find(key);
+    return found != deferred_.end() && is_intact(*found->second) ? found->second : nullptr;
+  }
+  const auto found = by_hash_.find(absl::HashOf(key));
+  return found != by_hash_.end() && computes(*found->second, expression) ? found->second : nullptr;
+}
+
+void Duplicates::remember(std::string key, const Instr& instr) {
+  if (instr.deferred) {
+    deferred_[std::move(key)] = &instr;
+  } else {
+    make_room_for_one(by_hash_);
+    by_hash_[absl::HashOf(key)] = &instr;
+  }
 }
 
 }  // namespace kiln

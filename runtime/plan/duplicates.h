@@ -2,6 +2,8 @@
 // about to be added. If a graph has Relu(x) twice, both nodes get the value of the first.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <string>
 #include <vector>
 
@@ -13,7 +15,7 @@ namespace kiln {
 struct Expression {
   const OpDef& op;
   const Attrs& attrs;
-  const std::vector<Value*>& inputs;
+  const ValueList& inputs;
   const std::vector<Value*>& after;
 };
 
@@ -21,16 +23,21 @@ struct Expression {
 // name that begins with "_" is an annotation, but a user's op may read any attribute.
 void append_attrs_key(std::string& key, const OpDef& op, const Attrs& attrs);
 
+// The same for all the attributes, annotations included.
+void append_all_attrs_key(std::string& key, const Attrs& attrs);
+
 // An equal instruction uses the same inputs, and most values have only a few users to look at. A
 // table is needed only for the rest, and for deferred instructions, which hide their op.
 class Duplicates {
  public:
   // If there is none, and the new instruction belongs in the table, sets `key` for remember().
   const Instr* find(const Expression& expression, bool deferred, std::string& key) const;
-  void remember(std::string key, const Instr& instr) { by_key_[std::move(key)] = &instr; }
+  void remember(std::string key, const Instr& instr);
 
  private:
-  HashMap<std::string, const Instr*> by_key_;
+  // Only the key's hash is kept where the instruction itself can confirm a match.
+  absl::flat_hash_map<std::size_t, const Instr*> by_hash_;
+  HashMap<std::string, const Instr*> deferred_;
 };
 
 }  // namespace kiln

@@ -36,15 +36,16 @@ void mark_invariance(Instr& instr) {
   int expression_size = 1;
   std::size_t input_bytes = 0;
   for (const Value* input : instr.inputs) {
-    invariant = invariant && input->invariant && has_static_shape(input->info);
+    invariant = invariant && input->invariant && has_static_shape(input->info());
     if (!invariant) break;
     from_constants = from_constants && input->from_constants;
     expression_size += input->expression_size;
-    input_bytes += static_bytes(input->info);
+    input_bytes += static_bytes(input->info());
   }
   for (const Value* output : instr.outputs) {
     invariant = invariant && expression_size <= kLargestExpression &&
-                has_static_shape(output->info) && !outgrows(*instr.op, input_bytes, output->info);
+                has_static_shape(output->info()) &&
+                !outgrows(*instr.op, input_bytes, output->info());
   }
   for (Value* output : instr.outputs) {
     output->invariant = invariant;

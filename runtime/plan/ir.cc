@@ -29,11 +29,22 @@ const OpDef& alias_op() {
   return *op;
 }
 
+ValueList take_inputs(Instr& instr) {
+  ValueList inputs = std::move(instr.inputs);
+  instr.inputs.clear();
+  return inputs;
+}
+
 bool is_open_to_rewrites(const Instr& instr) {
   return !instr.dead && !instr.deferred && instr.op != &barrier_op();
 }
 
 bool any_open(std::span<Value* const> values) { return std::ranges::any_of(values, &Value::open); }
+
+bool is_float_data(const OpDef& op, std::span<Value* const> inputs, int index) {
+  return is_floating(inputs[index]->dtype()) &&
+         param_of(op, index, static_cast<int>(inputs.size())).use == Param::Use::kData;
+}
 
 std::size_t own_constant_bytes(const Tensor& constant) {
   constexpr std::size_t kReferenceCounts = 16;

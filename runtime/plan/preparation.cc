@@ -12,8 +12,8 @@ namespace {
 class InstrInfos {
  public:
   explicit InstrInfos(const Instr& instr) : instr_(instr) {
-    for (const Value* input : instr.inputs) inputs_.push_back(&input->info);
-    for (const Value* output : instr.outputs) outputs_.push_back(&output->info);
+    for (const Value* input : instr.inputs) inputs_.push_back(&input->info());
+    for (const Value* output : instr.outputs) outputs_.push_back(&output->info());
   }
 
   SizedContext context() const {

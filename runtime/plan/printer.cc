@@ -19,7 +19,7 @@ std::string name_of(const Value* value) { return cat("%", value->id); }
 
 std::string type_of(const Value* value) {
   if (value->dtype() == DType::kInvalid) return "token";
-  return cat(value->info.is_list() ? "list of " : "", value->dtype(), " ", value->shape());
+  return cat(value->info().is_list() ? "list of " : "", value->dtype(), " ", value->shape());
 }
 
 // Empty for a large tensor.

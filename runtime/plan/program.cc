@@ -4,10 +4,11 @@
 #include <new>
 #include <utility>
 
-#include "runtime/base/hash_table.h"
+#include "runtime/base/flat_table.h"
 #include "runtime/base/pages.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/op/key.h"
+#include "runtime/plan/duplicates.h"
 #include "runtime/plan/invariance.h"
 #include "runtime/plan/printer.h"
 #include "runtime/plan/provenance.h"
@@ -40,6 +41,12 @@ std::pmr::memory_resource* huge_page_blocks() {
   return blocks;
 }
 
+std::string constant_key(const Tensor& tensor) {
+  std::string key;
+  append_key(key, tensor);
+  return key;
+}
+
 void use_inputs(Instr& instr) {
   for (Value* input : instr.inputs) {
     ++input->uses;
@@ -64,7 +71,8 @@ bool is_unused(const Instr& instr) {
 void turn_into_barrier(Instr& instr) {
   instr.op = &barrier_op();
   instr.dead = instr.deferred = false;
-  for (Value* output : instr.outputs) output->info = {};
+  static const TensorInfo* const token = new TensorInfo();
+  for (Value* output : instr.outputs) output->shared_info = token;
 }
 
 Program::Program(const PlanEnvironment& environment, Provenance* provenance)
@@ -77,14 +85,31 @@ SizeTrace* Program::trace() const {
   return trace_ != nullptr && trace_->is_whole() ? trace_ : nullptr;
 }
 
-Value* Program::add_given(const TensorInfo& info, bool open) {
+Value* Program::add_value(const TensorInfo* info, bool open) {
   Value& value = values_.emplace_back();
-  value.info = info;
-  if (info.is_variable()) value.info.kind = TensorInfo::Kind::kValue;
+  value.shared_info = info;
   value.open = open;
   value.id = static_cast<std::uint32_t>(values_.size() - 1);
   if (trace() != nullptr) trace_->note_value(value);
   return &value;
+}
+
+Value* Program::add_given(const TensorInfo& info, bool open) {
+  if (!info.is_variable()) return add_value(infos_.intern(info, info_bytes_), open);
+  TensorInfo read = info;
+  read.kind = TensorInfo::Kind::kValue;
+  return add_value(infos_.intern(read, info_bytes_), open);
+}
+
+Value* Program::copy_given(const Value& value) {
+  Value* copy = value.is_graph_constant ? add_value(value.shared_info, value.open)
+                                        : add_given(value.info(), value.open);
+  copy->is_graph_constant = value.is_graph_constant;
+  return copy;
+}
+
+void Program::set_info(Value& value, const TensorInfo& info) {
+  value.shared_info = infos_.intern(info, info_bytes_);
 }
 
 Value* Program::add_input(TensorInfo info, const Node* origin, std::uint64_t identity, bool open) {
@@ -108,12 +133,12 @@ std::uint64_t Program::identity_of(const Value* value) const {
   return input != inputs_.end() && input->value == value ? input->identity : 0;
 }
 
-Value* Program::constant(const Tensor& tensor, bool open) {
-  std::string key;
-  append_key(key, tensor);
-  Value*& value = constants_[key];
-  if (value == nullptr) {
-    value = add_given(TensorInfo::of_constant(tensor), open);
+Value* Program::merge_constant(const Tensor& tensor, bool open, FunctionRef<Value*()> add) {
+  const std::string key = constant_key(tensor);
+  make_room_for_one(constants_);
+  Value*& value = constants_[absl::HashOf(key)];
+  if (value == nullptr || constant_key(*value->constant()) != key) {
+    value = add();
     value->invariant = value->from_constants = environment_.optimizations.fold_constants;
   } else if (value->open && !open && trace() != nullptr) {
     trace_->fix(*value);
@@ -121,15 +146,40 @@ Value* Program::constant(const Tensor& tensor, bool open) {
   return value;
 }
 
+Value* Program::constant(const Tensor& tensor, bool open) {
+  return merge_constant(tensor, open,
+                        [&] { return add_given(TensorInfo::of_constant(tensor), open); });
+}
+
+Value* Program::graph_constant(const TensorInfo& info) {
+  return merge_constant(*info.value, /*open=*/false, [&] {
+    Value* value = add_value(&info, /*open=*/false);
+    value->is_graph_constant = true;
+    return value;
+  });
+}
+
+const Attrs* Program::keep_shared(Attrs attrs) {
+  std::string key;
+  append_all_attrs_key(key, attrs);
+  const Attrs*& kept = shared_attrs_[std::move(key)];
+  if (kept == nullptr) kept = keep(std::move(attrs));
+  return kept;
+}
+
 void Program::add_output(Instr& instr, const TensorInfo& info, bool open) {
+  if (info.value) {
+    TensorInfo computed = info;
+    computed.value = nullptr;
+    return add_output(instr, computed, open);
+  }
   Value* value = add_given(info, open);
-  value->info.value = nullptr;
   value->producer = &instr;
   value->index = static_cast<int>(instr.outputs.size());
   instr.outputs.push_back(value);
 }
 
-Instr& Program::append(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
+Instr& Program::append(const OpDef& op, const Attrs* attrs, ValueList inputs,
                        std::vector<Value*> after, const Node* origin,
                        std::span<const TensorInfo> outputs) {
   Instr& instr = instrs_.emplace_back();
@@ -182,7 +232,8 @@ void Program::replace(Value* old, Value* replacement) {
   ++replacements_;
   old->replacement = replacement;
   const bool was_used = old->uses > 0;
-  const std::vector<Instr*> users = std::exchange(old->consumers, {});
+  const auto users = std::move(old->consumers);
+  old->consumers.clear();
   const auto put_replacement = [&](Instr& user, Value*& input) {
     input = replacement;
     ++replacement->uses;
@@ -211,7 +262,7 @@ void Program::replace(Value* old, Value* replacement) {
                                             [](Value* value) { return value->replacement; })) {
     // It was only just added, and its inputs may yet find other uses, so only it is retired.
     retire(*producer, successor);
-    for (Value* input : std::exchange(producer->inputs, {})) --input->uses;
+    for (Value* input : take_inputs(*producer)) --input->uses;
     for (const Value* output : producer->outputs) producer->after.push_back(output->replacement);
   }
 }
@@ -223,9 +274,8 @@ void Program::retire(Instr& instr, const Instr* successor) {
 
 // Retires `start` if nothing uses it, then whatever only it used. `users` took its result; they
 // inherit the control edges that ended at a retired instruction.
-void Program::retire_unused(Instr& start, const std::vector<Instr*>& users,
-                            const Instr* successor) {
-  std::vector<Instr*> pending = {&start};
+void Program::retire_unused(Instr& start, std::span<Instr* const> users, const Instr* successor) {
+  absl::InlinedVector<Instr*, 8> pending = {&start};
   while (!pending.empty()) {
     Instr& instr = *pending.back();
     pending.pop_back();
@@ -242,7 +292,7 @@ void Program::retire_unused(Instr& start, const std::vector<Instr*>& users,
         user->after.insert(user->after.end(), instr.after.begin(), instr.after.end());
       }
     }
-    for (Value* input : std::exchange(instr.inputs, {})) {
+    for (Value* input : take_inputs(instr)) {
       --input->uses;
       if (input->producer == nullptr) continue;
       pending.push_back(input->producer);
@@ -283,7 +333,7 @@ void Program::sort() {
   }
   for (Value& value : values_) {
     value.uses = 0;
-    value.consumers.clear();
+    value.consumers.resize(0);  // Unlike clear(), this keeps its room.
   }
   for (Instr* instr : order_) {
     std::erase_if(instr->after, [](const Value* value) { return value->producer == nullptr; });

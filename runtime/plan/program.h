@@ -7,6 +7,8 @@
 // control edges never stand in a rewrite's way.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <cstdint>
 #include <deque>
 #include <memory_resource>
@@ -14,8 +16,10 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/function_ref.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/exec/environment.h"
+#include "runtime/graph/info_table.h"
 #include "runtime/graph/node.h"
 #include "runtime/plan/ir.h"
 #include "runtime/plan/wide_inputs.h"
@@ -60,15 +64,22 @@ class Program {
   Value* add_input(TensorInfo info, const Node* origin, std::uint64_t identity, bool open = false);
   // A value without a producer that is no input, and is merged with no other.
   Value* add_given(const TensorInfo& info, bool open);
+  // The same with what is known of another program's value.
+  Value* copy_given(const Value& value);
   // ProgramInput::identity if the value is an input, else 0.
   std::uint64_t identity_of(const Value* value) const;
   Value* constant(const Tensor& tensor, bool open = false);
+  // The same for a node's output whose value the graph knows. It refers to the node's info.
+  Value* graph_constant(const TensorInfo& info);
+  void set_info(Value& value, const TensorInfo& info);
   // Makes attributes live as long as the program.
   const Attrs* keep(Attrs attrs) { return &(attrs_.emplace_back() = std::move(attrs)); }
+  // The same, but gives one copy for all that are equal.
+  const Attrs* keep_shared(Attrs attrs);
 
   // Adds exactly this instruction. Most callers want Builder::add(), which checks and folds it.
-  Instr& append(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
-                std::vector<Value*> after, const Node* origin, std::span<const TensorInfo> outputs);
+  Instr& append(const OpDef& op, const Attrs* attrs, ValueList inputs, std::vector<Value*> after,
+                const Node* origin, std::span<const TensorInfo> outputs);
   // A value that is ready once all of `after` are; null if none of them is computed.
   Value* barrier(std::vector<Value*> after);
 
@@ -95,12 +106,17 @@ class Program {
   // Bounds on Value::id and Instr::id.
   std::size_t value_count() const { return values_.size(); }
   std::size_t instr_count() const { return instrs_.size(); }
+  // What the values' infos take of the heap.
+  std::size_t info_bytes() const { return info_bytes_; }
   // Rises with each value that is added or replaced.
   std::size_t edit_count() const { return values_.size() + replacements_; }
 
  private:
+  Value* add_value(const TensorInfo* info, bool open);
+  // Calls `add` unless the program has an equal constant.
+  Value* merge_constant(const Tensor& tensor, bool open, FunctionRef<Value*()> add);
   void add_output(Instr& instr, const TensorInfo& info, bool open);
-  void retire_unused(Instr& start, const std::vector<Instr*>& users, const Instr* successor);
+  void retire_unused(Instr& start, std::span<Instr* const> users, const Instr* successor);
   void retire(Instr& instr, const Instr* successor);
 
   const PlanEnvironment& environment_;
@@ -111,13 +127,16 @@ class Program {
   std::pmr::deque<Value> values_{&memory_};
   std::pmr::deque<Instr> instrs_{&memory_};
   std::pmr::deque<Attrs> attrs_{&memory_};
+  HashMap<std::string, const Attrs*> shared_attrs_;
+  InfoTable infos_;
+  std::size_t info_bytes_ = 0;
   std::vector<ProgramInput> inputs_;
   std::vector<Instr*> order_;
   std::vector<const Instr*> targets_;
   Instr* end_;
   std::size_t replacements_ = 0;
   Phase phase_ = Phase::kBuild;
-  HashMap<std::string, Value*> constants_;
+  absl::flat_hash_map<std::size_t, Value*> constants_;  // By the hash of the tensor's key.
   WideInputs wide_inputs_;  // replace() fills it, and sort() empties it.
 };
 

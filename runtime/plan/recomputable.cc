@@ -69,8 +69,8 @@ std::size_t small_size(const std::vector<Storage>& storages, std::size_t positio
 
 class Analysis {
  public:
-  Analysis(const Program& program, const std::vector<Preparation>& preparations,
-           const StorageMap& map, Recomputable& result)
+  Analysis(const Program& program, const Preparations& preparations, const StorageMap& map,
+           Recomputable& result)
       : order_(program.order()),
         preparations_(preparations),
         map_(map),
@@ -102,7 +102,7 @@ class Analysis {
     std::size_t traffic = 0;
     for (int i = 0; i < std::ssize(instr.inputs); ++i) {
       const std::uint32_t buffer = map_.storage_of(instr.inputs[i]);
-      traffic += static_bytes(instr.inputs[i]->info);
+      traffic += static_bytes(instr.inputs[i]->info());
       if (is_in_arena(storages_[buffer])) reads_.emplace_back(buffer, at);
       // Reading it after it is updated or handed on would force a copy.
       if (is_taken_as_tensor(instr, i)) there_until_[buffer] = storages_[buffer].last;
@@ -190,7 +190,7 @@ class Analysis {
   }
 
   const std::vector<Instr*>& order_;
-  const std::vector<Preparation>& preparations_;
+  const Preparations& preparations_;
   const StorageMap& map_;
   const std::vector<Storage>& storages_;
   Recomputable& result_;
@@ -205,7 +205,7 @@ class Analysis {
 
 }  // namespace
 
-Recomputable::Recomputable(const Program& program, const std::vector<Preparation>& preparations,
+Recomputable::Recomputable(const Program& program, const Preparations& preparations,
                            const StorageMap& storage) {
   Analysis(program, preparations, storage, *this).run();
 }

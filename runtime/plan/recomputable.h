@@ -35,8 +35,7 @@ struct Recomputable {
   };
 
   // `storage` is as its constructor leaves it: nothing is written in place yet.
-  Recomputable(const Program& program, const std::vector<Preparation>& preparations,
-               const StorageMap& storage);
+  Recomputable(const Program& program, const Preparations& preparations, const StorageMap& storage);
 
   std::vector<Buffer> buffers;
   std::vector<Step> steps;

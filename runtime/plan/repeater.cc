@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-Repeater::Repeater(Program& program, std::vector<Preparation>& preparations,
-                   const StorageMap& storage, const Recomputable& graph)
+Repeater::Repeater(Program& program, Preparations& preparations, const StorageMap& storage,
+                   const Recomputable& graph)
     : program_(program),
       preparations_(preparations),
       storage_(storage),
@@ -46,13 +46,11 @@ void Repeater::emit(std::uint32_t at) {
   if (original.copies_used == original.copies.size()) {
     const Instr& first = *original.copies.front();
     std::vector<TensorInfo> infos;
-    for (const Value* output : first.outputs) infos.push_back(output->info);
+    for (const Value* output : first.outputs) infos.push_back(output->info());
     Instr& copy = program_.append(*first.op, first.attrs, {}, {}, first.origin, infos);
     copy.is_repeat = true;
     original.copies.push_back(&copy);
-    preparations_.resize(program_.instr_count());
-    // The two share one kernel, and its tables.
-    (preparations_[copy.id] = preparations_[first.id]).table_bytes = 0;
+    preparations_.share(first, copy);
     if (Provenance* provenance = program_.provenance()) provenance->note_repeat(first, copy);
   }
   Instr& instr = *original.copies[original.copies_used++];

@@ -18,7 +18,7 @@ namespace kiln {
 class Repeater {
  public:
   // `storage` and `graph` describe the program as it is now, and must outlive this.
-  Repeater(Program& program, std::vector<Preparation>& preparations, const StorageMap& storage,
+  Repeater(Program& program, Preparations& preparations, const StorageMap& storage,
            const Recomputable& graph);
 
   // Makes the program run these positions of its first order. Each call starts from that order.
@@ -27,8 +27,8 @@ class Repeater {
  private:
   // An instruction of the first order.
   struct Original {
-    std::vector<Value*> inputs;
-    std::vector<Value*> outputs;
+    ValueList inputs;
+    ValueList outputs;
     std::vector<Instr*> copies;  // Itself first. Later calls of apply() use them again.
     std::size_t copies_used = 0;
     const Value* viewed = nullptr;  // For a view, the copy of the buffer that it last looked at.
@@ -40,7 +40,7 @@ class Repeater {
   void count_uses();
 
   Program& program_;
-  std::vector<Preparation>& preparations_;
+  Preparations& preparations_;
   const StorageMap& storage_;
   const Recomputable& graph_;
   std::vector<Original> originals_;       // By position.

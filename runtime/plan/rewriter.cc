@@ -73,7 +73,7 @@ Instr* Rewriter::sole_consumer(const Value* value) const {
 }
 
 std::vector<Instr*> Rewriter::consumers(const Value* value) const {
-  std::vector<Instr*> users = value->consumers;
+  std::vector<Instr*> users(value->consumers.begin(), value->consumers.end());
   std::erase_if(users, [](const Instr* user) { return user->dead; });
   std::sort(users.begin(), users.end(), [](Instr* a, Instr* b) { return a->id < b->id; });
   users.erase(std::unique(users.begin(), users.end()), users.end());

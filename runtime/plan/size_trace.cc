@@ -6,6 +6,7 @@
 
 #include "runtime/op/key.h"
 #include "runtime/op/signature.h"
+#include "runtime/plan/duplicates.h"
 #include "runtime/plan/invariance.h"
 #include "runtime/tensor/buffer.h"
 #include "runtime/tensor/strings.h"
@@ -27,11 +28,7 @@ void append_numbers(std::string& key, const auto& numbers) {
 
 void append_op_key(std::string& key, const OpDef& op, const Attrs& attrs) {
   append_key(key, std::bit_cast<std::intptr_t>(&op));
-  for (const Attr& attr : attrs) {
-    append_key(key, attr.name);
-    attr.value.append_key(key);
-  }
-  append_key(key, "");
+  append_all_attrs_key(key, attrs);
 }
 
 std::size_t SizeSteps::bytes() const {
@@ -76,21 +73,19 @@ int SizeTrace::form_of_shape(const TensorInfo& info, bool fixed) {
 }
 
 int SizeTrace::form_of(const Value& value) {
-  if (value.open && value.info.partial_ints) give_up();
-  if (value.constant() == nullptr && !value.info.partial_ints) {
-    return form_of_shape(value.info, !value.open);
+  if (value.open && value.info().partial_ints) give_up();
+  if (value.constant() == nullptr && !value.info().partial_ints) {
+    return form_of_shape(value.info(), !value.open);
   }
   const auto [entry, is_added] = forms_of_constants_.try_emplace(&value);
-  if (is_added) entry->second = add_form(value.info, !value.open);
+  if (is_added) entry->second = add_form(value.info(), !value.open);
   return entry->second;
 }
 
 int SizeTrace::form_of_input(const OpDef& op, std::span<Value* const> inputs, int index) {
   const Value& value = *inputs[index];
-  const bool is_weight =
-      !value.open && is_floating(value.dtype()) &&
-      param_of(op, index, static_cast<int>(inputs.size())).use == Param::Use::kData;
-  return is_weight ? form_of_shape(value.info, /*fixed=*/true) : form_of(value);
+  const bool only_shape_matters = !value.open && is_float_data(op, inputs, index);
+  return only_shape_matters ? form_of_shape(value.info(), /*fixed=*/true) : form_of(value);
 }
 
 void SizeTrace::fix(const Value& value) { steps_.forms[form_of(value)].fixed = true; }

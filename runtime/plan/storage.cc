@@ -12,7 +12,7 @@ bool is_taken_as_tensor(const Instr& instr, int input) {
   return use == Param::Use::kTensor || use == Param::Use::kUpdated;
 }
 
-StorageMap::StorageMap(const Program& program, const std::vector<Preparation>& preparations)
+StorageMap::StorageMap(const Program& program, const Preparations& preparations)
     : program_(program), preparations_(preparations), places_(program.value_count()) {
   std::size_t count = program.inputs().size();
   for (const Instr* instr : program.order()) count += instr->outputs.size();
@@ -52,7 +52,7 @@ std::uint32_t StorageMap::storage_of(const Value* value) const {
 }
 
 bool StorageMap::fills_storage(const Value* value) const {
-  return offset_of(value) == 0 && static_bytes(value->info) == storages_[storage_of(value)].bytes;
+  return offset_of(value) == 0 && static_bytes(value->info()) == storages_[storage_of(value)].bytes;
 }
 
 void StorageMap::add_storage(const Value* value, Storage::Kind kind, std::uint32_t at) {
@@ -63,7 +63,7 @@ void StorageMap::add_storage(const Value* value, Storage::Kind kind, std::uint32
                        .escapes = escapes,
                        .first = at,
                        .last = at,
-                       .bytes = static_bytes(value->info),
+                       .bytes = static_bytes(value->info()),
                        .value = value});
 }
 
@@ -91,7 +91,7 @@ void StorageMap::assign(const Instr& instr, std::uint32_t at) {
     Storage::Kind kind = Storage::Kind::kArena;
     if (i >= first_updated) {
       kind = Storage::Kind::kUpdated;
-    } else if (!is_token && (preparation.sets_own_outputs || !has_static_shape(output->info))) {
+    } else if (!is_token && (preparation.sets_own_outputs || !has_static_shape(output->info()))) {
       kind = Storage::Kind::kMade;
     }
     add_storage(output, kind, at);

@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "runtime/plan/preparations.h"
 #include "runtime/plan/program.h"
 
 namespace kiln {
@@ -44,8 +45,8 @@ struct Storage {
 class StorageMap {
  public:
   // Gives each value a storage, or a place in one if it is a view. Only `first` and `last` depend
-  // on the program's present order. `preparations` is by Instr::id.
-  StorageMap(const Program& program, const std::vector<Preparation>& preparations);
+  // on the program's present order.
+  StorageMap(const Program& program, const Preparations& preparations);
 
   // Whether the output can be written over the input, if the instruction is that one's last reader.
   bool can_overwrite(const Instr& instr, Preparation::InPlace pair) const;
@@ -76,7 +77,7 @@ class StorageMap {
   void assign(const Instr& instr, std::uint32_t at);
 
   const Program& program_;
-  const std::vector<Preparation>& preparations_;
+  const Preparations& preparations_;
   std::vector<Place> places_;  // By Value::id.
   std::vector<Storage> storages_;
 };

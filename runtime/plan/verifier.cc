@@ -56,8 +56,8 @@ void Verifier::verify(const Program& program) {
 void Verifier::check_links(const Instr& instr) {
   expect(!instr.dead, instr, "is dead, but still in the order");
   expect(!seen_[instr.id], instr, "is in the order twice");
-  for (const auto* values : {&instr.inputs, &instr.after}) {
-    for (const Value* value : *values) {
+  for (const auto values : instr.prerequisites()) {
+    for (const Value* value : values) {
       expect(value->producer == nullptr || seen_[value->producer->id], instr, "needs %", value->id,
              ", which is not computed before it");
     }
@@ -87,7 +87,7 @@ void Verifier::check_types(const Instr& instr) {
   if (typed_as_[instr.id] == hash) return;
   std::vector<const TensorInfo*> inputs;
   inputs.reserve(instr.inputs.size());
-  for (const Value* input : instr.inputs) inputs.push_back(&input->info);
+  for (const Value* input : instr.inputs) inputs.push_back(&input->info());
   std::vector<TensorInfo> expected;
   try {
     expected = infer_results(op, *instr.attrs, inputs);

@@ -165,9 +165,9 @@ class Explainer {
     ExplainedTensor tensor;
     const Node* node = node_of(value);
     tensor.name = node != nullptr ? node->name : "";
-    tensor.dtype = value->info.is_list() ? DType::kVariant : value->dtype();
+    tensor.dtype = value->info().is_list() ? DType::kVariant : value->dtype();
     tensor.shape = value->shape();
-    tensor.bytes = static_bytes(value->info);
+    tensor.bytes = static_bytes(value->info());
     tensor.place = place_of(map.storages()[map.storage_of(value)]);
     if (tensor.place == ExplainedTensor::Place::kArena) {
       tensor.offset = compilation_.offsets[map.storage_of(value)] + map.offset_of(value);

@@ -50,7 +50,7 @@ Conv3DShapes conv3d_shapes(const OpContext& context) {
 
 Conv3DShapes conv3d_shapes(const Instr& instr) {
   std::vector<const TensorInfo*> inputs;
-  for (const Value* input : instr.inputs) inputs.push_back(&input->info);
+  for (const Value* input : instr.inputs) inputs.push_back(&input->info());
   return conv3d_shapes(OpContext(*instr.op, *instr.attrs, inputs));
 }
 

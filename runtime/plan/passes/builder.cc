@@ -26,7 +26,7 @@ class InstrRewriter final : public Rewriter {
     // control edges could be neither merged nor hoisted, so weights would be packed in every run.
     const bool building = program_.phase() == Program::Phase::kBuild;
     try {
-      return builder_.add(op, program_.keep(std::move(attrs)), inputs,
+      return builder_.add(op, program_.keep_shared(std::move(attrs)), inputs,
                           building ? current_.after : std::vector<Value*>(), current_.origin);
     } catch (InvalidArgumentError& error) {
       // The user's node has passed its checks by now, so the fault is most likely the rewrite's.
@@ -41,10 +41,16 @@ class InstrRewriter final : public Rewriter {
   const Instr& current_;
 };
 
+// Whether the op is the node itself, and the graph holds its one result.
+bool is_constant_node(const Node* node, const OpDef& op, const Attrs* attrs) {
+  return node != nullptr && node->op == &op && &node->attrs == attrs && node->outputs.size() == 1 &&
+         node->outputs.front()->value != nullptr;
+}
+
 }  // namespace
 
-std::vector<Value*> Builder::add(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
-                                 std::vector<Value*> after, const Node* origin) {
+ValueList Builder::add(const OpDef& op, const Attrs* attrs, ValueList inputs,
+                       std::vector<Value*> after, const Node* origin) {
   check_planning_stop();
   try {
     normalize_waits(after);
@@ -55,12 +61,11 @@ std::vector<Value*> Builder::add(const OpDef& op, const Attrs* attrs, std::vecto
   }
 }
 
-std::vector<Value*> Builder::add_checked(const OpDef& op, const Attrs* attrs,
-                                         std::vector<Value*> inputs, std::vector<Value*> after,
-                                         const Node* origin) {
+ValueList Builder::add_checked(const OpDef& op, const Attrs* attrs, ValueList inputs,
+                               std::vector<Value*> after, const Node* origin) {
   const PlanEnvironment& environment = program_.environment();
   absl::InlinedVector<const TensorInfo*, 4> infos;
-  for (const Value* input : inputs) infos.push_back(&input->info);
+  for (const Value* input : inputs) infos.push_back(&input->info());
   const OpContext context(op, *attrs, {infos.data(), infos.size()});
   const std::vector<TensorInfo> outputs =
       infer_results(op, *attrs, {infos.data(), infos.size()}, &environment);
@@ -70,8 +75,11 @@ std::vector<Value*> Builder::add_checked(const OpDef& op, const Attrs* attrs,
 
   const Folding folding = folding_of(environment, context, outputs);
   const bool open = any_open(inputs);
-  std::vector<Value*> constants;
+  ValueList constants;
   if (folding == Folding::kByShapeRule) {
+    if (inputs.empty() && is_constant_node(origin, op, attrs)) {
+      return {program_.graph_constant(*origin->outputs.front())};
+    }
     for (const TensorInfo& info : outputs)
       constants.push_back(program_.constant(*info.value, open));
   } else if (folding == Folding::kByKernel) {
@@ -86,7 +94,7 @@ std::vector<Value*> Builder::add_checked(const OpDef& op, const Attrs* attrs,
     program_.trace()->note_op(context, origin, inputs, outputs, folding, constants);
   }
   if (folding == Folding::kPassedOn) {
-    return op.traits.forwards_inputs ? inputs : std::vector{inputs.front()};
+    return op.traits.forwards_inputs ? inputs : ValueList{inputs.front()};
   }
   if (folding != Folding::kNone) return constants;
 
@@ -112,7 +120,7 @@ std::vector<Value*> Builder::add_checked(const OpDef& op, const Attrs* attrs,
   return deferred || !expands_ ? instr.outputs : expand(instr, is_expanded(context));
 }
 
-std::vector<Value*> Builder::expand(Instr& instr, bool has_expansion) {
+ValueList Builder::expand(Instr& instr, bool has_expansion) {
   const Rewrites& rewrites = instr.op->rewrites;
   if (has_expansion) rewrite(rewrites.expand, instr);
   // What is added while the program is built will meet the pass simplify; what comes later won't.
@@ -120,7 +128,7 @@ std::vector<Value*> Builder::expand(Instr& instr, bool has_expansion) {
       program_.environment().optimizations.fuse) {
     rewrite(rewrites.simplify, instr);
   }
-  std::vector<Value*> results = instr.outputs;
+  ValueList results = instr.outputs;
   for (Value*& value : results) {
     while (value->replacement != nullptr) value = value->replacement;
   }

@@ -29,8 +29,8 @@ class Builder {
 
   // Returns the values that stand for the op's results; see infer_results(). An op without any has
   // a token. `after` are its control edges. An error names `origin`.
-  std::vector<Value*> add(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
-                          std::vector<Value*> after, const Node* origin);
+  ValueList add(const OpDef& op, const Attrs* attrs, ValueList inputs, std::vector<Value*> after,
+                const Node* origin);
 
   // Calls `function` for one instruction, and names its node in any error.
   void rewrite(RewriteFn function, Instr& instr);
@@ -43,9 +43,9 @@ class Builder {
   void skip_expansion() { expands_ = false; }
 
  private:
-  std::vector<Value*> add_checked(const OpDef& op, const Attrs* attrs, std::vector<Value*> inputs,
-                                  std::vector<Value*> after, const Node* origin);
-  std::vector<Value*> expand(Instr& instr, bool has_expansion);
+  ValueList add_checked(const OpDef& op, const Attrs* attrs, ValueList inputs,
+                        std::vector<Value*> after, const Node* origin);
+  ValueList expand(Instr& instr, bool has_expansion);
 
   Program& program_;
   Duplicates duplicates_;

@@ -37,13 +37,13 @@ struct Compilation {
   std::function<void(std::string_view pass)> after_each_pass;  // Optional.
 
   // Each of these is filled by the pass that is named beside it.
-  PrunedGraph needed;                           // prune
-  std::vector<Hoisted> hoisted;                 // hoist_invariants
-  std::vector<WideSum> sums;                    // split_sums
-  std::vector<Preparation> preparations;        // prepare_kernels; by Instr::id
-  std::optional<StorageMap> storage;            // assign_storage
-  std::vector<std::size_t> offsets;             // place; in the arena, by storage
-  std::vector<std::size_t> scratch_offsets;     // place; by position in the order
+  PrunedGraph needed;                        // prune; specialize frees it, unless it is explained
+  std::vector<Hoisted> hoisted;              // hoist_invariants
+  std::vector<WideSum> sums;                 // split_sums
+  Preparations preparations;                 // prepare_kernels
+  std::optional<StorageMap> storage;         // assign_storage
+  std::vector<std::size_t> offsets;          // place; in the arena, by storage
+  std::vector<std::size_t> scratch_offsets;  // place; by position in the order
   std::vector<std::uint32_t> kernel_positions;  // lower; of the instructions that have a kernel
   Plan plan;                                    // specialize, and place and those after it
 };

@@ -120,7 +120,7 @@ void defer(Program& program, Instr& instr) {
                           std::ssize(instr.origin->inputs) == count;
     const bool is_plan_time = param_of(*instr.op, i, count).use == Param::Use::kPlanTime;
     const bool is_settled =
-        is_plan_time ? value.constant() != nullptr : has_static_shape(value.info);
+        is_plan_time ? value.constant() != nullptr : has_static_shape(value.info());
     original->inputs.push_back({.info = {},
                                 .origin = has_node ? instr.origin->inputs[i].node : nullptr,
                                 .identity = program.identity_of(&value),
@@ -148,9 +148,9 @@ std::vector<int> inputs_changed_in_place(const Instr& instr) {
   const int count = static_cast<int>(instr.inputs.size());
   std::vector<int> changed = variables_updated_by(instr);
   // An op that gives a list changes the one that it takes, if nothing else holds that.
-  if (std::ranges::any_of(instr.outputs, &TensorInfo::is_list, &Value::info)) {
+  if (std::ranges::any_of(instr.outputs, &TensorInfo::is_list, &Value::shared_info)) {
     for (int i = 0; i < count; ++i) {
-      if (instr.inputs[i]->info.is_list()) changed.push_back(i);
+      if (instr.inputs[i]->info().is_list()) changed.push_back(i);
     }
   }
   return changed;

@@ -4,8 +4,6 @@
 // such as that of the input images:
 //   %7 = Conv2DBackpropInput(%5, %6)         %7 = _Barrier() after %5, %6
 //   %9 = ApplyAdam(...) after %7        =>   %9 = ApplyAdam(...) after %7
-#include <utility>
-
 #include "runtime/base/hash_table.h"
 #include "runtime/plan/passes/passes.h"
 
@@ -37,7 +35,7 @@ void passes::drop_unread(Compilation& compilation) {
     if (!is_unused(instr) || !is_harmless(instr) || targets.contains(&instr)) {
       continue;
     }
-    for (Value* input : std::exchange(instr.inputs, {})) {
+    for (Value* input : take_inputs(instr)) {
       --input->uses;
       instr.after.push_back(input);
     }

@@ -38,7 +38,7 @@ class Recipe {
         append_key(key_, inputs.back()->id);
       }
       std::vector<TensorInfo> infos;
-      for (const Value* output : instr->outputs) infos.push_back(output->info);
+      for (const Value* output : instr->outputs) infos.push_back(output->info());
       append_key(key_, instr->op->name);
       // Sessions with different numbers of threads may round a sum differently.
       const Traits& traits = instr->op->traits;
@@ -75,7 +75,7 @@ class Recipe {
     key_ += 'i';
     append_key(key_, static_cast<std::int64_t>(whole.inputs()[sources_.back()].identity));
     append_key(key_, value->shape());
-    return copy = program_.add_input(value->info, nullptr, 0);
+    return copy = program_.add_input(value->info(), nullptr, 0);
   }
 
   Compilation compilation_;
@@ -132,8 +132,8 @@ void passes::hoist_invariants(Compilation& compilation) {
   stays[program.end().id] = true;
   for (auto instr = program.order().rbegin(); instr != program.order().rend(); ++instr) {
     if (!stays[(*instr)->id]) continue;
-    for (const auto* values : {&(*instr)->inputs, &(*instr)->after}) {
-      for (Value* value : *values) {
+    for (const auto values : (*instr)->prerequisites()) {
+      for (Value* value : values) {
         if (value->producer == nullptr || taken[value->id]) continue;
         taken[value->id] = true;
         if (is_worth_keeping(*value)) {
@@ -148,7 +148,7 @@ void passes::hoist_invariants(Compilation& compilation) {
     Value& value = *item.value;
     // A reshaped plan has the same recipe, so it has the same value.
     if (value.open && program.trace() != nullptr) program.trace()->fix(value);
-    if (item.constant) value.info = TensorInfo::of_constant(item.constant->value);
+    if (item.constant) program.set_info(value, TensorInfo::of_constant(item.constant->value));
     value.open = false;
     value.producer = nullptr;
     value.expression_size = 0;

@@ -8,7 +8,6 @@
 #include <span>
 
 #include "runtime/plan/passes/passes.h"
-#include "runtime/plan/preparation.h"
 
 namespace kiln {
 
@@ -20,7 +19,7 @@ void passes::join_sums(Compilation& compilation) {
     position[program.order()[at]->id] = at;
   }
   const auto prepare_again = [&](const Instr& instr) {
-    compilation.preparations[instr.id] = prepare(instr, program.environment());
+    compilation.preparations.prepare(instr, program.environment());
   };
   for (WideSum& sum : compilation.sums) {
     std::ranges::sort(sum.terms, {}, [&](const Instr* term) { return position[term->id]; });
@@ -32,7 +31,7 @@ void passes::join_sums(Compilation& compilation) {
       term->op = sum.op;
       term->inputs.insert(term->inputs.begin(), total);
       total = term->outputs.front();
-      total->info = sum.whole->outputs.front()->info;
+      total->shared_info = sum.whole->outputs.front()->shared_info;
       total->uses = 1;
       prepare_again(*term);
     }

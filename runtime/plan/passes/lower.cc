@@ -3,6 +3,7 @@
 // instruction with neither a kernel nor an action, such as a view or a barrier, leaves no call.
 // runtime/exec/plan.h has an example.
 #include <algorithm>
+#include <memory>
 
 #include "runtime/base/hash_table.h"
 #include "runtime/base/poison.h"
@@ -36,9 +37,10 @@ bool has_region_after_update(const std::vector<Instr*>& order) {
 
 // A constant that shares its buffer is the graph's, or a kept one, or is counted by another plan.
 std::size_t bytes_of_constant(const Value& constant) {
+  if (constant.is_graph_constant) return 0;
   const bool is_own = constant.open || TensorAccess::buffer(*constant.constant())->is_unique();
   if (is_own) return own_constant_bytes(*constant.constant());
-  return constant.info.value.use_count() <= 2 ? heap_bytes(sizeof(Tensor)) : 0;
+  return constant.info().value.use_count() <= 2 ? heap_bytes(sizeof(Tensor)) : 0;
 }
 
 class Lowering {
@@ -107,7 +109,7 @@ class Lowering {
     for (std::size_t i = 0; i < storages_.size(); ++i) {
       if (storages_[i].kind != Storage::Kind::kConstant) continue;
       const Value& constant = *storages_[i].value;
-      plan_.constants.push_back(constant.info.value);
+      plan_.constants.push_back(constant.info().value);
       plan_.table_bytes += bytes_of_constant(constant);
       bases_[i] = plan_.slot_count + static_cast<std::uint32_t>(plan_.constants.size());
     }
@@ -142,7 +144,7 @@ class Lowering {
     }
     for (const Hoisted& item : compilation_.hoisted) {
       for (const int source : item.sources) plan_.inputs[source].required = true;
-      const std::size_t bytes = static_bytes(item.value->info);
+      const std::size_t bytes = static_bytes(item.value->info());
       plan_.weight_bytes += bytes;
       if (item.is_for_shape) plan_.shape_constant_bytes += bytes;
       if (item.constant) {
@@ -158,18 +160,27 @@ class Lowering {
     return {bases_[storage], compilation_.offsets[storage] + map_.offset_of(value)};
   }
 
+  const TensorInfo& port_info(const Value& value) {
+    const TensorInfo*& copy = port_infos_[value.shared_info];
+    if (copy == nullptr) {
+      copy = plan_.port_infos.emplace_back(std::make_unique<TensorInfo>(value.info())).get();
+    }
+    return *copy;
+  }
+
   void add_ports(const Instr& instr, std::uint32_t at) {
-    HashMap<std::uint32_t, int> appearances;
-    for (const Value* input : instr.inputs) ++appearances[map_.storage_of(input)];
+    appearances_.resize(storages_.size());
+    for (const Value* input : instr.inputs) ++appearances_[map_.storage_of(input)];
     for (const auto* values : {&instr.inputs, &instr.outputs}) {
       for (const Value* value : *values) {
         const std::uint32_t index = map_.storage_of(value);
         const Storage& storage = storages_[index];
-        plan_.ports.push_back({value->info, is_slot(storage) && map_.fills_storage(value),
-                               storage.last == at && appearances[index] == 1,
+        plan_.ports.push_back({port_info(*value), is_slot(storage) && map_.fills_storage(value),
+                               storage.last == at && appearances_[index] == 1,
                                storage.kind == Storage::Kind::kPooled});
       }
     }
+    for (const Value* input : instr.inputs) appearances_[map_.storage_of(input)] = 0;
   }
 
   void add_actions_before(const Instr& instr) {
@@ -203,11 +214,9 @@ class Lowering {
     const Instr& instr = *order_[at];
     const bool is_end = &instr == &program_.end();
     const auto actions = [&] { return static_cast<std::uint32_t>(plan_.actions.size()); };
-    Preparation& preparation = compilation_.preparations[instr.id];
-    plan_.table_bytes += preparation.table_bytes;
-    plan_.state_bytes += preparation.state_bytes;
+    plan_.state_bytes += compilation_.preparations[instr.id].state_bytes;
     plan_.acts_outside |= op_behind(instr).traits.acts_outside;
-    KernelCall emitted{.kernel = std::move(preparation.kernel),
+    KernelCall emitted{.kernel = compilation_.preparations.take_kernel(instr, plan_.table_bytes),
                        .op = instr.op,
                        .origin = instr.origin,
                        .first_address = static_cast<std::uint32_t>(plan_.addresses.size()),
@@ -240,7 +249,7 @@ class Lowering {
       for (const Value* value : *values) {
         const Address address = address_of(value);
         if (address.base == kArenaBase) {
-          extents.push_back({address.offset, static_bytes(value->info)});
+          extents.push_back({address.offset, static_bytes(value->info())});
         }
       }
     }
@@ -252,7 +261,9 @@ class Lowering {
   const StorageMap& map_;
   const std::vector<Storage>& storages_;
   Plan& plan_;
-  std::vector<std::uint32_t> bases_;  // By storage.
+  std::vector<std::uint32_t> bases_;        // By storage.
+  std::vector<std::uint32_t> appearances_;  // Of each storage among one call's inputs.
+  HashMap<const TensorInfo*, const TensorInfo*> port_infos_;  // The plan's copy of each.
 };
 
 }  // namespace

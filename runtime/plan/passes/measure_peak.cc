@@ -50,7 +50,7 @@ void add_updated_copies(const Compilation& compilation, std::vector<std::int64_t
       const bool is_copied =
           old.last > at || old.kind == Storage::Kind::kConstant || !map.fills_storage(input);
       if (is_copied || old.kind == Storage::Kind::kPooled) {
-        change[is_copied ? at : at + 1] += static_cast<std::int64_t>(static_bytes(input->info));
+        change[is_copied ? at : at + 1] += static_cast<std::int64_t>(static_bytes(input->info()));
       }
     }
   }
@@ -69,8 +69,8 @@ void passes::measure_peak(Compilation& compilation) {
   std::vector<std::int64_t> pooled_change(order.size() + 2);
   for (const Storage& storage : compilation.storage->storages()) {
     if (storage.kind == Storage::Kind::kMade || storage.kind == Storage::Kind::kUpdated) {
-      plan.peak_is_exact &=
-          has_static_shape(storage.value->info) && !preparation_at(storage.first).sets_own_outputs;
+      plan.peak_is_exact &= has_static_shape(storage.value->info()) &&
+                            !preparation_at(storage.first).sets_own_outputs;
     }
     if (!is_planned_memory(storage)) continue;
     auto& changes = storage.kind == Storage::Kind::kPooled ? pooled_change : arena_change;

@@ -41,7 +41,7 @@ std::vector<TensorInfo> infer_fetches(const PlanRequest& request,
   std::vector<TensorInfo> infos;
   infos.reserve(request.fetches.size());
   for (std::size_t i = 0; i < request.fetches.size(); ++i) {
-    infos.push_back(compilation.program.end().inputs[i]->info);
+    infos.push_back(compilation.program.end().inputs[i]->info());
   }
   return infos;
 }

@@ -1,18 +1,14 @@
 // Asks each op for its kernel, its scratch memory, and which of its outputs are views or may be
 // written in place. This comes before scheduling, so that the scheduler counts the memory that the
 // run will really take: a slice of leading rows, for example, is a view and takes none.
-#include "runtime/base/reserve.h"
 #include "runtime/plan/passes/passes.h"
-#include "runtime/plan/preparation.h"
 
 namespace kiln {
 
 void passes::prepare_kernels(Compilation& compilation) {
   const Program& program = compilation.program;
-  reserve_in_huge_pages(compilation.preparations, compilation.program.instr_count());
-  compilation.preparations.resize(program.instr_count());
   for (const Instr* instr : program.order()) {
-    compilation.preparations[instr->id] = prepare(*instr, program.environment());
+    compilation.preparations.prepare(*instr, program.environment());
   }
 }
 

@@ -28,7 +28,7 @@ std::vector<std::pair<std::uint32_t, std::uint32_t>> readers_of_updated(
     const Instr& instr = *order[at];
     for (const int input : inputs_changed_in_place(instr)) {
       const auto readers = graph.readers[storage.storage_of(instr.inputs[input])];
-      if (instr.inputs[input]->info.is_list() && readers.size() > kMostReadersOfList) continue;
+      if (instr.inputs[input]->info().is_list() && readers.size() > kMostReadersOfList) continue;
       for (const std::uint32_t reader : readers) {
         if (reader != at) pairs.emplace_back(reader, at);
       }

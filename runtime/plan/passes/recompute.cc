@@ -160,14 +160,14 @@ void passes::recompute(Compilation& compilation) {
   // A step may be prepared before its variables have values.
   std::size_t variables = 0;
   for (const VariableUse& use : plan.variables) {
-    variables += static_bytes(compilation.program.inputs()[use.input].value->info);
+    variables += static_bytes(compilation.program.inputs()[use.input].value->info());
   }
   plan.variable_bytes = std::max(variables, environment.memory.of(MemoryKind::kVariable));
   std::size_t weights = 0;
   std::size_t weights_as_pooled = 0;
   std::size_t largest_recipe = 0;
   for (const Hoisted& item : compilation.hoisted) {
-    const std::size_t bytes = static_bytes(item.value->info);
+    const std::size_t bytes = static_bytes(item.value->info());
     weights += bytes;
     weights_as_pooled += item.kept ? pooled_footprint(bytes) : bytes;
     if (item.kept && item.kept->arena_bytes() > 0) {

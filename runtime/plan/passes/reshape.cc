@@ -14,12 +14,6 @@
 namespace kiln {
 namespace {
 
-// The kernel of such an op depends on its node, or on the elements of its constant inputs.
-bool has_own_kernel(const Instr& instr) {
-  const Traits& traits = instr.op->traits;
-  return instr.deferred || traits.stateful || traits.has_regions || traits.is_custom;
-}
-
 // The live instructions of a program that has been through all passes, in their final order.
 class FinalProgram {
  public:
@@ -41,22 +35,22 @@ class FinalProgram {
       if (value->open) open_values.emplace_back(copy, trace.form_of(*value));
     };
     const auto copy_of = [&](const Value* value) {
-      if (copies[value->id] == nullptr) note(value, program.add_given(value->info, value->open));
+      if (copies[value->id] == nullptr) note(value, program.copy_given(*value));
       return copies[value->id];
     };
     for (const auto& [value, origin, identity] : whole.program.inputs()) {
-      Value* copy = program.add_input(value->info, origin, identity);
+      Value* copy = program.add_input(value->info(), origin, identity);
       // An input that nothing reads may have a form that no step gives.
       value->uses > 0 ? note(value, copy) : void(copies[value->id] = copy);
     }
     for (const Instr* instr : whole.program.order()) {
       if (instr->op == &barrier_op()) continue;
-      std::vector<Value*> inputs;
+      ValueList inputs;
       for (const Value* input : instr->inputs) inputs.push_back(copy_of(input));
       std::vector<TensorInfo> infos;
       for (const Value* output : instr->outputs) {
         if (output->producer != instr) trace.give_up();  // It has been hoisted without the others.
-        infos.push_back(output->info);
+        infos.push_back(output->info());
       }
       KernelGroup& group = group_of(*instr, trace);
       Instr& copy =
@@ -78,10 +72,11 @@ class FinalProgram {
 
   std::size_t bytes() const {
     // A Value or an Instr, with its small vectors and its entries in the passes' tables.
-    constexpr std::size_t kValueBytes = sizeof(Value) + 64;
-    constexpr std::size_t kInstrBytes = sizeof(Instr) + sizeof(Preparation) + 112;
-    constexpr std::size_t kEmptyDequesBytes = 2400;
-    std::size_t total = kEmptyDequesBytes + (compilation.program.value_count() * kValueBytes) +
+    constexpr std::size_t kValueBytes = sizeof(Value) + 32;
+    constexpr std::size_t kInstrBytes = sizeof(Instr) + 64;
+    constexpr std::size_t kEmptyTablesBytes = 3600;
+    std::size_t total = kEmptyTablesBytes + compilation.program.info_bytes() +
+                        (compilation.program.value_count() * kValueBytes) +
                         (compilation.program.instr_count() * kInstrBytes);
     for (const KernelGroup& group : groups) total += sizeof(group) + 96 + (2 * group.attrs.bytes());
     return total;
@@ -123,7 +118,7 @@ class TracedPlan final : public Reshaper {
   std::optional<Plan> plan_for(std::span<const TensorInfo> inputs) override {
     try {
       if (!replay_.run(inputs)) return std::nullopt;
-      for (const auto& [value, form] : final_.open_values) value->info = replay_.info(form);
+      for (const auto& [value, form] : final_.open_values) value->shared_info = &replay_.info(form);
       prepare_kernels();
       return lower();
     } catch (const InternalError&) {
@@ -151,14 +146,14 @@ class TracedPlan final : public Reshaper {
   }
 
   void prepare_kernels() {
-    std::vector<Preparation>& preparations = final_.compilation.preparations;
-    preparations.resize(final_.compilation.program.instr_count());
+    Preparations& preparations = final_.compilation.preparations;
+    preparations = {};
     for (FinalProgram::KernelGroup& group : final_.groups) {
-      const Preparation& shared = preparations[group.members.front()->id] = prepare_group(group);
-      for (const Instr* member : std::span(group.members).subspan(1)) {
-        (preparations[member->id] = shared).table_bytes = 0;
-      }
+      const Instr& first = *group.members.front();
+      preparations.set(first, prepare_group(group));
+      for (const Instr* member : group.members) preparations.share(first, *member);
     }
+    preparations.set(final_.compilation.program.end(), {});
   }
 
   Plan lower() {
@@ -173,6 +168,7 @@ class TracedPlan final : public Reshaper {
       if (pass.stage == Stage::kLower && pass.run != passes::prepare_kernels) pass.run(compilation);
     }
     compilation.storage.reset();
+    compilation.preparations = {};
     return std::move(compilation.plan);
   }
 

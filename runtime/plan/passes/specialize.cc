@@ -62,6 +62,7 @@ class Specializer {
     find_tapes();
     for (const PlanRequest::Input& input : request_.inputs) bind_input(input);
     states_.reserve(graph_.nodes.size());
+    bindings_.reserve(graph_.nodes.size());
     for (const Node* node : graph_.nodes) add_node(*node);
     for (const Node* target : request_.targets) {
       if (!graph_.follows_control(target, request_.region)) continue;
@@ -221,7 +222,7 @@ class Specializer {
   // One node on its way into the program.
   struct Pending {
     const Node& node;
-    std::vector<Binding> inputs{};
+    absl::InlinedVector<Binding, 3> inputs{};
     std::vector<Value*> after{};
     WritesSeen seen{};
   };
@@ -337,7 +338,7 @@ class Specializer {
     const Binding source = read(pending.inputs[index + 1], pending.seen);
     pending.after.push_back(source.guard);
     Value* value = source.value;
-    const std::array<const TensorInfo*, 2> infos = {&old->info, &value->info};
+    const std::array<const TensorInfo*, 2> infos = {&old->info(), &value->info()};
     const std::vector<TensorInfo> outputs = infer_outputs(*node.op, node.attrs, infos);
     if (!outputs.empty() && outputs.front().shape != value->shape()) {
       value = builder_
@@ -360,7 +361,7 @@ class Specializer {
     // The only unrunnable nodes that prune lets pass are file ops that the session allows.
     const OpDef& op = node.runnable() ? *node.op : *file_op_in(node.attrs);
     const std::vector<int> updated = updated_inputs(op, *attrs, count);
-    std::vector<Value*> inputs(count);
+    ValueList inputs(count);
     HashSet<int> variables;
     for (const int index : updated) {
       Variable& variable = written_variable(pending, index);
@@ -376,7 +377,9 @@ class Specializer {
       if (input.guard != nullptr) pending.after.push_back(input.guard);
     }
     Value* guard = program_.barrier(std::move(pending.after));
-    const std::vector<Value*> results = builder_.add(op, attrs, std::move(inputs), {guard}, &node);
+    std::vector<Value*> after;
+    if (guard != nullptr) after.push_back(guard);
+    const ValueList results = builder_.add(op, attrs, std::move(inputs), std::move(after), &node);
 
     if (Provenance* provenance = program_.provenance()) provenance->note_results(node, results);
 
@@ -390,7 +393,8 @@ class Specializer {
     skip_outputs();
     for (Value* result : results) {
       const Instr* producer = result->producer;
-      const bool waits = producer != nullptr && producer->after == std::vector{guard};
+      const bool waits =
+          producer != nullptr && std::ranges::equal(producer->after, std::array{guard});
       bindings_.push_back({result, waits ? nullptr : guard});
       ++output;
       skip_outputs();
@@ -419,6 +423,7 @@ class Specializer {
 
 void passes::specialize(Compilation& compilation) {
   compilation.plan.variables = Specializer(compilation).run();
+  if (compilation.program.provenance() == nullptr) compilation.needed = {};
   compilation.program.sort();
 }
 

@@ -53,7 +53,7 @@ void passes::split_sums(Compilation& compilation) {
   for (Instr* whole : program.order()) {
     if (!is_wide_sum(program, *whole)) continue;
     WideSum sum{.whole = whole, .op = std::exchange(whole->op, &barrier_op())};
-    for (Value* input : std::exchange(whole->inputs, {})) {
+    for (Value* input : take_inputs(*whole)) {
       Instr& term = program.append(term_op(), whole->attrs, {input}, {}, whole->origin, {});
       whole->after.push_back(term.outputs.front());
       sum.terms.push_back(&term);

@@ -14,15 +14,15 @@ bool needs_widening(const OpContext& context, int index) {
 
 }  // namespace
 
-std::optional<std::vector<Value*>> widen(
-    Builder& builder, Program& program, const OpContext& context, const std::vector<Value*>& inputs,
-    const std::vector<Value*>& after, const std::vector<TensorInfo>& outputs, const Node* origin) {
+std::optional<ValueList> widen(Builder& builder, Program& program, const OpContext& context,
+                               const ValueList& inputs, const std::vector<Value*>& after,
+                               const std::vector<TensorInfo>& outputs, const Node* origin) {
   const auto convert = [&](Value* value, DType to, bool saturates) {
     const Conversion& conversion = program.environment().ops.conversion();
-    const Attrs* attrs = program.keep(conversion.attrs(to, saturates));
+    const Attrs* attrs = program.keep_shared(conversion.attrs(to, saturates));
     return builder.add(*conversion.op, attrs, {value}, {}, origin).front();
   };
-  std::vector<Value*> wide_inputs;
+  ValueList wide_inputs;
   for (int i = 0; i < context.input_count(); ++i) {
     if (!needs_widening(context, i)) continue;
     if (wide_inputs.empty()) wide_inputs = inputs;
@@ -31,8 +31,7 @@ std::optional<std::vector<Value*>> widen(
   if (wide_inputs.empty()) return std::nullopt;
 
   const OpDef& op = context.op();
-  std::vector<Value*> results =
-      builder.add(op, &context.attrs(), std::move(wide_inputs), after, origin);
+  ValueList results = builder.add(op, &context.attrs(), std::move(wide_inputs), after, origin);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (results[i]->dtype() == outputs[i].dtype) continue;
     results[i] = convert(results[i], outputs[i].dtype, op.traits.gives_limits);

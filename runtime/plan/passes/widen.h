@@ -16,8 +16,8 @@
 namespace kiln {
 
 // The values that stand for `outputs`; nothing if the kernel takes the inputs as they are.
-std::optional<std::vector<Value*>> widen(
-    Builder& builder, Program& program, const OpContext& context, const std::vector<Value*>& inputs,
-    const std::vector<Value*>& after, const std::vector<TensorInfo>& outputs, const Node* origin);
+std::optional<ValueList> widen(Builder& builder, Program& program, const OpContext& context,
+                               const ValueList& inputs, const std::vector<Value*>& after,
+                               const std::vector<TensorInfo>& outputs, const Node* origin);
 
 }  // namespace kiln

@@ -60,7 +60,7 @@ class Checker {
     const Address* address = &plan_.addresses[call.first_address];
     std::vector<Bytes> reads;
     for (const Value* input : instr.inputs) {
-      const Bytes& read = reads.emplace_back(Bytes{*address++, static_bytes(input->info)});
+      const Bytes& read = reads.emplace_back(Bytes{*address++, static_bytes(input->info())});
       const Value* owner = owner_of(input);
       if (owner->producer == nullptr || read.count == 0) continue;
       const auto intact = intact_.find(owner);
@@ -70,7 +70,7 @@ class Checker {
     std::vector<std::pair<const Value*, Bytes>> writes = {
         {nullptr, {{kArenaBase, call.scratch_offset}, preparation.scratch_bytes}}};
     for (const Value* output : instr.outputs) {
-      const Bytes bytes{*address++, static_bytes(output->info)};
+      const Bytes bytes{*address++, static_bytes(output->info())};
       if (!viewed_.contains(output)) writes.emplace_back(output, bytes);
     }
     for (const auto& [output, write] : writes) {

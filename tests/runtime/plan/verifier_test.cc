@@ -67,13 +67,14 @@ TEST_F(VerifierTest, RefusesAReplacedInput) {
 TEST_F(VerifierTest, RefusesAWrongTypeEvenAfterItPassedOnce) {
   Verifier verifier;
   verifier.verify(program);
-  activation.outputs[0]->info.shape = {3, 2};
+  program.set_info(*activation.outputs[0], {.dtype = DType::kFloat32, .shape = {3, 2}});
   EXPECT_THAT([&] { verifier.verify(program); },
               ThrowsMessage<InternalError>(HasSubstr("should give float32 [2, 3] as output 0")));
 }
 
 TEST_F(VerifierTest, RefusesInputsThatTheOpDoesNotTake) {
-  product.inputs[1]->info.dtype = DType::kInt32;
+  program.set_info(*product.inputs[1],
+                   {.dtype = DType::kInt32, .shape = product.inputs[1]->shape()});
   expect_refused("is refused by its op");
 }
 
