@@ -176,7 +176,7 @@ bool is_model_input(const Node& node) {
 Endpoints find_inputs(const std::shared_ptr<GraphStore>& store, const RunQuery& query,
                       const BlockedTensors& blocked, const std::vector<const Node*>& candidates) {
   const PrunedGraph needs = blocked.needs_when_fed_past(query);
-  HashSet<Edge> inputs = needs.used_feeds;
+  HashSet<Edge> inputs(needs.used_feeds.begin(), needs.used_feeds.end());
   for (const auto& [edge, number] : query.fed) inputs.insert(edge);
   for (const Node* node : needs.nodes) {
     if (is_model_input(*node)) inputs.insert({node, 0});

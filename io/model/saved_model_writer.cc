@@ -153,7 +153,7 @@ class SavedModelWriter {
     for (const Edge& input : inputs) {
       require(!is_reference(input) && !is_resource(input), "its input ", quote(input.name()),
               " is a variable, which TensorFlow cannot always feed");
-      require(query.fed.emplace(input, 0).second, "two of its inputs are ", quote(input.name()));
+      require(query.fed.insert({input, 0}).second, "two of its inputs are ", quote(input.name()));
     }
     for (const Node* node : find_needs(std::move(query)).nodes) {
       require(!node->op->traits.feedable || !node->inputs.empty(), "its outputs need ",

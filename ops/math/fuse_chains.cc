@@ -17,7 +17,7 @@
 
 #include "ops/math/elementwise.h"
 #include "ops/math/fused_formula.h"
-#include "runtime/base/hash_table.h"
+#include "runtime/base/flat_map.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -71,12 +71,13 @@ class Group {
 
   std::shared_ptr<FusedFormula> formula() const {
     auto formula = std::make_shared<FusedFormula>();
+    formula->reserve(members_.size());
     for (const Instr* member : members_) {
       const ElementwiseOp& op = *fusible(*member);
       FormulaOperation operation = make_operation(op, member->inputs.back()->dtype(),
                                                   member->outputs[0]->dtype(), *member->attrs);
       for (int k = 0; k < operation.arity; ++k) {
-        const Entry& entry = values_.at(member->inputs[k]);
+        const Entry& entry = values_.find(member->inputs[k])->second;
         operation.operands[k] =
             entry.member < 0 ? entry.input : static_cast<int>(inputs_.size()) + entry.member;
       }
@@ -125,6 +126,7 @@ class Group {
   }
 
   void collect_inputs() {
+    inputs_.reserve(values_.size());
     for (std::size_t member = 0; member < members_.size(); ++member) {
       for (Value* input : members_[member]->inputs) {
         Entry& entry = values_[input];
@@ -138,10 +140,10 @@ class Group {
   }
 
   std::int64_t count_;
-  std::vector<Instr*> members_;  // In the end, producers first.
-  std::vector<Value*> ready_;    // Values whose uses are all inside the group.
+  absl::InlinedVector<Instr*, 8> members_;  // In the end, producers first.
+  absl::InlinedVector<Value*, 8> ready_;    // Values whose uses are all inside the group.
   std::vector<Value*> inputs_;
-  HashMap<const Value*, Entry> values_;
+  FlatMap<const Value*, Entry> values_;
   int large_inputs_ = 0;
   bool skips_broadcast_ = false;
 };

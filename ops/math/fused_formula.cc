@@ -42,6 +42,11 @@ double chain_cost(const SizedContext& context) {
 
 }  // namespace
 
+void FusedFormula::reserve(std::size_t operations) {
+  operations_.reserve(operations);
+  types_.reserve(operations);
+}
+
 void FusedFormula::append(const ElementwiseOp& op, const FormulaOperation& operation) {
   operations_.push_back(operation);
   types_.push_back(op.name);

@@ -17,6 +17,7 @@ class FusedFormula : public AttrObject {
  public:
   static constexpr const char* kName = "formula";
 
+  void reserve(std::size_t operations);
   // Adds the next operation, which make_operation() made from `op`.
   void append(const ElementwiseOp& op, const FormulaOperation& operation);
 

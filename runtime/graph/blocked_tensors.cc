@@ -30,7 +30,7 @@ PrunedGraph BlockedTensors::needs_when_fed_past(RunQuery query) const {
   std::erase_if(query.targets,
                 [&](const Node* node) { return contains({node, Edge::kWholeNode}); });
   for (const Edge& edge : blocked_) {
-    if (can_feed_or_fetch(edge)) query.fed.try_emplace(edge, 0);
+    if (can_feed_or_fetch(edge)) query.fed.insert({edge, 0});
   }
   return find_needs(query);
 }

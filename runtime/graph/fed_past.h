@@ -8,6 +8,7 @@
 
 #include <optional>
 
+#include "runtime/base/flat_map.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/node.h"
 
@@ -15,7 +16,7 @@ namespace kiln {
 
 class FedPast {
  public:
-  explicit FedPast(const HashMap<Edge, int>& fed) : fed_(fed) {}
+  explicit FedPast(const FlatMap<Edge, int>& fed) : fed_(fed) {}
 
   // Whether `check` needs such a node, and that node comes before one of the feeds.
   bool hides(const Node& check);
@@ -23,7 +24,7 @@ class FedPast {
  private:
   HashSet<const Node*> find_passed() const;
 
-  const HashMap<Edge, int>& fed_;
+  const FlatMap<Edge, int>& fed_;
   std::optional<HashSet<const Node*>> passed_;  // Found when first needed.
   HashSet<const Node*> clear_;                  // Known to need none of those.
 };

@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include "runtime/base/flat_map.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/node_index.h"
 
@@ -14,7 +15,7 @@ namespace kiln {
 
 // What a run, or one call of a region, is given and asked for.
 struct RunQuery {
-  HashMap<Edge, int> fed{};  // Each with a number of the caller's choice.
+  FlatMap<Edge, int> fed{};  // Each with a number of the caller's choice.
   std::vector<Edge> fetches{};
   std::vector<const Node*> targets{};
   const Region* region = nullptr;
@@ -26,13 +27,13 @@ struct RunQuery {
 struct PrunedGraph {
   std::vector<const Node*> nodes;    // Of the query's region, in the order they were built.
   NodeIndex places;                  // In `nodes`.
-  HashMap<Edge, int> fed;            // As in the query.
+  FlatMap<Edge, int> fed;            // As in the query.
   HashSet<const Node*> already_run;  // Likewise.
   NodeIndex fed_nodes;               // For a quick test that rules most edges out.
-  HashSet<Edge> used_feeds;
+  FlatSet<Edge> used_feeds;
   std::vector<const Node*> inner_nodes;  // In the regions of on-demand nodes.
   HashSet<const Node*> started;          // The on-demand nodes that compute anything.
-  HashSet<Edge> demanded;                // Their outputs that are computed.
+  FlatSet<Edge> demanded;                // Their outputs that are computed.
   HashSet<const Node*> skipped;          // Assertions; see fed_past.h.
 
   // The number that the query gives the tensor, or null if it is not fed.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/base/flat_table.h"
 #include "runtime/op/key.h"
 
 namespace kiln {
@@ -75,7 +74,6 @@ void Duplicates::remember(std::string key, const Instr& instr) {
   if (instr.deferred) {
     deferred_[std::move(key)] = &instr;
   } else {
-    make_room_for_one(by_hash_);
     by_hash_[absl::HashOf(key)] = &instr;
   }
 }

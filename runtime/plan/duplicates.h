@@ -2,11 +2,10 @@
 // about to be added. If a graph has Relu(x) twice, both nodes get the value of the first.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <string>
 #include <vector>
 
+#include "runtime/base/flat_map.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/plan/ir.h"
 
@@ -36,7 +35,7 @@ class Duplicates {
 
  private:
   // Only the key's hash is kept where the instruction itself can confirm a match.
-  absl::flat_hash_map<std::size_t, const Instr*> by_hash_;
+  FlatMap<std::size_t, const Instr*> by_hash_;
   HashMap<std::string, const Instr*> deferred_;
 };
 

@@ -4,7 +4,6 @@
 #include <new>
 #include <utility>
 
-#include "runtime/base/flat_table.h"
 #include "runtime/base/pages.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/op/key.h"
@@ -127,15 +126,20 @@ Value* Program::add_input(TensorInfo info, const Node* origin, std::uint64_t ide
   return value;
 }
 
-std::uint64_t Program::identity_of(const Value* value) const {
+int Program::input_index(const Value* value) const {
   const auto input = std::ranges::lower_bound(inputs_, value->id, {},
                                               [](const ProgramInput& in) { return in.value->id; });
-  return input != inputs_.end() && input->value == value ? input->identity : 0;
+  return input != inputs_.end() && input->value == value ? static_cast<int>(input - inputs_.begin())
+                                                         : -1;
+}
+
+std::uint64_t Program::identity_of(const Value* value) const {
+  const int index = input_index(value);
+  return index >= 0 ? inputs_[index].identity : 0;
 }
 
 Value* Program::merge_constant(const Tensor& tensor, bool open, FunctionRef<Value*()> add) {
   const std::string key = constant_key(tensor);
-  make_room_for_one(constants_);
   Value*& value = constants_[absl::HashOf(key)];
   if (value == nullptr || constant_key(*value->constant()) != key) {
     value = add();

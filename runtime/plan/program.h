@@ -7,8 +7,6 @@
 // control edges never stand in a rewrite's way.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <cstdint>
 #include <deque>
 #include <memory_resource>
@@ -16,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/flat_map.h"
 #include "runtime/base/function_ref.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/exec/environment.h"
@@ -66,6 +65,8 @@ class Program {
   Value* add_given(const TensorInfo& info, bool open);
   // The same with what is known of another program's value.
   Value* copy_given(const Value& value);
+  // The value's place in inputs(), or -1.
+  int input_index(const Value* value) const;
   // ProgramInput::identity if the value is an input, else 0.
   std::uint64_t identity_of(const Value* value) const;
   Value* constant(const Tensor& tensor, bool open = false);
@@ -136,8 +137,8 @@ class Program {
   Instr* end_;
   std::size_t replacements_ = 0;
   Phase phase_ = Phase::kBuild;
-  absl::flat_hash_map<std::size_t, Value*> constants_;  // By the hash of the tensor's key.
-  WideInputs wide_inputs_;  // replace() fills it, and sort() empties it.
+  FlatMap<std::size_t, Value*> constants_;  // By the hash of the tensor's key.
+  WideInputs wide_inputs_;                  // replace() fills it, and sort() empties it.
 };
 
 // Keeps only the values that can be waited for, each once.

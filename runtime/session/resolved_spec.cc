@@ -13,7 +13,7 @@ ResolvedSpec::ResolvedSpec(const StepSpec& spec) {
     store = join_stores(std::move(store), resolved);
     return resolved.edge;
   };
-  for (const Output& feed : spec.feeds) query.fed.try_emplace(edge_of(feed), 0);
+  for (const Output& feed : spec.feeds) query.fed.insert({edge_of(feed), 0});
   for (const Output& fetch : spec.fetches) query.fetches.push_back(edge_of(fetch));
   for (const Operation& target : spec.targets) query.targets.push_back(edge_of(target).node);
 }

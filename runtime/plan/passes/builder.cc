@@ -41,9 +41,10 @@ class InstrRewriter final : public Rewriter {
   const Instr& current_;
 };
 
-// Whether the op is the node itself, and the graph holds its one result.
+// Whether the op is the node itself, which takes nothing, and the graph holds its one result.
 bool is_constant_node(const Node* node, const OpDef& op, const Attrs* attrs) {
-  return node != nullptr && node->op == &op && &node->attrs == attrs && node->outputs.size() == 1 &&
+  return node != nullptr && node->op == &op && &node->attrs == attrs && !op.traits.stateful &&
+         node->inputs.empty() && node->outputs.size() == 1 &&
          node->outputs.front()->value != nullptr;
 }
 
@@ -63,6 +64,7 @@ ValueList Builder::add(const OpDef& op, const Attrs* attrs, ValueList inputs,
 
 ValueList Builder::add_checked(const OpDef& op, const Attrs* attrs, ValueList inputs,
                                std::vector<Value*> after, const Node* origin) {
+  if (is_constant_node(origin, op, attrs)) return {program_.graph_constant(*origin->outputs[0])};
   const PlanEnvironment& environment = program_.environment();
   absl::InlinedVector<const TensorInfo*, 4> infos;
   for (const Value* input : inputs) infos.push_back(&input->info());
@@ -77,9 +79,6 @@ ValueList Builder::add_checked(const OpDef& op, const Attrs* attrs, ValueList in
   const bool open = any_open(inputs);
   ValueList constants;
   if (folding == Folding::kByShapeRule) {
-    if (inputs.empty() && is_constant_node(origin, op, attrs)) {
-      return {program_.graph_constant(*origin->outputs.front())};
-    }
     for (const TensorInfo& info : outputs)
       constants.push_back(program_.constant(*info.value, open));
   } else if (folding == Folding::kByKernel) {

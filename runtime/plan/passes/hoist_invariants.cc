@@ -29,12 +29,11 @@ namespace {
 // A program that computes one invariant, and a key that is equal only for an equal program.
 class Recipe {
  public:
-  Recipe(const Program& whole, const HashMap<Value*, int>& input_index, Value* value)
-      : compilation_(whole.environment()) {
+  Recipe(const Program& whole, Value* value) : compilation_(whole.environment()) {
     for (const Instr* instr : expression_of(*value->producer)) {
       std::vector<Value*> inputs;
       for (Value* input : instr->inputs) {
-        inputs.push_back(copy_of(whole, input_index, input));
+        inputs.push_back(copy_of(whole, input));
         append_key(key_, inputs.back()->id);
       }
       std::vector<TensorInfo> infos;
@@ -62,7 +61,7 @@ class Recipe {
   }
 
  private:
-  Value* copy_of(const Program& whole, const HashMap<Value*, int>& input_index, Value* value) {
+  Value* copy_of(const Program& whole, Value* value) {
     Value*& copy = copies_[value];
     if (copy != nullptr) return copy;
     if (value->open && whole.trace() != nullptr) whole.trace()->fix(*value);
@@ -71,7 +70,9 @@ class Recipe {
       append_key(key_, *constant);
       return copy = program_.constant(*constant);
     }
-    sources_.push_back(input_index.at(value));
+    sources_.push_back(whole.input_index(value));
+    if (sources_.back() < 0)
+      throw InternalError("an invariant comes from a value that is no input");
     key_ += 'i';
     append_key(key_, static_cast<std::int64_t>(whole.inputs()[sources_.back()].identity));
     append_key(key_, value->shape());
@@ -85,9 +86,9 @@ class Recipe {
   HashMap<Value*, Value*> copies_;
 };
 
-Hoisted hoist(const Program& program, const HashMap<Value*, int>& input_index, Value* value) {
+Hoisted hoist(const Program& program, Value* value) {
   check_planning_stop();
-  Recipe recipe(program, input_index, value);
+  Recipe recipe(program, value);
   try {
     const PlanEnvironment& environment = program.environment();
     const auto make_recipe = [&] { return recipe.plan(); };
@@ -121,10 +122,6 @@ bool is_worth_keeping(const Value& value) {
 
 void passes::hoist_invariants(Compilation& compilation) {
   Program& program = compilation.program;
-  HashMap<Value*, int> input_index;
-  for (const ProgramInput& input : program.inputs()) {
-    input_index.emplace(input.value, input_index.size());
-  }
   // Backwards from the results, stopping at what can be kept.
   std::vector<bool> stays(program.instr_count());
   std::vector<bool> taken(program.value_count());
@@ -137,7 +134,7 @@ void passes::hoist_invariants(Compilation& compilation) {
         if (value->producer == nullptr || taken[value->id]) continue;
         taken[value->id] = true;
         if (is_worth_keeping(*value)) {
-          hoisted.push_back(hoist(program, input_index, value));
+          hoisted.push_back(hoist(program, value));
         } else {
           stays[value->producer->id] = true;
         }

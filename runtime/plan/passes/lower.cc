@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "runtime/base/hash_table.h"
+#include "runtime/base/flat_map.h"
 #include "runtime/base/poison.h"
 #include "runtime/base/reserve.h"
 #include "runtime/exec/planning_stop.h"
@@ -263,7 +263,7 @@ class Lowering {
   Plan& plan_;
   std::vector<std::uint32_t> bases_;        // By storage.
   std::vector<std::uint32_t> appearances_;  // Of each storage among one call's inputs.
-  HashMap<const TensorInfo*, const TensorInfo*> port_infos_;  // The plan's copy of each.
+  FlatMap<const TensorInfo*, const TensorInfo*> port_infos_;  // The plan's copy of each.
 };
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <absl/container/flat_hash_set.h>
 #include <gtest/gtest.h>
 
+#include "runtime/base/flat_map.h"
+
 namespace kiln {
 namespace {
 
@@ -31,6 +33,17 @@ TEST(FlatTable, NeverGrowsInAnInsertAfterRoomIsMade) {
       ASSERT_EQ(numbers.size(), size);
     }
   }
+}
+
+TEST(FlatTable, MapKeepsItsEntriesWhenItGrowsAndIsCopied) {
+  FlatMap<int, int> squares;
+  for (int i = 0; i < 100; ++i) squares[i] = i * i;
+  EXPECT_FALSE(squares.insert({3, 0}).second);
+  FlatMap<int, int> copy;
+  copy = squares;
+  squares[3] = 0;
+  EXPECT_EQ(copy.size(), 100);
+  for (int i = 0; i < 100; ++i) EXPECT_EQ(copy[i], i * i);
 }
 
 }  // namespace

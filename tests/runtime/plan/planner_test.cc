@@ -4,6 +4,8 @@
 #include "kiln/gradients.h"
 #include "kiln/kiln.h"
 #include "runtime/plan/arena_layout.h"
+#include "runtime/plan/verifier.h"
+#include "tests/support/allocations.h"
 #include "tests/support/expect_error.h"
 
 namespace kiln {
@@ -156,6 +158,35 @@ TEST_F(PlannerTest, KeepsApartAUsersOpsThatDifferInAnUnderscoreAttribute) {
     EXPECT_EQ(results[1].values<float>()[0], 2);
     EXPECT_EQ(runs, 2);
   }
+}
+
+TEST_F(PlannerTest, TakesLittleMemoryForEachTermOfAWideSum) {
+  constexpr int kTerms = 2000;
+  const Output small = ops::placeholder(graph, DType::kFloat32, {4});
+  std::vector<Output> terms;
+  for (int i = 0; i < kTerms; ++i) terms.push_back(ops::tanh(small * (i + 2)));
+  const Output sum = ops::add_n(terms);
+  const Output slope = gradients(sum, {small})[0];
+  Session session(graph, {.threads = 1});
+  const test::AllocationCounter allocations;
+  const auto results = session.run({sum, slope}, {{small, Tensor(DType::kFloat32, {4})}});
+  // These count what is freed again too, and the verifier allocates as well.
+  EXPECT_LT(allocations.count() / kTerms, plans_are_verified() ? 75 : 45);
+  EXPECT_LT(allocations.bytes() / kTerms, plans_are_verified() ? 14000 : 11000);
+  EXPECT_LT(session.memory().plans / kTerms, 600);
+  EXPECT_EQ(results[1].values<float>()[0], kTerms * (kTerms + 3) / 2);
+}
+
+// Each pair has one op and the same shapes. The products share a kernel, and the sums must not.
+TEST_F(PlannerTest, OpsThatDifferOnlyInAConstantGiveTheirOwnResults) {
+  const Output square = ops::placeholder(graph, DType::kFloat32, {2, 2});
+  const auto results = Session(graph).run(
+      {ops::reduce_sum(square, {0}), ops::reduce_sum(square, {1}), square * 2, square * 3},
+      {{square, Tensor::of<float>({2, 2}, {1, 2, 3, 4})}});
+  EXPECT_EQ(results[0], Tensor::of<float>({2}, {4, 6}));
+  EXPECT_EQ(results[1], Tensor::of<float>({2}, {3, 7}));
+  EXPECT_EQ(results[2], Tensor::of<float>({2, 2}, {2, 4, 6, 8}));
+  EXPECT_EQ(results[3], Tensor::of<float>({2, 2}, {3, 6, 9, 12}));
 }
 
 }  // namespace
