@@ -6,6 +6,7 @@
 #include "kiln/ops/tensor_list.h"
 #include "ops/common/builder.h"
 #include "ops/control/control_ops.h"
+#include "ops/control/lists.h"
 
 namespace kiln::ops {
 namespace {
@@ -49,11 +50,17 @@ std::vector<Output> loop_over_rows(
 
   std::vector<Output> stacked;
   for (const Shape& row : shapes) {
+    // A scan collects its state, which tells the shape of a row even if there is none.
+    const Operand row_shape = row.is_fully_defined() || initial_state.empty()
+                                  ? element_shape_operand(row)
+                                  : shape(last[first_state + stacked.size()]);
+    const Output& list = last[1 + stacked.size()];
     // Stacking by a range that folds gives the plan the first size too.
-    stacked.push_back(
-        tensor_list_gather(last[1 + stacked.size()], range(count), {.element_shape = row}));
-    if (row.has_rank() && elements.shape()[0] != kAny) {
-      stacked.back() = ensure_shape(stacked.back(), concat_shapes({elements.shape()[0]}, row));
+    stacked.push_back(add_tensor("TensorListGather", {list, range(count), row_shape},
+                                 {{"element_dtype", element_dtype_of(list)}}));
+    const Shape known = concat_shapes({elements.shape()[0]}, row);
+    if (row.has_rank() && stacked.back().shape() != known) {
+      stacked.back() = ensure_shape(stacked.back(), known);
     }
   }
   return stacked;

@@ -34,6 +34,17 @@ class ControlTest : public testing::Test {
   Variable total = ops::variable(ops::constant(graph, 0.0F));
 };
 
+TEST_F(ControlTest, AScanOverNoRowsHasTheShapeOfItsState) {
+  const Output rows = ops::placeholder(graph, DType::kFloat32, {kAny, kAny, 2});
+  const Output sums = ops::scan([](const Output& sum, const Output& row) { return sum + row; },
+                                rows, ops::reduce_sum(rows, {0}));
+  EXPECT_EQ(sums.shape(), rows.shape());
+  const Tensor none(DType::kFloat32, {0, 3, 2});
+  for (const Tensor& result : start().run({sums, gradients(sums, {rows})[0]}, {{rows, none}})) {
+    EXPECT_EQ(result, none);
+  }
+}
+
 TEST_F(ControlTest, UntakenBranchNeitherRunsNorFails) {
   const Output result = ops::cond(
       count > 0, [&] { return ops::assign_add(total, 1); },
