@@ -1,5 +1,6 @@
-// LSTM and GRU layers. The inputs of all steps go through one large product before the loop, so an
-// iteration multiplies only the state.
+// LSTM and GRU layers. Each iteration multiplies its own inputs. One product for all steps before
+// the loop would be quicker for a batch of a few sequences, but its result and its gradient would
+// double the memory, and could not be dropped under a limit.
 #include "kiln/layers/recurrent.h"
 
 #include <limits>
@@ -168,37 +169,36 @@ class Recurrence {
         variable("recurrent_kernel", {units_, width},
                  or_else(options_.recurrent_initializer, initializers::orthogonal()));
 
-    Output product = ops::matmul(ops::reshape(inputs_, {-1, features}), kernel);
+    Output input_bias;
     Output recurrent_bias;
     if (options_.use_bias) {
       const Output bias =
           variable("bias", cell_.has_recurrent_bias ? Shape{2, width} : Shape{width},
                    or_else(options_.bias_initializer, cell_.default_bias));
-      product = ops::bias_add(product, cell_.has_recurrent_bias ? bias[0] : bias);
+      input_bias = cell_.has_recurrent_bias ? bias[0] : bias;
       if (cell_.has_recurrent_bias) recurrent_bias = bias[1];
     }
-    const auto step = [&](const Output& from_input, const CellState& before) {
+    const auto step = [&](const Output& row, const CellState& before) {
+      Output from_input = ops::matmul(row, kernel);
+      if (input_bias) from_input = ops::bias_add(from_input, input_bias);
       Output from_state = ops::matmul(before[0], recurrent_kernel);
       if (recurrent_bias) from_state = ops::bias_add(from_state, recurrent_bias);
       return cell_.next(from_input, from_state, before);
     };
-    return over_steps(
-        ops::reshape(product, {size_of_axis(inputs_, 0), size_of_axis(inputs_, 1), width}),
-        backward, step, state);
+    return over_steps(backward, step, state);
   }
 
   // The loop. Past its length a sequence keeps its state, which serves both directions: going
   // backward, it keeps the initial state until its last step comes.
-  Output over_steps(const Output& projected, bool backward,
-                    FunctionRef<CellState(const Output&, const CellState&)> step,
+  Output over_steps(bool backward, FunctionRef<CellState(const Output&, const CellState&)> step,
                     CellState& state) const {
     const Graph& graph = layer_.graph();
-    const Output rows = ops::tensor_list_from_tensor(projected);
-    const Output count = ops::size_along(projected, 0);
+    const Output rows = ops::tensor_list_from_tensor(inputs_);
+    const Output count = ops::size_along(inputs_, 0);
     const Shape output_shape = {inputs_.shape()[1], units_};
     // The loop's values are a counter, the list of outputs, and the state.
     ops::LoopValues values = {ops::constant(graph, 0)};
-    values.push_back(ops::tensor_list(graph, projected.dtype(), count, output_shape));
+    values.push_back(ops::tensor_list(graph, inputs_.dtype(), count, output_shape));
     values.insert(values.end(), state.begin(), state.end());
 
     const auto body = [&](const ops::LoopValues& now) {
@@ -224,7 +224,7 @@ class Recurrence {
     // steps the list cannot tell the batch's size.
     const Output stacked = add_tensor(
         "TensorListGather", {values[1], ops::range(count), {size_of_axis(inputs_, 1), units_}},
-        {{"element_dtype", projected.dtype()}});
+        {{"element_dtype", inputs_.dtype()}});
     return ops::ensure_shape(stacked, concat_shapes({inputs_.shape()[0]}, output_shape));
   }
 

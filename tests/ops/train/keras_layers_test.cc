@@ -220,16 +220,12 @@ TEST(Recurrent, LstmMatchesKeras) { expect_recurrent_as_in_keras("lstm", layers:
 
 TEST(Recurrent, GruMatchesKeras) { expect_recurrent_as_in_keras("gru", layers::gru, 1); }
 
-TEST(Recurrent, HasTheSameGraphForAnyLengthAndOneProductInItsLoop) {
+TEST(Recurrent, HasTheSameGraphForAnyLength) {
   const auto build = [](std::int64_t steps) {
     const Graph graph;
     const Output x = ops::placeholder(graph, DType::kFloat32, {2, steps, 3});
     const Output y = layers::lstm(x, 4, {.recurrent_initializer = initializers::ones()}).outputs;
     EXPECT_EQ(y.shape(), Shape({2, steps, 4}));
-    const auto is_product_in_loop = [](const Operation& node) {
-      return node.type() == "MatMul" && node.depth() > 0;
-    };
-    EXPECT_EQ(std::ranges::count_if(graph.get_operations(), is_product_in_loop), 1);
     gradients(y, graph.trainable_variables());
     return graph.node_count();
   };
