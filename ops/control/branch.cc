@@ -57,9 +57,18 @@ void refine_branches(InferContext& context, const PlanEnvironment& environment) 
   }
   std::optional<std::vector<TensorInfo>> common;
   const OwnerDuties duties(context);
+  std::vector<TensorInfo> tapes;
+  for (const Edge& edge : taped_edges_of(context)) tapes.push_back(tape_info(edge));
   for (const auto& branch : branches) {
-    const auto results = RegionCall(context, duties, branch, nullptr).infer(environment, {});
+    const RegionCall call(context, duties, branch, nullptr);
+    auto results = call.infer(environment, {});
     if (!results) continue;
+    // With these shapes, the planner knows what a tape is worth under a memory limit.
+    for (std::size_t i = call.needed().size(); i < results->size(); ++i) {
+      const std::size_t place = duties.taped.at(branch.get())[i - call.needed().size()].second;
+      if (!(*results)[i].is_list()) tapes[place].shape = (*results)[i].shape;
+    }
+    results->resize(call.needed().size());
     if (!common) common = results;
     std::ranges::transform(*common, *results, common->begin(), relax);
   }
@@ -68,13 +77,31 @@ void refine_branches(InferContext& context, const PlanEnvironment& environment) 
   } else {
     infer_branches(context);
   }
-  for (const Edge& edge : taped_edges_of(context)) context.add_output(tape_info(edge));
+  for (const TensorInfo& tape : tapes) context.add_output(tape);
 }
 
 std::string branch_name(bool is_case, int position) {
   if (is_case) return cat("branch ", position);
   return position == 0 ? "then" : "else";
 }
+
+// A loop in the branch that was taken outlives the call, to replay its body for the gradient.
+class BranchState final : public RegionOpState {
+ public:
+  void clear() noexcept override {
+    RegionOpState::clear();
+    if (Frame* frame = frame_of_taken()) frame->clear(/*failed=*/true);
+  }
+  void list_replayed_loops(const Node& /*origin*/,
+                           std::vector<ReplayedLoop>& loops) const override {
+    if (const Frame* frame = frame_of_taken()) frame->list_replayed_loops(loops);
+  }
+
+  std::size_t taken = 0;
+
+ private:
+  Frame* frame_of_taken() const { return callees.empty() ? nullptr : callees[taken].frame(); }
+};
 
 Kernel prepare_branches(PrepareContext& context) {
   context.sets_own_outputs();
@@ -91,9 +118,9 @@ Kernel prepare_branches(PrepareContext& context) {
   return [branches = std::move(branches), is_case, taped = taped_edges_of(context),
           updated = updated_inputs(context.op(), context.attrs(), context.input_count()),
           &environment = planner.environment()](RunContext& run) {
-    auto& state = FrameContext::of(run).kernel_state<RegionOpState>();
+    auto& state = FrameContext::of(run).kernel_state<BranchState>();
     state.begin(run, taped, branches.size());
-    const std::size_t taken = branch_taken(is_case, state.inputs[0], branches.size());
+    const std::size_t taken = state.taken = branch_taken(is_case, state.inputs[0], branches.size());
     state.end(run,
               branches[taken].run(run, environment, state, state.callees[taken],
                                   RegionCall::Params::kConsumedWithCaptures),

@@ -15,6 +15,7 @@ class Checkpoints {
  public:
   std::int64_t count() const { return std::ssize(iterations_); }
   std::int64_t last_iteration() const { return iterations_.back(); }
+  std::span<const Tensor> all_values() const { return values_; }
   std::span<const Tensor> last_values() const { return std::span(values_).last(width()); }
 
   // Takes `inputs[i]` for each i in `which`, which is the same in each call.

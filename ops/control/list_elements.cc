@@ -136,6 +136,7 @@ void run_pop_back(RunContext& run) {
   Tensor owner = run.take_input(0);
   TensorList& list = writable_list(run, owner);
   require(list.size() > 0, "cannot pop from an empty list");
+  LoopRecorder::prepare_to_read(run, list, std::ssize(list) - 1);
   run.set_output(1, element_at(run, list, list.size() - 1, 1));
   resize_list(run, list, list.size() - 1);
   run.set_output(0, std::move(owner));

@@ -73,7 +73,8 @@ Tensor new_list(RunContext& run, DType dtype, const Shape& element_shape) {
 }
 
 TensorList& writable_list(RunContext& run, Tensor& tensor) {
-  if (!TensorAccess::buffer(tensor)->is_unique()) {
+  // A list with a source has only one reader; see accumulators.h.
+  if (!TensorAccess::buffer(tensor)->is_unique() && list_in(tensor)->source() == nullptr) {
     Tensor copy = new_list_block(run);
     *TensorAccess::buffer(copy)->list() = *list_in(tensor);
     tensor = std::move(copy);

@@ -4,6 +4,7 @@
 #include "kiln/operators.h"
 #include "kiln/ops/control.h"
 #include "ops/common/builder.h"
+#include "ops/control/accumulators.h"
 #include "ops/control/control_ops.h"
 #include "ops/control/loop_recorder.h"
 #include "ops/control/region_call.h"
@@ -82,16 +83,24 @@ void refine_loop(InferContext& context, const PlanEnvironment& environment) {
   for (const Edge& edge : taped_edges_of(context)) context.add_output(tape_info(edge));
 }
 
+// The frame of such a loop is used again while its tapes are still to be read.
+bool is_inner_loop(const Region& body) {
+  const Region* outer = body.parent;
+  while (outer != nullptr && outer->params.empty() && !outer->is_condition) outer = outer->parent;
+  return outer != nullptr;
+}
+
 // What a loop records: the tapes that its gradient reads, and what it takes to replay those.
 struct Recording {
   Recording(const PlannerContext& context, const Region& body, std::span<const int> updated)
       : duties(context), taped(taped_edges_of(context)), output_tapes(taped.size()) {
-    // An inner loop's frame is used again while its tapes are still to be read.
-    if (taped.empty() || body.parent != nullptr || !context.environment().optimizations.recompute) {
+    const std::vector<Accumulator> accumulators = accumulators_of(context, body);
+    if ((taped.empty() && accumulators.empty()) || is_inner_loop(body) ||
+        !context.environment().optimizations.recompute) {
       return;
     }
     needs = find_replay_needs(*context.origin(), body, needed_outputs(context, body.params.size()),
-                              updated, taped);
+                              updated, taped, accumulators);
     if (!needs) return;
     const HashSet<Edge> is_taped(taped.begin(), taped.end());
     for (const Edge& edge : needs->given) {
@@ -130,11 +139,7 @@ class LoopKernel {
     RegionOpState& state = replay_ ? *recorder : frame.kernel_state<RegionOpState>();
     state.begin(run, taped_, 2);
     if (replay_) recorder->begin_loop(run, *replay_);
-    while (goes_on(run, state)) {
-      if (replay_) recorder->before_iteration();
-      iterate(run, state);
-      if (replay_) recorder->after_iteration(run);
-    }
+    run_iterations(run, state, recorder);
     if (replay_) recorder->end_loop(frame.run_state());
     state.tapes.resize(output_tapes_);
     // The outputs are the needed values, with no gaps.
@@ -164,6 +169,21 @@ class LoopKernel {
     const std::vector<TensorInfo> values = initial_values_of(context, body_);
     cond_.explain(context, "condition", values);
     body_.explain(context, "body", values);
+  }
+
+  void run_iterations(RunContext& run, RegionOpState& state, LoopRecorder* recorder) const {
+    std::int64_t done = 0;
+    try {
+      for (; goes_on(run, state); ++done) {
+        if (recorder != nullptr) recorder->before_iteration();
+        iterate(run, state);
+        if (recorder != nullptr) recorder->after_iteration(run);
+      }
+    } catch (ResourceExhaustedError& error) {
+      // How far the loop came is the best sign of how much more it needs.
+      error.add_context(cat("after ", done, " iterations"));
+      throw;
+    }
   }
 
   void iterate(RunContext& run, RegionOpState& state) const {
@@ -223,6 +243,7 @@ void register_loop_ops(OpRegistry& registry) {
                 .infer = infer_loop,
                 .prepare = prepare_loop,
                 .gradient = differentiate_loop,
+                .rewrites = {.simplify = mark_accumulators},
                 .refine = refine_loop});
 }
 

@@ -33,6 +33,7 @@ std::size_t estimated_bytes(const Tensor& tensor) {
 std::vector<Edge> recomputed_of(const ReplayNeeds& needs, std::span<const Edge> taped) {
   std::vector<Edge> edges;
   for (const std::size_t place : needs.recomputed) edges.push_back(taped[place]);
+  for (const Accumulator& accumulator : needs.accumulators) edges.push_back(accumulator.item);
   return edges;
 }
 
@@ -47,6 +48,8 @@ BodyReplay::BodyReplay(const PlannerContext& context, const RegionCall& body,
   HashMap<Edge, std::size_t> places;
   for (std::size_t i = 0; i < taped.size(); ++i) places[taped[i]] = i;
   for (const Edge& edge : needs.given) given.push_back(places.at(edge));
+  for (const Accumulator& accumulator : needs.accumulators)
+    accumulators.push_back(accumulator.value);
 }
 
 void LoopRecorder::begin_loop(RunContext& run, const BodyReplay& replay) {
@@ -56,12 +59,14 @@ void LoopRecorder::begin_loop(RunContext& run, const BodyReplay& replay) {
   most_held_ = {};
   unread_end_ = kUnbounded;
   least_spacing_ = 1;
-  lists_.assign(replay.recomputed.size(), nullptr);
+  lists_.clear();
+  const auto watch = [&](Tensor& list) {
+    lists_.push_back(&writable_list(run, list));
+    lists_.back()->set_source(this, lists_.size() - 1);
+  };
+  for (const std::size_t tape : replay.recomputed) watch(tapes[tape]);
+  for (const std::int64_t value : replay.accumulators) watch(inputs[value]);
   live_lists_ = lists_.size();
-  for (std::size_t i = 0; i < lists_.size(); ++i) {
-    lists_[i] = &writable_list(run, tapes[replay.recomputed[i]]);
-    lists_[i]->set_source(this, i);
-  }
   checkpoints_.add(0, inputs, replay.call.needed());
   next_in_run = std::exchange(FrameContext::of(run).run_state().recomputers, this);
 }
@@ -122,7 +127,14 @@ void LoopRecorder::end_loop(const RunState& run) {
 
 void LoopRecorder::measure() {
   iteration_bytes_ = checkpoint_bytes_ = 1;
-  for (const TensorList* list : lists_) iteration_bytes_ += estimated_bytes((*list)[held_end_]);
+  for (const TensorList* list : lists_) {
+    const Tensor& item = (*list)[held_end_];
+    // A list of a variable's reads holds the same tensor throughout.
+    if (held_end_ == 0 ||
+        TensorAccess::buffer(item) != TensorAccess::buffer((*list)[held_end_ - 1])) {
+      iteration_bytes_ += estimated_bytes(item);
+    }
+  }
   for (const std::int64_t value : replay_->call.needed()) {
     checkpoint_bytes_ += estimated_bytes(inputs[value]);
   }
@@ -256,7 +268,9 @@ void LoopRecorder::replay_to(RunContext& run, std::int64_t last) {
     }
     for (std::size_t i = 0; i < lists_.size(); ++i) {
       Tensor item = std::move(results[values.size() + i]);
-      if (lists_[i] != nullptr) set_element(run, *lists_[i], iteration, std::move(item));
+      // An accumulator may have been popped past this iteration.
+      if (lists_[i] == nullptr || iteration >= std::ssize(*lists_[i])) continue;
+      set_element(run, *lists_[i], iteration, std::move(item));
     }
     hold_next();
     ++replayed_;
@@ -287,9 +301,16 @@ void LoopRecorder::clear() noexcept {
   replayed_ = longest_not_worth_replaying_ = 0;
 }
 
-std::optional<ReplayedLoop> LoopRecorder::replay() const {
-  if (replayed_ == 0) return std::nullopt;
-  return ReplayedLoop{{}, {}, iterations_, std::ranges::max(most_held_), replayed_};
+void LoopRecorder::for_each_tensor(FunctionRef<void(const Tensor&)> action) const {
+  RegionOpState::for_each_tensor(action);
+  replaying_.for_each_tensor(action);
+  for (const Tensor& value : checkpoints_.all_values()) action(value);
+}
+
+void LoopRecorder::list_replayed_loops(const Node& origin, std::vector<ReplayedLoop>& loops) const {
+  if (replayed_ == 0) return;
+  loops.push_back(
+      {origin.name, origin.location(), iterations_, std::ranges::max(most_held_), replayed_});
 }
 
 }  // namespace kiln

@@ -19,7 +19,6 @@
 #include <array>
 #include <cstdint>
 #include <limits>
-#include <optional>
 #include <vector>
 
 #include "ops/control/checkpoints.h"
@@ -37,9 +36,10 @@ struct BodyReplay {
 
   RegionCall call;
   const PlanEnvironment& environment;
-  std::vector<std::size_t> recomputed;  // The tapes that its results fill, by their places.
-  std::vector<std::size_t> given;       // The tapes that its last inputs come from.
-  std::size_t first_extra = 0;          // The tapes from here on are recorded only for a replay.
+  std::vector<std::size_t> recomputed;     // The tapes that its results fill, by their places.
+  std::vector<std::int64_t> accumulators;  // The loop values that its further results fill.
+  std::vector<std::size_t> given;          // The tapes that its last inputs come from.
+  std::size_t first_extra = 0;             // The tapes from here on are recorded only for a replay.
 };
 
 class LoopRecorder final : public RegionOpState, public Recomputer, public ListSource {
@@ -50,11 +50,13 @@ class LoopRecorder final : public RegionOpState, public Recomputer, public ListS
   void after_iteration(RunContext& run);
   void end_loop(const RunState& run);
 
-  // If the list is a tape that has been cut to a window, moves that over the iteration.
+  // If the list is a tape or an accumulator that has been cut to a window, moves that over the
+  // iteration.
   static void prepare_to_read(RunContext& run, const TensorList& list, std::int64_t iteration);
 
   void clear() noexcept override;
-  std::optional<ReplayedLoop> replay() const override;
+  void for_each_tensor(FunctionRef<void(const Tensor&)> action) const override;
+  void list_replayed_loops(const Node& origin, std::vector<ReplayedLoop>& loops) const override;
   std::size_t reducible_bytes(bool cheaply) const noexcept override;
   void reduce(bool cheaply) noexcept override;
   void forget(std::size_t key) noexcept override;
@@ -107,8 +109,9 @@ class LoopRecorder final : public RegionOpState, public Recomputer, public ListS
   std::int64_t unread_end_ = 0;     // The backward pass is done with the iterations from here on.
   std::int64_t least_spacing_ = 1;  // Of the checkpoints of the first pass.
   Checkpoints checkpoints_;
-  // For each of BodyReplay::recomputed; null once the run has let go of it. They are not owned, so
-  // that this can let go of everything else as soon as the gradient is done with them.
+  // The tapes and accumulators that a replay fills; null once the run has let go of one. They are
+  // not owned, so that this can let go of everything else as soon as the gradient is done with
+  // them.
   std::vector<TensorList*> lists_;
   std::size_t live_lists_ = 0;
   RegionOpState replaying_;  // Its inputs hold the captures, and its tapes the given ones.

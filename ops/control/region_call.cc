@@ -93,6 +93,11 @@ void RegionOpState::clear() noexcept {
   for (Callee& callee : callees) callee.clear();
 }
 
+void RegionOpState::for_each_tensor(FunctionRef<void(const Tensor&)> action) const {
+  for (const Tensor& input : inputs) action(input);
+  for (const Tensor& tape : tapes) action(tape);
+}
+
 OwnerDuties::OwnerDuties(const OpContext& op) {
   for (const std::int64_t input : op.attrs().get_ints(kUpdatedInputs)) {
     updated_inputs.insert(static_cast<int>(input));
@@ -224,6 +229,7 @@ std::optional<std::vector<TensorInfo>> RegionCall::infer(const PlanEnvironment& 
   std::vector<TensorInfo> results;
   if (environment.refine_depth >= kDeepestRefinement || spare_stack() == 0) {
     for (const Edge& result : results_) results.push_back(plain(result.info()));
+    for (const auto& [edge, place] : taped_) results.push_back(plain(edge.info()));
     return results;
   }
   PlanEnvironment inner = environment;
@@ -233,7 +239,6 @@ std::optional<std::vector<TensorInfo>> RegionCall::infer(const PlanEnvironment& 
   } catch (const Error&) {
     return std::nullopt;  // It is an error only in a run that enters the region.
   }
-  results.resize(results_.size());
   std::ranges::transform(results, results.begin(), plain);
   return results;
 }

@@ -29,6 +29,7 @@ class RegionOpState : public KernelState {
   // Gives the run its outputs: `results`, the tapes, then the updated variables.
   void end(RunContext& run, std::span<Tensor> results, std::span<const int> updated);
   void clear() noexcept override;
+  void for_each_tensor(FunctionRef<void(const Tensor&)> action) const override;
 
   std::vector<Tensor> inputs;
   std::vector<Tensor> tapes;
@@ -66,8 +67,8 @@ class RegionCall {
   // The loop values or results that the run needs. The others are neither passed nor computed.
   const std::vector<std::int64_t>& needed() const { return needed_; }
 
-  // What the needed results would be for these needed parameters: what the graph declares if the
-  // region is nested too deeply to plan here, and nothing if it would fail.
+  // What the needed results, then the taped tensors, would be for these needed parameters: what the
+  // graph declares if the region is nested too deeply to plan here, and nothing if it would fail.
   std::optional<std::vector<TensorInfo>> infer(const PlanEnvironment& environment,
                                                std::span<const TensorInfo> params) const;
 

@@ -3,31 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/base/stack.h"
 #include "runtime/graph/needed_nodes.h"
 #include "runtime/graph/on_demand.h"
 
 namespace kiln {
 namespace {
-
-// The nodes that one call of the region runs for these tensors, and for its effects.
-PrunedGraph nodes_run_for(const Region& region, std::vector<Edge> fetches) {
-  RunQuery query{.fetches = std::move(fetches), .targets = region.effects, .region = &region};
-  std::erase_if(query.targets, [&](const Node* node) { return node->region != &region; });
-  for (const Edge& param : region.params) query.fed[param] = 0;
-  for (const Region::Capture& capture : region.captures) query.fed[capture.edge] = 0;
-  return find_needs(std::move(query));
-}
-
-bool has_effects_or_draws(const Node& node) {
-  if (!written_inputs(node).empty()) return true;
-  if (!node.op->traits.has_regions) return node.op->traits.stateful;
-  require_stack("plan branches and loops that are nested this deep");
-  return std::ranges::any_of(regions_of(*node.op, node.attrs), [](const auto& region) {
-    return std::ranges::any_of(nodes_run_for(*region, region->results).nodes,
-                               [](const Node* inner) { return has_effects_or_draws(*inner); });
-  });
-}
 
 class ReplayWalk {
  public:
@@ -38,11 +18,16 @@ class ReplayWalk {
     for (const Node* node : run_.nodes) sources_[node] = source_of(*node);
   }
 
-  ReplayNeeds find(std::span<const Edge> taped) {
+  ReplayNeeds find(std::span<const Edge> taped, std::span<const Accumulator> accumulators) {
     for (std::size_t place = 0; place < taped.size(); ++place) {
-      if (taped[place].node->region != &body_ || is_given(taped[place])) continue;
+      if (!can_recompute(taped[place])) continue;
       needs_.recomputed.push_back(place);
       pending_.push_back(taped[place]);
+    }
+    for (const Accumulator& accumulator : accumulators) {
+      if (!can_recompute(accumulator.item)) continue;
+      needs_.accumulators.push_back(accumulator);
+      pending_.push_back(accumulator.item);
     }
     while (!pending_.empty()) {
       const Edge edge = pending_.back();
@@ -83,6 +68,10 @@ class ReplayWalk {
   }
 
   bool is_given(const Edge& edge) const { return source_of(edge) == Source::kUnrepeatable; }
+
+  bool can_recompute(const Edge& edge) const {
+    return edge.node->region == &body_ && !is_given(edge);
+  }
 
   void visit(const Edge& edge) {
     if (const auto param = params_.find(edge); param != params_.end()) {
@@ -135,13 +124,14 @@ class ReplayWalk {
 std::optional<ReplayNeeds> find_replay_needs(const Node& loop, const Region& body,
                                              std::span<const std::int64_t> needed,
                                              std::span<const int> updated,
-                                             std::span<const Edge> taped) {
+                                             std::span<const Edge> taped,
+                                             std::span<const Accumulator> accumulators) {
   std::vector<Edge> fetches(taped.begin(), taped.end());
   std::erase_if(fetches, [&](const Edge& edge) { return edge.node->region != &body; });
   const HashSet<Edge> is_taped(fetches.begin(), fetches.end());
   for (const std::int64_t value : needed) fetches.push_back(body.results[value]);
-  ReplayNeeds needs =
-      ReplayWalk(loop, body, updated, nodes_run_for(body, std::move(fetches))).find(taped);
+  ReplayNeeds needs = ReplayWalk(loop, body, updated, nodes_run_for(body, std::move(fetches)))
+                          .find(taped, accumulators);
   // A list that is recorded in each iteration would be copied in each. An alias of a variable that
   // the loop writes has no one value to record.
   const auto cannot_be_recorded = [&](const Edge& edge) {
@@ -151,7 +141,13 @@ std::optional<ReplayNeeds> find_replay_needs(const Node& loop, const Region& bod
   const auto is_written = [&](const Region::Capture& capture) {
     return needs.captures.contains(capture.edge) && written.contains(capture.input);
   };
-  if (needs.recomputed.empty() || std::ranges::any_of(needs.given, cannot_be_recorded) ||
+  // A control edge from a push would make a replay push again.
+  const auto is_replayed = [&](const Accumulator& accumulator) {
+    return std::ranges::binary_search(needs.values, accumulator.value);
+  };
+  if ((needs.recomputed.empty() && needs.accumulators.empty()) ||
+      std::ranges::any_of(accumulators, is_replayed) ||
+      std::ranges::any_of(needs.given, cannot_be_recorded) ||
       std::ranges::any_of(body.captures, is_written)) {
     return std::nullopt;
   }

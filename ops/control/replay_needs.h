@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "ops/control/accumulators.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/region.h"
 
@@ -23,7 +24,8 @@ struct ReplayNeeds {
   // replay is given those of the first pass.
   std::vector<Edge> given;
   std::vector<const Node*> unrepeatable;
-  std::vector<std::size_t> recomputed;  // The taped tensors that it gives, by their places.
+  std::vector<std::size_t> recomputed;    // The taped tensors that it gives, by their places.
+  std::vector<Accumulator> accumulators;  // Those whose items it gives.
 };
 
 // `needed` are the loop values that the run computes, and `updated` the inputs of the loop that it
@@ -31,6 +33,7 @@ struct ReplayNeeds {
 std::optional<ReplayNeeds> find_replay_needs(const Node& loop, const Region& body,
                                              std::span<const std::int64_t> needed,
                                              std::span<const int> updated,
-                                             std::span<const Edge> taped);
+                                             std::span<const Edge> taped,
+                                             std::span<const Accumulator> accumulators);
 
 }  // namespace kiln

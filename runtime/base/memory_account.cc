@@ -31,11 +31,14 @@ void MemoryAccount::reclassify(MemoryKind kind, std::size_t bytes) noexcept {
   }
 }
 
+std::size_t MemoryAccount::working() const {
+  std::size_t rest = total();
+  for (const auto& part : parts_) rest -= std::min(rest, part.load(std::memory_order_relaxed));
+  return rest;
+}
+
 void MemoryAccount::excuse_working_memory() noexcept {
-  std::size_t working = total();
-  for (const auto& part : parts_)
-    working -= std::min(working, part.load(std::memory_order_relaxed));
-  limit_ = given_limit_ + std::min(working, SIZE_MAX - given_limit_);
+  limit_ = given_limit_ + std::min(working(), SIZE_MAX - given_limit_);
 }
 
 Charge& Charge::operator=(Charge&& other) noexcept {

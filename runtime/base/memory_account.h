@@ -25,6 +25,9 @@ class MemoryAccount {
     return parts_[static_cast<int>(kind)].load(std::memory_order_relaxed);
   }
   std::size_t weights() const { return of(MemoryKind::kWeight) + of(MemoryKind::kShapeConstant); }
+  std::size_t working() const;
+  // What is left of the limit beside this many bytes.
+  std::size_t room_beside(std::size_t bytes) const { return bytes < limit_ ? limit_ - bytes : 0; }
 
   // Returns false, having done nothing, if the total would pass the limit.
   bool try_charge(MemoryKind kind, std::size_t bytes) noexcept;

@@ -53,6 +53,8 @@ class Callee : public KernelState {
   std::span<Tensor> call(RunState& state, PlanCache& plans, const CallSite& site, PlanFor plan_for);
   // The plan of the last call.
   const Plan& plan() const { return last_.plan(); }
+  // The frame of the last call; null before the first.
+  Frame* frame() const { return last_ ? &last_.frame() : nullptr; }
 
   void clear() noexcept override;
 

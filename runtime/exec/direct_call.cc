@@ -1,4 +1,5 @@
 #include "runtime/exec/direct_call.h"
+#include "runtime/exec/past_limit.h"
 
 #include <cstring>
 

@@ -7,6 +7,7 @@
 #include "runtime/base/poison.h"
 #include "runtime/exec/environment.h"
 #include "runtime/exec/frame_context.h"
+#include "runtime/exec/past_limit.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/exec/profiler.h"
 #include "runtime/exec/weight_cache.h"
@@ -79,17 +80,28 @@ void Frame::clear(bool failed) noexcept {
   }
 }
 
-std::vector<ReplayedLoop> Frame::replayed_loops() const {
-  std::vector<ReplayedLoop> loops;
+void Frame::list_replayed_loops(std::vector<ReplayedLoop>& loops) const {
   for (std::size_t i = 0; i < kernel_states_.size(); ++i) {
-    std::optional<ReplayedLoop> loop =
-        kernel_states_[i] ? kernel_states_[i]->replay() : std::nullopt;
-    if (!loop) continue;
-    loop->name = plan_.calls[i].origin->name;
-    loop->location = plan_.calls[i].origin->location();
-    loops.push_back(*std::move(loop));
+    const Node* origin = plan_.calls[i].origin;
+    if (kernel_states_[i] && origin != nullptr)
+      kernel_states_[i]->list_replayed_loops(*origin, loops);
   }
-  return loops;
+}
+
+void Frame::for_each_tensor(FunctionRef<void(const Node*, const Tensor&)> action) const {
+  for (const Plan::Input& input : plan_.inputs) action(input.origin, slots_[input.slot]);
+  for (std::size_t i = 0; i + 1 < plan_.calls.size(); ++i) {
+    const KernelCall& call = plan_.calls[i];
+    for (std::uint32_t output = call.first_address + call.input_count;
+         output < plan_.calls[i + 1].first_address; ++output) {
+      const std::uint32_t base = plan_.addresses[output].base;
+      if (base < slots_.size()) action(call.origin, slots_[base]);
+    }
+    if (i < kernel_states_.size() && kernel_states_[i]) {
+      kernel_states_[i]->for_each_tensor(
+          [&](const Tensor& tensor) { action(call.origin, tensor); });
+    }
+  }
 }
 
 void Frame::bind_inputs(std::span<Tensor> inputs) {
@@ -165,7 +177,7 @@ void Frame::call(RunState& state, std::span<Tensor> inputs, std::span<Tensor> re
     run(state, nullptr, inputs, results);
     return;
   }
-  check_nested_memory(plan_, state.memory.of(MemoryKind::kVariable), state.memory.limit());
+  check_nested_memory(plan_, state.memory);
   const BufferRef arena = state.allocate(plan_.arena_bytes);
   run(state, arena.get()->data(), inputs, results);
 }

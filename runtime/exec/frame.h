@@ -3,11 +3,11 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "kiln/reports.h"
+#include "runtime/base/function_ref.h"
 #include "runtime/exec/plan.h"
 #include "runtime/exec/run_state.h"
 #include "runtime/exec/temporaries.h"
@@ -23,8 +23,11 @@ class KernelState {
   virtual ~KernelState() = default;
   // Lets go of every tensor, after a run that failed.
   virtual void clear() noexcept = 0;
-  // For a loop that ran iterations again in its last run: the counts, without its name.
-  virtual std::optional<ReplayedLoop> replay() const { return std::nullopt; }
+  // The tensors that it holds now, some of which may have no value.
+  virtual void for_each_tensor(FunctionRef<void(const Tensor&)> /*action*/) const {}
+  // Adds the loops that ran iterations again in the last run of the kernel, which is for `origin`.
+  virtual void list_replayed_loops(const Node& /*origin*/,
+                                   std::vector<ReplayedLoop>& /*loops*/) const {}
 };
 
 // What changes during one run of a plan, beside the arena. For one thread at a time; using it again
@@ -46,8 +49,11 @@ class Frame {
   void call(RunState& state, std::span<Tensor> inputs, std::span<Tensor> results);
   // Lets go of every tensor. A run does so by itself.
   void clear(bool failed) noexcept;
-  // Those of the last run.
-  std::vector<ReplayedLoop> replayed_loops() const;
+  // Adds those of the last run.
+  void list_replayed_loops(std::vector<ReplayedLoop>& loops) const;
+  // The whole tensors that its slots and its kernels hold, each with the node that it comes from.
+  void for_each_tensor(FunctionRef<void(const Node* origin, const Tensor&)> action) const;
+  const Plan& plan() const { return plan_; }
 
  private:
   friend class CachedPlan;

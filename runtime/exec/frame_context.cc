@@ -31,7 +31,9 @@ void check_output(int index, const TensorInfo& info, const Tensor& value) {
 }  // namespace
 
 FrameContext::FrameContext(Frame& frame)
-    : RunContext(frame.bases_.data(), frame.state_->threads.size()), frame_(frame) {}
+    : RunContext(frame.bases_.data(), frame.state_->threads.size()),
+      frame_(frame),
+      caller_(std::exchange(frame.state_->running, this)) {}
 
 const TensorInfo& FrameContext::output_info(int index) const {
   return frame_.plan_.ports[call_->first_port + call_->input_count + index].info;

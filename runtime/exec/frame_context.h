@@ -8,10 +8,16 @@ namespace kiln {
 class FrameContext final : public RunContext {
  public:
   explicit FrameContext(Frame& frame);
+  FrameContext(const FrameContext&) = delete;
+  FrameContext& operator=(const FrameContext&) = delete;
+  ~FrameContext() { run_state().running = caller_; }
 
   // For the few kernels that run a subgraph, or work on tensor lists. Every RunContext is one.
   static FrameContext& of(RunContext& run) { return static_cast<FrameContext&>(run); }
   RunState& run_state() const { return *frame_.state_; }
+  const Frame& frame() const { return frame_; }
+  // That of the branch or loop whose subgraph this frame runs; null for the run's own frame.
+  const FrameContext* caller() const { return caller_; }
   // The call that is running; null before the first.
   const KernelCall* call() const { return call_; }
   // What this kernel keeps in this frame from run to run.
@@ -44,6 +50,7 @@ class FrameContext final : public RunContext {
   const TensorInfo& output_info(int index) const;
 
   Frame& frame_;
+  const FrameContext* const caller_;
   const KernelCall* call_ = nullptr;
 };
 

@@ -16,6 +16,7 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/base/memory_account.h"
 #include "runtime/graph/node.h"
 #include "runtime/op/kernel.h"
 
@@ -144,13 +145,9 @@ struct Plan {
   std::size_t bytes() const;
 };
 
-// Whether the plan needs no more than is left of `limit` beside `held` bytes.
-inline bool fits(const Plan& plan, std::size_t held, std::size_t limit) {
-  return plan.peak_bytes <= limit - (held < limit ? held : limit);
+// What the limit leaves for the plan's peak, beside the session's variables and the plan's weights.
+inline std::size_t room_for(const Plan& plan, const MemoryAccount& memory) {
+  return memory.room_beside(memory.of(MemoryKind::kVariable) + plan.weight_bytes);
 }
-// Throws ResourceExhaustedError, naming the largest tensors and the limit that would do, if not.
-void check_memory(const Plan& plan, std::size_t held, std::size_t limit);
-// The same for the plan of a subgraph, which cannot know what the whole run needs.
-void check_nested_memory(const Plan& plan, std::size_t held, std::size_t limit);
 
 }  // namespace kiln

@@ -21,11 +21,6 @@ std::size_t bytes_of_entry(const CachedPlan& cached) {
          heap_bytes(cached.cells.capacity() * sizeof(void*)) + cached.plan.bytes();
 }
 
-std::size_t room_beside(const Plan& plan, const MemoryAccount& memory) {
-  const std::size_t held = memory.of(MemoryKind::kVariable) + plan.weight_bytes;
-  return memory.limit() - std::min(memory.limit(), held);
-}
-
 }  // namespace
 
 std::unique_ptr<Frame> CachedPlan::take_frame(const RunState& run) {
@@ -88,7 +83,7 @@ std::shared_ptr<CachedPlan> PlanCache::make(const RunState& run, std::string_vie
   // A reshaped plan keeps the schedule that was made for other shapes. Close to the limit, it is
   // worth making the best one, which may have to recompute.
   if (std::optional<Plan> plan = cached->family->reshape(inputs);
-      plan && plan->peak_bytes <= room_beside(*plan, memory_) / 4) {
+      plan && plan->peak_bytes <= room_for(*plan, memory_) / 4) {
     cached->plan = *std::move(plan);
     return cached;
   }

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "runtime/base/check.h"
+#include "kiln/error.h"
 #include "runtime/base/machine_memory.h"
 #include "runtime/base/poison.h"
+#include "runtime/exec/past_limit.h"
 #include "runtime/tensor/buffer_pool.h"
 #include "runtime/tensor/shape_math.h"
 #include "runtime/tensor/tensor_access.h"
@@ -18,12 +19,6 @@ Blocked::Blocked(MemoryArbiter* arbiter) : arbiter_(arbiter) {
 
 Blocked::~Blocked() {
   if (arbiter_ != nullptr) arbiter_->set_blocked(false);
-}
-
-void throw_past_limit(const MemoryAccount& memory, std::size_t bytes) {
-  throw ResourceExhaustedError(
-      cat("a tensor of ", format_bytes(bytes), " beside the ", format_bytes(memory.total()),
-          " in use is past the session's memory limit of ", format_bytes(memory.limit())));
 }
 
 void RunState::check_stop_slowly() const {
@@ -70,7 +65,7 @@ Charge RunState::charge_buffer(std::size_t capacity, std::size_t needed, bool ma
 }
 
 BufferRef RunState::allocate(std::size_t bytes) {
-  if (bytes > memory.limit()) throw_past_limit(memory, bytes);
+  if (bytes > memory.limit()) refuse_in_run(*this, bytes);
   // This also keeps the sums below from overflowing.
   if (bytes > machine_memory()) return Buffer::allocate(bytes);
   if (pool == nullptr) {

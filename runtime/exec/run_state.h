@@ -15,6 +15,7 @@
 namespace kiln {
 
 class BufferPool;
+class FrameContext;
 class GraphStore;
 class KeptValue;
 class Pace;
@@ -78,7 +79,8 @@ struct RunState {
   const Cancellation* cancellation = nullptr;
   std::optional<Clock::time_point> deadline{};
   Profiler* profiler = nullptr;
-  Recomputer* recomputers = nullptr;  // A list, through Recomputer::next_in_run.
+  Recomputer* recomputers = nullptr;      // A list, through Recomputer::next_in_run.
+  const FrameContext* running = nullptr;  // The innermost; see FrameContext::caller().
   bool has_updated = false;   // Whether any frame has changed a session's variable in place.
   bool acts_outside = false;  // Whether any frame has begun a plan that does.
   int depth = 0;              // How many subgraphs deep the run is now.
@@ -112,7 +114,5 @@ struct RunState {
   // is for other tensors. Without `may_wait`, the result is empty if there is no room.
   Charge charge_buffer(std::size_t capacity, std::size_t needed, bool may_wait);
 };
-
-[[noreturn]] void throw_past_limit(const MemoryAccount& memory, std::size_t bytes);
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/base/stack.h"
 #include "runtime/graph/fed_past.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/region.h"
@@ -214,6 +215,24 @@ bool PrunedGraph::has(const Edge& edge) const {
 }
 
 PrunedGraph find_needs(RunQuery query) { return NeedsWalk(std::move(query), nullptr).run(); }
+
+PrunedGraph nodes_run_for(const Region& region, std::vector<Edge> fetches) {
+  RunQuery query{.fetches = std::move(fetches), .targets = region.effects, .region = &region};
+  std::erase_if(query.targets, [&](const Node* node) { return node->region != &region; });
+  for (const Edge& param : region.params) query.fed[param] = 0;
+  for (const Region::Capture& capture : region.captures) query.fed[capture.edge] = 0;
+  return find_needs(std::move(query));
+}
+
+bool has_effects_or_draws(const Node& node) {
+  if (!written_inputs(node).empty()) return true;
+  if (!node.op->traits.has_regions) return node.op->traits.stateful;
+  require_stack("plan branches and loops that are nested this deep");
+  return std::ranges::any_of(regions_of(*node.op, node.attrs), [](const auto& region) {
+    return std::ranges::any_of(nodes_run_for(*region, region->results).nodes,
+                               [](const Node* inner) { return has_effects_or_draws(*inner); });
+  });
+}
 
 PrunedGraph find_needs_within(const Node& owner, const std::vector<Edge>& outputs) {
   return NeedsWalk({.fetches = outputs, .region = owner.region}, &owner).run();

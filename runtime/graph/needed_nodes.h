@@ -52,6 +52,11 @@ bool holds_effects(const Node& node);
 // Takes time in proportion to what it finds.
 PrunedGraph find_needs(RunQuery query);
 
+// The nodes that one call of the region runs for these tensors, and for its effects.
+PrunedGraph nodes_run_for(const Region& region, std::vector<Edge> fetches);
+// Whether running the node a second time would give other results, or change anything.
+bool has_effects_or_draws(const Node& node);
+
 // For some outputs of an on-demand branch or loop: the other outputs that they need (`demanded`),
 // and the inputs (`used_feeds`). It looks no further.
 PrunedGraph find_needs_within(const Node& owner, const std::vector<Edge>& outputs);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/graph/needed_nodes.h"
+#include "runtime/graph/region.h"
 #include "runtime/plan/preparation.h"
 #include "runtime/tensor/buffer.h"
 
@@ -27,6 +29,44 @@ bool is_in_arena(const Storage& storage) {
   return storage.kind == Storage::Kind::kArena && !storage.escapes;
 }
 
+// Whether it is a branch that writes no variable.
+bool is_reading_branch(const Instr& instr) {
+  return instr.op->traits.has_regions && updated_inputs(instr).empty() &&
+         !regions_of(*instr.op, *instr.attrs)[0]->is_condition;
+}
+
+// For want of its plans, each node of the longest branch counts as a pass over all its tensors.
+std::size_t passes_of_branch(const Instr& instr) {
+  std::size_t most = 1;
+  for (const auto& region : regions_of(*instr.op, *instr.attrs)) {
+    most = std::max(most, region->nodes.size());
+  }
+  return most;
+}
+
+// Which buffers are freed when the plan drops them. A branch lets go of its inputs when it ends,
+// but a list, a loop, a variable or the caller may hold on to what it takes.
+std::vector<bool> find_taking_part(const std::vector<Instr*>& order, const StorageMap& map) {
+  std::vector<bool> takes_part(map.storages().size());
+  for (const Instr* instr : order) {
+    const bool is_branch = is_reading_branch(*instr);
+    for (const Value* output : instr->outputs) {
+      const Storage& storage = map.storages()[map.storage_of(output)];
+      if (storage.value != output || output->dtype() == DType::kString) continue;
+      takes_part[map.storage_of(output)] =
+          storage.kind == Storage::Kind::kArena || (is_branch && expected_bytes(storage) > 0);
+    }
+    if (is_branch) continue;
+    for (int i = 0; i < std::ssize(instr->inputs); ++i) {
+      if ((instr == order.back() || is_taken_as_tensor(*instr, i)) &&
+          map.fills_storage(instr->inputs[i])) {
+        takes_part[map.storage_of(instr->inputs[i])] = false;
+      }
+    }
+  }
+  return takes_part;
+}
+
 // Whether running the instruction twice gives the same results, and changes nothing else.
 bool is_pure(const Instr& instr, const Preparation& preparation) {
   return !instr.op->traits.stateful && !instr.deferred && instr.op != &barrier_op() &&
@@ -46,23 +86,18 @@ bool only_views(const Instr& instr, const Preparation& preparation) {
 }
 
 // The size up to which a buffer counts as small.
-std::size_t small_size(const std::vector<Storage>& storages, std::size_t positions) {
+std::size_t small_size(const StorageMap& map, const std::vector<bool>& takes_part) {
   std::vector<std::size_t> sizes;
-  std::vector<std::int64_t> change(positions + 1);
-  for (const Storage& storage : storages) {
-    if (!is_in_arena(storage)) continue;
-    sizes.push_back(storage.bytes);
-    change[storage.first] += static_cast<std::int64_t>(storage.bytes);
-    change[storage.last + 1] -= static_cast<std::int64_t>(storage.bytes);
+  for (std::size_t buffer = 0; buffer < takes_part.size(); ++buffer) {
+    if (takes_part[buffer]) sizes.push_back(expected_bytes(map.storages()[buffer]));
   }
-  std::int64_t live = 0;
-  std::int64_t peak = 0;
-  for (const std::int64_t bytes : change) peak = std::max(peak, live += bytes);
+  const std::size_t peak =
+      most_live_bytes(map, [&](std::uint32_t buffer) { return takes_part[buffer]; });
   std::ranges::sort(sizes);
   std::size_t total = 0;
   for (const std::size_t size : sizes) {
     total += size;
-    if (total > static_cast<std::size_t>(peak) / kPeakPerSmallByte) return size - 1;
+    if (total > peak / kPeakPerSmallByte) return size - 1;
   }
   return 0;
 }
@@ -76,8 +111,10 @@ class Analysis {
         map_(map),
         storages_(map.storages()),
         result_(result),
-        small_size_(small_size(storages_, order_.size())),
+        takes_part_(find_taking_part(order_, map)),
+        small_size_(small_size(map, takes_part_)),
         must_stay_(storages_.size()),
+        is_taken_by_branch_(storages_.size()),
         there_until_(storages_.size(), kAlways) {}
 
   void run() {
@@ -89,6 +126,9 @@ class Analysis {
     result_.outputs = Lists(order_.size(), outputs_);
     result_.overwritable = Lists(order_.size(), overwrites_);
     for (std::uint32_t at = 0; at < order_.size(); ++at) set_deadlines(at);
+    result_.most_in_slots = most_live_bytes(map_, [&](std::uint32_t buffer) {
+      return takes_part_[buffer] && !is_in_arena(storages_[buffer]);
+    });
   }
 
  private:
@@ -99,19 +139,29 @@ class Analysis {
     for (const Preparation::View& view : preparation.views) {
       must_stay_[map_.storage_of(instr.inputs[view.input])] = true;
     }
+    const bool is_branch = is_reading_branch(instr);
     std::size_t traffic = 0;
     for (int i = 0; i < std::ssize(instr.inputs); ++i) {
       const std::uint32_t buffer = map_.storage_of(instr.inputs[i]);
       traffic += static_bytes(instr.inputs[i]->info());
-      if (is_in_arena(storages_[buffer])) reads_.emplace_back(buffer, at);
-      // Reading it after it is updated or handed on would force a copy.
-      if (is_taken_as_tensor(instr, i)) there_until_[buffer] = storages_[buffer].last;
+      if (takes_part_[buffer]) reads_.emplace_back(buffer, at);
+      // Reading it after it is updated or handed on would force a copy. That is worth it only for a
+      // small variable, such as a moving average that a branch takes and the forward pass updates.
+      const Storage& storage = storages_[buffer];
+      const bool is_small_variable = storage.kind == Storage::Kind::kGiven &&
+                                     is_taken_by_branch_[buffer] && storage.bytes <= small_size_;
+      if (is_taken_as_tensor(instr, i) && is_branch) {
+        is_taken_by_branch_[buffer] = true;
+      } else if (is_taken_as_tensor(instr, i) && !is_small_variable) {
+        there_until_[buffer] = storage.last;
+      }
     }
     for (const Value* output : instr.outputs) {
       const std::uint32_t buffer = map_.storage_of(output);
-      if (storages_[buffer].value != output || !is_in_arena(storages_[buffer])) continue;
-      traffic += storages_[buffer].bytes;
-      result_.buffers[buffer] = {.bytes = align_up(storages_[buffer].bytes), .maker = at};
+      if (storages_[buffer].value != output || !takes_part_[buffer]) continue;
+      const std::size_t bytes = expected_bytes(storages_[buffer]);
+      traffic += bytes;
+      result_.buffers[buffer] = {.bytes = align_up(bytes), .maker = at};
       outputs_.emplace_back(at, buffer);
     }
     std::vector<std::uint32_t> overwritable;
@@ -122,6 +172,7 @@ class Analysis {
     }
     std::ranges::sort(overwritable);
     for (const std::uint32_t buffer : overwritable) overwrites_.emplace_back(at, buffer);
+    if (is_branch) traffic *= passes_of_branch(instr);
     const double arithmetic = is_pure(instr, preparation) ? cost_of(instr) : 0;
     result_.steps[at] = {
         .work = arithmetic + (kWorkPerByte * static_cast<double>(traffic)) + kWorkPerCall,
@@ -130,13 +181,15 @@ class Analysis {
 
   // The last position at which the instruction can run again.
   std::uint32_t deadline_of(const Instr& instr) const {
-    const auto is_own_buffer = [&](const Value* output) {
+    const bool is_pure_branch = is_reading_branch(instr) && !has_effects_or_draws(*instr.origin);
+    // A branch may also give tensors of unknown size. Their later readers take those of the repeat.
+    const auto can_be_made_again = [&](const Value* output) {
       const std::uint32_t buffer = map_.storage_of(output);
-      return storages_[buffer].value == output && is_in_arena(storages_[buffer]) &&
+      return storages_[buffer].value == output && (takes_part_[buffer] || is_pure_branch) &&
              !must_stay_[buffer];
     };
-    if (!is_pure(instr, preparations_[instr.id]) ||
-        !std::ranges::all_of(instr.outputs, is_own_buffer)) {
+    if (!(is_pure_branch || is_pure(instr, preparations_[instr.id])) ||
+        !std::ranges::all_of(instr.outputs, can_be_made_again)) {
       return 0;
     }
     std::uint32_t deadline = kAlways;
@@ -165,7 +218,7 @@ class Analysis {
     const Instr& instr = *order_[at];
     const Preparation& preparation = preparations_[instr.id];
     if (only_views(instr, preparation)) {
-      result_.steps[at].is_movable_view = is_in_arena(storages_[map_.storage_of(instr.outputs[0])]);
+      result_.steps[at].is_movable_view = takes_part_[map_.storage_of(instr.outputs[0])];
       return;
     }
     const std::uint32_t deadline = deadline_of(instr);
@@ -173,11 +226,11 @@ class Analysis {
       const std::uint32_t buffer = map_.storage_of(output);
       const Storage& storage = storages_[buffer];
       if (storage.value != output) continue;
-      if (!is_in_arena(storage)) {
+      if (!takes_part_[buffer]) {
         there_until_[buffer] = storage.last;
         continue;
       }
-      if (storage.bytes <= small_size_) continue;
+      if (expected_bytes(storage) <= small_size_) continue;
       const auto readers = result_.readers[buffer];
       const std::uint32_t last = readers.empty() ? at : readers.back();
       if (deadline != 0 && deadline >= end_of_longest_wait(buffer)) {
@@ -194,8 +247,10 @@ class Analysis {
   const StorageMap& map_;
   const std::vector<Storage>& storages_;
   Recomputable& result_;
+  const std::vector<bool> takes_part_;
   const std::size_t small_size_;
   std::vector<bool> must_stay_;  // Whether a view of it comes from a kernel that does more.
+  std::vector<bool> is_taken_by_branch_;
   // The last position at which a recomputation can read it, be it kept or itself computed again.
   std::vector<std::uint32_t> there_until_;
   Pairs reads_;
@@ -204,6 +259,28 @@ class Analysis {
 };
 
 }  // namespace
+
+std::size_t expected_bytes(const Storage& storage) {
+  const TensorInfo& info = storage.value->info();
+  if (!info.is_list() || info.dtype == DType::kVariant) return storage.bytes;
+  return static_bytes({.dtype = info.dtype, .shape = info.shape});
+}
+
+std::size_t most_live_bytes(const StorageMap& map, FunctionRef<bool(std::uint32_t)> counts) {
+  std::vector<std::int64_t> change;
+  for (std::uint32_t buffer = 0; buffer < map.storages().size(); ++buffer) {
+    if (!counts(buffer)) continue;
+    const Storage& storage = map.storages()[buffer];
+    if (change.size() < storage.last + 2) change.resize(storage.last + 2);
+    const auto bytes = static_cast<std::int64_t>(expected_bytes(storage));
+    change[storage.first] += bytes;
+    change[storage.last + 1] -= bytes;
+  }
+  std::int64_t live = 0;
+  std::int64_t most = 0;
+  for (const std::int64_t bytes : change) most = std::max(most, live += bytes);
+  return static_cast<std::size_t>(most);
+}
 
 Recomputable::Recomputable(const Program& program, const Preparations& preparations,
                            const StorageMap& storage) {

@@ -7,20 +7,22 @@
 //   3   %4 = TanhGrad(%3, %1)
 //
 // An instruction is known by its position, and a buffer by its index in StorageMap::storages(), as
-// in dependencies.h. Only the buffers of the arena take part.
+// in dependencies.h. The buffers of the arena take part, and those that pass to or from a branch
+// and are held by nothing else. A branch without effects or draws is repeated like any instruction.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
+#include "runtime/base/function_ref.h"
 #include "runtime/plan/dependencies.h"
 
 namespace kiln {
 
 struct Recomputable {
   struct Buffer {
-    std::size_t bytes = 0;  // 0 if it is not in the arena.
+    std::size_t bytes = 0;  // 0 if it takes no part.
     std::uint32_t maker = 0;
     // The last position at which it can be computed again; 0 if it never is. A buffer of that kind
     // is simply kept for as long as a recomputation reads it.
@@ -43,6 +45,13 @@ struct Recomputable {
   Lists inputs;        // By position.
   Lists outputs;       // Likewise.
   Lists overwritable;  // The inputs that an output may be written over.
+  // The most that the buffers outside the arena hold at once, in the program's order.
+  std::size_t most_in_slots = 0;
 };
+
+// Storage::bytes, but for a list the size of one element, which is all that a branch's tape has.
+std::size_t expected_bytes(const Storage& storage);
+// The largest sum of that over the storages which are live together, among those that count.
+std::size_t most_live_bytes(const StorageMap& map, FunctionRef<bool(std::uint32_t buffer)> counts);
 
 }  // namespace kiln

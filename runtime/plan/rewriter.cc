@@ -66,6 +66,12 @@ bool Rewriter::test_constant(const Value* value, ConstantTest test, double param
 
 void Rewriter::replace(Value* old, Value* replacement) { program_.replace(old, replacement); }
 
+void Rewriter::annotate(Instr& instr, std::string_view name, std::vector<std::int64_t> value) {
+  Attrs attrs = *instr.attrs;
+  attrs.set(name, std::move(value));
+  instr.attrs = program_.keep(std::move(attrs));
+}
+
 Instr* Rewriter::sole_consumer(const Value* value) const {
   if (value->uses != 1) return nullptr;
   const std::vector<Instr*> users = consumers(value);

@@ -74,6 +74,8 @@ class Rewriter {
   // Makes all that use `old` use `replacement`, which has its dtype and shape and does not depend
   // on `old`.
   void replace(Value* old, Value* replacement);
+  // Gives the instruction a further attribute, which changes nothing of what it computes.
+  void annotate(Instr& instr, std::string_view name, std::vector<std::int64_t> value);
 
   // The instruction that is the value's only use, if it takes it as data, once, and
   // is_open_to_rewrites(). Else null.

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <utility>
 
+#include "runtime/exec/past_limit.h"
+
 namespace kiln {
 namespace {
 
@@ -83,7 +85,7 @@ std::byte* MemoryBudget::Run::begin(const Plan& plan) {
   MemoryAccount& memory = state_.memory;
   Workspace& workspace = workspace_.front();
   plan_ = &plan;
-  check_memory(plan, memory.of(MemoryKind::kVariable), memory.limit());
+  check_memory(plan, memory, memory.of(MemoryKind::kVariable));
   const std::size_t pooled = plan.peak_bytes - plan.arena_bytes - plan.heap_bytes;
   const std::size_t idle = state_.pool->begin_run();
   const std::size_t beside_arena = plan.heap_bytes + pooled - std::min(pooled, idle);
@@ -204,9 +206,9 @@ void MemoryBudget::Run::overdraw_or_refuse(MemoryKind kind, std::size_t bytes) c
   if (is_beginning_) {
     const std::size_t rest =
         memory.total() - std::min(memory.total(), memory.of(MemoryKind::kPlan));
-    check_memory(*plan_, rest, memory.limit());
+    check_memory(*plan_, memory, rest);
   } else if (kind != MemoryKind::kPlan && memory.total() + bytes > excused + memory.limit()) {
-    throw_past_limit(memory, bytes);
+    refuse_in_run(state_, bytes);
   }
   memory.charge(kind, bytes);
 }

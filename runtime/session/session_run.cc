@@ -4,6 +4,7 @@
 
 #include "runtime/base/float_mode.h"
 #include "runtime/base/stack.h"
+#include "runtime/exec/past_limit.h"
 #include "runtime/exec/planning_stop.h"
 #include "runtime/plan/passes/planner.h"
 #include "runtime/session/explain_plan.h"
@@ -60,8 +61,8 @@ std::shared_ptr<CachedPlan> SessionRun::make_plan_for(const RunSignature& signat
   for (const VariableUse& use : cached->plan.variables) {
     cached->cells.push_back(core_.variables_.cell_of(use.node));
   }
-  check_memory(cached->plan, state_.memory.of(MemoryKind::kVariable) + cached->plan.weight_bytes,
-               state_.memory.limit());
+  check_memory(cached->plan, state_.memory,
+               state_.memory.of(MemoryKind::kVariable) + cached->plan.weight_bytes);
   if (planning != Planning::kOnce) core_.plans_.insert(state_, cached);
   if (scratch_ != nullptr && scratch_->ended()) {
     throw FailedPreconditionError("the run's Scratch has ended");
@@ -123,22 +124,32 @@ void SessionRun::run_frame(const PlanInUse& plan, std::span<Tensor> inputs,
   if (memory != nullptr) memory->fill(results);
 }
 
-bool SessionRun::execute(const PlanInUse& in_use, std::span<Tensor> inputs,
-                         std::span<Tensor> results, const ResultMemory* memory) {
+// Whether the variables have grown so that another plan, which recomputes more, is needed.
+bool SessionRun::is_outgrown(const Plan& plan) const {
+  return state_.memory.of(MemoryKind::kVariable) > plan.variable_bytes &&
+         core_.environment_.optimizations.recompute &&
+         plan.peak_bytes > room_for(plan, state_.memory);
+}
+
+// An update copies a variable whose buffer is shared, which the plan has not allowed for. If such
+// copies may not fit beside the plan's peak, they are made before it.
+void SessionRun::make_room_for_copies(const PlanInUse& in_use) {
   const Plan& plan = in_use.plan();
-  const MemoryAccount& account = state_.memory;
-  const std::size_t variables = account.of(MemoryKind::kVariable);
-  if (variables > plan.variable_bytes && core_.environment_.optimizations.recompute &&
-      !fits(plan, variables + plan.weight_bytes, account.limit())) {
-    return false;
-  }
-  const std::size_t needed =
-      variables + plan.weight_bytes + plan.peak_bytes + account.of(MemoryKind::kPlan);
-  const std::size_t room = (account.limit() - std::min(account.limit(), needed)) /
-                           (plan.peak_is_exact ? 1 : kUnplannedRoomPerByte);
+  const MemoryAccount& memory = state_.memory;
+  const std::size_t variables = memory.of(MemoryKind::kVariable);
+  const std::size_t spare = memory.room_beside(variables + plan.weight_bytes + plan.peak_bytes +
+                                               memory.of(MemoryKind::kPlan));
+  const std::size_t room = spare / (plan.peak_is_exact ? 1 : kUnplannedRoomPerByte);
   if (room / 2 < variables) {
     core_.variables_.make_copies_early(plan.variables, in_use.cached().cells, room, state_);
   }
+}
+
+bool SessionRun::execute(const PlanInUse& in_use, std::span<Tensor> inputs,
+                         std::span<Tensor> results, const ResultMemory* memory) {
+  const Plan& plan = in_use.plan();
+  if (is_outgrown(plan)) return false;
+  make_room_for_copies(in_use);
   // A loop must be stoppable, since it may never end. If one may follow an update, the run works on
   // copies of the variables, so that stopping it does not leave half a training step.
   const bool may_stop_midway =

@@ -51,6 +51,8 @@ class SessionRun {
                                             std::span<const Shape> shapes, Planning planning,
                                             const std::string& key);
   PlanRequest request_for(const RunSignature& signature, std::span<const Shape> shapes);
+  bool is_outgrown(const Plan& plan) const;
+  void make_room_for_copies(const PlanInUse& in_use);
   void run_frame(const PlanInUse& plan, std::span<Tensor> inputs, std::span<Tensor> results,
                  const ResultMemory* memory);
   void replace_with_copy(Tensor& borrowed);

@@ -80,7 +80,7 @@ class Step::Impl {
       const Busy busy(*run_);
       if (!run_->plan) plan(run, Planning::kCached);  // The session may have been short of memory.
       peak = peak_memory_of(run_->plan.plan());
-      peak.recomputed.loops = run_->plan.frame().replayed_loops();
+      run_->plan.frame().list_replayed_loops(peak.recomputed.loops);
     });
     return peak;
   }
@@ -92,7 +92,7 @@ class Step::Impl {
       if (!shapes_are_known()) throw_no_plan();
       explanation = run.explain(signature_, shapes_, options);
       const Busy busy(*run_);
-      if (run_->plan) explanation.recomputed.loops = run_->plan.frame().replayed_loops();
+      if (run_->plan) run_->plan.frame().list_replayed_loops(explanation.recomputed.loops);
     });
     return explanation;
   }

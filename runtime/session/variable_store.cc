@@ -185,7 +185,7 @@ void VariableStore::make_copies_early(std::span<const VariableUse> uses,
   for (std::size_t i = 0; i < uses.size(); ++i) {
     const Tensor& value = cells[i]->value_;
     if (!will_be_copied(i, value)) continue;
-    bytes += Buffer::footprint_of(BufferPool::capacity_for(bytes_held(value)));
+    bytes += BufferPool::footprint_for(bytes_held(value));
   }
   for (std::size_t i = 0; i < uses.size() && bytes > room; ++i) {
     if (will_be_copied(i, cells[i]->value_)) set(*cells[i], TensorAccess::copy(cells[i]->value_));

@@ -26,6 +26,10 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   // Rounds up to one of eight sizes in each doubling, so at most an eighth is wasted. Between 1,024
   // and 2,048 bytes the unit is 128, and 1,100 becomes 1,152.
   static std::size_t capacity_for(std::size_t bytes);
+  // What the buffer for this many bytes takes of the heap.
+  static std::size_t footprint_for(std::size_t bytes) {
+    return Buffer::footprint_of(capacity_for(bytes));
+  }
 
   explicit BufferPool(std::shared_ptr<MemoryAccount> account) : account_(std::move(account)) {}
   BufferPool(const BufferPool&) = delete;

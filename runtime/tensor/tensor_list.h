@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "kiln/tensor.h"
 #include "runtime/base/function_ref.h"
@@ -47,6 +48,8 @@ class TensorList {
   // Without a value if it was never set, which stands for zeros.
   const Tensor& operator[](std::size_t index) const;
 
+  // The blocks below this one, or a leaf's elements.
+  std::span<const Tensor> slots() const { return slots_; }
   // What one block takes of the heap.
   static std::size_t block_bytes();
 

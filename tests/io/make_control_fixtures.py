@@ -161,6 +161,13 @@ def gradient_of_loop_left_alone(x, flag):
 
 
 @case(2)
+def gradient_of_long_loop(x, flag):
+    w = weights(3, 3)
+    y = repeat(100, lambda i, h: h + 0.02 * tf.sigmoid(h @ w) * tf.tanh(x - h), x)
+    return tf.gradients(y, x)[0]
+
+
+@case(2)
 def gradient_of_loop_in_cond(x, flag):
     w = weights(3, 3)
     y = tf.cond(flag, lambda: tf.scan(lambda state, row: tf.tanh(state[None] @ w)[0] * row, x),

@@ -9,6 +9,8 @@
 #include <numeric>
 
 #include "runtime/base/memory_account.h"
+#include "runtime/exec/frame_context.h"
+#include "runtime/exec/planning_stop.h"
 #include "runtime/exec/weight_cache.h"
 #include "runtime/plan/eviction.h"
 #include "runtime/plan/passes/passes.h"
@@ -24,11 +26,40 @@ constexpr int kMostTries = 6;
 constexpr std::size_t kResolution = 64;
 constexpr std::size_t kMostTensorsListed = 100;
 
-std::size_t pooled_footprint(std::size_t bytes) {
-  return Buffer::footprint_of(BufferPool::capacity_for(bytes));
+// What stays in memory while a branch or a loop's body runs: its inputs, other than variables, and
+// the arenas of the plans that called it.
+std::size_t held_by_callers(const Compilation& compilation) {
+  if (compilation.request == nullptr || compilation.request->region == nullptr) return 0;
+  std::size_t bytes = 0;
+  for (const PlanRequest::Input& input : compilation.request->inputs) {
+    const bool is_variable =
+        input.is_variable || (!input.edges.empty() && variable_behind(input.edges[0]) != nullptr);
+    if (!is_variable && !input.info.value) bytes += static_bytes(input.info);
+  }
+  const RunState* run = PlanningFor::current();
+  for (const FrameContext* caller = run != nullptr ? run->running : nullptr; caller != nullptr;
+       caller = caller->caller()) {
+    bytes += caller->frame().plan().arena_bytes;
+  }
+  return bytes;
 }
 
-// What the run needs beside the plan's peak. A plan that leaves no room for it still runs, but
+// The plan's peak, with the outputs of branches and loops as far as their sizes are known. The peak
+// itself leaves those out, since one may be just an input that is handed on.
+std::size_t expected_peak(const Compilation& compilation) {
+  if (compilation.plan.peak_is_exact) return compilation.plan.peak_bytes;
+  const StorageMap& map = *compilation.storage;
+  const auto most_with = [&](Storage::Kind also) {
+    return most_live_bytes(map, [&](std::uint32_t buffer) {
+      const Storage::Kind kind = map.storages()[buffer].kind;
+      return kind == Storage::Kind::kPooled || kind == also;
+    });
+  };
+  return compilation.plan.peak_bytes + most_with(Storage::Kind::kMade) -
+         most_with(Storage::Kind::kPooled);
+}
+
+// What the run needs beside that. A plan that leaves no room for it still runs, but
 // allocates its arena anew each time, or is refused part of the way through.
 std::size_t margin_for(const Compilation& compilation, std::size_t room) {
   constexpr std::size_t kPlanBytesPerKernel = 1024;
@@ -39,7 +70,7 @@ std::size_t margin_for(const Compilation& compilation, std::size_t room) {
       kPlanBytesBesideKernels + (compilation.program.order().size() * kPlanBytesPerKernel);
   for (const Preparation& preparation : compilation.preparations) margin += preparation.table_bytes;
   // The pool rounds its buffers up by as much as an eighth.
-  margin += (plan.peak_bytes - plan.arena_bytes - plan.heap_bytes) / 8;
+  margin += std::min(room, expected_peak(compilation) - plan.arena_bytes - plan.heap_bytes) / 8;
   return margin + (plan.peak_is_exact ? 0 : room / kRoomPerUnplannedByte);
 }
 
@@ -49,6 +80,7 @@ class Fitter {
       : compilation_(compilation),
         plan_(compilation.plan),
         first_peak_(plan_.peak_bytes),
+        first_expected_peak_(expected_peak(compilation)),
         first_arena_(plan_.arena_bytes),
         storage_(compilation.program, compilation.preparations),
         graph_(compilation.program, compilation.preparations, storage_),
@@ -74,6 +106,9 @@ class Fitter {
     return order;
   }
 
+  // What the buffers that take part need in that order.
+  std::size_t first_budget() const { return first_arena_ + graph_.most_in_slots; }
+
   void use(Order order) {
     order_ = std::move(order);
     repeater_.apply(order_);
@@ -84,16 +119,14 @@ class Fitter {
   }
 
   bool try_to_fit(std::size_t room, bool with_margin) {
-    const auto needed_beside_arena = [&] {
-      return plan_.peak_bytes - plan_.arena_bytes +
-             (with_margin ? margin_for(compilation_, room) : 0);
-    };
-    std::size_t budget = room - std::min(room, needed_beside_arena());
+    const auto margin = [&] { return with_margin ? margin_for(compilation_, room) : 0; };
+    const std::size_t fixed = first_expected_peak_ - std::min(first_expected_peak_, first_budget());
+    std::size_t budget = room - std::min(room, fixed + margin());
     for (int tries = 0; tries < kMostTries; ++tries) {
       std::optional<Order> order = order_within(graph_, budget);
       if (!order) return false;
       use(*std::move(order));
-      const std::size_t needed = plan_.arena_bytes + needed_beside_arena();
+      const std::size_t needed = expected_peak(compilation_) + margin();
       if (needed <= room) return true;
       // Small steps at first, since the gaps differ from one layout to the next.
       const std::size_t step = (budget / kResolution) << tries;
@@ -104,16 +137,17 @@ class Fitter {
 
   Order smallest_order() {
     Order best = first_order();
-    std::size_t least = first_peak_;
+    std::size_t least = first_expected_peak_;
     std::size_t too_little = 0;
-    for (std::size_t enough = first_arena_; enough - too_little > 1 + (enough / kResolution);) {
+    for (std::size_t enough = first_budget(); enough - too_little > 1 + (enough / kResolution);) {
       const std::size_t budget = std::midpoint(too_little, enough);
       std::optional<Order> order = order_within(graph_, budget);
       (order ? enough : too_little) = budget;
       if (!order) continue;
       use(*std::move(order));
-      if (plan_.peak_bytes >= least) continue;
-      least = plan_.peak_bytes;
+      const std::size_t peak = expected_peak(compilation_);
+      if (peak >= least) continue;
+      least = peak;
       best = order_;
     }
     return best;
@@ -131,7 +165,7 @@ class Fitter {
         const Storage& storage = storage_.storages()[buffer];
         const Value& value = *storage.value;
         report.tensors.push_back(
-            {value.producer->origin, value.dtype(), value.shape(), storage.bytes});
+            {value.producer->origin, value.dtype(), value.shape(), expected_bytes(storage)});
       }
     }
     if (report.kernels == 0) return;
@@ -145,6 +179,7 @@ class Fitter {
   Compilation& compilation_;
   Plan& plan_;
   const std::size_t first_peak_;
+  const std::size_t first_expected_peak_;
   const std::size_t first_arena_;
   const StorageMap storage_;
   const Recomputable graph_;
@@ -169,19 +204,22 @@ void passes::recompute(Compilation& compilation) {
   for (const Hoisted& item : compilation.hoisted) {
     const std::size_t bytes = static_bytes(item.value->info());
     weights += bytes;
-    weights_as_pooled += item.kept ? pooled_footprint(bytes) : bytes;
+    weights_as_pooled += item.kept ? BufferPool::footprint_for(bytes) : bytes;
     if (item.kept && item.kept->arena_bytes() > 0) {
-      largest_recipe = std::max(largest_recipe, pooled_footprint(item.kept->arena_bytes()));
+      largest_recipe =
+          std::max(largest_recipe, BufferPool::footprint_for(item.kept->arena_bytes()));
     }
   }
   plan.held_bytes = plan.variable_bytes + weights_as_pooled + largest_recipe;
-  const std::size_t limit = environment.memory.limit();
-  const std::size_t room = limit - std::min(limit, plan.held_bytes);
+  const std::size_t callers = held_by_callers(compilation);
+  const std::size_t room = environment.memory.room_beside(plan.held_bytes + callers);
   const std::size_t unplanned = plan.peak_is_exact ? 0 : margin_for(compilation, room);
-  if (plan.peak_bytes + unplanned <= room || !environment.optimizations.reuse_memory) return;
+  const std::size_t peak = expected_peak(compilation);
+  if (peak + unplanned <= room || !environment.optimizations.reuse_memory) return;
   // What is recomputed depends on every size.
   if (SizeTrace* trace = compilation.program.trace()) trace->give_up();
-  const bool fits_barely = fits(plan, plan.variable_bytes + weights, limit);
+  const bool fits_barely =
+      peak <= environment.memory.room_beside(plan.variable_bytes + weights + callers);
   Fitter(compilation).fit(room, fits_barely);
 }
 

@@ -147,6 +147,25 @@ TEST_P(Fixture, ALoopIsDifferentiatedWithoutItsUnneededValues) {
 
 INSTANTIATE_TEST_SUITE_P(Control, Fixture, testing::Values("control_1", "control_2"));
 
+TEST(Accumulators, ALoopThatTensorFlowDifferentiatedIsReplayedUnderALimit) {
+  const Graph graph;
+  const Model model = import_model(graph, fixture("control_2"));
+  const StepSpec spec{{model.tensor("x")}, {model.tensor("out/gradient_of_long_loop")}};
+  const Tensor x = Tensor::full({2048, 3}, 0.5F);
+  Session free(graph, {.threads = 1});
+  model.restore(free);
+  Step whole = free.prepare(spec);
+  const Tensor want = whole({x})[0];
+
+  Session tight(graph, {.threads = 1, .memory_limit = free.memory().total() / 4});
+  model.restore(tight);
+  Step step = tight.prepare(spec);
+  expect_near(step({x})[0], want);
+  const std::vector<ReplayedLoop> loops = step.peak_memory().recomputed.loops;
+  ASSERT_EQ(loops.size(), 1);
+  EXPECT_EQ(loops[0].iterations, 100);
+}
+
 TEST(Lifting, FailsOnlyWhatItCannotLift) {
   const Graph graph;
   const Model model = import_model(graph, fixture("control_1"));
