@@ -7,6 +7,7 @@
 
 #include "ops/control/control_ops.h"
 #include "ops/control/lists.h"
+#include "runtime/base/flat_map.h"
 #include "runtime/base/stack.h"
 #include "runtime/exec/frame_context.h"
 #include "runtime/graph/on_demand.h"
@@ -122,20 +123,21 @@ RegionCall::RegionCall(const OpContext& op, const OwnerDuties& duties,
   if (region_->is_condition) results_ = region_->results;
   site_.inputs.reserve(params_.size() + region_->captures.size());
   for (const Edge& param : params_) site_.inputs.push_back(input_for(param));
-  HashMap<int, std::size_t> places;
+  FlatMap<int, std::size_t> places;
   for (const Region::Capture& capture : region_->captures) {
-    const auto [place, is_new] = places.try_emplace(capture.input, captured_.size());
+    const auto [place, is_new] = places.insert({capture.input, captured_.size()});
     if (is_new) {
       const TensorInfo& info = op.input(capture.input);
       const bool changes = duties.updated_inputs.contains(capture.input);
-      captured_.push_back({capture.input, capture.written && changes, changes, {}});
+      captured_.push_back({capture.input, capture.written && changes, changes, {capture.edge}});
       site_.inputs.push_back(
           {.info = changes ? plain(info) : info,
            .origin = capture.edge.node,
            .identity = changes ? 0 : identity_of(*region_, origin, capture.input),
            .open = !captured_.back().written && is_open(capture.edge.info(), info)});
+    } else {
+      captured_[place->second].edges.push_back(capture.edge);
     }
-    captured_[place->second].edges.push_back(capture.edge);
   }
   if (const auto own = duties.taped.find(region_.get()); own != duties.taped.end()) {
     taped_ = own->second;

@@ -92,7 +92,7 @@ class RegionCall {
     int input = 0;
     bool written = false;
     bool handed_back = false;  // Whether the owner gives its value as an output.
-    std::vector<Edge> edges;
+    absl::InlinedVector<Edge, 1> edges;
   };
 
   RegionCall() = default;

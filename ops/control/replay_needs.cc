@@ -110,11 +110,11 @@ class ReplayWalk {
   const Region& body_;
   const PrunedGraph run_;
   HashSet<const Node*> written_;
-  HashMap<Edge, int> params_;
-  HashMap<const Node*, Source> sources_;
+  FlatMap<Edge, int> params_;
+  FlatMap<const Node*, Source> sources_;
   HashSet<const Node*> unrepeatable_;
-  HashSet<const Node*> visited_;
-  HashSet<Edge> seen_;
+  FlatSet<const Node*> visited_;
+  FlatSet<Edge> seen_;
   std::vector<Edge> pending_;
   ReplayNeeds needs_;
 };
@@ -128,7 +128,8 @@ std::optional<ReplayNeeds> find_replay_needs(const Node& loop, const Region& bod
                                              std::span<const Accumulator> accumulators) {
   std::vector<Edge> fetches(taped.begin(), taped.end());
   std::erase_if(fetches, [&](const Edge& edge) { return edge.node->region != &body; });
-  const HashSet<Edge> is_taped(fetches.begin(), fetches.end());
+  FlatSet<Edge> is_taped;
+  for (const Edge& edge : fetches) is_taped.insert(edge);
   for (const std::int64_t value : needed) fetches.push_back(body.results[value]);
   ReplayNeeds needs = ReplayWalk(loop, body, updated, nodes_run_for(body, std::move(fetches)))
                           .find(taped, accumulators);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "ops/control/accumulators.h"
+#include "runtime/base/flat_map.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/region.h"
 
@@ -19,7 +20,7 @@ namespace kiln {
 
 struct ReplayNeeds {
   std::vector<std::int64_t> values;  // The loop values that a checkpoint holds, in order.
-  HashSet<Edge> captures;
+  FlatSet<Edge> captures;
   // Tensors of the body that come from a draw, an effect or a variable that the loop writes. A
   // replay is given those of the first pass.
   std::vector<Edge> given;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/base/hash_table.h"
+#include "runtime/base/flat_map.h"
 #include "runtime/graph/node.h"
 
 namespace kiln {
@@ -22,7 +22,7 @@ class NodeIndex {
 
   // Starts as kNone. Good until the next call.
   std::uint32_t& operator[](const Node* node) {
-    const auto [page, is_new] = page_of_.try_emplace(node->serial / kPageSize, pages_.size());
+    const auto [page, is_new] = page_of_.insert({node->serial / kPageSize, pages_.size()});
     if (is_new) pages_.emplace_back().fill(kNone);
     return pages_[page->second][node->serial % kPageSize];
   }
@@ -30,7 +30,7 @@ class NodeIndex {
  private:
   static constexpr std::size_t kPageSize = 32;
 
-  HashMap<std::uint64_t, std::size_t> page_of_;
+  FlatMap<std::uint64_t, std::size_t> page_of_;
   std::vector<std::array<std::uint32_t, kPageSize>> pages_;
 };
 

@@ -15,7 +15,7 @@ inline constexpr std::uint64_t kCalleeIdentity = std::uint64_t{1} << 62;
 // What to plan: a session's run, or one call of a region.
 struct PlanRequest {
   struct Input {
-    std::vector<Edge> edges;  // The tensors that it stands for.
+    absl::InlinedVector<Edge, 1> edges;  // The tensors that it stands for.
     TensorInfo info;
     std::uint64_t identity = 0;  // See ProgramInput.
     bool is_variable = false;    // Whether the region may write it.

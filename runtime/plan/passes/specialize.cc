@@ -12,6 +12,7 @@
 #include <array>
 #include <memory>
 
+#include "runtime/base/flat_map.h"
 #include "runtime/base/hash_table.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/region.h"
@@ -157,7 +158,7 @@ class Specializer {
     if (graph_.places.find(owner) == NodeIndex::kNone) {
       fail("the gradient needs ", owner->describe(), " to run, but it is fed");
     }
-    bindings_.push_back(bindings_[state_of(owner).first + tape_index_.at(&node)]);
+    bindings_.push_back(bindings_[state_of(owner).first + tape_index_[&node]]);
   }
 
   Binding add_variable(const Node* node, const TensorInfo& info, std::uint64_t identity,
@@ -411,7 +412,7 @@ class Specializer {
   const PrunedGraph& graph_;
   HashSet<const Node*> written_;
   HashMap<const Node*, std::shared_ptr<TapedEdges>> taped_;  // By owner.
-  HashMap<const Node*, std::size_t> tape_index_;             // Among the owner's results.
+  FlatMap<const Node*, std::size_t> tape_index_;             // Among the owner's results.
   HashMap<const Node*, Value*> barriers_;
   std::vector<Binding> inputs_;
   std::vector<Binding> bindings_;
