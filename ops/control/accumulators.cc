@@ -42,10 +42,14 @@ class LoopUses {
     const OpContext context(*loop.op, *loop.attrs, {});
     needed_ = needed_outputs(context, body_->params.size());
     std::vector<Edge> results = taped_edges_of(context);
-    records_ = !results.empty() || std::ranges::any_of(loop.inputs, is_empty_list);
+    const bool has_tapes = !results.empty();
     for (const std::int64_t value : needed_) results.push_back(body_->results[value]);
     count_uses(*body_, results);
     count_uses(*cond_, cond_->results);
+    // What its own lists start as is not asked, since a later rewrite may find one to be empty.
+    records_ = has_tapes || std::ranges::any_of(needed_, [&](std::int64_t value) {
+                 return only_applies("TensorListPushBack", value);
+               });
     for (int i = 0; i < std::ssize(needed_); ++i) places_[loop.inputs[needed_[i]]] = i;
   }
 

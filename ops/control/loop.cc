@@ -181,7 +181,7 @@ class LoopKernel {
       }
     } catch (ResourceExhaustedError& error) {
       // How far the loop came is the best sign of how much more it needs.
-      error.add_context(cat("after ", done, " iterations"));
+      error.add_context(cat("in iteration ", done + 1));
       throw;
     }
   }

@@ -108,7 +108,7 @@ std::span<Tensor> Callee::call(RunState& state, PlanCache& plans, const CallSite
   if (state.depth >= kDepthThatAlwaysFits) require_stack(kNestedWork);
   if (!fits_last_plan(site)) last_ = PlanInUse(find_or_plan(state, plans, site, plan_for), state);
   results_.resize(last_.plan().result_count());
-  ++state.depth;  // An exception ends the whole run, so it need not restore this.
+  ++state.depth;  // After an exception, the end of the run resets this.
   last_.frame().call(state, arguments_, results_);
   --state.depth;
   return results_;

@@ -21,10 +21,6 @@ std::string of_node(const Node* origin) {
   return origin != nullptr ? " of " + origin->describe() : "";
 }
 
-std::string least_limit(std::size_t bytes, bool is_exact) {
-  return cat("The least limit that would do is ", is_exact ? "" : "more than ", bytes, " bytes");
-}
-
 std::string no_room_for(const MemoryAccount& memory, std::size_t bytes) {
   return cat("a tensor of ", format_bytes(bytes), " beside the ", format_bytes(memory.total()),
              " in use is past the session's memory limit of ", format_bytes(memory.limit()));
@@ -35,7 +31,8 @@ std::string no_room_for(const MemoryAccount& memory, std::size_t bytes) {
   std::string message =
       cat("The run needs ", format_bytes(plan.peak_bytes), " beside the ", format_bytes(held),
           " in use, which is past the session's memory limit of ", format_bytes(memory.limit()),
-          ". ", least_limit(plan.peak_bytes + std::max(held, plan.held_bytes), is_exact),
+          ". The least limit that would do is ", is_exact ? "" : "more than ",
+          plan.peak_bytes + std::max(held, plan.held_bytes), " bytes",
           plan.recomputed.kernels > 0 ? ", with tensors computed again" : "",
           ". The largest tensors at its peak:");
   for (const PeakTensor& tensor : plan.peak_tensors | std::views::take(kLinesInRefusal)) {
@@ -48,7 +45,9 @@ std::string no_room_for(const MemoryAccount& memory, std::size_t bytes) {
 }
 
 const Node* running_node(const FrameContext& context) {
-  return context.call() != nullptr ? context.call()->origin : nullptr;
+  const Node* node = context.call() != nullptr ? context.call()->origin : nullptr;
+  // A subgraph's first and last steps are its caller's.
+  return node == nullptr && context.caller() != nullptr ? running_node(*context.caller()) : node;
 }
 
 // What the frames of a run hold, by the node that it comes from.
@@ -137,13 +136,8 @@ void throw_past_limit(const MemoryAccount& memory, std::size_t bytes) {
 
 void refuse_in_run(const RunState& run, std::size_t bytes) {
   if (run.running == nullptr) throw_past_limit(run.memory, bytes);
-  // A loop's window would have shrunk only if the tensor could fit at all.
-  const std::size_t kept = bytes > run.memory.limit()
-                               ? run.memory.of(MemoryKind::kVariable)
-                               : run.memory.total() - run.memory.of(MemoryKind::kPlan);
-  throw ResourceExhaustedError(cat(no_room_for(run.memory, bytes), ". ",
-                                   least_limit(kept + bytes, /*is_exact=*/false),
-                                   ". The run holds:", Holdings(run).largest()));
+  throw ResourceExhaustedError(
+      cat(no_room_for(run.memory, bytes), ". The run holds:", Holdings(run).largest()));
 }
 
 }  // namespace kiln

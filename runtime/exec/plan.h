@@ -136,6 +136,8 @@ struct Plan {
   // The bytes of variables that it was made to fit beside. With more, another plan may still fit.
   std::size_t variable_bytes = 0;
   std::size_t held_bytes = 0;  // Those, and the most that it takes to make and keep its weights.
+  // What to plan within if a run is refused on its way; 0 if no smaller plan is worth trying.
+  std::size_t tighter_room = 0;
 
   std::size_t result_count() const { return calls.back().input_count; }
   const Port& result_port(std::size_t index) const {

@@ -57,6 +57,8 @@ class CachedPlan {
   Charge charge;
 
   std::atomic<bool> was_brief = false;  // See Pace.
+  bool is_tightened = false;  // Whether it replaces one that was refused; see Plan::tighter_room.
+  std::atomic<bool> must_be_replaced = false;
 
  private:
   std::unique_ptr<Frame> idle_frames_ ABSL_GUARDED_BY(mutex_);  // Linked by Frame::next_idle_.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "runtime/graph/node.h"
@@ -33,6 +34,7 @@ struct PlanRequest {
   const Region* region = nullptr;
   std::vector<const Node*> already_run{};                      // See RunQuery.
   std::function<VariableState(const Node*)> variable_state{};  // Unused for a region.
+  std::optional<std::size_t> room{};  // If less than the limit leaves; see Plan::tighter_room.
 };
 
 }  // namespace kiln

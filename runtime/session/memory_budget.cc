@@ -85,6 +85,7 @@ std::byte* MemoryBudget::Run::begin(const Plan& plan) {
   MemoryAccount& memory = state_.memory;
   Workspace& workspace = workspace_.front();
   plan_ = &plan;
+  was_refused_ = false;
   check_memory(plan, memory, memory.of(MemoryKind::kVariable));
   const std::size_t pooled = plan.peak_bytes - plan.arena_bytes - plan.heap_bytes;
   const std::size_t idle = state_.pool->begin_run();
@@ -123,6 +124,7 @@ void MemoryBudget::Run::end() noexcept {
   state_.kept_in_use->clear();
   state_.reserved = {};
   state_.recomputers = nullptr;
+  state_.depth = 0;
   state_.pool->end_run();
   plan_ = nullptr;
 }
@@ -198,7 +200,7 @@ MemoryBudget::Run::Outcome MemoryBudget::Run::charge_or_wait(MemoryKind kind, st
 
 // A limit of exactly a run's peak_memory(), its variables and its weights is enough. So a run is
 // not refused for the plans that it uses, nor for its buffers' headers.
-void MemoryBudget::Run::overdraw_or_refuse(MemoryKind kind, std::size_t bytes) const {
+void MemoryBudget::Run::overdraw_or_refuse(MemoryKind kind, std::size_t bytes) {
   MemoryAccount& memory = state_.memory;
   const std::size_t buffers = 2 + (plan_ != nullptr ? plan_->slot_count : 0);
   const std::size_t excused =
@@ -208,6 +210,7 @@ void MemoryBudget::Run::overdraw_or_refuse(MemoryKind kind, std::size_t bytes) c
         memory.total() - std::min(memory.total(), memory.of(MemoryKind::kPlan));
     check_memory(*plan_, memory, rest);
   } else if (kind != MemoryKind::kPlan && memory.total() + bytes > excused + memory.limit()) {
+    was_refused_ = true;
     refuse_in_run(state_, bytes);
   }
   memory.charge(kind, bytes);

@@ -51,6 +51,9 @@ class MemoryBudget {
     // Whether the exception that ended the run only means that it should start again, alone.
     bool gave_way() const { return gave_way_; }
 
+    // Whether, since begin(), it has found no room for something that its plan did not foresee.
+    bool was_refused() const { return was_refused_; }
+
     void wait_and_charge(MemoryKind kind, std::size_t bytes) override;
     void set_blocked(bool blocked) noexcept override;
 
@@ -62,7 +65,7 @@ class MemoryBudget {
     void find_room(MemoryKind kind, std::size_t bytes) ABSL_LOCKS_EXCLUDED(budget_.mutex_);
     Outcome charge_or_wait(MemoryKind kind, std::size_t bytes, bool has_no_caches)
         ABSL_LOCKS_EXCLUDED(budget_.mutex_);
-    void overdraw_or_refuse(MemoryKind kind, std::size_t bytes) const;
+    void overdraw_or_refuse(MemoryKind kind, std::size_t bytes);
     bool can_give_way() const;
 
     MemoryBudget& budget_;
@@ -70,6 +73,7 @@ class MemoryBudget {
     Run* const outer_;  // The run whose op has started this one on the same thread, if any.
     const bool alone_;
     bool gave_way_ = false;
+    bool was_refused_ = false;
     bool is_beginning_ = false;
     const Plan* plan_ = nullptr;
     WorkspaceInUse workspace_;

@@ -58,6 +58,7 @@ std::shared_ptr<CachedPlan> SessionRun::make_plan_for(const RunSignature& signat
       core_.plans_.make(state_, key, family, feeds, [&](std::unique_ptr<Reshaper>* reshaper) {
         return make_plan(request, core_.environment_, reshaper);
       });
+  cached->is_tightened = room_ > 0;
   for (const VariableUse& use : cached->plan.variables) {
     cached->cells.push_back(core_.variables_.cell_of(use.node));
   }
@@ -72,6 +73,7 @@ std::shared_ptr<CachedPlan> SessionRun::make_plan_for(const RunSignature& signat
 
 PlanRequest SessionRun::request_for(const RunSignature& signature, std::span<const Shape> shapes) {
   PlanRequest request = signature.request(shapes);
+  if (room_ > 0) request.room = room_;
   request.variable_state = [&core = core_](const Node* variable) {
     return PlanRequest::VariableState{
         core.variables_.shape_of(variable).value_or(variable->outputs.front()->shape),
@@ -145,9 +147,21 @@ void SessionRun::make_room_for_copies(const PlanInUse& in_use) {
   }
 }
 
+// After a refusal on the way: asks for a smaller plan, and says whether this run can start again.
+// If the smallest did not help either, later runs go back to the first, which repeats least.
+bool SessionRun::tighten(CachedPlan& refused) {
+  room_ = refused.plan.tighter_room;
+  refused.must_be_replaced.store(room_ > 0 || refused.is_tightened, std::memory_order_relaxed);
+  return room_ > 0 && !state_.has_updated && !state_.acts_outside;
+}
+
 bool SessionRun::execute(const PlanInUse& in_use, std::span<Tensor> inputs,
                          std::span<Tensor> results, const ResultMemory* memory) {
   const Plan& plan = in_use.plan();
+  if (in_use.cached().must_be_replaced.load(std::memory_order_relaxed)) {
+    room_ = plan.tighter_room;
+    return false;
+  }
   if (is_outgrown(plan)) return false;
   make_room_for_copies(in_use);
   // A loop must be stoppable, since it may never end. If one may follow an update, the run works on
@@ -165,7 +179,8 @@ bool SessionRun::execute(const PlanInUse& in_use, std::span<Tensor> inputs,
     std::ranges::fill(inputs, Tensor());
     std::ranges::fill(results, Tensor());
     share_.end();
-    throw;
+    if (!share_.was_refused() || !tighten(in_use.cached())) throw;
+    return false;
   }
   share_.end();
   transaction.commit(results);

@@ -41,7 +41,8 @@ class SessionRun {
                       const ExplainOptions& options);
 
   // Runs the plan on `inputs`, which start with the feeds, and commits its writes. Returns false,
-  // having done nothing, if a variable has changed so that the plan no longer holds or fits. No
+  // having done nothing, if a variable has changed so that the plan no longer holds or fits, or
+  // if a smaller plan may fit where this one was refused. No
   // result is borrowed, except one that is in its place in `memory`, which may be null.
   bool execute(const PlanInUse& in_use, std::span<Tensor> inputs, std::span<Tensor> results,
                const ResultMemory* memory = nullptr);
@@ -53,6 +54,7 @@ class SessionRun {
   PlanRequest request_for(const RunSignature& signature, std::span<const Shape> shapes);
   bool is_outgrown(const Plan& plan) const;
   void make_room_for_copies(const PlanInUse& in_use);
+  bool tighten(CachedPlan& refused);
   void run_frame(const PlanInUse& plan, std::span<Tensor> inputs, std::span<Tensor> results,
                  const ResultMemory* memory);
   void replace_with_copy(Tensor& borrowed);
@@ -61,6 +63,7 @@ class SessionRun {
   GraphStore* const scratch_;
   RunState state_;
   MemoryBudget::Run share_;
+  std::size_t room_ = 0;  // Unless 0, what the next plan must fit in; see Plan::tighter_room.
 };
 
 // The nodes of an open change may yet be rolled back, and a session would be left pointing at them.

@@ -5,6 +5,9 @@
 // If none does, the plan is the smallest that could be found, so that the refusal can say what
 // limit would do. That search does not depend on the limit, and so a session with that limit
 // succeeds.
+//
+// What branches and loops need is only estimated. If a run is refused on its way after all, the
+// session asks for a plan within less room.
 #include <algorithm>
 #include <numeric>
 
@@ -86,15 +89,15 @@ class Fitter {
         graph_(compilation.program, compilation.preparations, storage_),
         repeater_(compilation.program, compilation.preparations, storage_, graph_) {}
 
-  // `fits_barely` says that the plan as it is would run, though with nothing to spare.
-  void fit(std::size_t room, bool fits_barely) {
+  // `fits_barely` says that the plan as it is would run, though with nothing to spare. Returns
+  // false if even the smallest plan does not fit.
+  bool fit(std::size_t room, bool fits_barely) {
     const bool is_comfortable = try_to_fit(room, /*with_margin=*/true);
-    if (!is_comfortable && fits_barely) {
-      use(first_order());
-    } else if (!is_comfortable && !try_to_fit(room, /*with_margin=*/false)) {
-      use(smallest_order());
-    }
+    const bool fits = is_comfortable || fits_barely || try_to_fit(room, /*with_margin=*/false);
+    if (!is_comfortable && fits_barely) use(first_order());
+    if (!fits) use(smallest_order());
     report();
+    return fits;
   }
 
  private:
@@ -187,6 +190,31 @@ class Fitter {
   Order order_;  // The one that the program has.
 };
 
+// `weights` are the bytes of those that are kept for the plan.
+void fit_beside(Compilation& compilation, std::size_t weights) {
+  // A plan with less of the limit than one part in this many is not why a run is refused.
+  constexpr std::size_t kLimitPerByteOfNoConcern = 16;
+  Plan& plan = compilation.plan;
+  const MemoryAccount& memory = compilation.program.environment().memory;
+  const std::size_t callers = held_by_callers(compilation);
+  const std::optional<std::size_t> given =
+      compilation.request != nullptr ? compilation.request->room : std::nullopt;
+  const std::size_t room =
+      std::min(given.value_or(SIZE_MAX), memory.room_beside(plan.held_bytes + callers));
+  std::size_t peak = expected_peak(compilation);
+  if (peak + (plan.peak_is_exact ? 0 : margin_for(compilation, room)) > room) {
+    // What is recomputed depends on every size.
+    if (SizeTrace* trace = compilation.program.trace()) trace->give_up();
+    const bool fits_barely =
+        !given && peak <= memory.room_beside(plan.variable_bytes + weights + callers);
+    if (!Fitter(compilation).fit(room, fits_barely)) return;
+    peak = expected_peak(compilation);
+  }
+  if (!plan.peak_is_exact && peak > memory.limit() / kLimitPerByteOfNoConcern) {
+    plan.tighter_room = peak - (peak / 3);
+  }
+}
+
 }  // namespace
 
 void passes::recompute(Compilation& compilation) {
@@ -211,16 +239,7 @@ void passes::recompute(Compilation& compilation) {
     }
   }
   plan.held_bytes = plan.variable_bytes + weights_as_pooled + largest_recipe;
-  const std::size_t callers = held_by_callers(compilation);
-  const std::size_t room = environment.memory.room_beside(plan.held_bytes + callers);
-  const std::size_t unplanned = plan.peak_is_exact ? 0 : margin_for(compilation, room);
-  const std::size_t peak = expected_peak(compilation);
-  if (peak + unplanned <= room || !environment.optimizations.reuse_memory) return;
-  // What is recomputed depends on every size.
-  if (SizeTrace* trace = compilation.program.trace()) trace->give_up();
-  const bool fits_barely =
-      peak <= environment.memory.room_beside(plan.variable_bytes + weights + callers);
-  Fitter(compilation).fit(room, fits_barely);
+  if (environment.optimizations.reuse_memory) fit_beside(compilation, weights);
 }
 
 }  // namespace kiln

@@ -173,9 +173,12 @@ TEST_F(Accumulate, AListIsKeptWholeForAReplayOfItsPops) {
     return ops::LoopValues{v[0] + 1, rest,
                            ops::tensor_list_push_back(v[2], ops::tile(item, {1, 3}))};
   };
+  // The planner finds only late that this list is empty.
+  const Output first = pushed();
+  const Output none = ops::zeros_like(ops::cast(ops::reduce_sum(x), DType::kInt32));
   const Output second = ops::while_loop(
       [](const ops::LoopValues& v) { return v[0] < kTrips; }, body,
-      {ops::constant(graph, 0), pushed(), ops::tensor_list(graph, DType::kFloat32)})[2];
+      {ops::constant(graph, 0), first, ops::tensor_list(graph, DType::kFloat32, none)})[2];
   const StepSpec spec{{x}, {popped(second, ops::tile(x, {1, 3}))[1]}, {}, {feed.shape()}};
   const std::size_t limit = feed.byte_size() * 2 * kTrips;
   EXPECT_TRUE(Limited(spec, limit).train(feed) == Limited(spec, 0).train(feed));
@@ -187,9 +190,36 @@ TEST_F(Replay, ARefusalInALoopSaysHowFarItCameAndWhatFillsTheMemory) {
   const std::size_t limit = 32 * feed.byte_size();
   Limited tight({{x}, {ops::reduce_sum(tiled)}, {}, {feed.shape()}}, limit);
   const auto step = [&] { tight.step({feed}); };
-  EXPECT_ERROR(ResourceExhaustedError, step(),
-               " iterations: ", "The run holds:", "KiB  tensors of node 'map/while'");
-  EXPECT_GT(least_limit_for(step), limit);
+  EXPECT_ERROR(ResourceExhaustedError, step(), "in iteration ",
+               "The run holds:", "KiB  tensors of node 'map/while'");
+}
+
+// The rows that the loop collects take most of the limit, which no plan can know.
+TEST_F(Replay, APlanIsMadeSmallerIfItsLoopTurnsOutToNeedTheRoom) {
+  const Output trips = ops::placeholder(graph, DType::kInt32, {});
+  Output h = x;
+  for (int layer = 0; layer < 48; ++layer) h = cell(h, trips);
+  const Output rows = ops::while_loop(
+      [&](const ops::LoopValues& v) { return v[0] < trips; },
+      [&](const ops::LoopValues& v) {
+        return ops::LoopValues{v[0] + 1,
+                               ops::tensor_list_push_back(v[1], ops::sin(ops::stop_gradient(h)))};
+      },
+      {ops::constant(graph, 0), ops::tensor_list(graph, DType::kFloat32)})[1];
+  const Output last = ops::stop_gradient(ops::tensor_list_pop_back(rows).item);
+  const StepSpec spec{{x, trips}, {gradients(h * last, {x})[0]}};
+  feed = waves({4096, 16});
+  Limited free(spec, 0);
+  Limited tight(spec, 64 * feed.byte_size());
+  const auto kernels_added_for = [&](int count) {
+    const Tensor got = tight.step({feed, Tensor::scalar(count)})[0];
+    EXPECT_EQ(got, free.step({feed, Tensor::scalar(count)})[0]);
+    return tight.step.peak_memory().recomputed.kernels;
+  };
+  const std::size_t at_first = kernels_added_for(1);
+  EXPECT_GT(kernels_added_for(40), at_first);
+  EXPECT_ERROR(ResourceExhaustedError, kernels_added_for(100), "memory limit");
+  EXPECT_EQ(kernels_added_for(1), at_first);
 }
 
 TEST_F(Replay, ALoopThatCannotFitIsRefusedAndTheSessionGoesOn) {
