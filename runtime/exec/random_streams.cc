@@ -36,6 +36,16 @@ std::vector<SavedStream> RandomStreams::save() const {
   return saved;
 }
 
+void RandomStreams::note_positions() {
+  const MutexLock lock(mutex_);
+  for (auto& [serial, entry] : streams_) entry.noted_position = entry.stream->position;
+}
+
+void RandomStreams::rewind() {
+  const MutexLock lock(mutex_);
+  for (auto& [serial, entry] : streams_) entry.stream->position = entry.noted_position;
+}
+
 void RandomStreams::forget(const GraphStore& scratch) noexcept try {
   // scratch.node() locks the graphs, and the lock order in mutex.h puts those before mutex_.
   const auto graph_lock = scratch.root().lock();

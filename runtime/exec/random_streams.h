@@ -29,6 +29,9 @@ class RandomStreams {
       ABSL_LOCKS_EXCLUDED(mutex_);
   // The streams of the graph's own nodes, sorted by name. Those of scratches are left out.
   std::vector<SavedStream> save() const ABSL_LOCKS_EXCLUDED(mutex_);
+  // For a run that may have to start again, and should then draw the same numbers.
+  void note_positions() ABSL_LOCKS_EXCLUDED(mutex_);
+  void rewind() ABSL_LOCKS_EXCLUDED(mutex_);
   // Drops the streams of the scratch's nodes.
   void forget(const GraphStore& scratch) noexcept ABSL_LOCKS_EXCLUDED(mutex_);
   void clear() noexcept ABSL_LOCKS_EXCLUDED(mutex_);
@@ -41,6 +44,7 @@ class RandomStreams {
     std::string name;
     std::uint32_t id = 0;
     bool in_scratch = false;
+    std::uint64_t noted_position = 0;
   };
 
   mutable TableMutex mutex_;

@@ -60,7 +60,13 @@ void MemoryBudget::Run::enter() {
     if (alone_) --counts.wanting_to_be_alone;
     throw;
   }
-  ++counts.running;
+  ++counts.starts;
+  if (++counts.running == 1) start_if_alone_ = counts.starts;
+}
+
+bool MemoryBudget::Run::has_been_alone() const {
+  const MutexLock lock(budget_.mutex_);
+  return start_if_alone_ == budget_.counts_.starts;
 }
 
 void MemoryBudget::Run::leave() noexcept {

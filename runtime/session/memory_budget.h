@@ -53,6 +53,8 @@ class MemoryBudget {
 
     // Whether, since begin(), it has found no room for something that its plan did not foresee.
     bool was_refused() const { return was_refused_; }
+    // Whether the session has had no other run since this one began.
+    bool has_been_alone() const ABSL_LOCKS_EXCLUDED(budget_.mutex_);
 
     void wait_and_charge(MemoryKind kind, std::size_t bytes) override;
     void set_blocked(bool blocked) noexcept override;
@@ -75,6 +77,7 @@ class MemoryBudget {
     bool gave_way_ = false;
     bool was_refused_ = false;
     bool is_beginning_ = false;
+    std::uint64_t start_if_alone_ = 0;  // Counts::starts once it had begun; 0 if beside others.
     const Plan* plan_ = nullptr;
     WorkspaceInUse workspace_;
   };
@@ -98,7 +101,8 @@ class MemoryBudget {
     int waiting = 0;
     int waiting_that_can_give_way = 0;
     int wanting_to_be_alone = 0;  // With one that is.
-    std::uint64_t ends = 0;       // Of runs.
+    std::uint64_t starts = 0;     // Of runs.
+    std::uint64_t ends = 0;       // Of runs, while any is short of memory or wants to be alone.
     std::uint64_t reliefs = 0;    // How often `short_of_memory` has fallen to 0.
   };
 

@@ -6,6 +6,7 @@
 #include "runtime/base/stack.h"
 #include "runtime/exec/past_limit.h"
 #include "runtime/exec/planning_stop.h"
+#include "runtime/exec/random_streams.h"
 #include "runtime/plan/passes/planner.h"
 #include "runtime/session/explain_plan.h"
 #include "runtime/tensor/tensor_access.h"
@@ -152,7 +153,10 @@ void SessionRun::make_room_for_copies(const PlanInUse& in_use) {
 bool SessionRun::tighten(CachedPlan& refused) {
   room_ = refused.plan.tighter_room;
   refused.must_be_replaced.store(room_ > 0 || refused.is_tightened, std::memory_order_relaxed);
-  return room_ > 0 && !state_.has_updated && !state_.acts_outside;
+  if (room_ == 0 || state_.has_updated || state_.acts_outside) return false;
+  // Another run may have drawn from the same streams, and its numbers must not come up again.
+  if (share_.has_been_alone()) core_.environment_.streams.rewind();
+  return true;
 }
 
 bool SessionRun::execute(const PlanInUse& in_use, std::span<Tensor> inputs,
@@ -164,6 +168,7 @@ bool SessionRun::execute(const PlanInUse& in_use, std::span<Tensor> inputs,
   }
   if (is_outgrown(plan)) return false;
   make_room_for_copies(in_use);
+  if (plan.tighter_room > 0) core_.environment_.streams.note_positions();
   // A loop must be stoppable, since it may never end. If one may follow an update, the run works on
   // copies of the variables, so that stopping it does not leave half a training step.
   const bool may_stop_midway =

@@ -197,7 +197,7 @@ TEST_F(Replay, ARefusalInALoopSaysHowFarItCameAndWhatFillsTheMemory) {
 // The rows that the loop collects take most of the limit, which no plan can know.
 TEST_F(Replay, APlanIsMadeSmallerIfItsLoopTurnsOutToNeedTheRoom) {
   const Output trips = ops::placeholder(graph, DType::kInt32, {});
-  Output h = x;
+  Output h = ops::dropout(x, 0.1F);
   for (int layer = 0; layer < 48; ++layer) h = cell(h, trips);
   const Output rows = ops::while_loop(
       [&](const ops::LoopValues& v) { return v[0] < trips; },
@@ -219,7 +219,8 @@ TEST_F(Replay, APlanIsMadeSmallerIfItsLoopTurnsOutToNeedTheRoom) {
   const std::size_t at_first = kernels_added_for(1);
   EXPECT_GT(kernels_added_for(40), at_first);
   EXPECT_ERROR(ResourceExhaustedError, kernels_added_for(100), "memory limit");
-  EXPECT_EQ(kernels_added_for(1), at_first);
+  tight.step({feed, Tensor::scalar(1)});
+  EXPECT_EQ(tight.step.peak_memory().recomputed.kernels, at_first);
 }
 
 TEST_F(Replay, ALoopThatCannotFitIsRefusedAndTheSessionGoesOn) {
