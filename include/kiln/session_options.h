@@ -28,10 +28,24 @@ struct Optimizations {
   bool reuse_memory = true;      ///< Let tensors share memory, and compute in place.
   /// Compute tensors again in place of keeping them, if a run would pass the memory limit.
   bool recompute = true;
+  /// With `fuse`: compute GELU, swish, hard swish and PReLU as one function, however each is spelt.
+  bool fuse_activations = true;
+  /// With `fuse`: compute a layer norm or an RMS norm in one kernel, and its gradient in another.
+  bool fuse_layer_norm = true;
+  /// With `fuse`: compute attention, and its gradient, without the full matrix of scores.
+  bool fuse_attention = true;
+  /// With `fuse`: let a convolution take in what comes before it, such as a concatenation or
+  /// another convolution.
+  bool fuse_convolutions = true;
+  /// Make a plan for each value of a fed boolean scalar, with only the branches that it selects.
+  bool specialize_on_flags = true;
+  /// Run independent ops on different threads, if each is too small to share.
+  bool run_side_by_side = true;
 
   /// Everything off.
   static constexpr Optimizations none() {
-    return {false, false, false, false, false, false, false};
+    return {false, false, false, false, false, false, false,
+            false, false, false, false, false, false};
   }
 };
 

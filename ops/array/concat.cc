@@ -9,6 +9,8 @@
 #include "ops/array/shape_rules.h"
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
+#include "ops/common/concat_parts.h"
+#include "runtime/plan/rewriter.h"
 
 namespace kiln {
 namespace {
@@ -96,6 +98,18 @@ Kernel prepare_concat(PrepareContext& context) {
   return prepare_join(context, inputs.begin, inputs.end, planned_int(context, inputs.axis));
 }
 
+// A concatenation of concatenations, which nothing else reads, copies each part only once.
+void flatten_concat(Rewriter& rewriter, Instr& instr) {
+  rewriter.follows_sizes();
+  const std::optional<int> axis = concat_axis(rewriter, *instr.outputs[0]);
+  if (!axis) return;
+  std::vector<Value*> inputs = concat_parts(rewriter, instr, Nested::kUnshared);
+  inputs.push_back(instr.inputs.back());
+  if (!std::ranges::equal(inputs, instr.inputs)) {
+    rewriter.replace(instr.outputs[0], rewriter.add("ConcatV2", inputs));
+  }
+}
+
 // The size of each input along the axis.
 Operand joined_sizes(const GradientContext& context, const ConcatInputs& inputs,
                      const Operand& axis) {
@@ -158,7 +172,8 @@ void register_concat_ops(OpRegistry& registry) {
                 .inputs = {input_list("T", "N", kByteCopyable), plan_ints("Tidx")},
                 .infer = infer_concat,
                 .prepare = prepare_concat,
-                .gradient = concat_gradient});
+                .gradient = concat_gradient,
+                .rewrites = {.fuse_chains = flatten_concat}});
   registry.add({.name = "Concat",
                 .inputs = {kPlanInt32, input_list("T", "N", kByteCopyable)},
                 .infer = infer_concat,

@@ -1,17 +1,14 @@
 #include "ops/common/fused_product.h"
 
-#include <absl/strings/str_join.h>
-
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "ops/common/cost_rules.h"
-#include "runtime/op/key.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -19,39 +16,18 @@ namespace {
 
 using Activation = kernels::Epilogue::Activation;
 
-// The attribute "epilogue" of a fused product.
-struct EpilogueAttr : AttrObject {
-  static constexpr const char* kName = "epilogue";
-
-  explicit EpilogueAttr(const EpilogueSpec& spec) : spec(spec) {}
-
-  // The names of the operations that it applies, in order.
-  std::vector<const char*> operations() const {
-    std::vector<const char*> names;
-    if (spec.scale != EpilogueSpec::kAbsent) names.push_back("scale");
-    if (spec.bias != EpilogueSpec::kAbsent) names.push_back("bias");
-    if (spec.residual != EpilogueSpec::kAbsent) names.push_back("residual");
-    if (spec.activation == Activation::kRelu) names.push_back("relu");
-    if (spec.activation == Activation::kRelu6) names.push_back("relu6");
-    if (spec.activation == Activation::kLeakyRelu) names.push_back("leaky_relu");
-    if (spec.gate != EpilogueSpec::kAbsent) names.push_back("relu_grad");
-    return names;
-  }
-
-  void append_key(std::string& key) const override {
-    for (const int field : {spec.scale, spec.bias, spec.residual, static_cast<int>(spec.activation),
-                            std::bit_cast<int>(spec.alpha), spec.gate}) {
-      kiln::append_key(key, field);
-    }
-  }
-  std::size_t bytes() const override { return sizeof(*this); }
-  std::string describe() const override {
-    const std::vector<const char*> names = operations();
-    return names.empty() ? "none" : absl::StrJoin(names, ",");
-  }
-
-  EpilogueSpec spec;
-};
+// A product that takes in a residual or a gate cannot run until that tensor is computed, and keeps
+// its own inputs alive until then. That wastes memory if they are much larger than its result.
+bool may_wait(Rewriter& rewriter, const Instr& product) {
+  const SizeRule dwarfs = [](std::span<const Shape> shapes, std::span<const std::int64_t>) {
+    constexpr std::int64_t kMostInputPerOutput = 8;
+    return std::int64_t{shapes[0].num_elements() / kMostInputPerOutput > shapes[1].num_elements()};
+  };
+  return std::ranges::none_of(product.inputs, [&](const Value* input) {
+    return !input->invariant &&
+           rewriter.decide(dwarfs, {input->shape(), product.outputs[0]->shape()}) != 0;
+  });
+}
 
 // Follows a product's result from one op to the next, for as long as an epilogue can do the same.
 class EpilogueMatcher {
@@ -65,7 +41,7 @@ class EpilogueMatcher {
   void follow() {
     Value* value = result_;
     while (const Instr* next = rewriter_.sole_consumer(value)) {
-      const bool reshapes = keeps_rows(*next, value);
+      const bool reshapes = next->is("Reshape") && next->inputs[0] == value;
       if (!reshapes && !absorb(*next, value)) break;
       value = next->outputs[0];
       if (!reshapes) result_ = value;
@@ -77,41 +53,17 @@ class EpilogueMatcher {
 
   // Appends the epilogue's operands to the fused op's `inputs`, and says where they are.
   EpilogueSpec append_operands(std::vector<Value*>& inputs) const {
-    const auto append = [&inputs](Value* operand) {
-      if (operand == nullptr) return EpilogueSpec::kAbsent;
-      inputs.push_back(operand);
-      return static_cast<int>(inputs.size()) - 1;
-    };
+    const auto append = [&inputs](Value* operand) { return append_input(inputs, operand); };
     return {.scale = append(scale_),
             .bias = append(bias_),
             .residual = append(residual_),
             .activation = activation_,
             .alpha = alpha_,
-            .gate = append(gate_)};
+            .gate = append(gate_),
+            .slopes = append(slopes_)};
   }
 
  private:
-  // A product that takes in a residual or a gate cannot run until that tensor is computed, and
-  // keeps its own inputs alive until then. That wastes memory if they are much larger than its
-  // result.
-  bool may_wait() const {
-    const SizeRule dwarfs = [](std::span<const Shape> shapes, std::span<const std::int64_t>) {
-      constexpr std::int64_t kMostInputPerOutput = 8;
-      return std::int64_t{shapes[0].num_elements() / kMostInputPerOutput >
-                          shapes[1].num_elements()};
-    };
-    return std::ranges::none_of(product_.inputs, [&](const Value* input) {
-      return !input->invariant && rewriter_.decide(dwarfs, {input->shape(), result_->shape()}) != 0;
-    });
-  }
-
-  // Whether `next` only reshapes `value`, and leaves every element in its column.
-  bool keeps_rows(const Instr& next, const Value* value) const {
-    if (!next.is("Reshape") && !next.is("Squeeze") && !next.is("ExpandDims")) return false;
-    const Shape& shape = next.outputs[0]->shape();
-    return next.inputs[0] == value && shape.rank() > 0 && shape[-1] == columns_;
-  }
-
   // Adds `next`, which reads `value`, to the epilogue if the epilogue's fixed order allows that.
   bool absorb(const Instr& next, const Value* value) {
     if (gate_ != nullptr || next.outputs.size() != 1 ||
@@ -120,12 +72,19 @@ class EpilogueMatcher {
     }
     const bool first = next.inputs[0] == value;
     Value* other = next.inputs.size() == 2 ? next.inputs[first ? 1 : 0] : nullptr;
-    if (next.is("ReluGrad") && first && other->shape() == value->shape() && may_wait()) {
+    if (next.is("ReluGrad") && first && other->shape() == value->shape() &&
+        may_wait(rewriter_, product_)) {
       gate_ = other;
       return true;
     }
     if (activation_ != Activation::kNone) return false;
     if (other == nullptr) return activate(next);
+    shape_ = value->shape();
+    if (next.is("_Prelu") && first && is_per_column(other)) {
+      activation_ = Activation::kLeakyRelu;
+      slopes_ = per_column(other);
+      return true;
+    }
     if (residual_ != nullptr) return false;
     if (next.is("Mul")) return multiply(other);
     if (next.is("Sub") && first && other->invariant && is_per_column(other)) {
@@ -136,7 +95,7 @@ class EpilogueMatcher {
         (first && next.is("BiasAdd") && next.attrs->get_string("data_format") == "NHWC");
     if (!adds) return false;
     if (shift(other)) return true;
-    if (other->shape() == value->shape() && may_wait()) residual_ = other;
+    if (other->shape() == value->shape() && may_wait(rewriter_, product_)) residual_ = other;
     return residual_ != nullptr;
   }
 
@@ -155,11 +114,17 @@ class EpilogueMatcher {
   bool is_per_column(const Value* value) const {
     const std::int64_t elements = value->shape().num_elements();
     if (elements == 1) return columns_ == 1 || value->invariant;
-    return elements == columns_ && value->shape()[-1] == columns_;
+    return spans_columns(value->shape(), shape_, columns_);
+  }
+
+  // A value that is_per_column(), as a scalar or with all its numbers along its last axis.
+  Value* flat(Value* value) const {
+    if (value->shape().num_elements() == 1 || value->shape()[-1] == columns_) return value;
+    return rewriter_.add("Reshape", {value, rewriter_.sizes({columns_})});
   }
 
   Value* per_column(Value* value) const {
-    if (value->shape().num_elements() == columns_) return value;
+    if (value->shape().num_elements() == columns_) return flat(value);
     Value* scalar = rewriter_.add("Reshape", {value, rewriter_.ints({})});
     return rewriter_.add("BroadcastTo", {scalar, rewriter_.sizes({columns_})});
   }
@@ -172,14 +137,14 @@ class EpilogueMatcher {
 
   bool multiply(Value* factor) {
     if (!is_per_column(factor) || !merges(scale_, factor) || !merges(bias_, factor)) return false;
-    if (bias_ != nullptr) bias_ = rewriter_.add("Mul", {bias_, factor});
-    scale_ = scale_ != nullptr ? rewriter_.add("Mul", {scale_, factor}) : per_column(factor);
+    if (bias_ != nullptr) bias_ = rewriter_.add("Mul", {bias_, flat(factor)});
+    scale_ = scale_ != nullptr ? rewriter_.add("Mul", {scale_, flat(factor)}) : per_column(factor);
     return true;
   }
 
   bool shift(Value* term) {
     if (!is_per_column(term) || !merges(bias_, term)) return false;
-    bias_ = bias_ != nullptr ? rewriter_.add("AddV2", {bias_, term}) : per_column(term);
+    bias_ = bias_ != nullptr ? rewriter_.add("AddV2", {bias_, flat(term)}) : per_column(term);
     return true;
   }
 
@@ -187,13 +152,26 @@ class EpilogueMatcher {
   const Instr& product_;
   Value* result_;
   std::int64_t columns_;
+  Shape shape_;  // What the result has been reshaped to, at the op that is being looked at.
   Value* scale_ = nullptr;
   Value* bias_ = nullptr;
   Value* residual_ = nullptr;
   Value* gate_ = nullptr;
+  Value* slopes_ = nullptr;
   Activation activation_ = Activation::kNone;
   float alpha_ = 0;
 };
+
+std::optional<EpilogueSpec::Spread> spread_of(const Shape& operand, const Shape& result,
+                                              std::int64_t columns) {
+  using enum EpilogueSpec::Spread;
+  if (operand.num_elements() == 1) return kOne;
+  if (operand.num_elements() == result.num_elements()) return kEachElement;
+  if (spans_columns(operand, result, columns)) return kEachColumn;
+  Shape rows = result;
+  rows.set(-1, 1);
+  return result[-1] == columns && operand == rows ? std::optional(kEachRow) : std::nullopt;
+}
 
 void infer_fused_product(InferContext& context) {
   context.add_output(DType::kFloat32, context.attrs().get_shape("shape"));
@@ -205,18 +183,66 @@ void infer_packed(InferContext& context) {
 
 }  // namespace
 
-void fuse_product(Rewriter& rewriter, Instr& product, std::string_view type, Value* left,
-                  Value* right, Attrs attrs, WithEpilogue with_epilogue) {
+int append_input(std::vector<Value*>& inputs, Value* operand) {
+  if (operand == nullptr) return EpilogueSpec::kAbsent;
+  inputs.push_back(operand);
+  return static_cast<int>(inputs.size()) - 1;
+}
+
+bool spans_columns(const Shape& operand, const Shape& shape, std::int64_t columns) {
+  if (operand.num_elements() != columns || operand.rank() > shape.rank()) return false;
+  bool has_begun = false;
+  for (int axis = -operand.rank(); axis < 0; ++axis) {
+    has_begun |= operand[axis] != 1;
+    if (has_begun && operand[axis] != shape[axis]) return false;
+  }
+  return true;
+}
+
+void fuse_product(Rewriter& rewriter, Instr& product, std::string_view type,
+                  std::vector<Value*> inputs, Attrs attrs, WithEpilogue with_epilogue) {
   EpilogueMatcher matcher(rewriter, product);
-  if (with_epilogue == WithEpilogue::kYes) matcher.follow();
-  std::vector<Value*> inputs = {left, right};
+  if (with_epilogue != WithEpilogue::kNo) matcher.follow();
+  if (with_epilogue == WithEpilogue::kAny) attrs.set("row", Shape{product.outputs[0]->shape()[-1]});
   set_fused_result(attrs, matcher.append_operands(inputs), matcher.result()->shape());
   rewriter.replace(matcher.result(), rewriter.add(type, inputs, std::move(attrs)));
 }
 
+Instr* product_open_to_chain(const Value& value) {
+  if (const Instr* reshape = value.made_by("Reshape")) {
+    return reshape->inputs[0]->uses == 1 ? product_open_to_chain(*reshape->inputs[0]) : nullptr;
+  }
+  Instr* product = value.producer;
+  const bool is_open = product != nullptr && is_open_to_rewrites(*product) &&
+                       product->op->traits.internal && product->attrs->has("row") &&
+                       !epilogue_of(*product->attrs).chain;
+  return is_open ? product : nullptr;
+}
+
+bool append_chain(Rewriter& rewriter, ChainAfterProduct chain) {
+  const Instr& product = *product_open_to_chain(*chain.product);
+  const Shape& shape = chain.result->shape();
+  EpilogueSpec epilogue = epilogue_of(*product.attrs);
+  std::vector<Value*> inputs = product.inputs;
+  std::vector<int> places;
+  for (Value* operand : chain.operands) {
+    const auto spread = spread_of(operand->shape(), shape, product.attrs->get_shape("row")[0]);
+    if (!spread || (operand->producer != nullptr && !may_wait(rewriter, product))) return false;
+    epilogue.spreads.push_back(*spread);
+    places.push_back(append_input(inputs, operand));
+  }
+  epilogue.chain = std::make_shared<ChainAttr>(std::move(chain.steps), std::move(chain.types),
+                                               std::move(places));
+  epilogue.chain_cost = chain.cost;
+  Attrs attrs = *product.attrs;
+  set_fused_result(attrs, epilogue, shape);
+  rewriter.replace(chain.result, rewriter.add(product.op->name, inputs, std::move(attrs)));
+  return true;
+}
+
 OpDef fused_product_op(std::string_view type, PrepareFn prepare, CostFn cost) {
   return {.name = std::string(type),
-          .inputs = {input_list("T", "N", DTypeSet::of({DType::kFloat32}))},
+          .inputs = {mixed_list("T", kNumbersAndBool)},
           .traits = {.internal = true},
           .infer = infer_fused_product,
           .prepare = prepare,
@@ -225,9 +251,7 @@ OpDef fused_product_op(std::string_view type, PrepareFn prepare, CostFn cost) {
 }
 
 double epilogue_cost(const SizedContext& context) {
-  const auto epilogue = context.attrs().get_object<EpilogueAttr>(EpilogueAttr::kName);
-  return static_cast<double>(epilogue->operations().size()) *
-         known_elements(context.output_shape(0));
+  return epilogue_of(context.attrs()).cost() * known_elements(context.output_shape(0));
 }
 
 OpDef packing_op(std::string_view type, PrepareFn prepare) {
@@ -237,29 +261,6 @@ OpDef packing_op(std::string_view type, PrepareFn prepare) {
           .infer = infer_packed,
           .prepare = prepare,
           .gradient = kNoGradient};
-}
-
-void set_fused_result(Attrs& attrs, const EpilogueSpec& epilogue, const Shape& shape) {
-  attrs.set(EpilogueAttr::kName, std::make_shared<EpilogueAttr>(epilogue)).set("shape", shape);
-}
-
-OutputBinding::OutputBinding(const OpContext& context) {
-  // A graph's own MatMul has no epilogue, even if a file gave it an attribute of that name.
-  if (!context.op().traits.internal) return;
-  epilogue_ = context.attrs().get_object<EpilogueAttr>(EpilogueAttr::kName)->spec;
-}
-
-kernels::ProductOutput OutputBinding::bind(const RunContext& run) const {
-  const auto operand = [&run](int input) {
-    return input == EpilogueSpec::kAbsent ? nullptr : run.input<float>(input);
-  };
-  return {.data = run.output<float>(0),
-          .epilogue = {.scale = operand(epilogue_.scale),
-                       .bias = operand(epilogue_.bias),
-                       .residual = operand(epilogue_.residual),
-                       .activation = epilogue_.activation,
-                       .alpha = epilogue_.alpha,
-                       .gate = operand(epilogue_.gate)}};
 }
 
 }  // namespace kiln

@@ -12,24 +12,45 @@
 //
 //   %5 = _PackMatrices(%w)
 //   %6 = _TiledMatMul(%x, %5, %b) {epilogue=bias,relu}
+//
+// Any other elementwise ops can follow as a chain (ops/kernels/chain.h), which is applied to a few
+// rows at a time while they are in the first cache.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
+#include <vector>
 
-#include "ops/kernels/product.h"
+#include "ops/common/epilogue_spec.h"
 #include "runtime/op/op.h"
 
 namespace kiln {
 
 struct Value;
 
-// Whether fuse_product() may take in the ops that follow the product.
-enum class WithEpilogue : bool { kNo, kYes };
+// What fuse_product() and append_chain() may take in.
+enum class WithEpilogue : std::uint8_t { kNo, kInRegisters, kAny };
 
-// Replaces the result of `product`, and whatever follows it that an epilogue can do, with one op of
-// `type`. Its inputs are `left`, `right`, and then the epilogue's operands.
-void fuse_product(Rewriter& rewriter, Instr& product, std::string_view type, Value* left,
-                  Value* right, Attrs attrs, WithEpilogue with_epilogue = WithEpilogue::kYes);
+// Replaces the result of `product`, and whatever follows it that the tile can do in registers, with
+// one op of `type`. Its inputs are `inputs`, and then the epilogue's operands.
+void fuse_product(Rewriter& rewriter, Instr& product, std::string_view type,
+                  std::vector<Value*> inputs, Attrs attrs,
+                  WithEpilogue with_epilogue = WithEpilogue::kAny);
+
+// Elementwise ops that compute `result` from a product's result, which is their value 0.
+struct ChainAfterProduct {
+  Value* product = nullptr;
+  Value* result = nullptr;
+  std::vector<Value*> operands{};
+  std::vector<kernels::Chain::Step> steps{};
+  std::vector<const char*> types{};
+  double cost = 0;  // For each element.
+};
+
+// The fused product that gives `value` and could take in a chain, or null.
+Instr* product_open_to_chain(const Value& value);
+// Adds the chain to the product's epilogue if its operands allow that, and says whether it did.
+bool append_chain(Rewriter& rewriter, ChainAfterProduct chain);
 
 // The definition of such an op. Its `cost` should include epilogue_cost().
 OpDef fused_product_op(std::string_view type, PrepareFn prepare, CostFn cost);
@@ -38,29 +59,10 @@ double epilogue_cost(const SizedContext& context);
 // The definition of an op that packs its one input into as many floats as the attribute "floats".
 OpDef packing_op(std::string_view type, PrepareFn prepare);
 
-// A kernels::Epilogue before the run: each operand is the index of one of the fused op's inputs.
-struct EpilogueSpec {
-  static constexpr int kAbsent = -1;
+// Adds `operand` to a fused op's inputs and returns its index; or EpilogueSpec::kAbsent for null.
+int append_input(std::vector<Value*>& inputs, Value* operand);
 
-  int scale = kAbsent;
-  int bias = kAbsent;
-  int residual = kAbsent;
-  kernels::Epilogue::Activation activation = kernels::Epilogue::Activation::kNone;
-  float alpha = 0;
-  int gate = kAbsent;
-};
-
-// Sets the attributes that every fused product has: its epilogue, and the shape of its result.
-void set_fused_result(Attrs& attrs, const EpilogueSpec& epilogue, const Shape& shape);
-
-// Finds a product's output during a run, and its epilogue if fuse_product() gave it one.
-class OutputBinding {
- public:
-  explicit OutputBinding(const OpContext& context);
-  kernels::ProductOutput bind(const RunContext& run) const;
-
- private:
-  EpilogueSpec epilogue_;
-};
+// Whether `operand` has one element for each of the `columns` that a tensor of `shape` ends in.
+bool spans_columns(const Shape& operand, const Shape& shape, std::int64_t columns);
 
 }  // namespace kiln

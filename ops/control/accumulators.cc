@@ -20,9 +20,7 @@ bool is_empty_list(const Value* value) {
   return !size.open && size.constant() != nullptr && *size.constant() == Tensor::scalar(0);
 }
 
-bool only_renames(const Node& node) {
-  return node.op->traits.forwards_inputs && !node.op->traits.feedable;
-}
+bool only_renames(const Node& node) { return node.op->traits.only_forwards(); }
 
 // The tensor of the region behind any Identity nodes.
 Edge before_identities(Edge edge, const Region& region) {

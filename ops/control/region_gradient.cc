@@ -103,9 +103,7 @@ Edge GradientRegion::skip_aliases(Edge edge) const {
   if (!owner_.attrs.get_ints(kUpdatedInputs).empty()) return edge;
   while (edge.node->region == &forward_) {
     const OpDef& op = *edge.node->op;
-    const bool renames =
-        op.traits.forwards_inputs ? !op.traits.feedable : op.name == "ReadVariableOp";
-    if (!renames) break;
+    if (!op.traits.only_forwards() && op.name != "ReadVariableOp") break;
     edge = edge.node->inputs[edge.index];
   }
   return edge;

@@ -46,7 +46,7 @@ Blocking::Blocking(const ProductShape& shape, const Target& target, int64_t pane
 void Blocking::fit_caches(const Target& target) {
   int64_t depth = std::min(target.l1_bytes / 2 / kFloatBytes / (kTileRows + 2), kMaxBlockDepth);
   // A block that is copied must be wide to be worth its copy, which leaves less room for depth.
-  if (shape_.copies_left || packs_right(shape_)) depth /= 2;
+  if (shape_.copies_left || shape_.computes_left || packs_right(shape_)) depth /= 2;
   if (shape_.depth > depth) {
     segment_blocks_ = shape_.segments;
     depth_blocks_ = divide_up(shape_.depth, depth);
@@ -93,7 +93,7 @@ double Blocking::cost(int threads) const {
 void Blocking::fill_threads(int threads) {
   const int64_t slices = segment_blocks_ * depth_blocks_;
   const bool small_result = shape_.batch * row_blocks_ * column_blocks_ <= 4 * int64_t{threads};
-  const bool dense_result = !shape_.scattered && shape_.batch_stride == 0;
+  const bool dense_result = !shape_.scattered && shape_.batch_stride == 0 && shape_.row_stride == 0;
   const int64_t most_parts = small_result && dense_result ? std::min<int64_t>(slices, threads) : 1;
   const int64_t most_row_blocks =
       std::min(row_blocks_ + threads, divide_up(shape_.rows, kTileRows));

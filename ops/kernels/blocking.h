@@ -54,6 +54,9 @@ struct ProductShape {
   bool narrow = false;       ///< See is_narrow().
   /// The result is symmetric, so half of it is computed and then mirrored. There is no epilogue.
   bool symmetric = false;
+  int64_t row_stride = 0;  ///< If set, the rows of the one result are this far apart.
+  /// Each strip's left rows are worked out as they are read, again for each block of columns.
+  bool computes_left = false;
 };
 
 /// One block of the result, and one slice of the depth: what a Sweep covers.

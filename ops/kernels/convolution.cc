@@ -149,6 +149,10 @@ Convolution::Convolution(const ConvShape& shape, ConvMethod method, const Target
   } else {
     phases_.push_back({shape, std::nullopt, 0, Product(patch_product(shape), target)});
   }
+  if (phases_.size() == 1 && !phases_[0].scatter &&
+      DepthwiseBlock::can_run(phases_[0].shape, target.isa)) {
+    depthwise_.emplace(DepthwiseBlockShape{phases_[0].shape}, target);
+  }
   for (const Phase& phase : phases_) {
     scratch_floats_ = std::max(scratch_floats_, phase.product.scratch_floats());
   }
@@ -184,9 +188,26 @@ void Convolution::fill_gaps(const ProductOutput& output, const Workers& workers)
   });
 }
 
+// No phase writes two neighbouring pixels, so the chain waits until all of them are done.
+void Convolution::finish_scattered(const ProductOutput& output, const Workers& workers) const {
+  const int64_t channels = shape_.in_channels;
+  workers.run(shape_.batch * shape_.y.in, [&](int64_t row, int /*worker*/) {
+    output.finish(channels, {row * shape_.x.in, (row + 1) * shape_.x.in}, {0, channels});
+  });
+}
+
 void Convolution::run(const float* image, const float* packed_filter, const ProductOutput& output,
                       float* scratch, const Workers& workers) const {
-  if (winograd_) winograd_->run(image, packed_filter, output, scratch, workers);
+  if (winograd_) {
+    const ImageParts::Part whole = {image, winograd_->in_channels()};
+    return winograd_->run({&whole, 1}, packed_filter, output, scratch, workers);
+  }
+  if (depthwise_ && !output.accumulate) {
+    return depthwise_->run(image, {}, {packed_filter, output}, {}, scratch, workers);
+  }
+  const bool is_scattered = has_gaps_ || phases_.front().scatter;
+  ProductOutput phase_output = output;
+  if (is_scattered) phase_output.chain = nullptr;
   if (has_gaps_) fill_gaps(output, workers);
   for (const Phase& phase : phases_) {
     const Scatter* scatter = phase.scatter ? &*phase.scatter : nullptr;
@@ -194,8 +215,40 @@ void Convolution::run(const float* image, const float* packed_filter, const Prod
         .data = packed_filter + phase.filter_offset,
         .batch_stride = phase.shape.taps() * tap_floats(phase.shape, false, isa_)};
     phase.product.run([&](Sweep& sweep) { sweep_patches(phase.shape, image, scatter, sweep); },
-                      filter, output, scratch, workers);
+                      filter, phase_output, scratch, workers);
   }
+  if (is_scattered && output.chain != nullptr) finish_scattered(output, workers);
+}
+
+bool PartsConvolution::reads_parts(const ConvShape& shape, ConvMethod method) {
+  return !method.backward && (method.winograd || takes_prologue(shape));
+}
+
+bool PartsConvolution::takes_prologue(const ConvShape& shape) {
+  return shape.pointwise() && shape.groups == 1;
+}
+
+PartsConvolution::PartsConvolution(const ConvShape& shape, ConvMethod method, const Target& target)
+    : shape_(shape) {
+  if (method.winograd) {
+    winograd_.emplace(shape, target);
+    return;
+  }
+  ProductShape product = patch_product(shape);
+  product.computes_left = true;
+  pointwise_.emplace(product, target);
+}
+
+int64_t PartsConvolution::scratch_floats() const {
+  return winograd_ ? winograd_->scratch_floats() : pointwise_->scratch_floats();
+}
+
+void PartsConvolution::run(const ImageParts& image, const float* packed_filter,
+                           const ProductOutput& output, float* scratch,
+                           const Workers& workers) const {
+  if (winograd_) return winograd_->run(image.parts, packed_filter, output, scratch, workers);
+  pointwise_->run([&](Sweep& sweep) { sweep_parts(shape_, image, sweep); }, {.data = packed_filter},
+                  output, scratch, workers);
 }
 
 FilterGradient::FilterGradient(const ConvShape& shape, const Target& target)

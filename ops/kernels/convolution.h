@@ -17,6 +17,8 @@
 #include <optional>
 #include <vector>
 
+#include "ops/kernels/depthwise_block.h"
+#include "ops/kernels/image_parts.h"
 #include "ops/kernels/patches.h"
 #include "ops/kernels/product.h"
 #include "ops/kernels/winograd.h"
@@ -58,13 +60,36 @@ class Convolution {
 
   void add_backward_phases(const ConvShape& shape, const Target& target);
   void fill_gaps(const ProductOutput& output, const Workers& workers) const;
+  void finish_scattered(const ProductOutput& output, const Workers& workers) const;
 
   ConvShape shape_;
   Isa isa_;
   std::optional<Winograd> winograd_;
+  std::optional<DepthwiseBlock>
+      depthwise_;  // Serves in place of the phases, unless it accumulates.
   std::vector<Phase> phases_;
   bool has_gaps_ = false;  // Whether there are pixels that no tap reads.
   int64_t scratch_floats_ = 0;
+};
+
+/// A forward convolution whose input is in parts.
+class PartsConvolution {
+ public:
+  /// Whether it can read parts, and whether it can also apply a prologue to them.
+  static bool reads_parts(const ConvShape& shape, ConvMethod method);
+  static bool takes_prologue(const ConvShape& shape);
+
+  PartsConvolution(const ConvShape& shape, ConvMethod method, const Target& target);
+
+  int64_t scratch_floats() const;
+
+  void run(const ImageParts& image, const float* packed_filter, const ProductOutput& output,
+           float* scratch, const Workers& workers) const;
+
+ private:
+  ConvShape shape_;
+  std::optional<Winograd> winograd_;
+  std::optional<Product> pointwise_;
 };
 
 /// The gradient of a convolution's filter.

@@ -19,6 +19,21 @@ int64_t BatchMap::matrix(int64_t batch) const {
   return index;
 }
 
+ProductOutput ProductOutput::from(int64_t row, int64_t column, int64_t stride) const {
+  ProductOutput part = *this;
+  Epilogue& steps = part.epilogue;
+  for (const float** vector : {&steps.scale, &steps.bias, &steps.slopes}) {
+    if (*vector != nullptr) *vector += column;
+  }
+  for (const float** matrix : {&steps.residual, &steps.gate}) {
+    if (*matrix != nullptr) *matrix += row * stride + column;
+  }
+  part.data += row * stride + column;
+  part.first_row += row;
+  part.first_column += column;
+  return part;
+}
+
 void Sweep::over_rows(const float* first, int64_t stride) {
   const float* rows[kTileRows] = {};
   for (int r = 0; r < kTileRows && r < block_.rows.size(); ++r) rows[r] = first + r * stride;
@@ -83,6 +98,11 @@ Product::Product(const ProductShape& shape, const Target& target)
   looks_ahead_ = shape.right == RightLayout::kPacked && shape.rows > 2 * int64_t{kTileRows};
 }
 
+int64_t Product::row_stride() const {
+  if (shape_.row_stride != 0) return shape_.row_stride;
+  return shape_.columns * (shape_.side_by_side ? shape_.batch : 1);
+}
+
 int64_t Product::parts_floats() const {
   return round_up((blocking_.parts() - 1) * result_floats(), kCacheLineFloats);
 }
@@ -115,6 +135,7 @@ Sweep Product::start_sweep(const Run& run, const ProductTask& task, float* scrat
   sweep.row_stride_ = shape_.scattered ? 0 : row_stride();
   sweep.panel_width_ = panels_.width();
   sweep.symmetric_ = shape_.symmetric;
+  sweep.first_row_ = shape_.side_by_side ? 0 : block.batch * shape_.rows;
   Strip& strip = sweep.strip_;
   strip.columns = static_cast<int>(block.columns.size());
   strip.out = task.part == 0 ? run.output->data : run.parts + (task.part - 1) * result_floats();
@@ -135,6 +156,7 @@ void Product::run_task(const Run& run, int64_t index, float* scratch) const {
     strip.depth = static_cast<int>(sweep.block_.depth.size());
     strip.accumulate = slice > task.slices.begin || (run.output->accumulate && task.part == 0);
     strip.epilogue = last && blocking_.parts() == 1 ? &run.output->epilogue : nullptr;
+    if (strip.epilogue != nullptr && run.output->chain != nullptr) sweep.chained_ = run.output;
     find_weights(*run.right, scratch + left_floats_, sweep);
     if (looks_ahead_) {
       ProductTask next = last ? blocking_.task((index + 1) % blocking_.task_count()) : task;
@@ -216,6 +238,7 @@ void Product::sum_parts(const Run& run, const Workers& workers) const {
                        width - skipped, run.output->epilogue, run.output->data,
                        row * width + skipped);
     }
+    run.output->finish(width, mine, {0, width});
   });
 }
 

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "ops/kernels/blocking.h"
+#include "ops/kernels/chain.h"
 #include "ops/kernels/loops/tile.h"
 #include "ops/kernels/panels.h"
 #include "ops/kernels/workers.h"
@@ -46,6 +47,26 @@ struct Matrices {
   }
 };
 
+/// Where a product's result goes.
+struct ProductOutput {
+  float* data = nullptr;
+  Epilogue epilogue{};
+  bool accumulate = false;            ///< Whether the product is added to what `data` holds.
+  const BoundChain* chain = nullptr;  ///< Follows the epilogue.
+  int64_t first_row = 0;              ///< Where `data` lies in the chain's operands.
+  int64_t first_column = 0;
+
+  /// The part from `row` and `column` on, if the rows are `stride` apart.
+  ProductOutput from(int64_t row, int64_t column, int64_t stride) const;
+  /// Applies the chain, if there is one, to a piece whose epilogue is done.
+  void finish(int64_t stride, Range rows, Range columns) const {
+    if (chain == nullptr) return;
+    chain->chain->apply(chain->operands, data + rows.begin * stride + columns.begin, stride,
+                        {first_row + rows.begin, first_row + rows.end},
+                        {first_column + columns.begin, first_column + columns.end});
+  }
+};
+
 /// One walk down a block, for one slice of the depth. The left operand points each strip at its
 /// rows.
 class Sweep {
@@ -67,6 +88,7 @@ class Sweep {
     const auto least = static_cast<int>(block_.rows.size() / tiles);
     const int64_t longer = block_.rows.size() % tiles;
     int64_t row = block_.rows.begin;
+    int64_t finished = row;
     for (int64_t tile = 0; tile < tiles; ++tile) {
       strip_.row_count = least + (tile < longer ? 1 : 0);
       strip_.origin = origin_ + row * row_stride_;
@@ -78,6 +100,12 @@ class Sweep {
       }
       strip_.ahead += ahead_share_;
       row += strip_.row_count;
+      if (chained_ != nullptr &&
+          (tile + 1 == tiles || (row - finished) * strip_.columns >= kChainFloats)) {
+        chained_->finish(row_stride_, {first_row_ + finished, first_row_ + row},
+                         {strip_.first_column, strip_.first_column + strip_.columns});
+        finished = row;
+      }
     }
   }
 
@@ -86,6 +114,9 @@ class Sweep {
 
  private:
   friend class Product;
+
+  // Enough to be worth a call of the chain, and few enough to be still in the first cache.
+  static constexpr int64_t kChainFloats = 1024;
 
   void multiply_from_diagonal(int64_t row) const;
 
@@ -100,6 +131,8 @@ class Sweep {
   int64_t ahead_share_ = 0;
   int64_t panel_width_ = 0;
   bool symmetric_ = false;
+  const ProductOutput* chained_ = nullptr;  // Set if it has a chain, and the sums get complete.
+  int64_t first_row_ = 0;                   // Of this product, in a batch of them.
 };
 
 /// The left operand: a function that runs a sweep over its block.
@@ -108,13 +141,6 @@ using LeftOperand = FunctionRef<void(Sweep&)>;
 /// Left operands that are `[rows, depth]`, and `[depth, rows]` with ProductShape::copies_left.
 void sweep_plain(const Matrices& left, Sweep& sweep);
 void sweep_transposed(const Matrices& left, Sweep& sweep);
-
-/// Where a product's result goes.
-struct ProductOutput {
-  float* data = nullptr;
-  Epilogue epilogue{};
-  bool accumulate = false;  ///< Whether the product is added to what `data` holds.
-};
 
 /// A product prepared for one shape. It is immutable, and neither it nor a run allocates.
 class Product {
@@ -133,7 +159,7 @@ class Product {
 
   int64_t result_floats() const { return shape_.batch * shape_.rows * shape_.columns; }
   int64_t parts_floats() const;
-  int64_t row_stride() const { return shape_.columns * (shape_.side_by_side ? shape_.batch : 1); }
+  int64_t row_stride() const;
   Sweep start_sweep(const Run& run, const ProductTask& task, float* scratch) const;
   void run_task(const Run& run, int64_t index, float* scratch) const;
   const float* packed_weights(const Matrices& right, const Block& block) const;

@@ -18,6 +18,17 @@ int64_t choose_blocks(const ConvShape& shape, int64_t patches, const Target& tar
   return round_up(divide_up(patches, size), target.threads);
 }
 
+void finish_patch(const ProductOutput& output, const WinogradPatch& patch, int64_t channels) {
+  const int run = patch.pixel_stride == channels ? patch.width : 1;
+  for (int y = 0; y < patch.height; ++y) {
+    for (int x = 0; x < patch.width; x += run) {
+      const int64_t pixel =
+          (patch.origin + y * patch.row_stride + x * patch.pixel_stride) / channels;
+      output.finish(channels, {pixel, pixel + run}, {0, channels});
+    }
+  }
+}
+
 }  // namespace
 
 bool winograd_pays(const ConvShape& shape, bool repacks) {
@@ -95,8 +106,8 @@ Product Winograd::product(int64_t patches) const {
                  target);
 }
 
-void Winograd::run(const float* image, const float* packed, const ProductOutput& output,
-                   float* scratch, const Workers& workers) const {
+void Winograd::run(std::span<const ImageParts::Part> image, const float* packed,
+                   const ProductOutput& output, float* scratch, const Workers& workers) const {
   if (blocks_ == 1) {
     run_block(image, packed, output, {0, patches_.count()}, scratch, workers);
     return;
@@ -107,13 +118,17 @@ void Winograd::run(const float* image, const float* packed, const ProductOutput&
   });
 }
 
-void Winograd::run_block(const float* image, const float* packed, const ProductOutput& output,
-                         Range patches, float* scratch, const Workers& workers) const {
+void Winograd::run_block(std::span<const ImageParts::Part> image, const float* packed,
+                         const ProductOutput& output, Range patches, float* scratch,
+                         const Workers& workers) const {
   float* inputs = scratch;
   float* sums = inputs + kWinogradPoints * in_stride_;
   workers.run(patches.size(), [&](int64_t i, int /*worker*/) {
-    patches_.transform_input(*kernels_, image, patches.begin + i, inputs + i * shape_.in_channels,
-                             in_stride_);
+    float* points = inputs + i * shape_.in_channels;
+    for (const auto& [data, channels] : image) {
+      patches_.transform_input(*kernels_, data, channels, patches.begin + i, points, in_stride_);
+      points += channels;
+    }
   });
   const Matrices left = {inputs, shape_.in_channels, in_stride_};
   const int64_t filter_floats =
@@ -123,8 +138,11 @@ void Winograd::run_block(const float* image, const float* packed, const ProductO
            {.data = packed, .batch_stride = filter_floats / kWinogradPoints}, {.data = sums},
            sums + kWinogradPoints * out_stride_, workers);
   workers.run(patches.size(), [&](int64_t i, int /*worker*/) {
-    kernels_->transform_output(sums + i * shape_.out_channels, out_stride_, shape_.out_channels,
-                               output.epilogue, output.data, patches_.place(patches.begin + i));
+    const int64_t channels = shape_.out_channels;
+    const WinogradPatch place = patches_.place(patches.begin + i);
+    kernels_->transform_output(sums + i * channels, out_stride_, channels, output.epilogue,
+                               output.data, place);
+    if (output.chain != nullptr) finish_patch(output, place, channels);
   });
 }
 

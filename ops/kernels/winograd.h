@@ -16,7 +16,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
+#include "ops/kernels/image_parts.h"
 #include "ops/kernels/patches.h"
 #include "ops/kernels/product.h"
 #include "ops/kernels/winograd_patches.h"
@@ -47,13 +49,16 @@ class Winograd {
 
   int64_t scratch_floats() const { return block_floats_ * (blocks_ > 1 ? target_.threads : 1); }
 
-  void run(const float* image, const float* packed, const ProductOutput& output, float* scratch,
-           const Workers& workers) const;
+  int64_t in_channels() const { return shape_.in_channels; }
+
+  void run(std::span<const ImageParts::Part> image, const float* packed,
+           const ProductOutput& output, float* scratch, const Workers& workers) const;
 
  private:
   Product product(int64_t patches) const;
-  void run_block(const float* image, const float* packed, const ProductOutput& output,
-                 Range patches, float* scratch, const Workers& workers) const;
+  void run_block(std::span<const ImageParts::Part> image, const float* packed,
+                 const ProductOutput& output, Range patches, float* scratch,
+                 const Workers& workers) const;
 
   ConvShape shape_;
   Target target_;

@@ -83,8 +83,8 @@ void WinogradFilterGradient::sum_blocks(const float* image, const float* out_gra
   for (int64_t block = blocks.begin; block < blocks.end; ++block) {
     const Range mine = share(patches_.count(), blocks_, block);
     workers.run(mine.size(), [&](int64_t i, int /*worker*/) {
-      patches_.transform_input(*kernels_, image, mine.begin + i, inputs + i * shape_.in_channels,
-                               in_stride_);
+      patches_.transform_input(*kernels_, image, shape_.in_channels, mine.begin + i,
+                               inputs + i * shape_.in_channels, in_stride_);
       kernels_->transform_output_gradient(out_gradient, patches_.place(mine.begin + i),
                                           shape_.out_channels, outputs + i * shape_.out_channels,
                                           out_stride_);

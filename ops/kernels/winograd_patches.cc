@@ -40,9 +40,10 @@ WinogradPatches::Corner WinogradPatches::corner(int64_t patch) const {
 }
 
 void WinogradPatches::transform_input(const WinogradKernels& kernels, const float* image,
-                                      int64_t patch, float* points, int64_t point_stride) const {
+                                      int64_t channels, int64_t patch, float* points,
+                                      int64_t point_stride) const {
   const Corner at = corner(patch);
-  for (int64_t channel = 0; channel < shape_.in_channels; channel += kMaxBlockDepth) {
+  for (int64_t channel = 0; channel < channels; channel += kMaxBlockDepth) {
     const float* pixels[kWinogradPoints];
     for (int row = 0; row < kWinogradInput; ++row) {
       const int64_t y = shape_.y.source(at.y, row);
@@ -50,13 +51,13 @@ void WinogradPatches::transform_input(const WinogradKernels& kernels, const floa
         const int64_t x = shape_.x.source(at.x, column);
         pixels[row * kWinogradInput + column] =
             shape_.y.inside(y) && shape_.x.inside(x)
-                ? image + shape_.offset(at.image, y, x) + channel
+                ? image + ((at.image * shape_.y.in + y) * shape_.x.in + x) * channels + channel
                 : zero_pixel();
       }
     }
-    kernels.transform_input(
-        pixels, (shape_.x.dilation == 1 ? kWinogradOutput : 1) * shape_.in_channels,
-        std::min(kMaxBlockDepth, shape_.in_channels - channel), points + channel, point_stride);
+    kernels.transform_input(pixels, (shape_.x.dilation == 1 ? kWinogradOutput : 1) * channels,
+                            std::min(kMaxBlockDepth, channels - channel), points + channel,
+                            point_stride);
   }
 }
 

@@ -20,9 +20,9 @@ class WinogradPatches {
 
   int64_t count() const { return shape_.batch * down_ * across_; }
 
-  /// Transforms the 6 x 6 pixels of `image` that a patch reads.
-  void transform_input(const WinogradKernels& kernels, const float* image, int64_t patch,
-                       float* points, int64_t point_stride) const;
+  /// Transforms the 6 x 6 pixels of `image` that a patch reads. They have `channels` floats each.
+  void transform_input(const WinogradKernels& kernels, const float* image, int64_t channels,
+                       int64_t patch, float* points, int64_t point_stride) const;
 
   /// Where a patch's pixels lie in the output.
   WinogradPatch place(int64_t patch) const;

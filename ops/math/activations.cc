@@ -6,6 +6,7 @@
 #include "ops/common/builder.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
+#include "ops/patterns/patterns.h"
 
 namespace kiln {
 namespace {
@@ -17,12 +18,14 @@ constexpr ElementwiseOp kActivationOps[] = {
      .loops = loops<kNumbers>([]<class T>(T x) -> T { return scalar::maximum<T>(x, 0); }),
      .fast = &Fast::relu,
      // The result is positive just where the input is. Reading it instead lets the input be freed.
-     .partials = {[](const Backward& b) { return add_tensor("ReluGrad", {b.grad, b.result}); }}},
+     .partials = {[](const Backward& b) { return add_tensor("ReluGrad", {b.grad, b.result}); }},
+     .recognize = recognize_activation},
     {.name = "Relu6",
      .loops = loops<kNumbers>(
          []<class T>(T x) -> T { return scalar::minimum<T>(scalar::maximum<T>(x, 0), 6); }),
      .fast = &Fast::relu6,
-     .partials = {[](const Backward& b) { return add_tensor("Relu6Grad", {b.grad, b.result}); }}},
+     .partials = {[](const Backward& b) { return add_tensor("Relu6Grad", {b.grad, b.result}); }},
+     .recognize = recognize_activation},
     {.name = "LeakyRelu",
      .loops = loops<kFloats>([]<class T>(T x, T alpha) -> T { return x > 0 ? x : x * alpha; }),
      .fast = &Fast::leaky_relu,

@@ -9,6 +9,7 @@
 #include "ops/common/scalar_math.h"
 #include "ops/math/add_strings.h"
 #include "ops/math/elementwise.h"
+#include "ops/patterns/patterns.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -116,12 +117,14 @@ constexpr ElementwiseOp kArithmeticOps[] = {
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return scalar::maximum(x, y); }),
      .fast = &Fast::maximum,
      .partials = {[](const Backward& b) { return ops::where(b.x >= b.y, b.grad, 0); },
-                  [](const Backward& b) { return ops::where(b.x >= b.y, 0, b.grad); }}},
+                  [](const Backward& b) { return ops::where(b.x >= b.y, 0, b.grad); }},
+     .recognize = recognize_activation},
     {.name = "Minimum",
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return scalar::minimum(x, y); }),
      .fast = &Fast::minimum,
      .partials = {[](const Backward& b) { return ops::where(b.x <= b.y, b.grad, 0); },
-                  [](const Backward& b) { return ops::where(b.x <= b.y, 0, b.grad); }}},
+                  [](const Backward& b) { return ops::where(b.x <= b.y, 0, b.grad); }},
+     .recognize = recognize_activation},
     {.name = "Pow",
      .loops = loops<kNumbers>([]<class T>(T x, T y) -> T { return power(x, y); }),
      .fast = &Fast::pow,
@@ -137,12 +140,14 @@ constexpr ElementwiseOp kArithmeticOps[] = {
     {.name = "Atan2",
      .loops = loops<kFloats>(
          []<class T>(T x, T y) -> T { return std::atan2(scalar::flushed(x), scalar::flushed(y)); }),
+     .fast = &Fast::atan2,
      .cycles = 2 * kTranscendental,
      .partials = {[](const Backward& b) { return b.grad * b.y / squared_radius(b); },
                   [](const Backward& b) { return -b.grad * b.x / squared_radius(b); }}},
     {.name = "Xlogy",
      .loops = loops<kFloats>(
          []<class T>(T x, T y) -> T { return x == 0 ? x : x * std::log(scalar::flushed(y)); }),
+     .fast = &Fast::xlogy,
      .complex =
          complex_loops([](Complex128 x, Complex128 y) { return x == 0.0 ? x : x * std::log(y); }),
      .cycles = kTranscendental,
@@ -152,6 +157,7 @@ constexpr ElementwiseOp kArithmeticOps[] = {
                   [](const Backward& b) { return b.grad * conjugate(ops::xdivy(b.x, b.y)); }}},
     {.name = "Xlog1py",
      .loops = loops<kFloats>([]<class T>(T x, T y) -> T { return x == 0 ? x : x * std::log1p(y); }),
+     .fast = &Fast::xlog1py,
      .complex = complex_loops(
          [](Complex128 x, Complex128 y) { return x == 0.0 ? x : x * complex_log1p(y); }),
      .cycles = kTranscendental,
@@ -161,6 +167,7 @@ constexpr ElementwiseOp kArithmeticOps[] = {
                   [](const Backward& b) { return b.grad * conjugate(ops::xdivy(b.x, b.y + 1)); }}},
     {.name = "Xdivy",
      .loops = loops<kFloats>([]<class T>(T x, T y) -> T { return x == 0 ? x : x / y; }),
+     .fast = &Fast::xdivy,
      .complex = complex_loops([](Complex128 x, Complex128 y) { return x == 0.0 ? x : x / y; }),
      .cycles = kDivision,
      .partials = {

@@ -103,17 +103,18 @@ OpDef define_elementwise(const ElementwiseOp& op) {
     attrs.push_back(op.parameter.name);
     defaults.set(op.parameter.name, op.parameter.default_value);
   }
-  return {.name = op.name,
-          .inputs = std::vector<Param>(input_count(op), param),
-          .attrs = std::move(attrs),
-          .defaults = std::move(defaults),
-          .traits = {.elementwise = true},
-          .infer = infer_elementwise,
-          .prepare = prepare_elementwise,
-          .cost = elementwise_cost,
-          .gradient = has_gradient ? GradientRule(differentiate_elementwise) : kNoGradient,
-          .rewrites = {.simplify = op.simplify, .fuse_chains = fuse_chains},
-          .data = op};
+  return {
+      .name = op.name,
+      .inputs = std::vector<Param>(input_count(op), param),
+      .attrs = std::move(attrs),
+      .defaults = std::move(defaults),
+      .traits = {.elementwise = true, .internal = op.name[0] == '_'},
+      .infer = infer_elementwise,
+      .prepare = prepare_elementwise,
+      .cost = elementwise_cost,
+      .gradient = has_gradient ? GradientRule(differentiate_elementwise) : kNoGradient,
+      .rewrites = {.simplify = op.simplify, .recognize = op.recognize, .fuse_chains = fuse_chains},
+      .data = op};
 }
 
 void register_elementwise(OpRegistry& registry, std::span<const ElementwiseOp> table) {

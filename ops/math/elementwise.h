@@ -62,6 +62,7 @@ struct ElementwiseOp {
   LoopAttribute parameter{};
   std::array<Partial, 3> partials = {};  // With none, the op has no gradient.
   RewriteFn simplify = nullptr;
+  RewriteFn recognize = nullptr;
   // Takes the place of `loops` and `fast` if the loop depends on the attributes, as Cast's does.
   kernels::Loop (*choose_loop)(DType, const Attrs&) = nullptr;
 };

@@ -11,10 +11,14 @@
 // If anything else read %a, the Mul would stay outside, and %a would be an input of the group. So a
 // group has one result, cannot close a cycle and computes nothing twice, and the work of fusing is
 // linear in the size of the graph.
+//
+// If an input is a product that only the group reads, the group becomes part of its epilogue.
 #include <algorithm>
 #include <memory>
+#include <utility>
 #include <vector>
 
+#include "ops/common/fused_product.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/fused_formula.h"
 #include "runtime/base/flat_map.h"
@@ -86,6 +90,16 @@ class Group {
     return formula;
   }
 
+  // The index of an input that is a product's result and has no other reader, or -1.
+  int product_input() const {
+    const auto found = std::ranges::find_if(inputs_, [this](const Value* input) {
+      const auto entry = values_.find(input);
+      return entry != values_.end() && entry->second.uses == input->uses &&
+             input->shape().num_elements() == count_ && product_open_to_chain(*input) != nullptr;
+    });
+    return found != inputs_.end() ? static_cast<int>(found - inputs_.begin()) : -1;
+  }
+
  private:
   // What the group knows of a value that a member reads or computes.
   struct Entry {
@@ -148,6 +162,37 @@ class Group {
   bool skips_broadcast_ = false;
 };
 
+// Makes the group a part of the epilogue of the product in its input `product`, if it can be.
+bool join_product(Rewriter& rewriter, const Group& group, int product, Value* result) {
+  const std::shared_ptr<const FusedFormula> formula = group.formula();
+  const auto is_narrow = [](DType dtype) {
+    return kNumbersAndBool.contains(dtype) && size_of(dtype) <= sizeof(float);
+  };
+  if (result->dtype() != DType::kFloat32 ||
+      std::ssize(group.inputs()) > kernels::Chain::kMaxOperands + 1 ||
+      std::ssize(formula->operations()) > kernels::Chain::kMaxSteps ||
+      !std::ranges::all_of(group.inputs(), is_narrow, &Value::dtype) ||
+      !std::ranges::all_of(formula->operations(), is_narrow, &FormulaOperation::dtype)) {
+    return false;
+  }
+  ChainAfterProduct chain = {.product = group.inputs()[product],
+                             .result = result,
+                             .operands = group.inputs(),
+                             .types = {formula->types().begin(), formula->types().end()},
+                             .cost = formula->element_cost()};
+  chain.operands.erase(chain.operands.begin() + product);
+  for (const FormulaOperation& operation : formula->operations()) {
+    kernels::Chain::Step step = {operation.loop, operation.arity, operation.operands};
+    // The product moves to the front of the inputs.
+    for (int& operand : step.operands) {
+      if (operand <= product) operand = operand == product ? 0 : operand + 1;
+    }
+    if (operation.has_parameter) step.parameter = operation.parameter.as_float;
+    chain.steps.push_back(step);
+  }
+  return append_chain(rewriter, std::move(chain));
+}
+
 }  // namespace
 
 void fuse_chains(Rewriter& rewriter, Instr& root) {
@@ -155,6 +200,8 @@ void fuse_chains(Rewriter& rewriter, Instr& root) {
   rewriter.follows_sizes();
   if (fusible(root) == nullptr || root.outputs[0]->shape().num_elements() == 0) return;
   const Group group(root);
+  const int product = group.product_input();
+  if (product >= 0 && join_product(rewriter, group, product, root.outputs[0])) return;
   if (!group.is_worthwhile()) return;
   rewriter.replace(root.outputs[0], rewriter.add("_FusedElementwise", group.inputs(),
                                                  {{FusedFormula::kName, group.formula()},

@@ -1,27 +1,14 @@
 #include "ops/math/fused_formula.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/strip.h>
-
-#include <algorithm>
 #include <bit>
 #include <memory>
 
+#include "ops/common/chain_attr.h"
 #include "ops/common/cost_rules.h"
 #include "runtime/op/key.h"
 
 namespace kiln {
 namespace {
-
-// An op's name in lower case: "LeakyRelu" gives "leaky_relu", and "AddV2" gives "add".
-std::string short_name(const char* type) {
-  std::string name;
-  for (const char letter : absl::StripSuffix(type, "V2")) {
-    if (absl::ascii_isupper(letter) && !name.empty()) name += '_';
-    name += absl::ascii_tolower(letter);
-  }
-  return name;
-}
 
 std::shared_ptr<const FusedFormula> formula_of(const OpContext& context) {
   return context.attrs().get_object<FusedFormula>(FusedFormula::kName);
@@ -70,15 +57,7 @@ std::size_t FusedFormula::bytes() const {
   return sizeof(*this) + (operations_.size() * (sizeof(FormulaOperation) + sizeof(const char*)));
 }
 
-std::string FusedFormula::describe() const {
-  constexpr std::size_t kMostShown = 12;
-  std::string text;
-  for (std::size_t i = 0; i < std::min(types_.size(), kMostShown); ++i) {
-    text += cat(i == 0 ? "" : ",", short_name(types_[i]));
-  }
-  if (types_.size() > kMostShown) text += cat(",+", types_.size() - kMostShown);
-  return text;
-}
+std::string FusedFormula::describe() const { return describe_operations(types_); }
 
 void register_fused_elementwise_op(OpRegistry& registry) {
   registry.add({.name = "_FusedElementwise",

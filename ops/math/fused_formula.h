@@ -22,11 +22,11 @@ class FusedFormula : public AttrObject {
   void append(const ElementwiseOp& op, const FormulaOperation& operation);
 
   std::span<const FormulaOperation> operations() const { return operations_; }
+  std::span<const char* const> types() const { return types_; }
   double element_cost() const { return element_cost_; }
 
   void append_key(std::string& key) const override;
   std::size_t bytes() const override;
-  // For example "mul,add,tanh". Of a long formula, the first operations and the number of the rest.
   std::string describe() const override;
 
  private:

@@ -238,8 +238,8 @@ void fuse_matmul(Rewriter& rewriter, Instr& instr) {
     const std::int64_t floats = decide(packed_floats);
     b = rewriter.add("_PackMatrices", {b}, {{"transposed", transposed.b}, {"floats", floats}});
   }
-  fuse_product(rewriter, instr, "_TiledMatMul", a, b, std::move(attrs),
-               symmetric ? WithEpilogue::kNo : WithEpilogue::kYes);
+  fuse_product(rewriter, instr, "_TiledMatMul", {a, b}, std::move(attrs),
+               symmetric ? WithEpilogue::kNo : WithEpilogue::kAny);
 }
 
 // The matrices of `x` one above the other, where their width is known.

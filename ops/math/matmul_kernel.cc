@@ -165,7 +165,8 @@ Kernel prepare_tiled_matmul(PrepareContext& context, const MatMulLayout& layout,
                                  layout.transpose_b ? layout.depth : layout.columns, b_floats,
                                  &layout.b_map};
     const auto sweep_a = layout.transpose_a ? kernels::sweep_transposed : kernels::sweep_plain;
-    product.run([&](kernels::Sweep& sweep) { sweep_a(a, sweep); }, b, output.bind(run),
+    kernels::BoundChain chain;
+    product.run([&](kernels::Sweep& sweep) { sweep_a(a, sweep); }, b, output.bind(run, chain),
                 run.scratch<float>(scratch), RunWorkers(run));
   };
 }

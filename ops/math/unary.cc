@@ -9,6 +9,7 @@
 #include "ops/common/complex.h"
 #include "ops/common/scalar_math.h"
 #include "ops/math/elementwise.h"
+#include "ops/patterns/patterns.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -31,7 +32,8 @@ constexpr ElementwiseOp kAlgebraic[] = {
      .loops =
          loops<kSigned>([]<class T>(T x) -> T { return std::signbit(x) ? scalar::negate(x) : x; }),
      .fast = &Fast::abs,
-     .partials = {[](const Backward& b) { return b.grad * ops::sign(b.x); }}},
+     .partials = {[](const Backward& b) { return b.grad * ops::sign(b.x); }},
+     .recognize = recognize_activation},
     {.name = "Neg",
      .loops = loops < kSigned | kComplexes > ([]<class T>(T x) -> T { return scalar::negate(x); }),
      .fast = &Fast::neg,
@@ -54,13 +56,15 @@ constexpr ElementwiseOp kAlgebraic[] = {
      .fast = &Fast::sqrt,
      .complex = complex_loops([](Complex128 z) { return std::sqrt(z); }),
      .cycles = kDivision,
-     .partials = {[](const Backward& b) { return add_tensor("SqrtGrad", {b.result, b.grad}); }}},
+     .partials = {[](const Backward& b) { return add_tensor("SqrtGrad", {b.result, b.grad}); }},
+     .recognize = recognize_layer_norm},
     {.name = "Rsqrt",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return 1 / std::sqrt(x); }),
      .fast = &Fast::rsqrt,
      .complex = complex_loops([](Complex128 z) { return 1.0 / std::sqrt(z); }),
      .cycles = kDivision,
-     .partials = {[](const Backward& b) { return add_tensor("RsqrtGrad", {b.result, b.grad}); }}},
+     .partials = {[](const Backward& b) { return add_tensor("RsqrtGrad", {b.result, b.grad}); }},
+     .recognize = recognize_layer_norm},
     {.name = "Reciprocal",
      .alias = "Inv",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return 1 / x; }),
@@ -85,10 +89,15 @@ constexpr ElementwiseOp kAlgebraic[] = {
        return x;
      }),
      .fast = &Fast::rint},
-    {.name = "IsNan", .loops = loops<kFloats>([]<class T>(T x) -> bool { return std::isnan(x); })},
-    {.name = "IsInf", .loops = loops<kFloats>([]<class T>(T x) -> bool { return std::isinf(x); })},
+    {.name = "IsNan",
+     .loops = loops<kFloats>([]<class T>(T x) -> bool { return std::isnan(x); }),
+     .fast = &Fast::is_nan},
+    {.name = "IsInf",
+     .loops = loops<kFloats>([]<class T>(T x) -> bool { return std::isinf(x); }),
+     .fast = &Fast::is_inf},
     {.name = "IsFinite",
-     .loops = loops<kFloats>([]<class T>(T x) -> bool { return std::isfinite(x); })},
+     .loops = loops<kFloats>([]<class T>(T x) -> bool { return std::isfinite(x); }),
+     .fast = &Fast::is_finite},
 };
 
 constexpr ElementwiseOp kTranscendentals[] = {
@@ -130,6 +139,7 @@ constexpr ElementwiseOp kTranscendentals[] = {
      .partials = {[](const Backward& b) { return -b.grad * conjugate(ops::sin(b.x)); }}},
     {.name = "Tan",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::tan(x); }),
+     .fast = &Fast::tan,
      .complex = complex_loops([](Complex128 z) { return std::tan(z); }),
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) {
@@ -137,6 +147,7 @@ constexpr ElementwiseOp kTranscendentals[] = {
      }}},
     {.name = "Asin",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::asin(x); }),
+     .fast = &Fast::asin,
      .complex = complex_loops([](Complex128 z) { return std::asin(z); }),
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) {
@@ -144,6 +155,7 @@ constexpr ElementwiseOp kTranscendentals[] = {
      }}},
     {.name = "Acos",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::acos(x); }),
+     .fast = &Fast::acos,
      .complex = complex_loops([](Complex128 z) { return std::acos(z); }),
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) {
@@ -151,16 +163,19 @@ constexpr ElementwiseOp kTranscendentals[] = {
      }}},
     {.name = "Atan",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::atan(x); }),
+     .fast = &Fast::atan,
      .complex = complex_loops([](Complex128 z) { return std::atan(z); }),
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) { return b.grad / conjugate(1 + ops::square(b.x)); }}},
     {.name = "Sinh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::sinh(x); }),
+     .fast = &Fast::sinh,
      .complex = complex_loops([](Complex128 z) { return std::sinh(z); }),
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) { return b.grad * conjugate(ops::cosh(b.x)); }}},
     {.name = "Cosh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::cosh(x); }),
+     .fast = &Fast::cosh,
      .complex = complex_loops([](Complex128 z) { return std::cosh(z); }),
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) { return b.grad * conjugate(ops::sinh(b.x)); }}},
@@ -171,19 +186,23 @@ constexpr ElementwiseOp kTranscendentals[] = {
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) {
        return add_tensor("TanhGrad", {conjugate(b.result), b.grad});
-     }}},
+     }},
+     .recognize = recognize_activation},
     {.name = "Asinh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::asinh(x); }),
+     .fast = &Fast::asinh,
      .complex = complex_loops([](Complex128 z) { return std::asinh(z); }),
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) { return b.grad / conjugate(ops::cosh(b.result)); }}},
     {.name = "Acosh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::acosh(x); }),
+     .fast = &Fast::acosh,
      .complex = complex_loops([](Complex128 z) { return std::acosh(z); }),
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) { return b.grad / conjugate(ops::sinh(b.result)); }}},
     {.name = "Atanh",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::atanh(x); }),
+     .fast = &Fast::atanh,
      .complex = complex_loops([](Complex128 z) { return std::atanh(z); }),
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) { return b.grad / conjugate(1 - ops::square(b.x)); }}},
@@ -193,13 +212,16 @@ constexpr ElementwiseOp kTranscendentals[] = {
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) {
        return b.grad * kErfSlope * ops::exp(-ops::square(b.x));
-     }}},
+     }},
+     .recognize = recognize_activation},
     {.name = "Erfc",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return std::erfc(x); }),
+     .fast = &Fast::erfc,
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) {
        return b.grad * -kErfSlope * ops::exp(-ops::square(b.x));
-     }}},
+     }},
+     .recognize = recognize_activation},
     {.name = "Sigmoid",
      .loops = loops<kFloats>([]<class T>(T x) -> T { return 1 / (1 + std::exp(-x)); }),
      .fast = &Fast::sigmoid,
@@ -207,7 +229,8 @@ constexpr ElementwiseOp kTranscendentals[] = {
      .cycles = kTranscendental,
      .partials = {[](const Backward& b) {
        return add_tensor("SigmoidGrad", {conjugate(b.result), b.grad});
-     }}},
+     }},
+     .recognize = recognize_activation},
 };
 
 }  // namespace

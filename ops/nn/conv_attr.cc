@@ -5,6 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "ops/common/arithmetic_costs.h"
+#include "ops/common/cost_rules.h"
 #include "ops/common/window.h"
 #include "runtime/base/check.h"
 #include "runtime/op/key.h"
@@ -13,8 +15,6 @@ namespace kiln {
 namespace {
 
 struct ConvAttr : AttrObject {
-  static constexpr const char* kName = "conv";
-
   explicit ConvAttr(const ConvSpec& spec) : spec(spec) {}
 
   // Naming every field in a structured binding makes a new field a compile error here.
@@ -72,11 +72,16 @@ struct ConvAttr : AttrObject {
 }  // namespace
 
 Attrs conv_spec_attrs(const ConvSpec& spec) {
-  return {{ConvAttr::kName, std::make_shared<ConvAttr>(spec)}};
+  return {{kConvAttr, std::make_shared<ConvAttr>(spec)}};
 }
 
-ConvSpec conv_spec_of(const Attrs& attrs) {
-  return attrs.get_object<ConvAttr>(ConvAttr::kName)->spec;
+ConvSpec conv_spec_of(const Attrs& attrs, std::string_view name) {
+  return attrs.get_object<ConvAttr>(name)->spec;
+}
+
+double direct_cost(const kernels::ConvShape& shape) {
+  return kMultiplyAddCost * known_elements({shape.batch, shape.y.out, shape.x.out}) *
+         known_elements({shape.y.taps, shape.x.taps, shape.group_in(), shape.out_channels});
 }
 
 }  // namespace kiln

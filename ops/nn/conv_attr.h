@@ -2,10 +2,14 @@
 // that from their inputs, since a packed filter is a flat vector.
 #pragma once
 
+#include <string_view>
+
 #include "ops/kernels/convolution.h"
 #include "runtime/op/attrs.h"
 
 namespace kiln {
+
+inline constexpr const char* kConvAttr = "conv";
 
 struct ConvSpec {
   kernels::ConvShape shape{};
@@ -16,6 +20,9 @@ struct ConvSpec {
 // Equal specs give equal attributes, so the planner merges equal ops, and plans share a packed
 // filter.
 Attrs conv_spec_attrs(const ConvSpec& spec);
-ConvSpec conv_spec_of(const Attrs& attrs);
+ConvSpec conv_spec_of(const Attrs& attrs, std::string_view name = kConvAttr);
+
+// What the direct method costs. A convolution and its two gradients have the same terms.
+double direct_cost(const kernels::ConvShape& shape);
 
 }  // namespace kiln

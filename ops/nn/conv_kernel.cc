@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "ops/common/arithmetic_costs.h"
 #include "ops/common/cost_rules.h"
@@ -12,6 +13,8 @@
 #include "ops/kernels/isa.h"
 #include "ops/kernels/winograd_gradient.h"
 #include "ops/nn/conv_attr.h"
+#include "ops/nn/conv_block.h"
+#include "ops/nn/conv_parts.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -129,15 +132,12 @@ Kernel prepare_pack_filter(PrepareContext& context) {
   };
 }
 
-// What the direct method costs. A convolution and its two gradients have the same terms.
-double direct_cost(const SizedContext& context) {
-  const ConvShape s = conv_spec_of(context.attrs()).shape;
-  return convolution_cost({s.batch, s.y.out, s.x.out, s.out_channels},
-                          {s.y.taps, s.x.taps, s.group_in(), s.out_channels});
+double unfused_conv_cost(const SizedContext& context) {
+  return direct_cost(conv_spec_of(context.attrs()).shape);
 }
 
 double fused_conv_cost(const SizedContext& context) {
-  return direct_cost(context) + epilogue_cost(context);
+  return unfused_conv_cost(context) + epilogue_cost(context);
 }
 
 Kernel prepare_fused_conv(PrepareContext& context) {
@@ -146,7 +146,8 @@ Kernel prepare_fused_conv(PrepareContext& context) {
                                          kernels::Target::host(context.threads()));
   const ScratchBlock scratch = reserve_floats(context, convolution.scratch_floats());
   return [convolution, scratch, output = OutputBinding(context)](RunContext& run) {
-    convolution.run(run.input<float>(0), run.input<float>(1), output.bind(run),
+    kernels::BoundChain chain;
+    convolution.run(run.input<float>(0), run.input<float>(1), output.bind(run, chain),
                     run.scratch<float>(scratch), RunWorkers(run));
   };
 }
@@ -272,20 +273,27 @@ void fuse_convolution(Rewriter& rewriter, Instr& instr, const ConvShape& shape, 
       choose_method(shape, backward, rewriter.optimizations().winograd, !filter->invariant);
   Attrs packing = conv_spec_attrs({filter_part(shape), method});
   packing.set("floats", packed_filter_floats(shape, method, kernels::active_isa()));
-  fuse_product(rewriter, instr, "_TiledConv2D", instr.inputs[backward ? 2 : 0],
-               rewriter.add("_PackFilter", {filter}, packing),
-               conv_spec_attrs({shape, method, instr.attrs->get_string("padding") == "SAME"}));
+  Value* packed = rewriter.add("_PackFilter", {filter}, packing);
+  const ConvSpec conv = {shape, method, instr.attrs->get_string("padding") == "SAME"};
+  if (rewriter.optimizations().fuse_convolutions &&
+      fuse_image_parts(rewriter, instr, conv, packed)) {
+    return;
+  }
+  fuse_product(rewriter, instr, "_TiledConv2D", {instr.inputs[backward ? 2 : 0], packed},
+               conv_spec_attrs(conv));
 }
 
 void register_fused_convolution_ops(OpRegistry& registry) {
   registry.add(packing_op("_PackFilter", prepare_pack_filter));
-  registry.add(fused_product_op("_TiledConv2D", prepare_fused_conv, fused_conv_cost));
+  OpDef tiled = fused_product_op("_TiledConv2D", prepare_fused_conv, fused_conv_cost);
+  tiled.rewrites.fuse_blocks = fuse_depthwise_block;
+  registry.add(std::move(tiled));
   registry.add({.name = "_WinogradFilterGradient",
                 .inputs = {input(DType::kFloat32), input(DType::kFloat32)},
                 .traits = {.internal = true},
                 .infer = infer_winograd_gradient,
                 .prepare = prepare_winograd_gradient,
-                .cost = direct_cost,
+                .cost = unfused_conv_cost,
                 .gradient = kNoGradient});
 }
 

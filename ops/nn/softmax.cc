@@ -2,6 +2,7 @@
 #include "ops/nn/softmax.h"
 
 #include <numeric>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,8 @@
 #include "ops/common/cost_rules.h"
 #include "ops/kernels/isa.h"
 #include "ops/kernels/loops/normalize.h"
+#include "ops/kernels/loops/rows.h"
+#include "ops/patterns/patterns.h"
 #include "runtime/op/op.h"
 
 namespace kiln {
@@ -32,8 +35,13 @@ Kernel prepare_softmax(PrepareContext& context) {
   context.allow_in_place(0, 0);
   return dispatch<kFloats>(context.dtype(0), [&]<class T>() -> Kernel {
     const auto* loops = &kernels::loops_for<T>(kernels::table<kernels::NormalizeKernels>());
+    [[maybe_unused]] const auto* row_loops = &kernels::table<kernels::RowKernels>();
     return [=](RunContext& run) {
       const auto normalize_rows = [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
+        if constexpr (!kLog && std::is_same_v<T, float>) {
+          return row_loops->softmax(run.input<T>(0) + (begin * classes), end - begin, classes,
+                                    run.output<T>(0) + (begin * classes));
+        }
         for (std::int64_t at = begin * classes; at < end * classes; at += classes) {
           if constexpr (kLog) {
             loops->log_softmax(run.input<T>(0) + at, run.output<T>(0) + at, classes);
@@ -98,7 +106,8 @@ void register_softmax_ops(OpRegistry& registry) {
                 .infer = infer_softmax,
                 .prepare = prepare_softmax<false>,
                 .cost = softmax_cost,
-                .gradient = softmax_gradient});
+                .gradient = softmax_gradient,
+                .rewrites = {.recognize = recognize_attention}});
   registry.add({.name = "LogSoftmax",
                 .inputs = {input("T", kFloats)},
                 .infer = infer_softmax,

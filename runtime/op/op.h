@@ -119,6 +119,9 @@ struct Traits {
   bool is_custom = false;
   // Made only by rewrites, so it is never in a graph or a file. Its name begins with "_".
   bool internal = false;
+
+  // Whether the outputs are always the inputs, as those of Identity are.
+  bool only_forwards() const { return forwards_inputs && !feedable; }
 };
 
 // Checks the inputs and attributes, and adds the outputs. It runs as the graph is built, on shapes
@@ -158,15 +161,16 @@ struct GradientRule {
 inline constexpr GradientRule kNoGradient(GradientRule::Kind::kNone);
 inline constexpr GradientRule kPassGradientThrough(GradientRule::Kind::kPassThrough);
 
-// The planner applies `expand` always, as the instruction is added. It applies the others in the
-// passes simplify, fuse_products and fuse_chains, if Optimizations::fuse is on. See
-// runtime/plan/rewriter.h.
+// The planner applies `expand` always, as the instruction is added. It applies each of the others
+// in a pass of its own, if Optimizations::fuse is on. See runtime/plan/rewriter.h.
 struct Rewrites {
   RewriteFn expand = nullptr;       // For an op, or attributes, that prepare does not take.
   DTypeSet expand_for = kAnyDType;  // `expand` applies only if some input has one of these dtypes.
   RewriteFn simplify = nullptr;     // Replaces the op with something cheaper.
+  RewriteFn recognize = nullptr;    // Finds a larger computation that the op is the core of.
   RewriteFn fuse = nullptr;         // Products take in their neighbours.
   RewriteFn fuse_chains = nullptr;  // Joins what is left of the elementwise ops.
+  RewriteFn fuse_blocks = nullptr;  // Joins fused products with one another.
 };
 
 struct OpDef {

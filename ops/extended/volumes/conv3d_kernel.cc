@@ -96,7 +96,8 @@ Kernel prepare_tiled_conv3d(PrepareContext& context) {
   const VolumeConvolution convolution(context, PlaneStack(volume_conv_of(context.attrs())),
                                       conv_spec_of(context.attrs()).method);
   return [convolution, output = OutputBinding(context)](RunContext& run) {
-    convolution.run(run, run.input<float>(0), run.input<float>(1), output.bind(run));
+    kernels::BoundChain chain;
+    convolution.run(run, run.input<float>(0), run.input<float>(1), output.bind(run, chain));
   };
 }
 
@@ -128,9 +129,10 @@ void fuse_volume_convolution(Rewriter& rewriter, Instr& instr, const VolumeConv&
   Attrs packing =
       volume_conv_attrs({.z = {.taps = conv.z.taps}, .plane = filter_part(conv.plane)}, method);
   packing.set("floats", packed_volume_filter_floats(stack, method));
-  fuse_product(rewriter, instr, "_TiledConv3D", instr.inputs[backward ? 2 : 0],
-               rewriter.add("_PackVolumeFilter", {filter}, packing),
-               volume_conv_attrs(conv, method), backward ? WithEpilogue::kNo : WithEpilogue::kYes);
+  fuse_product(
+      rewriter, instr, "_TiledConv3D",
+      {instr.inputs[backward ? 2 : 0], rewriter.add("_PackVolumeFilter", {filter}, packing)},
+      volume_conv_attrs(conv, method), backward ? WithEpilogue::kNo : WithEpilogue::kInRegisters);
 }
 
 double volume_convolution_cost(const VolumeConv& conv) {

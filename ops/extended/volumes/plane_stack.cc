@@ -13,14 +13,6 @@ void add_floats(const float* from, std::int64_t count, float* to) {
   kernels::table<kernels::ElementwiseKernels>().add(to, to, from, nullptr, count, 0);
 }
 
-// The part of a product's output, and of its epilogue, from `offset` on.
-kernels::ProductOutput output_from(kernels::ProductOutput output, std::int64_t offset) {
-  output.data += offset;
-  if (output.epilogue.residual != nullptr) output.epilogue.residual += offset;
-  if (output.epilogue.gate != nullptr) output.epilogue.gate += offset;
-  return output;
-}
-
 }  // namespace
 
 PlaneStack::PlaneStack(const VolumeConv& conv)
@@ -172,7 +164,7 @@ void VolumeConvolution::run(const RunContext& run, const float* input, const flo
         stack_.add_back(run, stacks, planes, pass, output.data);
         continue;
       }
-      kernels::ProductOutput part = output_from(output, offset);
+      kernels::ProductOutput part = output.from(planes.begin, 0, conv.out_plane_size());
       part.accumulate = pass > 0;
       if (pass + 1 < stack_.passes()) part.epilogue = {};
       stack_.gather(run, input, planes, pass, stacks);

@@ -1,83 +1,13 @@
 #include "ops/kernels/loops/elementwise.h"
 
+#include "ops/kernels/loops/double_math.h"
+#include "ops/kernels/loops/map.h"
+#include "ops/kernels/loops/packet_activations.h"
+#include "ops/kernels/loops/packet_angles.h"
 #include "ops/kernels/loops/packet_math.h"
 
 namespace kiln::kernels::KILN_ISA_NAMESPACE {
 namespace {
-
-// The packets in one round of a loop. A cheap function takes several, or else counting and
-// branching would be a large share of its time.
-constexpr int kCheap = 4;
-constexpr int kCostly = 1;
-
-// Reads an operand. A repeated one is copied to every lane of a buffer, which is then read with a
-// stride of 0. So one loop serves every mix of repeated and ordinary operands.
-template <int kPackets>
-class Reader {
- public:
-  KILN_INLINE Reader(const void* data, bool repeated, float* buffer)
-      : next_(static_cast<const float*>(data)), stride_(repeated ? 0 : kLanes) {
-    if (!repeated) return;
-    const Packet value = broadcast(*next_);
-    for (int i = 0; i < kPackets; ++i) store(buffer + (i * kLanes), value);
-    next_ = buffer;
-  }
-
-  KILN_INLINE Packet packet(int index) const { return load(next_ + (index * kLanes)); }
-  KILN_INLINE Packet first(int count) const { return load_first(next_, count); }
-  KILN_INLINE void skip(int packets) { next_ += stride_ * packets; }
-
- private:
-  const float* next_;
-  int64_t stride_;
-};
-
-template <int kPackets, class F, class... Readers>
-KILN_INLINE void map_packets(float* out, int64_t count, Readers... readers) {
-  for (; count >= kPackets * kLanes; count -= kPackets * kLanes, out += kPackets * kLanes) {
-    Packet results[kPackets];
-    for (int i = 0; i < kPackets; ++i) results[i] = F{}(readers.packet(i)...);
-    for (int i = 0; i < kPackets; ++i) store(out + (i * kLanes), results[i]);
-    (readers.skip(kPackets), ...);
-  }
-  if constexpr (kPackets > 1) {
-    for (; count >= kLanes; count -= kLanes, out += kLanes) {
-      store(out, F{}(readers.packet(0)...));
-      (readers.skip(1), ...);
-    }
-  }
-  if (const int rest = static_cast<int>(count); rest > 0) {
-    store_first(out, F{}(readers.first(rest)...), rest);
-  }
-}
-
-template <int kPackets, class F>
-__attribute__((flatten)) void map(void* out, const void* a, const void* b, const void* c,
-                                  int64_t count, unsigned repeated) {
-  alignas(64) float buffers[3][kPackets * kLanes];
-  auto* to = static_cast<float*>(out);
-  const Reader<kPackets> x(a, (repeated & 1U) != 0, buffers[0]);
-  if constexpr (requires(Packet p) { F{}(p); }) {
-    map_packets<kPackets, F>(to, count, x);
-  } else {
-    const Reader<kPackets> y(b, (repeated & 2U) != 0, buffers[1]);
-    if constexpr (requires(Packet p) { F{}(p, p); }) {
-      map_packets<kPackets, F>(to, count, x, y);
-    } else {
-      const Reader<kPackets> z(c, (repeated & 4U) != 0, buffers[2]);
-      map_packets<kPackets, F>(to, count, x, y, z);
-    }
-  }
-}
-
-template <class F>
-constexpr Loop cheap(F /*function*/) {
-  return map<kCheap, F>;
-}
-template <class F>
-constexpr Loop costly(F /*function*/) {
-  return map<kCostly, F>;
-}
 
 template <class From>
 void to_float(void* out, const void* a, const void* /*b*/, const void* /*c*/, int64_t count,
@@ -109,8 +39,8 @@ void compare_with(Loop make_masks, uint8_t* out, const void* a, const void* b, i
   alignas(64) float masks[kChunk];
   for (int64_t done = 0; done < count; done += kChunk) {
     const int64_t size = count - done < kChunk ? count - done : kChunk;
-    make_masks(masks, from_index(a, repeated & 1U, done), from_index(b, repeated & 2U, done),
-               nullptr, size, repeated);
+    const float* second = b != nullptr ? from_index(b, repeated & 2U, done) : nullptr;
+    make_masks(masks, from_index(a, repeated & 1U, done), second, nullptr, size, repeated);
     for (int64_t i = 0; i < size; ++i) out[done + i] = masks[i] != 0 ? 1 : 0;
   }
 }
@@ -119,7 +49,16 @@ template <class F>
 constexpr Loop comparison(F /*function*/) {
   return [](void* out, const void* a, const void* b, const void* /*c*/, int64_t count,
             unsigned repeated) {
-    compare_with(map<kCheap, F>, static_cast<uint8_t*>(out), a, b, count, repeated);
+    compare_with(cheap(F{}), static_cast<uint8_t*>(out), a, b, count, repeated);
+  };
+}
+
+// The same for a test of one operand.
+template <class F>
+constexpr Loop classification(F /*function*/) {
+  return [](void* out, const void* a, const void* /*b*/, const void* /*c*/, int64_t count,
+            unsigned repeated) {
+    compare_with(costly(F{}), static_cast<uint8_t*>(out), a, nullptr, count, repeated);
   };
 }
 
@@ -155,21 +94,18 @@ void pow_loop(void* out, const void* a, const void* b, const void* /*c*/, int64_
   if (exponent == 2.0F) return whole_power<2>(to, static_cast<const float*>(a), count);
   if (exponent == 3.0F) return whole_power<3>(to, static_cast<const float*>(a), count);
   if (exponent == 4.0F) return whole_power<4>(to, static_cast<const float*>(a), count);
-  for (int64_t i = 0; i < count; ++i) {
-    float x = *from_index(a, repeated & 1U, i);
-    float y = *from_index(b, repeated & 2U, i);
-    // powf() misreads a denormal base, as scalar::flushed() explains.
-    if (__builtin_fabsf(x) < __FLT_MIN__) [[unlikely]] {
-      x *= 0;
-      if (__builtin_fabsf(y) < __FLT_MIN__) y = 0;
-    }
-    to[i] = __builtin_powf(x, y);
-  }
+  constexpr Loop kAnyPower = costly([](Packet x, Packet y) { return pow(x, y); });
+  kAnyPower(out, a, b, nullptr, count, repeated);
 }
 
 KILN_INLINE Packet is_positive(Packet x) { return less(zeros(), x); }
 KILN_INLINE Packet is_negative(Packet x) { return less(x, zeros()); }
 KILN_INLINE Packet zero_if_zero(Packet flag, Packet x) { return and_not(x, equal(flag, zeros())); }
+KILN_INLINE Packet first_if_zero(Packet x, Packet other) {
+  return select(equal(x, zeros()), x, other);
+}
+// Eigen's rounding loses the sign of a zero.
+KILN_INLINE Packet signed_floor(Packet x) { return with_sign_of(abs(floor(x)), x); }
 KILN_INLINE Packet square(Packet x) { return mul(x, x); }
 KILN_INLINE Packet times(double factor, Packet x) {
   return mul(broadcast(static_cast<float>(factor)), x);
@@ -187,7 +123,7 @@ constinit const ElementwiseKernels kElementwiseKernels = {
     .sqrt = costly([](Packet x) { return sqrt(x); }),
     .rsqrt = costly([](Packet x) { return div(ones(), sqrt(x)); }),
     .reciprocal = costly([](Packet x) { return div(ones(), x); }),
-    .floor = costly([](Packet x) { return with_sign_of(abs(floor(x)), x); }),
+    .floor = costly([](Packet x) { return signed_floor(x); }),
     .ceil = costly([](Packet x) { return with_sign_of(abs(ceil(x)), x); }),
     .rint = costly([](Packet x) { return with_sign_of(abs(rint(x)), x); }),
 
@@ -200,6 +136,18 @@ constinit const ElementwiseKernels kElementwiseKernels = {
     .tanh = costly([](Packet x) { return tanh(x); }),
     .sigmoid = costly([](Packet x) { return sigmoid(x); }),
     .erf = costly([](Packet x) { return erf(x); }),
+    .erfc = costly([](Packet x) { return erfc(x); }),
+
+    .tan = costly([](Packet x) { return tan(x); }),
+    .asin = costly([](Packet x) { return asin(x); }),
+    .acos = costly([](Packet x) { return acos(x); }),
+    .atan = costly([](Packet x) { return atan2(x, ones()); }),
+    .atan2 = costly([](Packet y, Packet x) { return atan2(y, x); }),
+    .sinh = costly([](Packet x) { return sinh(x); }),
+    .cosh = costly([](Packet x) { return cosh(x); }),
+    .asinh = costly([](Packet x) { return asinh(x); }),
+    .acosh = costly([](Packet x) { return acosh(x); }),
+    .atanh = costly([](Packet x) { return atanh(x); }),
 
     .add = cheap([](Packet x, Packet y) { return add(x, y); }),
     .sub = cheap([](Packet x, Packet y) { return sub(x, y); }),
@@ -212,6 +160,21 @@ constinit const ElementwiseKernels kElementwiseKernels = {
     .squared_difference = cheap([](Packet x, Packet y) { return square(sub(x, y)); }),
     .pow = pow_loop,
 
+    .xlogy = costly([](Packet x, Packet y) { return first_if_zero(x, times_log(x, y)); }),
+    .xlog1py = costly([](Packet x, Packet y) { return first_if_zero(x, times_log1p(x, y)); }),
+    .xdivy = costly([](Packet x, Packet y) { return first_if_zero(x, div(x, y)); }),
+    .floor_div = costly([](Packet x, Packet y) { return signed_floor(div(x, y)); }),
+    .truncate_div = costly([](Packet x, Packet y) {
+      const Packet quotient = div(x, y);
+      return with_sign_of(floor(abs(quotient)), quotient);
+    }),
+    .floor_mod = costly([](Packet x, Packet y) {
+      const Packet rest = fmod(x, y);
+      return first_if_zero(rest,
+                           select(bit_xor(is_negative(rest), is_negative(y)), add(rest, y), rest));
+    }),
+    .truncate_mod = costly([](Packet x, Packet y) { return fmod(x, y); }),
+
     .relu = cheap([](Packet x) { return max(x, zeros()); }),
     .relu6 = cheap([](Packet x) { return min(max(x, zeros()), broadcast(6.0F)); }),
     .leaky_relu =
@@ -223,6 +186,15 @@ constinit const ElementwiseKernels kElementwiseKernels = {
     .softplus =
         costly([](Packet x) { return add(max(x, zeros()), log1p(bounded_exp(negate(abs(x))))); }),
     .softsign = costly([](Packet x) { return div(x, add(abs(x), ones())); }),
+
+    .gelu = interleaved([](auto x) { return x * normal_below(x); }),
+    .tanh_gelu = interleaved([](auto x) { return over_logistic(x, tanh_gelu_logit(x)); }),
+    .swish = interleaved([](auto x, auto beta) { return over_logistic(x, x * beta); }),
+    .hard_swish = cheap([](Packet x) { return hard_swish(x); }),
+    .gelu_grad = interleaved([](auto g, auto x) { return g * gelu_slope(x); }),
+    .tanh_gelu_grad = interleaved([](auto g, auto x) { return g * tanh_gelu_slope(x); }),
+    .swish_grad =
+        interleaved([](auto g, auto x, auto beta) { return g * gated_slope(x * beta, x * beta); }),
 
     .relu_grad = cheap([](Packet g, Packet x) { return mul(g, one_where(is_positive(x))); }),
     .relu6_grad = cheap([](Packet g, Packet x) {
@@ -253,6 +225,9 @@ constinit const ElementwiseKernels kElementwiseKernels = {
     .greater = comparison([](Packet x, Packet y) { return less(y, x); }),
     .greater_equal = comparison([](Packet x, Packet y) { return bit_or(less(y, x), equal(x, y)); }),
     .select = select_loop,
+    .is_nan = classification([](Packet x) { return is_nan(x); }),
+    .is_inf = classification([](Packet x) { return equal(abs(x), broadcast(kInfinity)); }),
+    .is_finite = classification([](Packet x) { return less(abs(x), broadcast(kInfinity)); }),
 
     .from_uint8 = to_float<uint8_t>,
     .from_int32 = to_float<int32_t>,

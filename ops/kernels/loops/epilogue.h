@@ -114,13 +114,22 @@ struct Sums {
     }
   }
 
-  KILN_INLINE void activate(const Epilogue& epilogue) {
+  template <typename Lanes>
+  KILN_INLINE void activate(const Epilogue& epilogue, int64_t column, Lanes lanes) {
     using Activation = Epilogue::Activation;
     if (epilogue.activation == Activation::kNone) return;
     const Packet zero = broadcast(0);
     if (epilogue.activation == Activation::kLeakyRelu) {
-      const Packet alpha = broadcast(epilogue.alpha);
-      map([&](Packet x) KILN_INLINE_LAMBDA { return select(less(zero, x), x, mul(x, alpha)); });
+      KILN_UNROLL
+      for (int p = 0; p < kPackets; ++p) {
+        const Packet slope = epilogue.slopes != nullptr
+                                 ? lanes.read(epilogue.slopes + column + int64_t{p} * kLanes)
+                                 : broadcast(epilogue.alpha);
+        KILN_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          at[r][p] = zero < at[r][p] ? at[r][p] : mul(at[r][p], slope);
+        }
+      }
       return;
     }
     map([&](Packet x) KILN_INLINE_LAMBDA { return max(x, zero); });
@@ -135,7 +144,7 @@ struct Sums {
                           const int64_t* rows, Lanes lanes) {
     scale_and_shift(epilogue, column, lanes);
     if (epilogue.residual != nullptr) add_rows(epilogue.residual + origin, rows, lanes);
-    activate(epilogue);
+    activate(epilogue, column, lanes);
     if (epilogue.gate == nullptr) return;
     const float* gate = opaque(epilogue.gate + origin);
     each([&](Packet& sum, int r, int c) KILN_INLINE_LAMBDA {

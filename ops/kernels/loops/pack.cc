@@ -70,6 +70,25 @@ void transpose_rows(const float* const* rows, int count, int64_t columns, float*
   }
 }
 
+void copy_through(const float* from, int64_t from_stride, int rows, int64_t columns,
+                  const Epilogue& steps, float* to, int64_t to_stride) {
+  using Activation = Epilogue::Activation;
+  const Packet low = broadcast(steps.activation == Activation::kNone ? -__builtin_inff() : 0);
+  const Packet high = broadcast(steps.activation == Activation::kRelu6 ? 6 : __builtin_inff());
+  const float* const scales = steps.scale;
+  const float* const biases = steps.bias;
+  each_packet(columns, [&](int64_t column, auto lanes) KILN_INLINE_LAMBDA {
+    const Packet scale = scales != nullptr ? lanes.read(scales + column) : broadcast(1);
+    const Packet bias = biases != nullptr ? lanes.read(biases + column) : broadcast(-0.0F);
+    KILN_UNROLL
+    for (int r = 0; r < kTileRows; ++r) {
+      if (r == rows) break;
+      const Packet value = mul_add(lanes.read(from + r * from_stride + column), scale, bias);
+      lanes.write(to + r * to_stride + column, min(max(value, low), high));
+    }
+  });
+}
+
 void sum_lane_products(const float* a, int64_t a_stride, const float* b, int64_t b_stride,
                        int64_t count, int64_t columns, float* sums) {
   each_packet(columns, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
@@ -83,6 +102,6 @@ void sum_lane_products(const float* a, int64_t a_stride, const float* b, int64_t
 
 }  // namespace
 
-constinit const PackKernels kPackKernels = {pack, transpose_rows, sum_lane_products};
+constinit const PackKernels kPackKernels = {pack, transpose_rows, copy_through, sum_lane_products};
 
 }  // namespace kiln::kernels::KILN_ISA_NAMESPACE

@@ -100,6 +100,9 @@ KILN_INLINE Packet min(Packet a, Packet b) { return Eigen::internal::pmin(a, b);
 KILN_INLINE Packet less(Packet a, Packet b) { return Eigen::internal::pcmp_lt(a, b); }
 KILN_INLINE Packet equal(Packet a, Packet b) { return Eigen::internal::pcmp_eq(a, b); }
 
+/// Whether the mask is true in any lane.
+KILN_INLINE bool any(Packet mask) { return Eigen::internal::predux_any(mask); }
+
 /// `a` in the lanes where `mask` is true, `b` in the others.
 KILN_INLINE Packet select(Packet mask, Packet a, Packet b) {
   return Eigen::internal::pselect(mask, a, b);

@@ -29,6 +29,14 @@ KILN_INLINE Packet is_nan(Packet x) { return invert(equal(x, x)); }
 KILN_INLINE Packet maximum(Packet a, Packet b) { return bit_or(max(a, b), is_nan(b)); }
 KILN_INLINE Packet minimum(Packet a, Packet b) { return bit_or(min(a, b), is_nan(b)); }
 
+/// The polynomial with these coefficients, of which the first is that of the highest power.
+template <int kCount>
+KILN_INLINE Packet polynomial(Packet x, const float (&coefficients)[kCount]) {
+  Packet sum = broadcast(coefficients[0]);
+  for (int i = 1; i < kCount; ++i) sum = mul_add(sum, x, broadcast(coefficients[i]));
+  return sum;
+}
+
 /// exp(x) as scale * (1 + fraction), where scale is a power of two: exp(1) is 2 * (1 + 0.359).
 struct SplitExp {
   Packet scale;
@@ -120,6 +128,27 @@ KILN_INLINE Packet tanh(Packet x) {
   return with_sign_of(abs(div(t, add(t, broadcast(2.0F)))), x);
 }
 
+/// exp(|x|) / 4, which overflows only after sinh(x) and cosh(x) have.
+KILN_INLINE Packet quarter_exp(Packet x) {
+  return joined(split_exp(min(abs(x), broadcast(89.6F)), broadcast(2.0F)));
+}
+
+KILN_INLINE Packet cosh(Packet x) {
+  const Packet quarter = quarter_exp(x);
+  return mul_add(quarter, broadcast(2.0F), div(broadcast(0.125F), quarter));
+}
+
+/// Below 1 the two exponentials would cancel, so there it is the Taylor series.
+KILN_INLINE Packet sinh(Packet x) {
+  constexpr float kSeries[] = {1 / 39916800.0F, 1 / 362880.0F, 1 / 5040.0F, 1 / 120.0F, 1 / 6.0F};
+  const Packet a = abs(x);
+  const Packet square = mul(a, a);
+  const Packet near = mul_add(mul(a, square), polynomial(square, kSeries), a);
+  const Packet quarter = quarter_exp(x);
+  const Packet far = mul_add(quarter, broadcast(2.0F), div(broadcast(-0.125F), quarter));
+  return with_sign_of(select(less(ones(), a), far, near), x);
+}
+
 /// Both polynomials interpolate at the Chebyshev points of their ranges.
 KILN_INLINE Packet erf(Packet x) {
   // erf(x) / x, in x^2, for |x| <= 1.
@@ -130,12 +159,8 @@ KILN_INLINE Packet erf(Packet x) {
                             -0.00205430086F, 0.0100778081F,    -0.041575741F,
                             -0.84310472F,    -2.63896775F,     -1.84960556F};
   const Packet a = min(abs(x), broadcast(4.0F));
-  const Packet square = mul(a, a);
-  const Packet past_one = sub(a, ones());
-  Packet near = zeros();
-  for (const float coefficient : kNear) near = mul_add(near, square, broadcast(coefficient));
-  Packet far = zeros();
-  for (const float coefficient : kFar) far = mul_add(far, past_one, broadcast(coefficient));
+  const Packet near = polynomial(mul(a, a), kNear);
+  const Packet far = polynomial(sub(a, ones()), kFar);
   return with_sign_of(select(less(ones(), a), negate(bounded_expm1(far)), mul(near, a)), x);
 }
 

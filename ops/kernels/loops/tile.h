@@ -33,6 +33,7 @@ struct Epilogue {
   Activation activation = Activation::kNone;  ///< Each of them keeps a NaN.
   float alpha = 0;                            ///< The slope of kLeakyRelu.
   const float* gate = nullptr;  ///< Multiplies by `gate > 0`, as ReluGrad; laid out as the output.
+  const float* slopes = nullptr;  ///< Takes the place of `alpha`; one value a column.
 };
 
 /// A row of tiles: up to kTileRows rows of the left operand, times some columns of the right one.
@@ -98,6 +99,11 @@ struct PackKernels {
   /// Sets `to[c * stride + r] = rows[r][c]` for `count` rows of `columns` floats.
   void (*transpose)(const float* const* rows, int count, int64_t columns, float* to,
                     int64_t stride);
+
+  /// Copies up to kTileRows rows of `columns` floats through the scale, the bias and the Relu or
+  /// Relu6 of `steps`, whose other members are unset.
+  void (*copy_through)(const float* from, int64_t from_stride, int rows, int64_t columns,
+                       const Epilogue& steps, float* to, int64_t to_stride);
 
   /// Adds `a[i * a_stride + c] * b[i * b_stride + c]` to `sums[c]`, for `count` values of `i`.
   void (*sum_lane_products)(const float* a, int64_t a_stride, const float* b, int64_t b_stride,

@@ -22,9 +22,11 @@ void prune(Compilation& compilation);
 void specialize(Compilation& compilation);
 void drop_unread(Compilation& compilation);
 void simplify(Compilation& compilation);
+void recognize(Compilation& compilation);
 void fuse_products(Compilation& compilation);
 void hoist_invariants(Compilation& compilation);
 void fuse_chains(Compilation& compilation);
+void fuse_blocks(Compilation& compilation);
 void split_sums(Compilation& compilation);
 void prepare_kernels(Compilation& compilation);
 void read_before_update(Compilation& compilation);
@@ -60,9 +62,11 @@ inline constexpr auto kPasses = std::to_array<Pass>({
 
     {"drop_unread", passes::drop_unread, Stage::kOptimize, &Optimizations::fuse},
     {"simplify", passes::simplify, Stage::kOptimize, &Optimizations::fuse},
+    {"recognize", passes::recognize, Stage::kOptimize, &Optimizations::fuse},
     {"fuse_products", passes::fuse_products, Stage::kOptimize, &Optimizations::fuse},
     {"hoist_invariants", passes::hoist_invariants, Stage::kOptimize},
     {"fuse_chains", passes::fuse_chains, Stage::kOptimize, &Optimizations::fuse},
+    {"fuse_blocks", passes::fuse_blocks, Stage::kOptimize, &Optimizations::fuse},
 
     {"split_sums", passes::split_sums, Stage::kOptimize, &Optimizations::schedule},
     {"prepare_kernels", passes::prepare_kernels, Stage::kLower},

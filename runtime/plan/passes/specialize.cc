@@ -284,7 +284,7 @@ class Specializer {
       bindings_.back().guard = program_.barrier(pending.after);
     } else if (traits.is_tape) {
       bind_tape(node);
-    } else if (traits.forwards_inputs && !traits.feedable) {
+    } else if (traits.only_forwards()) {
       forward(pending);
     } else if (const int index = find_param(*node.op, Param::Use::kOverwritten); index >= 0) {
       overwrite(pending, index);
