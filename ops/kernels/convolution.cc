@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/kernels/winograd_filter.h"
+
 namespace kiln::kernels {
 namespace {
 
@@ -109,10 +111,15 @@ ConvMethod choose_method(const ConvShape& shape, bool backward, bool allow_winog
                         winograd_pays(computed_shape(shape, backward), repacks)};
 }
 
+ConvMethod choose_method_for_kept_filter(const ConvShape& shape) {
+  const std::optional<WinogradSize> size = best_winograd_size(shape);
+  return {.winograd = size.has_value(), .size = size.value_or(WinogradSize{})};
+}
+
 int64_t packed_filter_floats(const ConvShape& shape, ConvMethod method, Isa isa) {
   if (method.winograd) {
     const ConvShape computed = computed_shape(shape, method.backward);
-    return winograd_filter_floats(isa, computed.in_channels, computed.out_channels);
+    return multiply_dims(method.size.points(), winograd_point_floats(computed, method.size, isa));
   }
   return multiply_dims(shape.taps() * shape.groups, tap_floats(shape, method.backward, isa));
 }
@@ -120,9 +127,8 @@ int64_t packed_filter_floats(const ConvShape& shape, ConvMethod method, Isa isa)
 void pack_filter(const ConvShape& shape, ConvMethod method, Isa isa, const float* filter,
                  float* packed, const Workers& workers) {
   if (method.winograd) {
-    const ConvShape computed = computed_shape(shape, method.backward);
-    pack_winograd_filter(isa, filter, computed.in_channels, computed.out_channels, method.backward,
-                         packed, workers);
+    pack_winograd_filter(computed_shape(shape, method.backward), method.size, isa, filter,
+                         method.backward, packed, workers);
   } else if (method.backward) {
     each_phase(shape, isa, [&](const PhaseTaps& y, const PhaseTaps& x, int64_t offset) {
       pack_backward_phase(shape, y, x, isa, filter, packed + offset, workers);
@@ -142,12 +148,14 @@ void pack_filter(const ConvShape& shape, ConvMethod method, Isa isa, const float
 Convolution::Convolution(const ConvShape& shape, ConvMethod method, const Target& target)
     : shape_(shape), isa_(target.isa) {
   if (method.winograd) {
-    scratch_floats_ =
-        winograd_.emplace(computed_shape(shape, method.backward), target).scratch_floats();
+    scratch_floats_ = winograd_.emplace(computed_shape(shape, method.backward), method.size, target)
+                          .scratch_floats();
   } else if (method.backward) {
     add_backward_phases(shape, target);
   } else {
-    phases_.push_back({shape, std::nullopt, 0, Product(patch_product(shape), target)});
+    const ConvShape read =
+        PaddedImages::pays(shape, target) ? padded_.emplace(shape).shape() : shape;
+    phases_.push_back({read, std::nullopt, 0, Product(patch_product(read), target)});
   }
   if (phases_.size() == 1 && !phases_[0].scatter &&
       DepthwiseBlock::can_run(phases_[0].shape, target.isa)) {
@@ -205,6 +213,10 @@ void Convolution::run(const float* image, const float* packed_filter, const Prod
   if (depthwise_ && !output.accumulate) {
     return depthwise_->run(image, {}, {packed_filter, output}, {}, scratch, workers);
   }
+  if (padded_) {
+    padded_->copy(image, scratch + scratch_floats_, workers);
+    image = scratch + scratch_floats_;
+  }
   const bool is_scattered = has_gaps_ || phases_.front().scatter;
   ProductOutput phase_output = output;
   if (is_scattered) phase_output.chain = nullptr;
@@ -231,7 +243,7 @@ bool PartsConvolution::takes_prologue(const ConvShape& shape) {
 PartsConvolution::PartsConvolution(const ConvShape& shape, ConvMethod method, const Target& target)
     : shape_(shape) {
   if (method.winograd) {
-    winograd_.emplace(shape, target);
+    winograd_.emplace(shape, method.size, target);
     return;
   }
   ProductShape product = patch_product(shape);

@@ -19,6 +19,7 @@
 
 #include "ops/kernels/depthwise_block.h"
 #include "ops/kernels/image_parts.h"
+#include "ops/kernels/padded_images.h"
 #include "ops/kernels/patches.h"
 #include "ops/kernels/product.h"
 #include "ops/kernels/winograd.h"
@@ -30,10 +31,14 @@ struct ConvMethod {
   /// Whether it computes the input's gradient from the output's.
   bool backward = false;
   bool winograd = false;
+  WinogradSize size{};  ///< Other than 4 x 4 only forward.
 };
 
 /// The method for `shape`. `repacks` says that the filter is packed anew for each run.
 ConvMethod choose_method(const ConvShape& shape, bool backward, bool allow_winograd, bool repacks);
+
+/// The same for a forward convolution whose filter is packed once, with all of Winograd's sizes.
+ConvMethod choose_method_for_kept_filter(const ConvShape& shape);
 
 /// The floats of a packed filter, and its packing. Neither depends on the images or the padding.
 int64_t packed_filter_floats(const ConvShape& shape, ConvMethod method, Isa isa);
@@ -45,7 +50,7 @@ class Convolution {
  public:
   Convolution(const ConvShape& shape, ConvMethod method, const Target& target);
 
-  int64_t scratch_floats() const { return scratch_floats_; }
+  int64_t scratch_floats() const { return scratch_floats_ + (padded_ ? padded_->floats() : 0); }
 
   void run(const float* image, const float* packed_filter, const ProductOutput& output,
            float* scratch, const Workers& workers) const;
@@ -64,6 +69,7 @@ class Convolution {
 
   ConvShape shape_;
   Isa isa_;
+  std::optional<PaddedImages> padded_;  // If set, the one phase reads them.
   std::optional<Winograd> winograd_;
   std::optional<DepthwiseBlock>
       depthwise_;  // Serves in place of the phases, unless it accumulates.

@@ -10,8 +10,10 @@ namespace {
 bool has_row_segments(const ConvShape& shape) {
   constexpr int64_t kShortSegment = 16;
   constexpr int64_t kLongestRow = 128;  // Every block is this deep, so no such row is cut in two.
-  return shape.groups == 1 && shape.x.dilation == 1 && shape.x.taps > 1 &&
-         shape.in_channels < kShortSegment && shape.x.taps <= kLongestRow / shape.in_channels;
+  if (shape.groups > 1 || shape.x.dilation > 1 || shape.x.taps == 1) return false;
+  // Only a row that sticks out sideways is copied, and must be short.
+  if (shape.x.is_unpadded()) return shape.x.taps <= kMaxBlockDepth / shape.in_channels;
+  return shape.in_channels < kShortSegment && shape.x.taps <= kLongestRow / shape.in_channels;
 }
 
 // An output pixel, which moves through the images in order.
@@ -36,11 +38,6 @@ struct Cursor {
   int64_t x;
 };
 
-// The outputs whose whole window is inside the image.
-Range interior(const ConvAxis& axis) {
-  return {axis.outputs_inside(0).begin, axis.outputs_inside(axis.taps - 1).end};
-}
-
 // Points a sweep's strip at the windows of one tile after another.
 class PatchPointer {
  public:
@@ -49,8 +46,8 @@ class PatchPointer {
         scatter_(scatter),
         sweep_(sweep),
         at_(shape, sweep.block().rows.begin),
-        inner_y_(interior(shape.y)),
-        inner_x_(interior(shape.x)),
+        inner_y_(shape.y.interior()),
+        inner_x_(shape.x.interior()),
         row_segments_(has_row_segments(shape)) {
     const Block& block = sweep.block();
     image_ = image + (shape.lanewise() ? block.columns.begin
@@ -129,8 +126,17 @@ class PatchPointer {
     const int64_t depth = shape_.x.taps * channels;
     const int64_t x = shape_.x.source(at_.x, 0);
     const Range columns = {std::max<int64_t>(x, 0), std::min(x + shape_.x.taps, shape_.x.in)};
+    const int64_t top = shape_.y.source(at_.y, first_tap_y_);
+    if (columns.size() == shape_.x.taps && at_.y >= inner_y_.begin && at_.y < inner_y_.end) {
+      const float* first = image_ + shape_.offset(at_.image, top, x);
+      const int64_t step = shape_.y.dilation * shape_.x.in * channels;
+      for (int64_t i = 0, count = sweep_.strip().segments; i < count; ++i) {
+        table[i * kTileRows] = first + i * step;
+      }
+      return;
+    }
     for (int segment = 0; segment < sweep_.strip().segments; ++segment, table += kTileRows) {
-      const int64_t y = shape_.y.source(at_.y, first_tap_y_ + segment);
+      const int64_t y = top + segment * shape_.y.dilation;
       if (!shape_.y.inside(y) || columns.size() <= 0) {
         *table = zero_pixel();
         continue;

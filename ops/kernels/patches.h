@@ -36,6 +36,9 @@ struct ConvAxis {
   bool inside(int64_t position) const { return position >= 0 && position < in; }
   /// The outputs whose `tap` is inside the image.
   Range outputs_inside(int64_t tap) const;
+  /// Those whose whole window is.
+  Range interior() const { return {outputs_inside(0).begin, outputs_inside(taps - 1).end}; }
+  bool is_unpadded() const { return pad <= 0 && source(out - 1, taps - 1) < in; }
 };
 
 /// A convolution of NHWC images with a `[y.taps, x.taps, group_in(), out_channels]` filter. A

@@ -2,106 +2,116 @@
 
 #include <algorithm>
 
+#include "ops/kernels/winograd_filter.h"
+
 namespace kiln::kernels {
 namespace {
 
-constexpr int kTaps = 9;
+// Costs, in multiply-adds of the tile.
+constexpr double kTransformCost = 4;  // Transforming one value along one axis.
+constexpr double kWeightCost = 12;    // Reading one weight from memory.
+constexpr double kRepackCost = 8;     // Transforming one weight.
+constexpr double kStoreCost = 8;      // Starting and storing one sum.
+// A small gain is not worth the larger rounding errors.
+constexpr double kWorthwhile = 0.8;
 
-int64_t choose_blocks(const ConvShape& shape, int64_t patches, const Target& target) {
-  // Each block reads the whole filter, which takes as long as multiplying about this many patches.
-  constexpr int64_t kLeastPatches = 4 * int64_t{kTileRows};
-  const int64_t patch_bytes =
-      kWinogradPoints * (shape.in_channels + shape.out_channels) * int64_t{sizeof(float)};
-  const int64_t size =
-      std::max(target.l2_bytes / patch_bytes / kTileRows * kTileRows, kLeastPatches);
-  if (patches < 2 * size * target.threads) return 1;
-  return round_up(divide_up(patches, size), target.threads);
+// In whole vectors of the commonest width.
+double vector_floats(int64_t channels) { return static_cast<double>(round_up(channels, 8)); }
+
+double product_cost(int64_t rows, int64_t depth, int64_t columns, bool repacks) {
+  const double each_weight =
+      std::max(static_cast<double>(rows), kWeightCost) + (repacks ? kRepackCost : 0);
+  return vector_floats(columns) *
+         (static_cast<double>(depth) * each_weight + static_cast<double>(rows) * kStoreCost);
 }
 
-void finish_patch(const ProductOutput& output, const WinogradPatch& patch, int64_t channels) {
-  const int run = patch.pixel_stride == channels ? patch.width : 1;
-  for (int y = 0; y < patch.height; ++y) {
-    for (int x = 0; x < patch.width; x += run) {
-      const int64_t pixel =
-          (patch.origin + y * patch.row_stride + x * patch.pixel_stride) / channels;
-      output.finish(channels, {pixel, pixel + run}, {0, channels});
-    }
+double direct_method_cost(const ConvShape& shape) {
+  return product_cost(shape.out_pixels(), shape.taps() * shape.in_channels, shape.out_channels,
+                      false);
+}
+
+double winograd_cost(const ConvShape& shape, WinogradSize size, bool repacks) {
+  const int64_t patches = WinogradPatches(shape, size).count();
+  const int64_t pieces = size.pieces(shape);
+  const double values = static_cast<double>(pieces) * vector_floats(shape.in_channels) +
+                        vector_floats(shape.out_channels);
+  // A line has one axis to transform, but as much to load, store and set up for each value.
+  const double axes = size.points() == kWinogradPoints ? 2 : 1.5;
+  return size.points() *
+         (product_cost(patches, pieces * shape.in_channels, shape.out_channels, repacks) +
+          static_cast<double>(patches) * values * axes * kTransformCost);
+}
+
+bool is_dense(const ConvShape& shape, int64_t least_channels) {
+  return shape.y.stride == 1 && shape.x.stride == 1 && shape.groups == 1 &&
+         std::min(shape.in_channels, shape.out_channels) >= least_channels;
+}
+
+int64_t choose_blocks(int64_t patches, int64_t patch_floats, const Target& target) {
+  // Each block reads the whole filter, which takes as long as multiplying about this many patches.
+  constexpr int64_t kLeastPatches = 4 * int64_t{kTileRows};
+  const int64_t fit = target.l2_bytes / (patch_floats * kFloatBytes);
+  const int64_t size = std::max(fit / kTileRows * kTileRows, kLeastPatches);
+  if (patches < 2 * size * target.threads) {
+    // One block for each thread saves them from waiting for each other between the stages.
+    return fit * target.threads >= patches && patches >= kLeastPatches * target.threads
+               ? target.threads
+               : 1;
   }
+  return round_up(divide_up(patches, size), target.threads);
 }
 
 }  // namespace
 
 bool winograd_pays(const ConvShape& shape, bool repacks) {
   constexpr int64_t kLeastChannels = 16;
-  if (shape.y.taps != 3 || shape.x.taps != 3 || shape.y.stride != 1 || shape.x.stride != 1 ||
-      shape.groups != 1 || std::min(shape.in_channels, shape.out_channels) < kLeastChannels) {
-    return false;
+  return shape.y.taps == 3 && shape.x.taps == 3 && is_dense(shape, kLeastChannels) &&
+         winograd_cost(shape, {}, repacks) < kWorthwhile * direct_method_cost(shape);
+}
+
+std::optional<WinogradSize> best_winograd_size(const ConvShape& shape) {
+  constexpr int64_t kLeastChannels = 8;
+  constexpr int64_t kMostTaps = 16;  // Along an axis. The transformed patches grow with the filter.
+  if (!is_dense(shape, kLeastChannels) || std::max(shape.y.taps, shape.x.taps) > kMostTaps) {
+    return std::nullopt;
   }
-  // In multiply-adds: transforming one value, and reading and transforming one weight.
-  constexpr double kTransformCost = 8;
-  constexpr double kReadCost = 12;
-  constexpr double kPackCost = 8;
-  constexpr double kWorthwhile = 0.8;  // A small gain is not worth the larger rounding errors.
-  const auto in = static_cast<double>(shape.in_channels);
-  const auto out = static_cast<double>(shape.out_channels);
-  const auto patches = static_cast<double>(WinogradPatches(shape).count());
-  const double point_cost = in * out * (std::max(patches, kReadCost) + (repacks ? kPackCost : 0)) +
-                            patches * (in + out) * kTransformCost;
-  const double direct_cost = static_cast<double>(shape.out_pixels()) * kTaps * in * out;
-  return kWinogradPoints * point_cost < kWorthwhile * direct_cost;
-}
-
-int64_t winograd_filter_floats(Isa isa, int64_t in_channels, int64_t out_channels) {
-  return multiply_dims(kWinogradPoints,
-                       spread_stride(Panels(isa).floats(in_channels, out_channels)));
-}
-
-void pack_winograd_filter(Isa isa, const float* filter, int64_t in_channels, int64_t out_channels,
-                          bool backward, float* packed, const Workers& workers) {
-  constexpr int64_t kBand = 16;
-  const Panels panels(isa);
-  const int64_t width = panels.width();
-  const int64_t point_stride =
-      winograd_filter_floats(isa, in_channels, out_channels) / kWinogradPoints;
-  const auto transform = table<WinogradKernels>(isa).transform_filter;
-  workers.run(divide_up(out_channels, width), [&](int64_t panel, int /*worker*/) {
-    const int64_t column = panel * width;
-    const int64_t columns = std::min(width, out_channels - column);
-    for (int64_t row = 0; row < in_channels; row += kBand) {
-      const int64_t rows = std::min(kBand, in_channels - row);
-      // The packed taps are too large for the stack. So they are put where the first nine points
-      // will be, and transformed in place.
-      float* points = packed + column * in_channels + row * width;
-      for (int tap = 0; tap < kTaps; ++tap) {
-        const float* from =
-            filter + (backward ? kTaps - 1 - tap : tap) * in_channels * out_channels;
-        from += backward ? column * in_channels + row : row * out_channels + column;
-        panels.pack(from, backward ? in_channels : out_channels, backward, rows, columns,
-                    points + tap * point_stride, 0);
-      }
-      transform(points, point_stride, rows * width, points, point_stride);
+  std::optional<WinogradSize> best;
+  double best_cost = kWorthwhile * direct_method_cost(shape);
+  for (const WinogradAxis method : {WinogradAxis{4}, WinogradAxis{3}}) {
+    const WinogradAxis direct = {1};
+    const WinogradSize line =
+        shape.y.taps > shape.x.taps ? WinogradSize{method, direct} : WinogradSize{direct, method};
+    for (const WinogradSize size : {WinogradSize{method, method}, line}) {
+      const double cost = winograd_cost(shape, size, /*repacks=*/false);
+      if (cost >= best_cost) continue;
+      best = size;
+      best_cost = cost;
     }
-  });
+  }
+  return best;
 }
 
-Winograd::Winograd(const ConvShape& shape, const Target& target)
+Winograd::Winograd(const ConvShape& shape, WinogradSize size, const Target& target)
     : shape_(shape),
+      size_(size),
       target_(target),
       kernels_(&table<WinogradKernels>(target.isa)),
-      patches_(shape),
-      blocks_(choose_blocks(shape, patches_.count(), target)),
-      in_stride_(spread_stride(divide_up(patches_.count(), blocks_) * shape.in_channels)),
-      out_stride_(spread_stride(divide_up(patches_.count(), blocks_) * shape.out_channels)),
-      block_floats_(kWinogradPoints * (in_stride_ + out_stride_) +
+      patches_(shape, size),
+      depth_(size.pieces(shape) * shape.in_channels),
+      columns_(round_up(shape.out_channels, table<TileKernels>(target.isa).lanes)),
+      blocks_(choose_blocks(patches_.count(), size.points() * (depth_ + columns_), target)),
+      in_stride_(spread_stride(divide_up(patches_.count(), blocks_) * depth_)),
+      out_stride_(spread_stride(divide_up(patches_.count(), blocks_) * columns_)),
+      block_floats_(size.points() * (in_stride_ + out_stride_) +
                     product(divide_up(patches_.count(), blocks_)).scratch_floats()) {}
 
 Product Winograd::product(int64_t patches) const {
   Target target = target_;
   if (blocks_ > 1) target.threads = 1;
-  return Product({.batch = kWinogradPoints,
+  return Product({.batch = size_.points(),
                   .rows = patches,
-                  .columns = shape_.out_channels,
-                  .depth = shape_.in_channels,
+                  .columns = columns_,
+                  .depth = depth_,
                   .batch_stride = out_stride_},
                  target);
 }
@@ -122,27 +132,22 @@ void Winograd::run_block(std::span<const ImageParts::Part> image, const float* p
                          const ProductOutput& output, Range patches, float* scratch,
                          const Workers& workers) const {
   float* inputs = scratch;
-  float* sums = inputs + kWinogradPoints * in_stride_;
+  float* sums = inputs + size_.points() * in_stride_;
   workers.run(patches.size(), [&](int64_t i, int /*worker*/) {
-    float* points = inputs + i * shape_.in_channels;
+    float* points = inputs + i * depth_;
     for (const auto& [data, channels] : image) {
       patches_.transform_input(*kernels_, data, channels, patches.begin + i, points, in_stride_);
       points += channels;
     }
   });
-  const Matrices left = {inputs, shape_.in_channels, in_stride_};
-  const int64_t filter_floats =
-      winograd_filter_floats(target_.isa, shape_.in_channels, shape_.out_channels);
+  const Matrices left = {inputs, depth_, in_stride_};
   product(patches.size())
       .run([&](Sweep& sweep) { sweep_plain(left, sweep); },
-           {.data = packed, .batch_stride = filter_floats / kWinogradPoints}, {.data = sums},
-           sums + kWinogradPoints * out_stride_, workers);
+           {.data = packed, .batch_stride = winograd_point_floats(shape_, size_, target_.isa)},
+           {.data = sums}, sums + size_.points() * out_stride_, workers);
   workers.run(patches.size(), [&](int64_t i, int /*worker*/) {
-    const int64_t channels = shape_.out_channels;
-    const WinogradPatch place = patches_.place(patches.begin + i);
-    kernels_->transform_output(sums + i * channels, out_stride_, channels, output.epilogue,
-                               output.data, place);
-    if (output.chain != nullptr) finish_patch(output, place, channels);
+    patches_.transform_output(*kernels_, sums + i * columns_, out_stride_, patches.begin + i,
+                              output);
   });
 }
 

@@ -20,8 +20,9 @@ struct ConvAttr : AttrObject {
   // Naming every field in a structured binding makes a new field a compile error here.
   void append_key(std::string& key) const override {
     const auto& [batch, y, x, in_channels, out_channels, groups] = spec.shape;
-    const auto& [backward, winograd] = spec.method;
-    for (const std::int64_t field : {batch, in_channels, out_channels, groups}) {
+    const auto& [backward, winograd, size] = spec.method;
+    for (const std::int64_t field : {batch, in_channels, out_channels, groups,
+                                     std::int64_t{size.y.outputs}, std::int64_t{size.x.outputs}}) {
       kiln::append_key(key, field);
     }
     for (const kernels::ConvAxis& axis : {y, x}) {
@@ -63,6 +64,9 @@ struct ConvAttr : AttrObject {
     if (y.pad != 0 || x.pad != 0) text += cat(",pad:", y.pad, "x", x.pad);
     if (spec.method.backward) text += ",backward";
     if (spec.method.winograd) text += ",winograd";
+    if (const kernels::WinogradSize size = spec.method.size; size != kernels::WinogradSize{}) {
+      text += cat(":", size.y.outputs, "x", size.x.outputs);
+    }
     return text;
   }
 

@@ -176,6 +176,12 @@ void fuse_filter_gradient(Rewriter& rewriter, Instr& instr, const ConvShape& sha
                                 conv_spec_attrs({shape, {.winograd = true}})));
 }
 
+ConvMethod best_method(const ConvShape& shape, bool backward, bool allow_winograd, bool repacks) {
+  return allow_winograd && !backward && !repacks
+             ? choose_method_for_kept_filter(shape)
+             : choose_method(shape, backward, allow_winograd, repacks);
+}
+
 // A SizeRule for a forward convolution. Its shapes are the image's and the output's, and its
 // parameters the filter's taps and the rest of what choose_method() asks.
 std::int64_t forward_method(std::span<const Shape> shapes, std::span<const std::int64_t> fixed) {
@@ -195,7 +201,9 @@ std::int64_t forward_method(std::span<const Shape> shapes, std::span<const std::
                            .out_channels = output[3],
                            .groups = fixed[6]};
   // With the channels in the answer, they must stay the same too.
-  return (2 * image[3]) + (choose_method(shape, false, true, fixed[7] != 0).winograd ? 1 : 0);
+  const ConvMethod method = best_method(shape, false, true, fixed[7] != 0);
+  return (100 * image[3]) +
+         (method.winograd ? (10 * method.size.y.outputs) + method.size.x.outputs : 0);
 }
 
 }  // namespace
@@ -270,7 +278,7 @@ void fuse_convolution(Rewriter& rewriter, Instr& instr, const ConvShape& shape, 
   }
   const bool backward = role == ConvRole::kInputGradient;
   const ConvMethod method =
-      choose_method(shape, backward, rewriter.optimizations().winograd, !filter->invariant);
+      best_method(shape, backward, rewriter.optimizations().winograd, !filter->invariant);
   Attrs packing = conv_spec_attrs({filter_part(shape), method});
   packing.set("floats", packed_filter_floats(shape, method, kernels::active_isa()));
   Value* packed = rewriter.add("_PackFilter", {filter}, packing);

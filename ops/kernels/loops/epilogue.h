@@ -58,6 +58,17 @@ KILN_INLINE void each_packet(int64_t columns, const Body& body) {
   if (column < columns) body(column, PartialLanes{static_cast<int>(columns - column)});
 }
 
+/// The same for a body that may be repeated. The last packet overlaps the one before it, if there
+/// is one, since whole packets are quicker.
+template <typename Body>
+KILN_INLINE void each_packet_overlapping(int64_t columns, const Body& body) {
+  if (columns < kLanes) return body(0, PartialLanes{static_cast<int>(columns)});
+  const int64_t last = columns - kLanes;
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    body(column < last ? column : last, AllLanes{});
+  }
+}
+
 /// A block of sums. Row `r` belongs at `origin + rows[r]` of the output.
 template <int kRows, int kPackets>
 struct Sums {

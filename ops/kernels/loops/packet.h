@@ -57,15 +57,22 @@ KILN_INLINE Packet load_first(const float* from, int count) {
 KILN_INLINE void store_first(float* to, Packet value, int count) {
 #if defined(__AVX512F__)
   _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1U << count) - 1), value);
-#else
+#elif defined(__AVX2__)
   // AVX2's masked store is microcoded on AMD, and slower than this.
-  float lanes[kLanes];
-  store(lanes, value);
-  int done = 0;
-  for (int piece = kLanes; piece > 0; piece /= 2) {
-    if ((count & piece) == 0) continue;
-    std::memcpy(to + done, lanes + done, piece * sizeof(float));
-    done += piece;
+  if (count == kLanes) return store(to, value);
+  __m128 rest = _mm256_castps256_ps128(value);
+  if ((count & 4) != 0) {
+    _mm_storeu_ps(to, rest);
+    rest = _mm256_extractf128_ps(value, 1);
+  }
+  if ((count & 2) != 0) {
+    std::memcpy(to + (count & 4), &rest, 2 * sizeof(float));
+    rest = _mm_movehl_ps(rest, rest);
+  }
+  if ((count & 1) != 0) to[count - 1] = _mm_cvtss_f32(rest);
+#else
+  for (int i = 0; i < kLanes; ++i) {
+    if (i < count) to[i] = value[i];
   }
 #endif
 }

@@ -10,11 +10,8 @@ constexpr int kIn = kWinogradInput;
 constexpr int kOut = kWinogradOutput;
 constexpr int kTaps = 3;
 
-// The method evaluates polynomials at six points: 0, a, -a, b, -b and infinity. With a below 1 and
-// b above, the coefficients stay near 1, and so round less than with the textbook's a = 1 and b
-// = 2. Both are exact in binary.
-constexpr float kA = 0.625F;
-constexpr float kB = 1.5F;
+constexpr float kA = kWinogradA;
+constexpr float kB = kWinogradB;
 constexpr float kAA = kA * kA;
 constexpr float kBB = kB * kB;
 // The product of a point's distances from the others.
@@ -58,7 +55,7 @@ KILN_INLINE void filter_line(const In& in, const Out& out) {
   out(5, in(2));
 }
 
-template <typename In, typename Out>
+template <int kOutputs, typename In, typename Out>
 KILN_INLINE void output_line(const In& in, const Out& out) {
   const Packet even_a = add(in(1), in(2));
   const Packet odd_a = sub(in(1), in(2));
@@ -66,8 +63,12 @@ KILN_INLINE void output_line(const In& in, const Out& out) {
   const Packet odd_b = sub(in(3), in(4));
   out(0, add(add(in(0), even_a), even_b));
   out(1, scaled_add(kA, odd_a, mul(broadcast(kB), odd_b)));
-  out(2, scaled_add(kAA, even_a, mul(broadcast(kBB), even_b)));
-  out(3, scaled_add(kAA * kA, odd_a, scaled_add(kBB * kB, odd_b, in(5))));
+  if constexpr (kOutputs == kOut) {
+    out(2, scaled_add(kAA, even_a, mul(broadcast(kBB), even_b)));
+    out(3, scaled_add(kAA * kA, odd_a, scaled_add(kBB * kB, odd_b, in(5))));
+  } else {
+    out(2, scaled_add(kAA, even_a, scaled_add(kBB, even_b, in(5))));
+  }
 }
 
 template <typename In, typename Out>
@@ -97,7 +98,7 @@ KILN_INLINE void filter_gradient_line(const In& in, const Out& out) {
 
 void transform_input(const float* const* pixels, int64_t next_patch, int64_t channels,
                      float* points, int64_t point_stride) {
-  each_packet(channels, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
+  each_packet_overlapping(channels, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
     if (c % kLineFloats == 0) {
       for (int y = 0; y < kIn; ++y) {
         for (int x = kIn - kOut; x < kIn; ++x) prefetch_at(pixels[y * kIn + x], next_patch + c);
@@ -118,6 +119,15 @@ void transform_input(const float* const* pixels, int64_t next_patch, int64_t cha
   });
 }
 
+void transform_input_line(const float* const* pixels, int64_t /*next_patch*/, int64_t channels,
+                          float* points, int64_t point_stride) {
+  each_packet_overlapping(channels, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
+    input_line([&](int i) KILN_INLINE_LAMBDA { return lanes.read(pixels[i] + c); },
+               [&](int i, Packet value)
+                   KILN_INLINE_LAMBDA { lanes.write(points + i * point_stride + c, value); });
+  });
+}
+
 void transform_filter(const float* taps, int64_t tap_stride, int64_t count, float* points,
                       int64_t point_stride) {
   for (int64_t c = 0; c < count; c += kLanes) {
@@ -134,33 +144,40 @@ void transform_filter(const float* taps, int64_t tap_stride, int64_t count, floa
   }
 }
 
+// A patch of kOutputs x kOutputs or, if it is a line, of 1 x kOutputs.
+template <int kOutputs, bool kIsLine>
 void transform_output(const float* points, int64_t point_stride, int64_t channels,
                       const Epilogue& epilogue, float* out, const WinogradPatch& patch) {
   // A row is always written whole, from right to left. Pixels past the image's edge are given the
   // address of the first pixel, whose own value is written last and so replaces theirs.
-  int64_t pixels[kOut];
-  for (int x = 0; x < kOut; ++x) {
-    pixels[kOut - 1 - x] = x < patch.width ? x * patch.pixel_stride : 0;
+  int64_t pixels[kOutputs];
+  for (int x = 0; x < kOutputs; ++x) {
+    pixels[kOutputs - 1 - x] = x < patch.width ? x * patch.pixel_stride : 0;
   }
-  each_packet(channels, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
-    if (c % kLineFloats == 0) {  // The next patch's outputs.
-      for (int y = 0; y < kOut; ++y) {
-        for (int x = kOut; x < 2 * kOut; ++x) {
+  each_packet_overlapping(channels, [&](int64_t c, auto lanes) KILN_INLINE_LAMBDA {
+    if (!kIsLine && c % kLineFloats == 0) {  // The next patch's outputs.
+      for (int y = 0; y < kOutputs; ++y) {
+        for (int x = kOutputs; x < 2 * kOutputs; ++x) {
           prefetch_at(out, patch.origin + y * patch.row_stride + x * patch.pixel_stride + c);
         }
       }
     }
-    Packet half[kOut][kIn];
+    Packet half[kOutputs][kIn];
     for (int x = 0; x < kIn; ++x) {
       const float* from = points + x * point_stride + c;
-      output_line([&](int y)
-                      KILN_INLINE_LAMBDA { return lanes.read(from + y * kIn * point_stride); },
-                  [&](int y, Packet value) KILN_INLINE_LAMBDA { half[y][x] = value; });
+      if constexpr (kIsLine) {
+        half[0][x] = lanes.read(from);
+      } else {
+        output_line<kOutputs>(
+            [&](int y) KILN_INLINE_LAMBDA { return lanes.read(from + y * kIn * point_stride); },
+            [&](int y, Packet value) KILN_INLINE_LAMBDA { half[y][x] = value; });
+      }
     }
-    for (int y = 0; y < patch.height; ++y) {
-      Sums<kOut, 1> row;
-      output_line([&](int x) KILN_INLINE_LAMBDA { return half[y][x]; },
-                  [&](int x, Packet value) KILN_INLINE_LAMBDA { row.at[kOut - 1 - x][0] = value; });
+    for (int y = 0; y < (kIsLine ? 1 : patch.height); ++y) {
+      Sums<kOutputs, 1> row;
+      output_line<kOutputs>([&](int x) KILN_INLINE_LAMBDA { return half[y][x]; },
+                            [&](int x, Packet value)
+                                KILN_INLINE_LAMBDA { row.at[kOutputs - 1 - x][0] = value; });
       const int64_t origin = patch.origin + y * patch.row_stride + c;
       row.finish(epilogue, c, origin, pixels, lanes);
       row.write(out + origin, pixels, lanes);
@@ -212,8 +229,15 @@ void transform_filter_gradient(const float* points, int64_t point_stride, int64_
 
 }  // namespace
 
-constinit const WinogradKernels kWinogradKernels = {transform_input, transform_filter,
-                                                    transform_output, transform_output_gradient,
-                                                    transform_filter_gradient};
+constinit const WinogradKernels kWinogradKernels = {
+    .transform_input = transform_input,
+    .transform_input_line = transform_input_line,
+    .transform_output = transform_output<kOut, false>,
+    .transform_small_output = transform_output<kOut - 1, false>,
+    .transform_output_line = transform_output<kOut, true>,
+    .transform_short_line = transform_output<kOut - 1, true>,
+    .transform_filter = transform_filter,
+    .transform_output_gradient = transform_output_gradient,
+    .transform_filter_gradient = transform_filter_gradient};
 
 }  // namespace kiln::kernels::KILN_ISA_NAMESPACE

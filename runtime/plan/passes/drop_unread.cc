@@ -15,7 +15,8 @@ namespace {
 bool is_harmless(const Instr& instr) {
   const int count = static_cast<int>(instr.inputs.size());
   for (int i = 0; i < count; ++i) {
-    if (!is_floating(instr.inputs[i]->dtype()) &&
+    const DType dtype = instr.inputs[i]->dtype();
+    if (!is_floating(dtype) && dtype != DType::kBool &&
         param_of(*instr.op, i, count).use != Param::Use::kPlanTime) {
       return false;
     }
