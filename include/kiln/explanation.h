@@ -78,6 +78,8 @@ struct ExplainedKernel {
   /// For a branch or a loop, the plan of each region for the shapes that are known in advance.
   std::vector<ExplainedRegion> regions;
   bool recomputes = false;  ///< Whether it repeats an earlier kernel, whose results were not kept.
+  /// Neighbouring kernels in different lanes run side by side; -1 for one that is in no lane.
+  int lane = -1;
 };
 
 /// Weights that the session lays out once, and again only after their variable is written.

@@ -8,6 +8,7 @@
 #include "ops/control/region_gradient.h"
 #include "runtime/exec/frame_context.h"
 #include "runtime/plan/preparation.h"
+#include "runtime/plan/taken_branch.h"
 
 namespace kiln {
 namespace {
@@ -155,17 +156,22 @@ std::vector<Output> build_branches(const char* what, bool is_case, const Output&
 }  // namespace
 
 void register_branch_ops(OpRegistry& registry) {
-  const auto add = [&](const char* name, Param selector) {
+  const auto add = [&](const char* name, Param selector, ChooseRegion choose) {
     registry.add({.name = name,
                   .inputs = {selector.used_as(Param::Use::kTensor), kWholeTensors},
                   .traits = {.stateful = true, .has_regions = true},
                   .infer = infer_branches,
                   .prepare = prepare_branches,
                   .gradient = differentiate_branches,
-                  .refine = refine_branches});
+                  .refine = refine_branches,
+                  .data = choose});
   };
-  add("If", input("Tcond", kNumbersAndBool));
-  add("Case", input(DType::kInt32));
+  add("If", input("Tcond", kNumbersAndBool), [](const Tensor& selector, std::size_t count) {
+    return branch_taken(/*is_case=*/false, selector, count);
+  });
+  add("Case", input(DType::kInt32), [](const Tensor& selector, std::size_t count) {
+    return branch_taken(/*is_case=*/true, selector, count);
+  });
 }
 
 namespace ops {

@@ -1,5 +1,5 @@
 // The activations that graphs spell in several ops, each as one op that only plans hold. They are
-// made by ops/patterns/activations.cc.
+// made by ops/patterns/activations.cc, for float32 alone; the tests compare with float64.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -11,7 +11,6 @@ namespace {
 
 using Fast = kernels::ElementwiseKernels;
 
-constexpr DTypeSet kOnlyFloat32 = DTypeSet::of({DType::kFloat32});
 constexpr LoopAttribute kBeta = {"beta", 1};
 
 double logistic(double x) { return 1 / (1 + std::exp(-x)); }
@@ -33,44 +32,43 @@ double gated_slope(double logit, double scaled_slope) {
 
 constexpr ElementwiseOp kFusedActivations[] = {
     {.name = "_Gelu",
-     .loops = loops<kOnlyFloat32>([]<class T>(T x) -> T { return x * normal_below(x); }),
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return x * normal_below(x); }),
      .fast = &Fast::gelu,
      .cycles = kTranscendental},
     {.name = "_GeluGrad",
-     .loops = loops<kOnlyFloat32>(
+     .loops = loops<kFloats>(
          []<class T>(T g, T x) -> T { return g * (normal_below(x) + (x * normal_density(x))); }),
      .fast = &Fast::gelu_grad,
      .cycles = 2 * kTranscendental},
     {.name = "_TanhGelu",
-     .loops =
-         loops<kOnlyFloat32>([]<class T>(T x) -> T { return x * logistic(tanh_gelu_logit(x)); }),
+     .loops = loops<kFloats>([]<class T>(T x) -> T { return x * logistic(tanh_gelu_logit(x)); }),
      .fast = &Fast::tanh_gelu,
      .cycles = kTranscendental},
     {.name = "_TanhGeluGrad",
-     .loops = loops<kOnlyFloat32>([]<class T>(T g, T x) -> T {
+     .loops = loops<kFloats>([]<class T>(T g, T x) -> T {
        return g * gated_slope(tanh_gelu_logit(x), tanh_gelu_logit(x, 3));
      }),
      .fast = &Fast::tanh_gelu_grad,
      .cycles = kTranscendental},
     {.name = "_Swish",
-     .loops = loops<kOnlyFloat32>([]<class T>(T x, T beta) -> T { return x * logistic(beta * x); }),
+     .loops = loops<kFloats>([]<class T>(T x, T beta) -> T { return x * logistic(beta * x); }),
      .fast = &Fast::swish,
      .cycles = kTranscendental,
      .parameter = kBeta},
     {.name = "_SwishGrad",
-     .loops = loops<kOnlyFloat32>(
+     .loops = loops<kFloats>(
          []<class T>(T g, T x, T beta) -> T { return g * gated_slope(beta * x, beta * x); }),
      .fast = &Fast::swish_grad,
      .cycles = kTranscendental,
      .parameter = kBeta},
     {.name = "_HardSwish",
-     .loops = loops<kOnlyFloat32>(
-         []<class T>(T x) -> T { return x * (std::clamp<T>(x + 3, 0, 6) / 6); }),
+     .loops =
+         loops<kFloats>([]<class T>(T x) -> T { return x * (std::clamp<T>(x + 3, 0, 6) / 6); }),
      .fast = &Fast::hard_swish,
      .cycles = 2 * kArithmetic},
     // LeakyRelu with a tensor of slopes.
     {.name = "_Prelu",
-     .loops = loops<kOnlyFloat32>([]<class T>(T x, T slope) -> T { return x > 0 ? x : x * slope; }),
+     .loops = loops<kFloats>([]<class T>(T x, T slope) -> T { return x > 0 ? x : x * slope; }),
      .fast = &Fast::leaky_relu},
 };
 

@@ -1,5 +1,6 @@
 #include "runtime/exec/frame.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/base/float_mode.h"
@@ -136,19 +137,58 @@ void Frame::expose_arena_to(std::size_t call) const {
   for (const Extent& extent : plan_.accessible[call]) unpoison(arena + extent.offset, extent.bytes);
 }
 
-void Frame::run_calls(FrameContext& context) {
-  for (const KernelCall& call : plan_.calls) {
-    if constexpr (kPoisonsMemory) expose_arena_to(&call - plan_.calls.data());
-    context.move_to(call);
-    state_->check_stop();
-    const SlotAction* action = plan_.actions.data() + call.first_action;
-    for (std::uint32_t i = 0; i < call.actions_before; ++i) context.perform(*action++);
-    if (call.kernel) {
-      state_->profiler == nullptr ? call.kernel(context) : state_->profiler->time(call, context);
-    }
-    for (std::uint32_t i = 0; i < call.actions_after; ++i) context.perform(*action++);
-    if (!temporaries_.empty()) temporaries_.clear();
+inline void Frame::run_call(const KernelCall& call, FrameContext& context) {
+  const RunState& state = context.run_state();
+  context.move_to(call);
+  state.check_stop();
+  const SlotAction* action = plan_.actions.data() + call.first_action;
+  for (std::uint32_t i = 0; i < call.actions_before; ++i) context.perform(*action++);
+  if (call.kernel) {
+    state.profiler == nullptr ? call.kernel(context) : state.profiler->time(call, context);
   }
+  for (std::uint32_t i = 0; i < call.actions_after; ++i) context.perform(*action++);
+  if (!context.temporaries().empty()) context.temporaries().clear();
+}
+
+// Returns false if the calls are still to be run.
+bool Frame::run_side_by_side(const CallGroup& group) {
+  if (!Lanes::can_run(*state_)) return false;
+  if (plan_.state_bytes > 0) kernel_states_.resize(plan_.calls.size());
+  const auto each_extent = [&](void (*mark)(const void*, std::size_t)) {
+    for (std::size_t i = group.first; kPoisonsMemory && i < group.end; ++i) {
+      for (const auto& [offset, bytes] : plan_.accessible[i])
+        mark(bases_[kArenaBase] + offset, bytes);
+    }
+  };
+  if constexpr (kPoisonsMemory) expose_arena_to(group.first);
+  each_extent(unpoison);
+  const bool succeeded = lanes_.run(
+      group, *state_,
+      [this](RunState& state, Temporaries& temporaries, const std::vector<std::uint32_t>& calls) {
+        FrameContext context(*this, state, temporaries);
+        for (const std::uint32_t call : calls) run_call(plan_.calls[call], context);
+      });
+  each_extent(poison);
+  for (std::size_t i = group.first;
+       !succeeded && i < std::min<std::size_t>(group.end, kernel_states_.size()); ++i) {
+    if (kernel_states_[i]) kernel_states_[i]->clear();
+  }
+  return succeeded;
+}
+
+void Frame::run_calls(FrameContext& context) {
+  std::size_t next = 0;
+  const auto run_up_to = [&](std::size_t end) {
+    for (; next < end; ++next) {
+      if constexpr (kPoisonsMemory) expose_arena_to(next);
+      run_call(plan_.calls[next], context);
+    }
+  };
+  for (const CallGroup& group : plan_.groups) {
+    run_up_to(group.first);
+    if (run_side_by_side(group)) next = group.end;
+  }
+  run_up_to(plan_.calls.size());
 }
 
 void Frame::run(RunState& state, std::byte* arena, std::span<Tensor> inputs,
@@ -156,7 +196,7 @@ void Frame::run(RunState& state, std::byte* arena, std::span<Tensor> inputs,
   state_ = &state;
   state.acts_outside |= plan_.acts_outside;
   bases_[kArenaBase] = arena != nullptr ? arena : nowhere();
-  FrameContext context(*this);
+  FrameContext context(*this, state, temporaries_);
   try {
     bind_inputs(inputs);
     run_calls(context);

@@ -8,6 +8,7 @@
 
 #include "kiln/reports.h"
 #include "runtime/base/function_ref.h"
+#include "runtime/exec/lanes.h"
 #include "runtime/exec/plan.h"
 #include "runtime/exec/run_state.h"
 #include "runtime/exec/temporaries.h"
@@ -62,6 +63,8 @@ class Frame {
   std::unique_ptr<KernelState>& state_of(const KernelCall& call);
   void bind_inputs(std::span<Tensor> inputs);
   void run_calls(FrameContext& context);
+  void run_call(const KernelCall& call, FrameContext& context);
+  bool run_side_by_side(const CallGroup& group);
   void expose_arena_to(std::size_t call) const;
   void fill(std::uint32_t slot, Tensor tensor);
 
@@ -71,6 +74,7 @@ class Frame {
   std::vector<Tensor> slots_;                                // By base.
   std::vector<std::unique_ptr<KernelState>> kernel_states_;  // By call.
   Temporaries temporaries_;                                  // Of the call that is running.
+  Lanes lanes_;
   // For a CachedPlan.
   Charge charge_;
   std::unique_ptr<Frame> next_idle_;

@@ -30,10 +30,12 @@ void check_output(int index, const TensorInfo& info, const Tensor& value) {
 
 }  // namespace
 
-FrameContext::FrameContext(Frame& frame)
-    : RunContext(frame.bases_.data(), frame.state_->threads.size()),
+FrameContext::FrameContext(Frame& frame, RunState& state, Temporaries& temporaries)
+    : RunContext(frame.bases_.data(), state.threads.size()),
       frame_(frame),
-      caller_(std::exchange(frame.state_->running, this)) {}
+      state_(state),
+      temporaries_(temporaries),
+      caller_(std::exchange(state.running, this)) {}
 
 const TensorInfo& FrameContext::output_info(int index) const {
   return frame_.plan_.ports[call_->first_port + call_->input_count + index].info;
@@ -88,7 +90,7 @@ std::byte* FrameContext::borrow(std::int64_t count, std::size_t size, std::size_
     throw ResourceExhaustedError(
         cat("working memory for ", count, " elements is past the machine's memory limit"));
   }
-  return frame_.temporaries_.take(run_state(), bytes, alignment);
+  return temporaries_.take(run_state(), bytes, alignment);
 }
 
 Tensor FrameContext::take_input(int index) {

@@ -7,14 +7,17 @@ namespace kiln {
 
 class FrameContext final : public RunContext {
  public:
-  explicit FrameContext(Frame& frame);
+  // `state` and `temporaries` are the frame's own, or a lane's. If this is inlined, GCC 12 reports
+  // the pointer that the destructor takes back as dangling.
+  [[gnu::noinline]] FrameContext(Frame& frame, RunState& state, Temporaries& temporaries);
   FrameContext(const FrameContext&) = delete;
   FrameContext& operator=(const FrameContext&) = delete;
   ~FrameContext() { run_state().running = caller_; }
 
   // For the few kernels that run a subgraph, or work on tensor lists. Every RunContext is one.
   static FrameContext& of(RunContext& run) { return static_cast<FrameContext&>(run); }
-  RunState& run_state() const { return *frame_.state_; }
+  RunState& run_state() const { return state_; }
+  Temporaries& temporaries() const { return temporaries_; }
   const Frame& frame() const { return frame_; }
   // That of the branch or loop whose subgraph this frame runs; null for the run's own frame.
   const FrameContext* caller() const { return caller_; }
@@ -50,6 +53,8 @@ class FrameContext final : public RunContext {
   const TensorInfo& output_info(int index) const;
 
   Frame& frame_;
+  RunState& state_;
+  Temporaries& temporaries_;
   const FrameContext* const caller_;
   const KernelCall* call_ = nullptr;
 };

@@ -135,7 +135,8 @@ void throw_past_limit(const MemoryAccount& memory, std::size_t bytes) {
 }
 
 void refuse_in_run(const RunState& run, std::size_t bytes) {
-  if (run.running == nullptr) throw_past_limit(run.memory, bytes);
+  // Other lanes are changing what the run holds.
+  if (run.running == nullptr || run.whole_run != nullptr) throw_past_limit(run.memory, bytes);
   throw ResourceExhaustedError(
       cat(no_room_for(run.memory, bytes), ". The run holds:", Holdings(run).largest()));
 }

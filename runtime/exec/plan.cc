@@ -19,6 +19,10 @@ std::size_t Plan::bytes() const {
                       bytes_of(constants) + bytes_of(variables) + bytes_of(peak_tensors) +
                       bytes_of(recomputed.tensors);
   total += bytes_of(port_infos) + (port_infos.size() * kiln::heap_bytes(sizeof(TensorInfo)));
+  for (const CallGroup& group : groups) {
+    total += sizeof(group) + bytes_of(group.lanes);
+    for (const auto& lane : group.lanes) total += bytes_of(lane);
+  }
   for (const Kept& value : kept) total += bytes_of(value.sources);
   for (const KernelCall& call : calls) {
     if (call.kernel.bytes() > 0) total += kiln::heap_bytes(call.kernel.bytes()) + kKernelOverhead;

@@ -64,6 +64,13 @@ struct KernelCall {
   std::size_t scratch_offset = 0;
 };
 
+// The calls from `first` up to `end`, in lanes that need nothing of one another; see lanes.h.
+struct CallGroup {
+  std::uint32_t first = 0;
+  std::uint32_t end = 0;
+  std::vector<std::vector<std::uint32_t>> lanes;  // Each lists its calls, in order.
+};
+
 struct PeakTensor {
   const Node* origin = nullptr;
   DType dtype = DType::kInvalid;
@@ -110,6 +117,7 @@ struct Plan {
   std::vector<Kept> kept;
   std::vector<std::shared_ptr<const KeptConstant>> kept_constants;  // Some of `constants`.
   std::vector<KernelCall> calls;  // The last has no kernel; its inputs are the results.
+  std::vector<CallGroup> groups;  // In order.
   std::vector<Address> addresses;
   std::vector<Port> ports;
   std::vector<std::unique_ptr<const TensorInfo>> port_infos;  // Most ports share theirs.

@@ -26,6 +26,9 @@ void RunState::check_stop_slowly() const {
   if (cancellation != nullptr && cancellation->cancelled()) {
     throw CancelledError("The run was cancelled.");
   }
+  if (other_lane_failed != nullptr && other_lane_failed->load(std::memory_order_relaxed)) {
+    throw CancelledError("An op that ran beside this one has failed.");
+  }
   if (deadline && Clock::now() >= *deadline) {
     throw DeadlineExceededError("The run did not end within its timeout.");
   }

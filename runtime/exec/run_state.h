@@ -84,6 +84,9 @@ struct RunState {
   bool has_updated = false;   // Whether any frame has changed a session's variable in place.
   bool acts_outside = false;  // Whether any frame has begun a plan that does.
   int depth = 0;              // How many subgraphs deep the run is now.
+  // These two are set in the state of a lane; see lanes.h.
+  const RunState* whole_run = nullptr;
+  const std::atomic<bool>* other_lane_failed = nullptr;
 
   // Throws CancelledError or DeadlineExceededError if the run should stop. One that has updated a
   // variable goes on to its end, so that it does not leave half a training step.
@@ -93,7 +96,7 @@ struct RunState {
   // A loop may never end, so it stops even after an update.
   void check_stop_between_iterations() const {
     if ((closing != nullptr && closing->load(std::memory_order_relaxed)) ||
-        cancellation != nullptr || deadline) [[unlikely]] {
+        cancellation != nullptr || deadline || other_lane_failed != nullptr) [[unlikely]] {
       check_stop_slowly();
     }
   }

@@ -312,7 +312,8 @@ bool ThreadPool::has_arena() {
 }
 
 void ThreadPool::parallel_for(std::int64_t count, Body body) {
-  if (count > 1 && size_ > 1 && !has_leader_.exchange(true, std::memory_order_acquire)) {
+  if (count > 1 && size_ > 1 && !has_leader_.load(std::memory_order_relaxed) &&
+      !has_leader_.exchange(true, std::memory_order_acquire)) {
     // After a fork, the team may still count helpers that were at work in the parent.
     const bool shares = has_arena() && tbb_generation.load() == fork_generation();
     std::exception_ptr error;

@@ -64,10 +64,11 @@ KeptValue::Version& KeptValue::join(RunState& run, std::span<const Tensor> input
   auto found = std::ranges::find_if(versions_, [&](const Version& version) {
     return std::ranges::equal(version.sources, versions_now);
   });
-  if (found != versions_.end() && std::ranges::find(found->runs, &run) != found->runs.end()) {
+  const RunState& user = run.whole_run != nullptr ? *run.whole_run : run;
+  if (found != versions_.end() && std::ranges::find(found->runs, &user) != found->runs.end()) {
     return *found;
   }
-  if (!remove_user(run)) run.kept_in_use->push_back(shared_from_this());
+  if (!remove_user(user)) run.kept_in_use->push_back(shared_from_this());
   if (found == versions_.end()) {
     found = std::ranges::find_if(versions_, [](const Version& old) { return old.runs.empty(); });
     if (found == versions_.end()) found = versions_.emplace(versions_.end());
@@ -76,7 +77,7 @@ KeptValue::Version& KeptValue::join(RunState& run, std::span<const Tensor> input
     found->value = {};
     found->sources.assign(versions_now.begin(), versions_now.end());
   }
-  found->runs.push_back(&run);
+  found->runs.push_back(&user);
   versions_.splice(versions_.begin(), versions_, found);
   empty_unused();
   return *found;

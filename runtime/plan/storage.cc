@@ -46,6 +46,30 @@ void StorageMap::move_escaping_to_pool() {
   }
 }
 
+void StorageMap::keep_shared_inputs(std::span<const LaneWindow> windows) {
+  if (windows.empty()) return;
+  for (Storage& storage : storages_) {
+    const LaneWindow* window = window_at(windows, storage.last);
+    if (window != nullptr &&
+        (storage.first < window->begin || storage.value->producer == nullptr)) {
+      storage.last = window->end;
+    }
+  }
+}
+
+// A slot is still emptied by its lane, so only its `first` changes, which is enough for the peak.
+void StorageMap::keep_lanes_apart(std::span<const LaneWindow> windows) {
+  if (windows.empty()) return;
+  for (Storage& storage : storages_) {
+    const bool is_in_arena = storage.kind == Storage::Kind::kArena;
+    if (!is_in_arena && storage.kind != Storage::Kind::kPooled) continue;
+    if (const LaneWindow* window = window_at(windows, storage.first)) storage.first = window->begin;
+    if (const LaneWindow* window = window_at(windows, storage.last); window && is_in_arena) {
+      storage.last = window->end - 1;
+    }
+  }
+}
+
 std::uint32_t StorageMap::storage_of(const Value* value) const {
   const std::uint32_t index = places_[value->id].storage;
   return storages_[index].kind == Storage::Kind::kMerged ? storages_[index].into : index;

@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "runtime/plan/lane_window.h"
 #include "runtime/plan/preparations.h"
 #include "runtime/plan/program.h"
 
@@ -52,8 +53,12 @@ class StorageMap {
   bool can_overwrite(const Instr& instr, Preparation::InPlace pair) const;
   // Merges the storages of all such pairs.
   void overwrite_dead_inputs();
-  // The last change: the arena is reused by the next run, so what escapes cannot be there.
+  // The arena is reused by the next run, so what escapes cannot be there.
   void move_escaping_to_pool();
+  // The first change and the last, for lanes that run side by side. What they read from before
+  // their window lasts until after it, and what they make is live throughout it.
+  void keep_shared_inputs(std::span<const LaneWindow> windows);
+  void keep_lanes_apart(std::span<const LaneWindow> windows);
 
   const std::vector<Storage>& storages() const { return storages_; }
   bool has(const Value* value) const { return places_[value->id].storage != kNone; }

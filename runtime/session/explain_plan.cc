@@ -96,6 +96,7 @@ class Explainer {
     }
 
     for (const std::uint32_t at : compilation_.kernel_positions) add_kernel(at);
+    add_lanes();
     for (std::size_t i = 0; i < program.end().inputs.size(); ++i) {
       const int tensor = use(program.end().inputs[i]);
       if (i < compilation_.request->fetches.size()) result_.results.push_back(tensor);
@@ -124,6 +125,20 @@ class Explainer {
     kernel.recomputes = instr.is_repeat;
     if (instr.op->traits.has_regions) kernel.regions = explain_regions(instr);
     result_.kernels.push_back(std::move(kernel));
+  }
+
+  void add_lanes() {
+    const Plan& plan = compilation_.plan;
+    std::vector<int> lanes(plan.calls.size(), -1);
+    for (const CallGroup& group : plan.groups) {
+      for (int lane = 0; lane < std::ssize(group.lanes); ++lane) {
+        for (const std::uint32_t call : group.lanes[lane]) lanes[call] = lane;
+      }
+    }
+    auto kernel = result_.kernels.begin();
+    for (std::size_t call = 0; call < plan.calls.size(); ++call) {
+      if (plan.calls[call].kernel) kernel++->lane = lanes[call];
+    }
   }
 
   std::vector<ExplainedRegion> explain_regions(const Instr& instr) const {

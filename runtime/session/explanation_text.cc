@@ -289,6 +289,7 @@ class PlanPrinter {
       for (const TextTable::Row& row : rows[i]) page_.add_line(indent_, table.format(row));
       const std::string lead = kernel.recomputes ? "again, from" : "from";
       if (!kernel.nodes.empty()) page_.add_list(inner, lead, inner + 5, nodes_of(kernel));
+      if (kernel.lane >= 0) page_.add_line(inner, cat("side by side, in lane ", kernel.lane));
       if (kernel.planned_in_run)
         page_.add_line(inner, "planned during the run, from its inputs' shapes");
       for (const ExplainedRegion& region : kernel.regions) print_region(region, inner);

@@ -101,7 +101,7 @@ void RunSignature::check_feed_shape(std::size_t index, const Shape& shape) const
   }
 }
 
-void RunSignature::write_key(std::span<const Shape> shapes, std::string& key) const {
+void RunSignature::write_key(const FeedForms& feeds, std::string& key) const {
   key.assign(1, kMarkOfRun);
   kiln::append_key(key, std::ssize(feeds_));
   kiln::append_key(key, std::ssize(fetches_));
@@ -109,20 +109,26 @@ void RunSignature::write_key(std::span<const Shape> shapes, std::string& key) co
   for (const Edge& feed : feeds_) append_key(key, feed);
   for (const Edge& fetch : fetches_) append_key(key, fetch);
   for (const Node* target : targets_) append_key(key, Edge{target, Edge::kWholeNode});
-  for (const Shape& shape : shapes) kiln::append_key(key, shape);
+  feeds.flags.append_key(key);
+  for (const Shape& shape : feeds.shapes) kiln::append_key(key, shape);
 }
 
-std::string RunSignature::family_key() const {
+std::string RunSignature::family_key(const FedFlags& flags) const {
   std::string key;
-  if (std::ranges::any_of(feeds_, has_open_shape)) write_key({}, key);
+  if (std::ranges::any_of(feeds_, has_open_shape)) write_key({{}, flags}, key);
   return key;
 }
 
-PlanRequest RunSignature::request(std::span<const Shape> shapes) const {
+PlanRequest RunSignature::request(const FeedForms& feeds) const {
   PlanRequest request{.fetches = fetches_, .targets = targets_};
   for (std::size_t i = 0; i < feeds_.size(); ++i) {
+    if (const std::optional<bool> flag = feeds.flags.value_of(i)) {
+      request.inputs.push_back(
+          {.edges = {feeds_[i]}, .info = TensorInfo::of_constant(Tensor::scalar(*flag))});
+      continue;
+    }
     request.inputs.push_back({.edges = {feeds_[i]},
-                              .info = {.dtype = feeds_[i].info().dtype, .shape = shapes[i]},
+                              .info = {.dtype = feeds_[i].info().dtype, .shape = feeds.shapes[i]},
                               .open = has_open_shape(feeds_[i])});
   }
   return request;

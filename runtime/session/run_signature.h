@@ -9,8 +9,15 @@
 #include "kiln/session.h"
 #include "runtime/graph/graph_store.h"
 #include "runtime/plan/request.h"
+#include "runtime/session/fed_flags.h"
 
 namespace kiln {
+
+// What a plan is made for of a run's feeds.
+struct FeedForms {
+  std::span<const Shape> shapes;  // In the plan's order.
+  FedFlags flags{};
+};
 
 // The feeds, fetches and targets of a run, checked against the graph. The feeds and targets are
 // sorted, so that runs which list them in different orders share a plan.
@@ -34,11 +41,11 @@ class RunSignature {
   void check_feed(std::size_t index, const Tensor& value) const;
   void check_feed_shape(std::size_t index, const Shape& shape) const;
 
-  // The plan cache's keys, and the planner's input. `shapes` are the feeds', in the plan's order.
-  // The key of the plan's family is empty if every feed has only one shape.
-  void write_key(std::span<const Shape> shapes, std::string& key) const;
-  std::string family_key() const;
-  PlanRequest request(std::span<const Shape> shapes) const;
+  // The plan cache's keys, and the planner's input. The key of the plan's family is
+  // empty if every feed has only one shape.
+  void write_key(const FeedForms& feeds, std::string& key) const;
+  std::string family_key(const FedFlags& flags) const;
+  PlanRequest request(const FeedForms& feeds) const;
 
  private:
   void refuse_missing_ops() const;

@@ -27,13 +27,15 @@ std::vector<Tensor> run_on(SessionCore& core, std::span<const Output> fetches, c
   std::vector<Tensor> results;
   core.run(options, scratch.get(), [&](SessionRun& run) {
     std::vector<Shape> shapes(feeds.size());
+    FedFlags flags;
     for (std::size_t i = 0; i < feeds.size(); ++i) {
       signature.check_feed(i, feeds[i].value);
       shapes[signature.input_of(i)] = feeds[i].value.shape();
+      run.note_flag(flags, signature.input_of(i), feeds[i].value);
     }
     std::string key;
     for (Planning planning = first_try;;) {
-      const PlanInUse plan = run.plan_for(signature, shapes, planning, key);
+      const PlanInUse plan = run.plan_for(signature, {shapes, flags}, planning, key);
       std::vector<Tensor> inputs(plan.plan().inputs.size());
       for (std::size_t i = 0; i < feeds.size(); ++i) inputs[signature.input_of(i)] = feeds[i].value;
       results.resize(plan.plan().result_count());

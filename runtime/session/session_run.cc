@@ -31,18 +31,18 @@ SessionRun::~SessionRun() {
   if (scratch_ != nullptr && scratch_->ended()) core_.forget_plans_of(*scratch_);
 }
 
-PlanInUse SessionRun::plan_for(const RunSignature& signature, std::span<const Shape> shapes,
+PlanInUse SessionRun::plan_for(const RunSignature& signature, const FeedForms& feeds,
                                Planning planning, std::string& key) {
-  signature.write_key(shapes, key);
+  signature.write_key(feeds, key);
   std::shared_ptr<CachedPlan> cached;
   if (planning == Planning::kCached) cached = core_.plans_.find(key);
-  if (!cached) cached = make_plan_for(signature, shapes, planning, key);
+  if (!cached) cached = make_plan_for(signature, feeds, planning, key);
   return {std::move(cached), state_};
 }
 
 std::shared_ptr<CachedPlan> SessionRun::make_plan_for(const RunSignature& signature,
-                                                      std::span<const Shape> shapes,
-                                                      Planning planning, const std::string& key) {
+                                                      const FeedForms& feeds, Planning planning,
+                                                      const std::string& key) {
   require_stack("plan a run");
   const FloatMode mode;
   const PlanningFor planning_for(state_);
@@ -50,13 +50,13 @@ std::shared_ptr<CachedPlan> SessionRun::make_plan_for(const RunSignature& signat
     refuse_during_change(*scratch_);
     scratch_->add_user(core_.weak_from_this());
   }
-  const std::string family = planning == Planning::kOnce ? "" : signature.family_key();
+  const std::string family = planning == Planning::kOnce ? "" : signature.family_key(feeds.flags);
   if (planning == Planning::kAfresh) core_.plans_.reset_family(family);
-  const PlanRequest request = request_for(signature, shapes);
-  std::vector<TensorInfo> feeds;
-  for (const PlanRequest::Input& input : request.inputs) feeds.push_back(input.info);
+  const PlanRequest request = request_for(signature, feeds);
+  std::vector<TensorInfo> infos;
+  for (const PlanRequest::Input& input : request.inputs) infos.push_back(input.info);
   auto cached =
-      core_.plans_.make(state_, key, family, feeds, [&](std::unique_ptr<Reshaper>* reshaper) {
+      core_.plans_.make(state_, key, family, infos, [&](std::unique_ptr<Reshaper>* reshaper) {
         return make_plan(request, core_.environment_, reshaper);
       });
   cached->is_tightened = room_ > 0;
@@ -72,8 +72,8 @@ std::shared_ptr<CachedPlan> SessionRun::make_plan_for(const RunSignature& signat
   return cached;
 }
 
-PlanRequest SessionRun::request_for(const RunSignature& signature, std::span<const Shape> shapes) {
-  PlanRequest request = signature.request(shapes);
+PlanRequest SessionRun::request_for(const RunSignature& signature, const FeedForms& feeds) {
+  PlanRequest request = signature.request(feeds);
   if (room_ > 0) request.room = room_;
   request.variable_state = [&core = core_](const Node* variable) {
     return PlanRequest::VariableState{
@@ -83,14 +83,14 @@ PlanRequest SessionRun::request_for(const RunSignature& signature, std::span<con
   return request;
 }
 
-Explanation SessionRun::explain(const RunSignature& signature, std::span<const Shape> shapes,
+Explanation SessionRun::explain(const RunSignature& signature, const FeedForms& feeds,
                                 const ExplainOptions& options) {
   require_stack("explain a run");
   const FloatMode mode;
   const PlanningFor planning_for(state_);
   if (scratch_ != nullptr) refuse_during_change(*scratch_);
   Explanation explanation =
-      explain_plan(request_for(signature, shapes), core_.environment_, options);
+      explain_plan(request_for(signature, feeds), core_.environment_, options);
   explanation.nodes_in_graph =
       core_.graph_->node_count() + (scratch_ != nullptr ? scratch_->node_count() : 0);
   return explanation;

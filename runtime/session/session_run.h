@@ -31,13 +31,16 @@ class SessionRun {
   ~SessionRun();
 
   RunState& state() { return state_; }
+  // The same as FedFlags::add(), unless the session does not specialize on flags.
+  void note_flag(FedFlags& flags, std::size_t input, const Tensor& feed) const {
+    if (core_.environment_.optimizations.specialize_on_flags) flags.add(input, feed);
+  }
   bool gave_way() const { return share_.gave_way(); }
 
-  // `shapes` are the feeds', in the plan's order; `key` is room to work in. Throws if the plan
-  // would pass the memory limit.
-  PlanInUse plan_for(const RunSignature& signature, std::span<const Shape> shapes,
-                     Planning planning, std::string& key);
-  Explanation explain(const RunSignature& signature, std::span<const Shape> shapes,
+  // `key` is room to work in. Throws if the plan would pass the memory limit.
+  PlanInUse plan_for(const RunSignature& signature, const FeedForms& feeds, Planning planning,
+                     std::string& key);
+  Explanation explain(const RunSignature& signature, const FeedForms& feeds,
                       const ExplainOptions& options);
 
   // Runs the plan on `inputs`, which start with the feeds, and commits its writes. Returns false,
@@ -48,10 +51,9 @@ class SessionRun {
                const ResultMemory* memory = nullptr);
 
  private:
-  std::shared_ptr<CachedPlan> make_plan_for(const RunSignature& signature,
-                                            std::span<const Shape> shapes, Planning planning,
-                                            const std::string& key);
-  PlanRequest request_for(const RunSignature& signature, std::span<const Shape> shapes);
+  std::shared_ptr<CachedPlan> make_plan_for(const RunSignature& signature, const FeedForms& feeds,
+                                            Planning planning, const std::string& key);
+  PlanRequest request_for(const RunSignature& signature, const FeedForms& feeds);
   bool is_outgrown(const Plan& plan) const;
   void make_room_for_copies(const PlanInUse& in_use);
   bool tighten(CachedPlan& refused);

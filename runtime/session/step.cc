@@ -48,7 +48,7 @@ class Step::Impl {
     try {
       core_->run(options, scratch.get(), [&](SessionRun& run) {
         const Busy busy(*run_);
-        if (!std::exchange(has_feeds, true)) take_feeds(feeds);
+        if (!std::exchange(has_feeds, true)) take_feeds(run, feeds);
         execute(run, profiler, memory);
       });
     } catch (...) {
@@ -90,7 +90,7 @@ class Step::Impl {
     Explanation explanation;
     core_->run({}, scratch.get(), [&](SessionRun& run) {
       if (!shapes_are_known()) throw_no_plan();
-      explanation = run.explain(signature_, shapes_, options);
+      explanation = run.explain(signature_, {shapes_, flags_}, options);
       const Busy busy(*run_);
       if (run_->plan) run_->plan.frame().list_replayed_loops(explanation.recomputed.loops);
     });
@@ -132,24 +132,28 @@ class Step::Impl {
     return scratch;
   }
 
-  // Checks the feeds, and lets go of the plan if it was for other shapes.
-  void take_feeds(std::span<const Tensor> feeds) ABSL_EXCLUSIVE_LOCKS_REQUIRED(run_->mutex) {
+  // Checks the feeds, and lets go of the plan if it was for other shapes or flags.
+  void take_feeds(const SessionRun& run, std::span<const Tensor> feeds)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(run_->mutex) {
     require(feeds.size() == signature_.feed_count(), "the step takes ", signature_.feed_count(),
             " feeds, but got ", feeds.size());
+    FedFlags flags;
     for (std::size_t i = 0; i < feeds.size(); ++i) {
       signature_.check_feed(i, feeds[i]);
+      run.note_flag(flags, signature_.input_of(i), feeds[i]);
       Shape& shape = shapes_[signature_.input_of(i)];
       if (shape == feeds[i].shape()) continue;
       shape = feeds[i].shape();
       run_->plan = {};
     }
+    if (std::exchange(flags_, flags) != flags) run_->plan = {};
     // The feeds may be the last call's results, so they are taken before those are let go.
     run_->feeds.assign(feeds.begin(), feeds.end());
     std::ranges::fill(run_->fetched, Tensor());
   }
 
   void plan(SessionRun& run, Planning planning) ABSL_EXCLUSIVE_LOCKS_REQUIRED(run_->mutex) {
-    run_->plan = run.plan_for(signature_, shapes_, planning, key_);
+    run_->plan = run.plan_for(signature_, {shapes_, flags_}, planning, key_);
   }
 
   void execute(SessionRun& run, Profiler* profiler, const ResultMemory* memory)
@@ -179,6 +183,7 @@ class Step::Impl {
   const bool has_scratch_;
   const std::shared_ptr<PreparedRun> run_;
   std::vector<Shape> shapes_;  // Of the feeds, in the plan's order.
+  FedFlags flags_;             // Of the last call.
   std::vector<Shape> result_shapes_;
   std::string key_;
 };

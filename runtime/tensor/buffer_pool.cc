@@ -21,7 +21,16 @@ std::size_t BufferPool::capacity_for(std::size_t bytes) {
   return std::max(unit, (bytes + unit - 1) / unit * unit);
 }
 
+BufferPool& BufferPool::next_lane() {
+  if (!next_lane_owner_) {
+    next_lane_owner_ = std::make_shared<BufferPool>(account_);
+    next_lane_.store(next_lane_owner_.get(), std::memory_order_release);
+  }
+  return *next_lane_owner_;
+}
+
 std::size_t BufferPool::begin_run() {
+  if (BufferPool* lane = next_lane_if_any()) lane->begin_run();
   const MutexLock lock(mutex_);
   for (SizeClass& size_class : classes_) {
     size_class.taken_before = std::exchange(size_class.taken, 0);
@@ -32,6 +41,7 @@ std::size_t BufferPool::begin_run() {
 }
 
 void BufferPool::end_run() noexcept {
+  if (BufferPool* lane = next_lane_if_any()) lane->end_run();
   const MutexLock lock(mutex_);
   ++run_;
   if (run_bytes_ != 0) account_->release(MemoryKind::kWorking, std::exchange(run_bytes_, 0));
@@ -84,6 +94,9 @@ void BufferPool::note_growth(Charge charge) noexcept {
 }
 
 Charge BufferPool::hand_over(Buffer& buffer, MemoryKind kind) noexcept {
+  if (BufferPool* lane = next_lane_if_any(); lane != nullptr && buffer.home_.get() != this) {
+    return lane->hand_over(buffer, kind);
+  }
   const MutexLock lock(mutex_);
   if (buffer.home_.get() != this || buffer.run_ != run_) return {};
   const std::size_t bytes = charged_for(buffer);
@@ -124,8 +137,10 @@ void BufferPool::trim(SizeClass& size_class, std::size_t count) noexcept {
 }
 
 bool BufferPool::clear() noexcept {
+  BufferPool* const lane = next_lane_if_any();
+  const bool lane_had_any = lane != nullptr && lane->clear();
   const MutexLock lock(mutex_);
-  const bool had_any = idle_bytes_ != 0;
+  const bool had_any = lane_had_any || idle_bytes_ != 0;
   for (SizeClass& size_class : classes_) {
     for (const Buffer* idle = size_class.idle; idle != nullptr; idle = idle->next_idle_) {
       discard_pages(idle->data(), idle->capacity());

@@ -1,6 +1,7 @@
 // Reusing buffers from one run to the next.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <vector>
@@ -50,6 +51,10 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   // present run took the buffer.
   Charge hand_over(Buffer& buffer, MemoryKind kind) noexcept ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // A pool for another thread of the same run, which then neither waits for this one's lock nor
+  // makes its needs vary. It begins, ends and is cleared with this one.
+  BufferPool& next_lane();
+
   // Frees what is idle, and whatever comes back before the next run. Returns whether there was any.
   bool clear() noexcept ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -64,6 +69,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
     std::size_t taken_before = 0;  // In the one before.
   };
 
+  BufferPool* next_lane_if_any() const { return next_lane_.load(std::memory_order_acquire); }
   std::vector<SizeClass>::iterator position_of(std::size_t capacity)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void lend(SizeClass& size_class, Buffer& buffer) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -74,6 +80,8 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<MemoryAccount> account_;
+  std::shared_ptr<BufferPool> next_lane_owner_;  // Only the thread of the run sets it, once.
+  std::atomic<BufferPool*> next_lane_ = nullptr;
   std::vector<SizeClass> classes_ ABSL_GUARDED_BY(mutex_);  // Sorted by capacity.
   std::size_t idle_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::size_t run_bytes_ ABSL_GUARDED_BY(mutex_) =

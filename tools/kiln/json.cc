@@ -161,6 +161,7 @@ Json kernel_json(const ExplainedKernel& kernel) {
           {"scratch_offset", kernel.scratch_offset},
           {"planned_in_run", kernel.planned_in_run},
           {"recomputes", kernel.recomputes},
+          {"lane", kernel.lane},
           {"regions", list_json(kernel.regions, region_json)}};
 }
 

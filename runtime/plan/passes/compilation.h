@@ -11,6 +11,7 @@
 #include "runtime/exec/plan.h"
 #include "runtime/graph/needed_nodes.h"
 #include "runtime/plan/dependencies.h"
+#include "runtime/plan/lane_window.h"
 #include "runtime/plan/passes/builder.h"
 #include "runtime/plan/request.h"
 #include "runtime/plan/storage.h"
@@ -44,6 +45,7 @@ struct Compilation {
   std::optional<StorageMap> storage;         // assign_storage
   std::vector<std::size_t> offsets;          // place; in the arena, by storage
   std::vector<std::size_t> scratch_offsets;  // place; by position in the order
+  std::vector<LaneWindow> windows;           // overlap; lower empties it
   std::vector<std::uint32_t> kernel_positions;  // lower; of the instructions that have a kernel
   Plan plan;                                    // specialize, and place and those after it
 };

@@ -66,6 +66,7 @@ class Lowering {
       return storages_[a].last > storages_[b].last;
     });
     for (std::uint32_t at = 0; at < order_.size(); ++at) emit(at, slots_by_end);
+    compilation_.windows.clear();
     plan_.has_region_after_update = has_region_after_update(order_);
   }
 
@@ -237,8 +238,22 @@ class Lowering {
     for (const Value* input : instr.inputs) plan_.addresses.push_back(address_of(input));
     for (const Value* output : instr.outputs) plan_.addresses.push_back(address_of(output));
     if (emitted.kernel) compilation_.kernel_positions.push_back(at);
+    add_to_group(at);
     plan_.calls.push_back(std::move(emitted));
     if constexpr (kPoisonsMemory) add_accessible(instr, at);
+  }
+
+  // For the call that comes next.
+  void add_to_group(std::uint32_t at) {
+    const LaneWindow* window = window_at(compilation_.windows, at);
+    if (window == nullptr) return;
+    const auto call = static_cast<std::uint32_t>(plan_.calls.size());
+    if (std::exchange(last_window_, window) != window) {
+      plan_.groups.push_back(
+          {call, call, std::vector<std::vector<std::uint32_t>>(window->lane_count)});
+    }
+    plan_.groups.back().end = call + 1;
+    plan_.groups.back().lanes[window->lanes[at - window->begin]].push_back(call);
   }
 
   void add_accessible(const Instr& instr, std::uint32_t at) {
@@ -261,6 +276,7 @@ class Lowering {
   const StorageMap& map_;
   const std::vector<Storage>& storages_;
   Plan& plan_;
+  const LaneWindow* last_window_ = nullptr;
   std::vector<std::uint32_t> bases_;        // By storage.
   std::vector<std::uint32_t> appearances_;  // Of each storage among one call's inputs.
   FlatMap<const TensorInfo*, const TensorInfo*> port_infos_;  // The plan's copy of each.

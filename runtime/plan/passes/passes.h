@@ -36,6 +36,7 @@ void assign_storage(Compilation& compilation);
 void place(Compilation& compilation);
 void measure_peak(Compilation& compilation);
 void recompute(Compilation& compilation);
+void overlap(Compilation& compilation);
 void lower(Compilation& compilation);
 
 }  // namespace passes
@@ -54,6 +55,10 @@ struct Pass {
   void (*run)(Compilation&);
   Stage stage;
   bool Optimizations::* option = nullptr;  // The switch that turns it off, if there is one.
+
+  bool is_on(const Optimizations& optimizations) const {
+    return option == nullptr || optimizations.*option;
+  }
 };
 
 inline constexpr auto kPasses = std::to_array<Pass>({
@@ -78,6 +83,7 @@ inline constexpr auto kPasses = std::to_array<Pass>({
     {"place", passes::place, Stage::kLower},
     {"measure_peak", passes::measure_peak, Stage::kLower},
     {"recompute", passes::recompute, Stage::kOptimize, &Optimizations::recompute},
+    {"overlap", passes::overlap, Stage::kLower, &Optimizations::run_side_by_side},
     {"lower", passes::lower, Stage::kLower},
 });
 

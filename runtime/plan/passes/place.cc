@@ -29,7 +29,9 @@ void passes::place(Compilation& compilation) {
     add(storage.bytes, storage.first, storage.last, compilation.offsets[i]);
   }
   for (std::uint32_t at = 0; at < end; ++at) {
-    add(compilation.preparations[program.order()[at]->id].scratch_bytes, at, at,
+    const LaneWindow* window = window_at(compilation.windows, at);
+    add(compilation.preparations[program.order()[at]->id].scratch_bytes,
+        window != nullptr ? window->begin : at, window != nullptr ? window->end - 1 : at,
         compilation.scratch_offsets[at]);
   }
   compilation.plan.arena_bytes = lay_out_arena(blocks);

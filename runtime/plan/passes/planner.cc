@@ -11,7 +11,7 @@ void run_passes(Compilation& compilation, Stage first) {
   Verifier verifier;
   compilation.program.sort();
   for (const Pass& pass : kPasses) {
-    if (pass.stage < first || (pass.option != nullptr && !(optimizations.*pass.option))) continue;
+    if (pass.stage < first || !pass.is_on(optimizations)) continue;
     try {
       pass.run(compilation);
       if (plans_are_verified()) verifier.verify(compilation.program);

@@ -163,9 +163,13 @@ class TracedPlan final : public Reshaper {
     compilation.plan.variables = final_.variables;
     compilation.offsets.clear();
     compilation.scratch_offsets.clear();
+    compilation.windows.clear();
     compilation.kernel_positions.clear();
     for (const Pass& pass : kPasses) {
-      if (pass.stage == Stage::kLower && pass.run != passes::prepare_kernels) pass.run(compilation);
+      if (pass.stage == Stage::kLower && pass.run != passes::prepare_kernels &&
+          pass.is_on(compilation.program.environment().optimizations)) {
+        pass.run(compilation);
+      }
     }
     compilation.storage.reset();
     compilation.preparations = {};

@@ -8,18 +8,25 @@
 //   a = v * 2                     %1 = Mul(%0, 2)            %0 is version 0 of v
 //   u = assign_add(v, 1)     =>   %2 = AssignAdd(%0, 1)      %2 is version 1
 //   b = v * 3, after u            %3 = Mul(%2, 3) after %2
+//
+// A branch whose selector is a constant is replaced with the nodes that it takes; see
+// taken_branch.h.
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <optional>
 
-#include "runtime/base/flat_map.h"
 #include "runtime/base/hash_table.h"
+#include "runtime/base/stack.h"
 #include "runtime/graph/on_demand.h"
 #include "runtime/graph/region.h"
 #include "runtime/op/file_op.h"
 #include "runtime/op/signature.h"
 #include "runtime/plan/passes/passes.h"
 #include "runtime/plan/provenance.h"
+#include "runtime/plan/region_duties.h"
+#include "runtime/plan/size_trace.h"
+#include "runtime/plan/taken_branch.h"
 #include "runtime/plan/writes_seen.h"
 
 namespace kiln {
@@ -52,19 +59,17 @@ const OpDef& check_shape_op() {
 
 class Specializer {
  public:
-  explicit Specializer(Compilation& compilation)
-      : request_(*compilation.request),
+  Specializer(Compilation& compilation, const PlanRequest& request, const PrunedGraph& graph)
+      : compilation_(compilation),
+        request_(request),
         program_(compilation.program),
         builder_(compilation.builder),
-        graph_(compilation.needed) {}
+        graph_(graph),
+        duties_(graph) {}
 
   std::vector<VariableUse> run() {
-    find_written_variables();
-    find_tapes();
     for (const PlanRequest::Input& input : request_.inputs) bind_input(input);
-    states_.reserve(graph_.nodes.size());
-    bindings_.reserve(graph_.nodes.size());
-    for (const Node* node : graph_.nodes) add_node(*node);
+    add_nodes();
     for (const Node* target : request_.targets) {
       if (!graph_.follows_control(target, request_.region)) continue;
       for (Value* value : completion_of(target)) program_.add_target(value);
@@ -99,58 +104,50 @@ class Specializer {
 
   const NodeState& state_of(const Node* node) const { return states_[graph_.places.find(node)]; }
 
-  // An on-demand branch or loop writes only what the needed nodes inside it do.
-  void find_written_variables() {
-    for (const auto* nodes : {&graph_.nodes, &graph_.inner_nodes}) {
-      for (const Node* node : *nodes) {
-        if (node->op->traits.has_regions && is_on_demand(*node)) continue;
-        for (const int index : written_inputs(*node)) {
-          written_.insert(variable_behind(node->inputs[index]));
-        }
-      }
-    }
+  void add_nodes() {
+    states_.reserve(graph_.nodes.size());
+    bindings_.reserve(graph_.nodes.size());
+    for (const Node* node : graph_.nodes) add_node(*node);
   }
 
-  void find_tapes() {
-    for (const Node* node : graph_.nodes) {
-      if (!node->op->traits.is_tape) continue;
-      const auto tape = node->attrs.get_object<Tape>(Tape::kAttr);
-      std::shared_ptr<TapedEdges>& taped = taped_[tape->owner];
-      if (!taped) taped = std::make_shared<TapedEdges>();
-      tape_index_[node] = tape->owner->outputs.size() + taped->edges.size();
-      taped->edges.push_back(tape->edge);
+  // Adds the nodes of a taken branch, after `guard`, and returns its results. Their users must wait
+  // for the new `guard`.
+  ValueList run_as_branch(const ValueList& inputs, Value*& guard) {
+    for (Value* input : inputs) inputs_.push_back({input});
+    entry_guard_ = guard;
+    add_nodes();
+    std::vector<Value*> after = {guard};
+    for (const Node* target : request_.targets) {
+      if (graph_.follows_control(target, request_.region)) after.push_back(barrier_after(target));
     }
+    ValueList results;
+    for (const Edge& fetch : request_.fetches) {
+      results.push_back(binding_of(fetch).value);
+      after.push_back(binding_of(fetch).guard);
+    }
+    guard = program_.barrier(std::move(after));
+    return results;
   }
 
-  // Whether the node is a branch or a loop that leaves this output out.
-  bool leaves_out(const Node& node, int output) const {
-    return node.op->traits.has_regions && is_on_demand(node) && output < std::ssize(node.outputs) &&
-           !graph_.demanded.contains(Edge{&node, output});
-  }
-
-  // The node's attributes. A branch or a loop also learns which of its outputs, writes and tapes
-  // this run needs.
-  const Attrs* attrs_for_run(const Node& node) {
-    if (!node.op->traits.has_regions) return &node.attrs;
-    std::vector<std::int64_t> needed;
-    for (int i = 0; i < std::ssize(node.outputs); ++i) {
-      if (!leaves_out(node, i)) needed.push_back(i);
+  // The results of a branch whose selector is a constant, if the region can take the op's place.
+  std::optional<ValueList> inline_branch(const Node& node, const Attrs& attrs,
+                                         const ValueList& inputs, Value*& guard) {
+    const PlanEnvironment& environment = program_.environment();
+    if (!node.op->traits.has_regions || !environment.optimizations.specialize_on_flags ||
+        !node.runnable() || inputs.empty() || inputs[0]->constant() == nullptr) {
+      return std::nullopt;
     }
-    std::vector<std::int64_t> updated;
-    const std::vector<int> declared = written_inputs(node);
-    for (const int index : declared) {
-      if (written_.contains(variable_behind(node.inputs[index]))) updated.push_back(index);
-    }
-    const bool needs_all = needed.size() == node.outputs.size();
-    const auto taped = taped_.find(&node);
-    if (needs_all && updated.size() == declared.size() && taped == taped_.end()) {
-      return &node.attrs;
-    }
-    Attrs attrs = node.attrs;
-    attrs.set(kUpdatedInputs, std::move(updated));
-    if (!needs_all) attrs.set(kNeededOutputs, std::move(needed));
-    if (taped != taped_.end()) attrs.set(TapedEdges::kAttr, taped->second);
-    return program_.keep(std::move(attrs));
+    const std::optional<TakenBranch> branch =
+        taken_branch(*node.op, attrs, *inputs[0]->constant(), environment.allows_file_ops);
+    if (!branch) return std::nullopt;
+    require_stack("plan branches that are nested this deep");
+    if (inputs[0]->open && program_.trace() != nullptr) program_.trace()->fix(*inputs[0]);
+    // What only the other region reads may still fail.
+    for (Value* input : inputs) program_.keep_alive(input);
+    ValueList results = std::make_unique<Specializer>(compilation_, branch->request, branch->graph)
+                            ->run_as_branch(inputs, guard);
+    program_.keep_alive(guard);
+    return results;
   }
 
   void bind_tape(const Node& node) {
@@ -158,7 +155,7 @@ class Specializer {
     if (graph_.places.find(owner) == NodeIndex::kNone) {
       fail("the gradient needs ", owner->describe(), " to run, but it is fed");
     }
-    bindings_.push_back(bindings_[state_of(owner).first + tape_index_[&node]]);
+    bindings_.push_back(bindings_[state_of(owner).first + duties_.index_of(node)]);
   }
 
   Binding add_variable(const Node* node, const TensorInfo& info, std::uint64_t identity,
@@ -183,8 +180,8 @@ class Specializer {
   }
 
   WritesSeen seen_by(Edge edge) const {
-    return written_.empty() || graph_.feed_of(edge) != nullptr ? WritesSeen()
-                                                               : state_of(edge.node).seen;
+    return duties_.written().empty() || graph_.feed_of(edge) != nullptr ? WritesSeen()
+                                                                        : state_of(edge.node).seen;
   }
 
   // What a control edge from the node waits for.
@@ -242,6 +239,7 @@ class Specializer {
 
   void add_node(const Node& node) {
     Pending pending{node};
+    if (entry_guard_ != nullptr) pending.after.push_back(entry_guard_);
     std::vector<WritesSeen> seen;
     const bool is_partial = is_on_demand(node) || graph_.is_idle(node);
     for (const Edge& edge : node.inputs) {
@@ -250,7 +248,7 @@ class Specializer {
         continue;
       }
       pending.inputs.push_back(binding_of(edge));
-      if (!written_.empty()) seen.push_back(seen_by(edge));
+      if (!duties_.written().empty()) seen.push_back(seen_by(edge));
     }
     for (const Node* control : node.controls) {
       if (!graph_.follows_control(control, request_.region)) {
@@ -280,7 +278,8 @@ class Specializer {
     } else if (traits.is_variable) {
       const auto [shape, initializer] = request_.variable_state(&node);
       bindings_.push_back(add_variable(&node, {.dtype = node.outputs[0]->dtype, .shape = shape},
-                                       written_.contains(&node) ? 0 : node.serial, initializer));
+                                       duties_.written().contains(&node) ? 0 : node.serial,
+                                       initializer));
       bindings_.back().guard = program_.barrier(pending.after);
     } else if (traits.is_tape) {
       bind_tape(node);
@@ -358,17 +357,17 @@ class Specializer {
   void compute(Pending& pending) {
     const Node& node = pending.node;
     const int count = static_cast<int>(node.inputs.size());
-    const Attrs* attrs = attrs_for_run(node);
+    std::optional<Attrs> for_run = duties_.attrs_of(node);
+    const Attrs* attrs = for_run ? program_.keep(*std::move(for_run)) : &node.attrs;
     // The only unrunnable nodes that prune lets pass are file ops that the session allows.
     const OpDef& op = node.runnable() ? *node.op : *file_op_in(node.attrs);
-    const std::vector<int> updated = updated_inputs(op, *attrs, count);
+    std::vector<int> updated = updated_inputs(op, *attrs, count);
     ValueList inputs(count);
     HashSet<int> variables;
     for (const int index : updated) {
       Variable& variable = written_variable(pending, index);
       require(variables.insert(pending.inputs[index].variable).second,
               "one variable cannot be updated twice by the same op");
-      variable.use.updated_in_place = true;
       inputs[index] = variable.versions.back().value;
     }
     for (int i = 0; i < count; ++i) {
@@ -378,9 +377,13 @@ class Specializer {
       if (input.guard != nullptr) pending.after.push_back(input.guard);
     }
     Value* guard = program_.barrier(std::move(pending.after));
-    std::vector<Value*> after;
-    if (guard != nullptr) after.push_back(guard);
-    const ValueList results = builder_.add(op, attrs, std::move(inputs), std::move(after), &node);
+    std::optional<ValueList> inlined = inline_branch(node, *attrs, inputs, guard);
+    if (inlined) updated.clear();  // Only the other region writes.
+    const ValueList results =
+        inlined
+            ? *std::move(inlined)
+            : builder_.add(op, attrs, std::move(inputs),
+                           guard != nullptr ? std::vector{guard} : std::vector<Value*>(), &node);
 
     if (Provenance* provenance = program_.provenance()) provenance->note_results(node, results);
 
@@ -389,7 +392,7 @@ class Specializer {
     }
     int output = 0;
     const auto skip_outputs = [&] {
-      for (; leaves_out(node, output); ++output) bindings_.emplace_back();
+      for (; duties_.leaves_out(node, output); ++output) bindings_.emplace_back();
     };
     skip_outputs();
     for (Value* result : results) {
@@ -402,17 +405,18 @@ class Specializer {
     }
     if (results.empty()) bindings_.push_back({nullptr, guard});
     for (std::size_t k = 0; k < updated.size(); ++k) {
+      variables_[pending.inputs[updated[k]].variable].use.updated_in_place = true;
       write(pending, updated[k], {results[results.size() - updated.size() + k]});
     }
   }
 
+  Compilation& compilation_;
   const PlanRequest& request_;
   Program& program_;
   Builder& builder_;
   const PrunedGraph& graph_;
-  HashSet<const Node*> written_;
-  HashMap<const Node*, std::shared_ptr<TapedEdges>> taped_;  // By owner.
-  FlatMap<const Node*, std::size_t> tape_index_;             // Among the owner's results.
+  const RegionDuties duties_;
+  Value* entry_guard_ = nullptr;  // What every node of an inlined branch waits for.
   HashMap<const Node*, Value*> barriers_;
   std::vector<Binding> inputs_;
   std::vector<Binding> bindings_;
@@ -423,7 +427,8 @@ class Specializer {
 }  // namespace
 
 void passes::specialize(Compilation& compilation) {
-  compilation.plan.variables = Specializer(compilation).run();
+  compilation.plan.variables =
+      Specializer(compilation, *compilation.request, compilation.needed).run();
   if (compilation.program.provenance() == nullptr) compilation.needed = {};
   compilation.program.sort();
 }

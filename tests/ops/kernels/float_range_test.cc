@@ -235,6 +235,7 @@ TEST_F(FloatRange, CoversEveryElementwiseOp) {
   for (const OpDef* op : builtin_ops().all()) {
     const ElementwiseOp* row = as_elementwise(*op);
     if (row == nullptr || !row->loops.dtypes.contains(DType::kFloat32)) continue;
+    if (op->traits.internal) continue;  // No graph has one; see tests/ops/patterns.
     // These do no arithmetic.
     if (op->name == "SelectV2" || op->name == "Cast" || op->name == "Complex") continue;
     EXPECT_NE(find_function(row->name), nullptr) << op->name;

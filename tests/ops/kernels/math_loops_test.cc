@@ -86,7 +86,11 @@ void expect_accurate(const ElementwiseOp& op, Isa isa, std::size_t count, unsign
     };
     // These subtract rounded numbers, or scale a result that underflows, so they err by a share of
     // the gradient. Others may only flush what is nearly denormal.
-    const double slack = name == "TanhGrad"       ? 2e-7 * size(second, 2)
+    // A gate between 0 and 1 errs by a share of 1, and so its product by a share of the other
+    // factor.
+    const bool is_gated = name.find("Gelu") != name.npos || name.find("Swish") != name.npos;
+    const double slack = is_gated                 ? (6e-7 * size(first, 1)) + 1e-37
+                         : name == "TanhGrad"     ? 2e-7 * size(second, 2)
                          : name == "SeluGrad"     ? 2e-7 * size(first, 1)
                          : name == "SoftplusGrad" ? 1e-37 * (1 + size(first, 1))
                                                   : 1e-37;

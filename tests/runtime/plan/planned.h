@@ -31,7 +31,7 @@ class Planned {
     std::shared_ptr<GraphStore> scratch;
     const RunSignature signature(HandleAccess::store(input.graph()), false, {&input, 1}, fetches,
                                  targets, scratch);
-    request_ = signature.request({&shape, 1});
+    request_ = signature.request({{&shape, 1}});
     request_.variable_state = [](const Node* variable) {
       return PlanRequest::VariableState{variable->outputs.front()->shape};
     };
