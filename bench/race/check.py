@@ -3,7 +3,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 import numpy as np
 
@@ -15,7 +15,7 @@ SMALLEST_NORMAL = 1.2e-38  # Runtimes may flush what is below it to zero.
 def compare(results: list[Any], case: Case, folder: Path) -> None:
     """Exits unless `results` match the case's expected tensors, in their order."""
     for got, (name, file) in zip(results, case.expected.items(), strict=True):
-        want = np.load(folder / file)
+        got, want = np.asarray(got), np.load(folder / file)
         if (got.dtype, got.shape) != (want.dtype, want.shape):
             sys.exit(f"{name} is {got.dtype} {got.shape}; expected {want.dtype} {want.shape}")
         close = got == want
@@ -29,16 +29,16 @@ def compare(results: list[Any], case: Case, folder: Path) -> None:
 
 
 def check_kiln(kiln: str, case: Case, folder: Path, threads: int) -> None:
-    def run(*words: str) -> None:
-        command = [kiln, "run", *case.kiln_arguments(folder), "--threads", str(threads), *words]
+    def run(variables: Optional[Path], *words: str) -> None:
+        model = case.kiln_arguments(folder, variables)
+        command = [kiln, "run", *model, "--threads", str(threads), *words]
         if subprocess.run(command, stdout=sys.stderr).returncode != 0:
             sys.exit("kiln run failed")
 
     with tempfile.TemporaryDirectory() as out:
-        restore = []
-        if case.targets:
-            run(*flags("--target", case.targets), "--save", f"{out}/trained")
-            restore = ["--checkpoint", f"{out}/trained"]
-        fetches = [f"{name}={out}/{file}" for name, file in case.expected.items()]
-        run(*restore, *flags("--fetch", fetches))
-        compare([np.load(f"{out}/{file}") for file in case.expected.values()], case, folder)
+        trained = Path(out, "trained") if case.targets else None
+        if trained:
+            run(None, *flags("--target", case.targets), "--save", str(trained))
+        files = {tensor: f"{out}/{i}.npy" for i, tensor in enumerate(case.expected)}
+        run(trained, *flags("--fetch", [f"{tensor}={file}" for tensor, file in files.items()]))
+        compare([np.load(file) for file in files.values()], case, folder)
