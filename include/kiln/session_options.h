@@ -23,7 +23,7 @@ struct Optimizations {
       true;  ///< Compute once what depends only on constants; keep packed weights.
   bool merge_duplicates = true;  ///< Compute equal expressions once.
   bool fuse = true;              ///< Simplify, and join neighbouring ops into one kernel.
-  bool winograd = true;          ///< Use Winograd's method for wide 3 x 3 convolutions.
+  bool winograd = true;          ///< Use Winograd's method where it saves time.
   bool schedule = true;          ///< Order the ops for low peak memory.
   bool reuse_memory = true;      ///< Let tensors share memory, and compute in place.
   /// Compute tensors again in place of keeping them, if a run would pass the memory limit.

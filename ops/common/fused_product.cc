@@ -236,7 +236,10 @@ bool append_chain(Rewriter& rewriter, ChainAfterProduct chain) {
   epilogue.chain_cost = chain.cost;
   Attrs attrs = *product.attrs;
   set_fused_result(attrs, epilogue, shape);
-  rewriter.replace(chain.result, rewriter.add(product.op->name, inputs, std::move(attrs)));
+  Value* fused = rewriter.add(product.op->name, inputs, std::move(attrs));
+  // A profile should name the product, which takes the time.
+  if (fused->producer != nullptr) fused->producer->origin = product.origin;
+  rewriter.replace(chain.result, fused);
   return true;
 }
 

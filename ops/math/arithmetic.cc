@@ -135,7 +135,8 @@ constexpr ElementwiseOp kArithmeticOps[] = {
                     return b.grad * conjugate(b.y) * conjugate(ops::pow(b.x, b.y - 1));
                   },
                   power_gradient_of_exponent},
-     .simplify = simplify_power},
+     .simplify = simplify_power,
+     .recognize = recognize_layer_norm},
     // As in std::atan2, the first input is the point's y coordinate.
     {.name = "Atan2",
      .loops = loops<kFloats>(

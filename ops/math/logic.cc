@@ -9,6 +9,7 @@
 #include "ops/autodiff/gradient_context.h"
 #include "ops/common/builder.h"
 #include "ops/math/elementwise.h"
+#include "ops/patterns/patterns.h"
 #include "runtime/plan/rewriter.h"
 
 namespace kiln {
@@ -99,7 +100,8 @@ constexpr ElementwiseOp kSelectV2 = {
     .fast = &Fast::select,
     .partials = {nullptr, [](const Backward& b) { return ops::where(b.x, b.grad, 0); },
                  [](const Backward& b) { return ops::where(b.x, 0, b.grad); }},
-    .simplify = simplify_select};
+    .simplify = simplify_select,
+    .recognize = recognize_activation};
 
 // Select is the older form of SelectV2. It does not broadcast, but a vector of conditions chooses
 // whole rows.

@@ -19,6 +19,7 @@
 #include "ops/common/unbroadcast.h"
 #include "ops/kernels/isa.h"
 #include "ops/math/matmul_kernel.h"
+#include "ops/patterns/patterns.h"
 #include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 #include "runtime/tensor/tensor_ints.h"
@@ -294,6 +295,7 @@ void register_matmul_ops(OpRegistry& registry) {
                   .rewrites = {.expand = expand_complex_matmul,
                                .expand_for = kComplexes,
                                .simplify = simplify_matmul,
+                               .recognize = recognize_summed_products,
                                .fuse = fuse_matmul}});
   }
   registry.add({.name = "BatchMatMulV3",

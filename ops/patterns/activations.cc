@@ -88,7 +88,9 @@ class ActivationFinder {
       const std::optional<Polynomial> gradient = algebra_.factor_of(formula, slope);
       if (!gradient) continue;
       const Polynomial rest = formula - (*gradient * slope);
-      if (algebra_.is_apart(rest, *gradient)) {
+      // A rest with part of the gradient only means that some terms are still to come. All of it
+      // comes from a residual connection.
+      if (algebra_.is_apart(rest, *gradient) || rest == *gradient) {
         return found({value, gradient_type, attrs, gradient, true, rest});
       }
     }
@@ -154,9 +156,14 @@ void recognize_activation(Rewriter& rewriter, Instr& core) {
   }
   const bool through_pairs = core.is("Tanh") || core.is("Sigmoid");
   Value* x = core.inputs.size() == 1 ? core.inputs[0] : toward_x(rewriter, core, true);
+  if (core.is("SelectV2")) {
+    const Instr* test = core.inputs[0]->producer;
+    const bool compares = test != nullptr && is_open_to_rewrites(*test) && test->inputs.size() == 2;
+    x = compares && number_in(rewriter, test->inputs[1]) == 0.0 ? test->inputs[0] : nullptr;
+  }
   for (int distance = 0; x != nullptr && distance < kFarthestX; ++distance) {
     // Each of the activations reads its x twice.
-    if (x->uses > 1 && x->shape() == core.outputs[0]->shape() &&
+    if (x->uses > 1 && x->dtype() == DType::kFloat32 && x->shape() == core.outputs[0]->shape() &&
         ActivationFinder(rewriter, x).replace_all()) {
       return;
     }

@@ -118,7 +118,11 @@ Polynomial Algebra::row_mean(const Polynomial& u) {
   return sum;
 }
 
-std::optional<Polynomial> Algebra::reciprocal(const Polynomial& u) const {
+std::optional<Polynomial> Algebra::reciprocal(const Polynomial& u) {
+  if (const std::optional<int> index = (u - 1).as_variable();
+      index && variables_[*index].kind == Kind::kExp) {
+    return sigmoid(-variables_[*index].argument);
+  }
   if (u.terms().size() != 1 ||
       u.has([this](int variable) { return variables_[variable].kind != Kind::kRsqrt; })) {
     return std::nullopt;

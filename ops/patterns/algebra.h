@@ -47,8 +47,8 @@ class Algebra {
   // Along the last axis.
   Polynomial row_mean(const Polynomial& u);
   Polynomial rsqrt(const Polynomial& u) { return function(Kind::kRsqrt, u); }
-  // Only for a number times powers of square roots.
-  std::optional<Polynomial> reciprocal(const Polynomial& u) const;
+  // Only for a number times powers of square roots, and for 1 + exp(v).
+  std::optional<Polynomial> reciprocal(const Polynomial& u);
 
   // The f for which `formula` has the term f * `term`, where f is a number times other tensors.
   std::optional<Polynomial> factor_of(const Polynomial& formula, const Polynomial& term) const;

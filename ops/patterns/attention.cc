@@ -329,7 +329,18 @@ void recognize_attention(Rewriter& rewriter, Instr& softmax) {
   Value* probabilities = softmax.outputs[0];
   if (!rewriter.optimizations().fuse_attention || probabilities->dtype() != DType::kFloat32) return;
   AttentionFinder finder(rewriter);
-  const std::optional<ScoreSource> logits = finder.source({softmax.inputs[0]});
+  Value* scores = softmax.inputs[0];
+  // Early versions of TensorFlow flatten all but the last axis around a Softmax.
+  const Instr* flatten = scores->uses == 1 ? scores->made_by("Reshape") : nullptr;
+  const Instr* restore = flatten != nullptr ? rewriter.sole_consumer(probabilities) : nullptr;
+  if (restore != nullptr && restore->is("Reshape") &&
+      restore->outputs[0]->shape() == flatten->inputs[0]->shape() &&
+      restore->outputs[0]->shape().rank() > 0 &&
+      restore->outputs[0]->shape()[-1] == scores->shape()[-1]) {
+    scores = flatten->inputs[0];
+    probabilities = restore->outputs[0];
+  }
+  const std::optional<ScoreSource> logits = finder.source({scores});
   if (!logits) return;
   std::vector<Instr*> readers = finder.readers_of(probabilities);
   const auto gradients = finder.take_gradient(probabilities, readers);

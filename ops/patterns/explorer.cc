@@ -96,7 +96,8 @@ bool Explorer::has_formula(const Value* value) const {
   return found != formulas_.end() && found->second.has_value();
 }
 
-// Another tensor is seen through as far as its sign and its factors, so that g and -g are related.
+// Another tensor is seen through as far as its sign, its factors and its sum over a row, so that g,
+// -g and sum(g) are related.
 Polynomial Explorer::formula_of(Value* value, int depth) {
   if (has_formula(value)) return *formulas_[value];
   if (const std::optional<double> number = number_in(rewriter_, value)) return *number;
@@ -104,6 +105,12 @@ Polynomial Explorer::formula_of(Value* value, int depth) {
   if (const Instr* negation = value->made_by("Neg");
       negation && !has_formula(negation->inputs[0])) {
     return -formula_of(negation->inputs[0], depth + 1);
+  }
+  if (const Instr* sum = value->made_by("Sum");
+      sum != nullptr && options_.over_rows && value->shape() == row_shape_ &&
+      sum->inputs[0]->shape() == shape_ && !has_formula(sum->inputs[0]) &&
+      reduces_rows(rewriter_, *sum)) {
+    return *evaluate_reduction(*sum);
   }
   const Instr* product = value->made_by("Mul");
   for (int side = 0; side < 2 && product != nullptr; ++side) {
@@ -128,6 +135,7 @@ std::optional<Polynomial> Explorer::evaluate(const Instr& instr) {
                               first->shape() == row_shape_ && shape == shape_;
     if (spreads_rows || (instr.is("Reshape") && shape == row_shape_)) return formulas_[first];
   }
+  if (instr.is("SelectV2") && !options_.over_rows && shape == shape_) return evaluate_select(instr);
   if (!instr.op->traits.elementwise || (shape != shape_ && shape != row_shape_))
     return std::nullopt;
   std::vector<Polynomial> inputs;
@@ -144,6 +152,26 @@ std::optional<Polynomial> Explorer::evaluate(const Instr& instr) {
   if (!has_any) return std::nullopt;
   if (auto result = evaluate_arithmetic(instr, inputs)) return result;
   return options_.over_rows ? evaluate_root(instr, inputs) : evaluate_activation(instr, inputs);
+}
+
+// Choosing by the sign of x between a and a + f * x gives a + f * relu(x).
+std::optional<Polynomial> Explorer::evaluate_select(const Instr& instr) {
+  const Instr* test = instr.inputs[0]->producer;
+  if (test == nullptr || !is_open_to_rewrites(*test) || test->inputs.size() != 2 ||
+      test->inputs[0] != algebra_.x_value() || number_in(rewriter_, test->inputs[1]) != 0.0) {
+    return std::nullopt;
+  }
+  const bool is_above = test->is("Greater") || test->is("GreaterEqual");
+  if (!is_above && !test->is("Less") && !test->is("LessEqual")) return std::nullopt;
+  const Polynomial below = formula_of(instr.inputs[is_above ? 2 : 1]);
+  const Polynomial step = formula_of(instr.inputs[is_above ? 1 : 2]) - below;
+  const Polynomial factor = step * Polynomial::variable(0, -1);
+  // A side that lacks x, such as 0, does not keep a NaN.
+  if (!algebra_.is_apart(factor, 0) || !algebra_.depends_on_x(below) ||
+      !algebra_.depends_on_x(below + step)) {
+    return std::nullopt;
+  }
+  return below + (factor * algebra_.ramp(0));
 }
 
 std::optional<Polynomial> Explorer::evaluate_reduction(const Instr& instr) {
@@ -171,6 +199,7 @@ std::optional<Polynomial> Explorer::evaluate_arithmetic(const Instr& instr,
   // A product with 0 keeps a NaN, which the polynomial would lose.
   if (instr.is("Mul") && !in[0].terms().empty() && !in[1].terms().empty()) return in[0] * in[1];
   if (instr.is("Pow") && in[1].constant() == 3.0) return in[0] * in[0] * in[0];
+  if (instr.is("ReciprocalGrad")) return -in[1] * in[0] * in[0];
   if (instr.is("RealDiv") || instr.is("Div") || instr.is("Reciprocal")) {
     const std::optional<Polynomial> inverse = algebra_.reciprocal(in.back());
     if (inverse) return in.size() == 2 ? in[0] * *inverse : *inverse;
@@ -212,9 +241,10 @@ std::optional<Polynomial> Explorer::evaluate_root(const Instr& instr,
   }
   // A root must be the same along its row.
   if (instr.outputs[0]->shape() != row_shape_ || algebra_.count_others(u) > 0) return std::nullopt;
-  if (instr.is("Rsqrt")) return algebra_.rsqrt(u);
-  if (instr.is("Sqrt")) return algebra_.reciprocal(algebra_.rsqrt(u));
-  return std::nullopt;
+  double exponent = instr.is("Pow") ? in[1].constant().value_or(0) : 0;
+  if (instr.is("Rsqrt") || instr.is("Sqrt")) exponent = instr.is("Sqrt") ? 0.5 : -0.5;
+  if (exponent != 0.5 && exponent != -0.5 && exponent != -1.5) return std::nullopt;
+  return Polynomial::variable(*algebra_.rsqrt(u).as_variable(), static_cast<int>(-2 * exponent));
 }
 
 }  // namespace kiln

@@ -45,6 +45,7 @@ class Explorer {
   bool has_formula(const Value* value) const;
   Polynomial formula_of(Value* value, int depth = 0);
   std::optional<Polynomial> evaluate(const Instr& instr);
+  std::optional<Polynomial> evaluate_select(const Instr& instr);
   std::optional<Polynomial> evaluate_reduction(const Instr& instr);
   std::optional<Polynomial> evaluate_arithmetic(const Instr& instr, std::span<const Polynomial> in);
   std::optional<Polynomial> evaluate_activation(const Instr& instr, std::span<const Polynomial> in);

@@ -10,10 +10,14 @@ namespace kiln {
 // of the first two.
 void recognize_activation(Rewriter& rewriter, Instr& core);
 
-// From a Rsqrt or a Sqrt: a layer norm or an RMS norm over the last axis, and its gradients.
+// From a Rsqrt, a Sqrt or a Pow: a layer norm or an RMS norm over the last axis, and its gradients.
 void recognize_layer_norm(Rewriter& rewriter, Instr& core);
 
 // From a Softmax: attention, and its gradients.
 void recognize_attention(Rewriter& rewriter, Instr& softmax);
+
+// From a BatchMatMulV2: the sum of a batch of products x' * g, which is the gradient of a matrix
+// that the whole batch shares. It is one product of all their rows.
+void recognize_summed_products(Rewriter& rewriter, Instr& product);
 
 }  // namespace kiln

@@ -55,9 +55,13 @@ KILN_INLINE P over_logistic(P x, P logit) {
 /// The slope of x * sigmoid(logit), given x times the slope of the logit.
 template <class P>
 KILN_INLINE P gated_slope(P logit, P scaled_slope) {
-  const auto one = all_of<P>(1);
-  const P gate = over_logistic(one, logit);
-  return product_plus(gate * (one - gate), scaled_slope, gate);
+  // The gate and 1 minus it, whichever is which. Neither is got by subtracting.
+  const P odds =
+      exp2(each([](Packet p) { return abs(p); }, logit) * all_of<P>(-std::numbers::log2e));
+  const P larger = each([](Packet p) { return div(ones(), add(p, ones())); }, odds);
+  const P smaller = odds * larger;
+  return product_plus(larger * smaller, scaled_slope,
+                      if_less(logit, all_of<P>(0), smaller, larger));
 }
 
 /// The probability that a standard normal number is below x.

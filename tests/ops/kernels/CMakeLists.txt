@@ -2,6 +2,7 @@ kiln_add_test(isa_test SOURCES isa_test.cc)
 kiln_add_test(math_loops_test SOURCES math_loops_test.cc)
 kiln_add_test(nn_kernels_test SOURCES nn_kernels_test.cc)
 kiln_add_test(tile_test SOURCES tile_test.cc)
+kiln_add_test(work_division_test SOURCES work_division_test.cc)
 kiln_add_test_program(float_range_test SOURCES float_functions.cc float_range_test.cc)
 
 get_property(isas GLOBAL PROPERTY KILN_ISAS)

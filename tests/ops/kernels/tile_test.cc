@@ -8,6 +8,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -196,8 +197,9 @@ class ProductTest : public EachIsa {
             groups};
   }
 
-  // Checks a convolution and both of its gradients.
-  void check_convolution(const ConvShape& shape, bool winograd = false) {
+  // Checks a convolution and, unless it has a `size` of Winograd's method, both of its gradients.
+  void check_convolution(const ConvShape& shape, bool winograd = false,
+                         std::optional<WinogradSize> size = {}) {
     const Guarded image(shape.offset(shape.batch, 0, 0), random_);
     const Guarded filter(shape.taps() * shape.group_in() * shape.out_channels, random_);
     const Guarded out_gradient(shape.out_pixels() * shape.out_channels, random_);
@@ -230,7 +232,7 @@ class ProductTest : public EachIsa {
     const ShuffledWorkers workers(machine.threads);
     for (const bool backward : {false, true}) {
       SCOPED_TRACE(backward ? "the input's gradient" : "forward");
-      const ConvMethod method = {backward, winograd};
+      const ConvMethod method = {backward, winograd, size.value_or(WinogradSize{})};
       const Guarded packed(packed_filter_floats(shape, method, machine.isa));
       pack_filter(shape, method, machine.isa, w, packed.data(), workers);
       const Convolution convolution(shape, method, machine);
@@ -238,6 +240,7 @@ class ProductTest : public EachIsa {
       const CheckedOutput& result = backward ? image_gradient : out;
       convolution.run(backward ? dy : x, packed.data(), result.output(), scratch.data(), workers);
       result.expect_sums(shape.taps() * (backward ? group_out : group_in));
+      if (size) return;
     }
     const auto run = [&, x = x, dy = dy](const auto& gradient) {
       const Guarded scratch(gradient.scratch_floats());
@@ -342,6 +345,35 @@ TEST_P(ProductTest, WinogradOverEdgesDilationsAndBlocks) {
   check_convolution({2, large, large, 5, 9}, true);
   check_convolution({1, small, small, 1030, 3}, true);
   check_convolution({20, small, small, 40, 35}, true);
+}
+
+TEST_P(ProductTest, WinogradInEverySizeOnAnyFilter) {
+  const WinogradSize sizes[] = {{{4}, {4}}, {{3}, {3}}, {{1}, {4}},
+                                {{1}, {3}}, {{4}, {1}}, {{3}, {1}}};
+  for (int round = 0; round < 48; ++round) {
+    SCOPED_TRACE(round);
+    check_convolution({between(1, 2), random_axis(13, between(1, 9), 1),
+                       random_axis(13, between(1, 9), 1), between(1, 20), between(1, 20)},
+                      true, sizes[round % 6]);
+  }
+}
+
+TEST_P(ProductTest, DepthwiseRowsOfEveryWidth) {
+  for (int round = 0; round < 60; ++round) {
+    SCOPED_TRACE(round);
+    const int64_t channels = between(4, 40);
+    ConvShape shape = {between(1, 2), {}, {}, channels, channels, channels};
+    for (ConvAxis* axis : {&shape.y, &shape.x}) {
+      *axis = {.in = between(1, axis == &shape.x ? 30 : 6),
+               .taps = 3 + 2 * between(0, 2),
+               .stride = between(1, 2)};
+      axis->pad = between(0, axis->taps);
+      axis->out =
+          std::max<int64_t>(axis->in + axis->pad + between(0, 7) - axis->taps, 0) / axis->stride +
+          1;
+    }
+    check_convolution(shape);
+  }
 }
 
 TEST(WinogradChoice, TakesOnlyWideLayersWithEnoughPixels) {

@@ -217,7 +217,7 @@ TEST_F(Math, FusesAGroupWithSharedValuesMasksAndBroadcasts) {
 
 TEST_F(Math, KeepsAValueThatIsNeededOutsideTheGroup) {
   const Output shared = ops::exp(fed(whole_numbers({9})) * 0.5);
-  const Output y = ops::sigmoid(shared) * shared;
+  const Output y = ops::sin(shared) * shared;
   EXPECT_THAT(kernels({shared, y}), ElementsAre(kFused, kFused));
   expect_fusion_changes_no_bit({shared, y});
 }

@@ -154,7 +154,7 @@ std::size_t real_peak(const Compilation& compilation) {
 TEST(Plans, TakeTheMemoryThatTheSchedulerExpects) {
   for (unsigned seed = 0; seed < 100; ++seed) {
     const RandomGraph example(seed);
-    Planned planned = plan_of(example, {.fuse = seed % 2 == 0});
+    Planned planned = plan_of(example, {.fuse = seed % 2 == 0, .run_side_by_side = false});
     const Compilation& done = planned.run();
     const StorageMap storage(done.program, done.preparations);
     const Dependencies model(done.program, done.preparations, storage, {});
