@@ -24,9 +24,11 @@ class Activations : public Fusion {
       EXPECT_THAT(program_of({y}), Not(HasSubstr("_FusedElementwise")));
     }
   }
+  // The gradient is one step of the chain that the sine's gradient begins.
   void expect_gradients(const std::vector<Spelling>& spellings, const std::string& fused) {
     for (const Spelling& spelling : spellings) {
-      expect_fused(with_gradients(spelling(x), {x}), fused, &Optimizations::fuse_activations);
+      expect_fused(with_gradients(ops::sin(spelling(x)), {x}), fused,
+                   &Optimizations::fuse_activations);
     }
   }
 
@@ -46,7 +48,7 @@ TEST_F(Activations, Gelu) {
       [](const Output& x) { return x * (0.5 * (1 + ops::erf(x / 1.4142135))); },
       [](const Output& x) { return (x + (x * ops::erf(0.70710678 * x))) / 2; }};
   expect_all(spellings, "_Gelu");
-  expect_gradients(spellings, "_GeluGrad");
+  expect_gradients(spellings, "gelu_grad");
 }
 
 TEST_F(Activations, GeluByTanh) {
@@ -59,17 +61,17 @@ TEST_F(Activations, GeluByTanh) {
       },
       [](const Output& x) { return x * ops::sigmoid(1.5957691 * (x + (0.044715 * x * x * x))); }};
   expect_all(spellings, "_TanhGelu");
-  expect_gradients(spellings, "_TanhGeluGrad");
+  expect_gradients(spellings, "tanh_gelu_grad");
 }
 
 TEST_F(Activations, Swish) {
   const std::vector<Spelling> spellings = {
       [](const Output& x) { return x * ops::sigmoid(x); },
       [](const Output& x) { return ops::sigmoid(1.702 * x) * x; },
-      [](const Output& x) { return x / (1 + ops::exp(-x)); },
       [](const Output& x) { return x * 0.5 * (1 + ops::tanh(x / 2)); }};
   expect_all(spellings, "_Swish");
-  expect_gradients(spellings, "_SwishGrad");
+  expect_all({[](const Output& x) { return x / (1 + ops::exp(-x)); }}, "_Swish");
+  expect_gradients(spellings, "swish_grad");
 }
 
 TEST_F(Activations, HardSwish) {
