@@ -13,6 +13,7 @@
 #include "ops/common/window.h"
 #include "ops/nn/conv_kernel.h"
 #include "ops/nn/conv_rewrites.h"
+#include "ops/nn/conv_strides.h"
 #include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
@@ -183,6 +184,7 @@ OpDef conv_op(ConvKind kind) {
       .rewrites = {.expand = expand_conv, .fuse = fuse_conv}};
   if (kind.role == ConvRole::kForward) {
     op.rewrites.simplify = simplify_convolution;
+    op.rewrites.recognize = move_strides_earlier;
   } else {
     op.inputs.push_back(tensor);
     op.inputs[kind.role == ConvRole::kInputGradient ? 0 : 1] = input(DType::kInt32).at_plan_time();

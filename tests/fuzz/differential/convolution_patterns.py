@@ -128,3 +128,14 @@ def large_filter(graph):
     y = graph.inner(convolve(graph, image(graph, channels, 44, least=4), out, window, stride))
     y = activate(graph, batch_norm(graph, y))
     return y + graph.input(*dims(y)[1:]) if graph.chance(.3) else y
+
+
+def skipped_pixels(graph):
+    x = image(graph, graph.pick(3, 8, 20))
+    taps = graph.between(1, 4)
+    y = depthwise(graph, x, taps, 1) if graph.chance(.3) else convolve(graph, x, 12, [taps, taps])
+    y = activate(graph, batch_norm(graph, y))
+    y = batch_norm(graph, convolve(graph, y, dims(x)[3], [1, 1]))
+    y = activate(graph, x + y if dims(x)[1:] == dims(y)[1:] else y)
+    stride = graph.pick(2, 2, 3)
+    return convolve(graph, y, 9, [1, 1], stride) * convolve(graph, y, 9, [1, 1], stride)

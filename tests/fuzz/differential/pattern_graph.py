@@ -17,6 +17,7 @@ PATTERNS = {
     "gate": convolution_patterns.squeeze_excite,
     "block": convolution_patterns.depthwise_block,
     "large_filter": convolution_patterns.large_filter,
+    "strides": convolution_patterns.skipped_pixels,
 }
 # Those with many spellings are drawn more often.
 SHARES = {"activation": 4, "norm": 3, "attention": 4, "chain": 3, "parts": 2, "block": 2,

@@ -166,5 +166,32 @@ TEST_F(Convolutions, TakeWinogradsMethodInTheSizeThatSuitsThem) {
   expect_fused({convolve(16, {9, 9, 16, 32})}, "winograd,", &Optimizations::winograd);
 }
 
+class SkippedPixels : public Fusion {
+ protected:
+  // A residual block, whose result has the shape of `x`.
+  Output block(const Output& x, std::int64_t taps) {
+    const Output wide = ops::conv2d(x, noise({taps, taps, 8, 5}), {.padding = kSame});
+    return ops::relu((ops::conv2d(ops::tanh(wide), noise({1, 1, 5, 8})) * input({2, 1, 1, 8})) + x);
+  }
+  Output strided(const Output& x, ops::Size2D strides) {
+    return ops::conv2d(x, noise({1, 1, 8, 4}), {.strides = strides, .padding = kSame});
+  }
+};
+
+TEST_F(SkippedPixels, AreNotComputed) {
+  for (const std::int64_t taps : {1, 2, 3}) {
+    const Output y = block(input({2, 9, 10, 8}), taps);
+    expect_fused({strided(y, 2), strided(y, 2)}, "[2, 5, 5, 5]", &Optimizations::fuse_convolutions);
+    expect_fused({strided(y, {3, 2})}, "[2, 3, 5, 5]", &Optimizations::fuse_convolutions);
+  }
+}
+
+TEST_F(SkippedPixels, AreComputedForOtherReaders) {
+  const Output y = block(input({2, 9, 10, 8}), 3);
+  expect_unfused({strided(y, 2), y}, "StridedSlice");
+  expect_unfused({strided(y, 2), strided(y, 3)}, "StridedSlice");
+  expect_unfused({strided(y + input({9, 1, 8}), 2)}, "StridedSlice");
+}
+
 }  // namespace
 }  // namespace kiln::test
