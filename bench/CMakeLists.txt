@@ -11,7 +11,7 @@ kiln_configure_benchmark(kiln_bench_models)
 target_include_directories(kiln_bench_models PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(kiln_bench_models PUBLIC kiln::kiln)
 
-set(core_benchmarks overhead serving)
+set(core_benchmarks overhead serving side_by_side)
 if(NOT BUILD_SHARED_LIBS)
   list(APPEND core_benchmarks kernels)  # It calls internals, which a shared library hides.
 endif()

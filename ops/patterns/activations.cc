@@ -23,7 +23,8 @@ struct GatedActivation {
 };
 
 // The activation whose gate is made of this tanh or erf, if there is one.
-std::optional<GatedActivation> activation_of(Algebra& algebra, Algebra::Variable function) {
+std::optional<GatedActivation> activation_of(Algebra& algebra, std::size_t variable) {
+  const Algebra::Variable function = algebra.variables()[variable];  // A copy: the list grows.
   const Polynomial x = Algebra::x();
   const Polynomial& u = function.argument;
   if (function.kind == Algebra::Kind::kErf && u == x * (1 / std::numbers::sqrt2)) {
@@ -79,7 +80,7 @@ class ActivationFinder {
 
   bool match_gated(Value* value, const Polynomial& formula) {
     for (; seen_variables_ < algebra_.variables().size(); ++seen_variables_) {
-      if (auto activation = activation_of(algebra_, algebra_.variables()[seen_variables_])) {
+      if (auto activation = activation_of(algebra_, seen_variables_)) {
         gated_.push_back(*std::move(activation));
       }
     }

@@ -37,6 +37,17 @@ std::int64_t row_length(std::span<const Shape> shapes, std::span<const std::int6
   return shapes[0][-1];
 }
 
+// Adding a huge constant and taking it away again is a way to round, so it must not cancel. High
+// powers would overflow their exponents.
+bool is_extreme(const Polynomial::Term& term) {
+  constexpr double kLargestConstant = 1000;
+  constexpr int kHighestPower = 16;
+  if (term.factors.empty()) return std::abs(term.coefficient) > kLargestConstant;
+  return std::ranges::any_of(term.factors, [](const Polynomial::Factor& factor) {
+    return std::abs(factor.power) > kHighestPower;
+  });
+}
+
 }  // namespace
 
 std::optional<double> number_in(Rewriter& rewriter, const Value* value) {
@@ -70,6 +81,7 @@ void Explorer::explore(Visitor visit) {
     Value* result = instr.outputs[0];
     std::optional<Polynomial> formula = evaluate(instr);
     if (formula && (formula->terms().size() > kMostTerms ||
+                    std::ranges::any_of(formula->terms(), is_extreme) ||
                     algebra_.count_others(*formula) > options_.most_others ||
                     (result->shape() == shape_ && visit(result, *formula)))) {
       formula.reset();
@@ -219,13 +231,13 @@ std::optional<Polynomial> Explorer::evaluate_activation(const Instr& instr,
   if (instr.is("Erfc")) return 1 - algebra_.erf(u);
   if (instr.is("Exp")) return algebra_.exp(u);
 
-  const bool is_extreme = instr.is("Maximum") || instr.is("Minimum");
-  if (!is_extreme && !instr.is("Relu") && !instr.is("Relu6") && !instr.is("Abs")) {
+  const bool chooses = instr.is("Maximum") || instr.is("Minimum");
+  if (!chooses && !instr.is("Relu") && !instr.is("Relu6") && !instr.is("Abs")) {
     return std::nullopt;
   }
-  const std::optional<Polynomial> excess = algebra_.relu(is_extreme ? u - in[1] : u);
+  std::optional<Polynomial> excess = algebra_.relu(chooses ? u - in[1] : u);
   if (!excess || instr.is("Relu")) return excess;
-  if (is_extreme) return instr.is("Maximum") ? in[1] + *excess : u - *excess;
+  if (chooses) return instr.is("Maximum") ? in[1] + *excess : u - *excess;
   if (instr.is("Abs")) return (*excess * 2) - u;
   const std::optional<Polynomial> above_six = algebra_.relu(u - 6);
   return above_six ? std::optional(*excess - *above_six) : std::nullopt;

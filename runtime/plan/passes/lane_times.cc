@@ -45,6 +45,9 @@ std::optional<LaneTime> time_of_region(const PlanRequest& request,
   region.builder.skip_expansion();
   try {
     passes::prune(region);
+    // A branch that these shapes do not take may have effects, and a later iteration may take it.
+    const auto has_regions = [](const Node* node) { return node->op->traits.has_regions; };
+    if (std::ranges::any_of(region.needed.nodes, has_regions)) return std::nullopt;
     passes::specialize(region);
   } catch (const Error&) {
     check_planning_stop();

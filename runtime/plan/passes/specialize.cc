@@ -15,6 +15,7 @@
 #include <array>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "runtime/base/hash_table.h"
 #include "runtime/base/stack.h"
@@ -142,10 +143,11 @@ class Specializer {
     if (!branch) return std::nullopt;
     require_stack("plan branches that are nested this deep");
     if (inputs[0]->open && program_.trace() != nullptr) program_.trace()->fix(*inputs[0]);
-    // What only the other region reads may still fail.
+    // What only the other region reads may still fail, and so may a result that nothing reads.
     for (Value* input : inputs) program_.keep_alive(input);
     ValueList results = std::make_unique<Specializer>(compilation_, branch->request, branch->graph)
                             ->run_as_branch(inputs, guard);
+    for (Value* result : results) program_.keep_alive(result);
     program_.keep_alive(guard);
     return results;
   }
@@ -378,7 +380,13 @@ class Specializer {
     }
     Value* guard = program_.barrier(std::move(pending.after));
     std::optional<ValueList> inlined = inline_branch(node, *attrs, inputs, guard);
-    if (inlined) updated.clear();  // Only the other region writes.
+    if (inlined) {
+      // Only the other region writes, but a reader after the branch must still see earlier writes.
+      for (const int index : std::exchange(updated, {})) {
+        if (written_variable(pending, index).versions.size() == 1) continue;
+        write(pending, index, {inputs[index], guard});
+      }
+    }
     const ValueList results =
         inlined
             ? *std::move(inlined)

@@ -97,6 +97,10 @@ TEST_F(Activations, NearMissesStayAsTheyAre) {
   expect_unfused({0.5 * x * (1 + ops::erf(x * 0.7071))}, "_Gelu");
   expect_unfused({x * (ops::relu6(x + 2.5) / 6)}, "_HardSwish");
   expect_unfused({input(x.shape()) * ops::sigmoid(x)}, "_Swish");
+  expect_unfused({((x + 12582912.0) - 12582912.0) * ops::sigmoid(x)}, "_Swish");
+  Output power = x;
+  for (int i = 0; i < 32; ++i) power = ops::square(power);
+  expect_unfused({power * x * ops::sigmoid(x)}, "_Swish");
   expect_unfused({ops::maximum(1.5 * x, x)}, "LeakyRelu");
 }
 

@@ -19,10 +19,13 @@ void expect_close(const Tensor& actual, const Tensor& expected) {
   const auto want = expected.values<float>();
   const auto got = actual.values<float>();
   float largest = 0;
-  for (const float value : want) largest = std::fmax(largest, std::abs(value));
+  for (const float value : want) {
+    if (std::isfinite(value)) largest = std::fmax(largest, std::abs(value));
+  }
   for (std::size_t i = 0; i < want.size(); ++i) {
-    const bool agree =
-        std::isnan(want[i]) ? std::isnan(got[i]) : std::abs(got[i] - want[i]) <= 2e-5F * largest;
+    const bool agree = std::isnan(want[i])
+                           ? std::isnan(got[i])
+                           : got[i] == want[i] || std::abs(got[i] - want[i]) <= 2e-5F * largest;
     ASSERT_TRUE(agree) << "element " << i << " is " << got[i] << ", not " << want[i];
   }
 }

@@ -87,6 +87,30 @@ TEST_F(FedFlags, KeepTheEffectsOfTheTakenBranchAlone) {
   EXPECT_EQ(session.read(count), Tensor::scalar(1));
 }
 
+TEST_F(FedFlags, ABranchThatMayWriteStillOrdersItsReaders) {
+  const Variable v = ops::variable(ops::constant(graph, 1));
+  const Output earlier = ops::assign_add(v, 1);
+  const Output branch =
+      ops::cond(training, [&] { return ops::assign_add(v, 10); }, [&] { return v * 1; });
+  const ControlDependencies after(graph, {branch.op()});
+  const std::vector<Output> fetches = {v * 3, earlier};
+  Session session(graph);
+  session.initialize();
+  EXPECT_EQ(session.run(fetches, {{training, no}})[0], Tensor::scalar(6));
+  EXPECT_EQ(session.run(fetches, {{training, yes}})[0], Tensor::scalar(39));
+  EXPECT_EQ(session.read(v), Tensor::scalar(13));
+}
+
+TEST_F(FedFlags, AnUnreadResultOfTheTakenBranchMayFail) {
+  const Output index = ops::placeholder(graph, DType::kInt32, {});
+  const ops::Branch looks_up = [&] { return std::vector{x * 2, ops::gather(x, index)}; };
+  const Output y = ops::cond(training, looks_up, looks_up)[0];
+  Session session(graph);
+  EXPECT_ERROR(InvalidArgumentError,
+               session.run(y, {{x, wave({2, 4})}, {training, yes}, {index, Tensor::scalar(9)}}),
+               "Gather", "9");
+}
+
 TEST_F(FedFlags, MakeABoundedNumberOfPlans) {
   std::vector<Output> flags;
   Output sum = ops::constant(graph, 0);
@@ -193,6 +217,23 @@ TEST_F(SideBySide, AnErrorStopsTheOtherLaneAndNamesItsNode) {
   const Tensor expected = step({feeds[0], Tensor::scalar(5)})[0];
   EXPECT_ERROR(InvalidArgumentError, step({feeds[0], Tensor::scalar(65)}), "Gather", "64");
   EXPECT_EQ(step({feeds[0], Tensor::scalar(5)})[0], expected);
+}
+
+TEST_F(SideBySide, NotForALoopThatDrawsOnlyOnceItsShapesHaveChanged) {
+  const auto growing = [&](float seed) {
+    const auto body = [&](const LoopValues& v) {
+      const Output rows = ops::cond(
+          ops::size(v[1]) > 8 * 64, [&] { return ops::random_uniform(graph, {8, 64}); },
+          [&] { return shared; });
+      return LoopValues{v[0] + 1, ops::concat({v[1], tower(rows, seed)}, 0)};
+    };
+    return ops::while_loop([](const LoopValues& v) { return v[0] < 3; }, body,
+                           {ops::constant(graph, 0), shared},
+                           {.shape_invariants = {Shape{}, Shape{kAny, 64}}})[1];
+  };
+  const Output y = ops::concat({growing(0.1F), growing(0.2F)}, 0);
+  Session session(graph, {.threads = 2});
+  EXPECT_THAT(lanes_of(session.prepare({.feeds = {x}, .fetches = {y}})), ElementsAre(-1));
 }
 
 TEST_F(SideBySide, NotForLargeKernelsOrEffectsOrNearTheMemoryLimit) {
