@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -14,8 +15,8 @@ namespace {
 // How many ops back the strides may move.
 constexpr int kFurthestMove = 12;
 
-Size2D size_attr(const Instr& conv, const char* name) {
-  const std::vector<std::int64_t> list = conv.attrs->get_ints(name);
+Size2D size_attr(const Instr& instr, const char* name) {
+  const std::vector<std::int64_t> list = instr.attrs->get_ints(name);
   return {list[1], list[2]};
 }
 
@@ -109,6 +110,13 @@ Value* make_fewer_pixels(Rewriter& rewriter, const Value* image, Size2D strides,
   return rewriter.add(maker.op->name, inputs, *maker.attrs);
 }
 
+// Whether it multiplies all pixels of its first input by the same values, or adds those to them.
+bool scales_or_shifts(const Instr& instr) {
+  return (instr.is("Mul") || instr.is("Add") || instr.is("AddV2") || instr.is("BiasAdd")) &&
+         is_open_to_rewrites(instr) && is_same_for_all_pixels(instr.inputs[1]) &&
+         instr.inputs[0]->shape() == instr.outputs[0]->shape();
+}
+
 }  // namespace
 
 void move_strides_earlier(Rewriter& rewriter, Instr& conv) {
@@ -133,6 +141,32 @@ void move_strides_earlier(Rewriter& rewriter, Instr& conv) {
   for (const Instr* reader : readers) {
     rewriter.replace(reader->outputs[0], add_with_strides(rewriter, *reader, fewer, 1));
   }
+}
+
+void move_average_earlier(Rewriter& rewriter, Instr& pool) {
+  rewriter.follows_sizes();
+  if (!rewriter.optimizations().fuse_convolutions || is_one(size_attr(pool, "strides"))) return;
+  std::vector<const Instr*> steps;  // Between the convolution and the pool.
+  const Value* image = pool.inputs[0];
+  while (image->uses == 1 && image->producer != nullptr && scales_or_shifts(*image->producer) &&
+         std::ssize(steps) < kFurthestMove) {
+    steps.insert(steps.begin(), image->producer);
+    image = image->producer->inputs[0];
+  }
+  const Instr* conv = image->uses == 1 ? image->made_by("Conv2D") : nullptr;
+  if (conv == nullptr || image->dtype() != DType::kFloat32 || !is_unstrided_conv(*conv) ||
+      !reads_single_pixels(*conv)) {
+    return;
+  }
+  // With fewer output channels, to pool the wider input could cost more than it saves.
+  constexpr std::int64_t kLeastChannels = 16;
+  if (conv->inputs[1]->shape()[3] < kLeastChannels) return;
+  Value* pooled = rewriter.add("AvgPool", {conv->inputs[0]}, *pool.attrs);
+  Value* result = add_with_strides(rewriter, *conv, pooled, 1);
+  for (const Instr* step : steps) {
+    result = rewriter.add(step->op->name, {result, step->inputs[1]}, *step->attrs);
+  }
+  rewriter.replace(pool.outputs[0], result);
 }
 
 }  // namespace kiln

@@ -15,6 +15,7 @@
 #include "ops/common/unbroadcast.h"
 #include "ops/common/window.h"
 #include "ops/kernels/isa.h"
+#include "ops/nn/conv_strides.h"
 #include "runtime/op/op.h"
 #include "runtime/plan/rewriter.h"
 
@@ -328,8 +329,10 @@ void register_pool_ops(OpRegistry& registry) {
                          kNoGradient);
   fused.traits.internal = true;
   registry.add(fused);
-  registry.add(pool_def("AvgPool", {floats}, {.loop = &PoolLoops::average, .is_max = false},
-                        avg_pool_gradient));
+  OpDef average = pool_def("AvgPool", {floats}, {.loop = &PoolLoops::average, .is_max = false},
+                           avg_pool_gradient);
+  average.rewrites.recognize = move_average_earlier;
+  registry.add(average);
   registry.add(pool_def("AvgPoolGrad", {input(DType::kInt32).at_plan_time(), floats},
                         {.loop = &PoolLoops::average_gradient,
                          .is_max = false,

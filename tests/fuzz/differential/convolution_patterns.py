@@ -139,3 +139,11 @@ def skipped_pixels(graph):
     y = activate(graph, x + y if dims(x)[1:] == dims(y)[1:] else y)
     stride = graph.pick(2, 2, 3)
     return convolve(graph, y, 9, [1, 1], stride) * convolve(graph, y, 9, [1, 1], stride)
+
+
+def averaged_pixels(graph):
+    x = image(graph, graph.pick(3, 8, 20), least=3)
+    y = graph.inner(convolve(graph, x, graph.pick(16, 21), [1, 1]))
+    y = batch_norm(graph, y) if graph.chance(.6) else y
+    y = activate(graph, y) if graph.chance(.2) else y
+    return tf.nn.avg_pool(y, graph.pick(2, 3), graph.pick(1, 2, 2, 3), graph.pick("SAME", "VALID"))

@@ -18,6 +18,7 @@ PATTERNS = {
     "block": convolution_patterns.depthwise_block,
     "large_filter": convolution_patterns.large_filter,
     "strides": convolution_patterns.skipped_pixels,
+    "average": convolution_patterns.averaged_pixels,
 }
 # Those with many spellings are drawn more often.
 SHARES = {"activation": 4, "norm": 3, "attention": 4, "chain": 3, "parts": 2, "block": 2,

@@ -186,6 +186,21 @@ TEST_F(SkippedPixels, AreNotComputed) {
   }
 }
 
+TEST_F(SkippedPixels, AreAveragedBeforeTheyAreConvolved) {
+  const Output x = input({2, 9, 10, 8});
+  const Output y = ops::conv2d(x, noise({1, 1, 8, 16}));
+  const auto expect_pooled_first = [&](const Output& image, int size, ops::Padding padding) {
+    expect_fused({ops::avg_pool(image, size, 2, padding)},
+                 padding == kSame ? "[2, 5, 5, 8]" : "[2, 4, 5, 8]",
+                 &Optimizations::fuse_convolutions);
+  };
+  expect_pooled_first(y, 2, ops::Padding::kValid);
+  expect_pooled_first((ops::bias_add(y, noise({16})) * input({2, 1, 1, 16})) + 1.0F, 3, kSame);
+  expect_unfused({ops::avg_pool(ops::relu(y), 2, 2, kSame)}, "[2, 5, 5, 8]");
+  expect_unfused({ops::avg_pool(y * input({10, 16}), 2, 2, kSame)}, "[2, 5, 5, 8]");
+  expect_unfused({ops::avg_pool(y, 2, 2, kSame), y}, "[2, 5, 5, 8]");
+}
+
 TEST_F(SkippedPixels, AreComputedForOtherReaders) {
   const Output y = block(input({2, 9, 10, 8}), 3);
   expect_unfused({strided(y, 2), y}, "StridedSlice");
