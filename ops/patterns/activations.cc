@@ -164,8 +164,8 @@ void recognize_activation(Rewriter& rewriter, Instr& core) {
   }
   for (int distance = 0; x != nullptr && distance < kFarthestX; ++distance) {
     // Each of the activations reads its x twice.
-    if (x->uses > 1 && x->dtype() == DType::kFloat32 && x->shape() == core.outputs[0]->shape() &&
-        ActivationFinder(rewriter, x).replace_all()) {
+    if (x->uses > 1 && Explorer::follows(x) && x->dtype() == DType::kFloat32 &&
+        x->shape() == core.outputs[0]->shape() && ActivationFinder(rewriter, x).replace_all()) {
       return;
     }
     x = x->producer != nullptr ? toward_x(rewriter, *x->producer, through_pairs) : nullptr;

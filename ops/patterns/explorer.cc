@@ -11,6 +11,7 @@ namespace {
 // These keep the search short. The gradient of a layer norm needs about half of each.
 constexpr int kMostVisits = 300;
 constexpr int kMostUses = 24;
+constexpr int kFarthestResult = 20;  // In ops after x, by the shortest way.
 constexpr std::size_t kMostTerms = 16;
 constexpr std::size_t kMostInputs = 8;
 constexpr int kMostFactorsSeenThrough = 3;
@@ -72,6 +73,8 @@ Explorer::Explorer(Rewriter& rewriter, Algebra& algebra, Options options)
   if (options.over_rows) row_shape_.set(-1, 1);
 }
 
+bool Explorer::follows(const Value* value) { return value->uses <= kMostUses; }
+
 void Explorer::explore(Visitor visit) {
   formulas_[algebra_.x_value()] = Algebra::x();
   follow(algebra_.x_value());
@@ -93,12 +96,14 @@ void Explorer::explore(Visitor visit) {
 }
 
 void Explorer::follow(const Value* value) {
-  if (value->uses > kMostUses) return;
+  const int distance = distances_[value];
+  if (!follows(value) || distance == kFarthestResult) return;
   for (const Instr* user : rewriter_.consumers(value)) {
     if (is_open_to_rewrites(*user) && user->outputs.size() == 1 &&
         user->outputs[0]->dtype() == DType::kFloat32 && user->inputs.size() <= kMostInputs &&
         std::ranges::find(pending_, user) == pending_.end()) {
       pending_.push_back(user);
+      if (!distances_.contains(user->outputs[0])) distances_[user->outputs[0]] = distance + 1;
     }
   }
 }

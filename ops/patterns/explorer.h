@@ -36,6 +36,9 @@ class Explorer {
 
   Explorer(Rewriter& rewriter, Algebra& algebra, Options options);
 
+  // False for a value with so many readers that the search stops there.
+  static bool follows(const Value* value);
+
   // Takes a bounded time, and changes nothing in the program.
   void explore(Visitor visit);
   const std::vector<ColumnSum>& column_sums() const { return column_sums_; }
@@ -58,6 +61,7 @@ class Explorer {
   Shape row_shape_;  // With one element a row.
   std::deque<const Instr*> pending_;
   FlatMap<const Value*, std::optional<Polynomial>> formulas_;
+  FlatMap<const Value*, int> distances_;  // From x, in ops.
   std::vector<ColumnSum> column_sums_;
 };
 

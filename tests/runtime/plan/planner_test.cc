@@ -177,6 +177,20 @@ TEST_F(PlannerTest, TakesLittleMemoryForEachTermOfAWideSum) {
   EXPECT_EQ(results[1].values<float>()[0], kTerms * (kTerms + 3) / 2);
 }
 
+// Every op of this chain has a formula in each tensor before it, so the search for patterns could
+// follow it to its end.
+TEST_F(PlannerTest, LooksOnlyAShortWayAheadForPatterns) {
+  constexpr int kLinks = 300;
+  const Output first = ops::placeholder(graph, DType::kFloat32, {4});
+  Output last = first;
+  for (int i = 0; i < kLinks; ++i) last = ops::relu(last) + 1;
+  const Output slope = gradients(last, {first})[0];
+  Session session(graph, {.threads = 1});
+  const test::AllocationCounter allocations;
+  session.run(slope, {{first, Tensor(DType::kFloat32, {4})}});
+  EXPECT_LT(allocations.count() / kLinks, 5000);
+}
+
 // Each pair has one op and the same shapes. The products share a kernel, and the sums must not.
 TEST_F(PlannerTest, OpsThatDifferOnlyInAConstantGiveTheirOwnResults) {
   const Output square = ops::placeholder(graph, DType::kFloat32, {2, 2});
