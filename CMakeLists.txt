@@ -12,6 +12,7 @@ option(KILN_BUILD_FUZZERS "Instrument the libraries and build the fuzzers; needs
 option(KILN_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_UNITY_BUILD "Compile each folder as one file, which shortens a clean build" ON)
 option(KILN_PRECOMPILE_TESTS "Precompile the headers that the tests share; ccache then skips them" OFF)
+option(KILN_OPTIMIZE_ONLY_CORE "Compile kiln::io, kiln::extended and the program at -O0" OFF)
 option(KILN_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -72,6 +73,16 @@ unset(CMAKE_VISIBILITY_INLINES_HIDDEN)
 include(tools/cmake/public_targets.cmake)
 if(KILN_BUILD_IO)
   add_subdirectory(tools)
+endif()
+
+# Instrumented code takes nearly three times as long to compile when it is optimized, and the tests
+# spend their time in the core.
+if(KILN_OPTIMIZE_ONLY_CORE)
+  foreach(target IN ITEMS kiln_extended kiln_io kiln_cli kiln_c)
+    if(TARGET ${target})
+      target_compile_options(${target} PRIVATE -O0)
+    endif()
+  endforeach()
 endif()
 
 if(KILN_BUILD_TESTS)

@@ -23,6 +23,8 @@ foreach(name graph model summary)
   list(APPEND generated ${stem}.cc)
 endforeach()
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O1")
+# It reads every byte of a checkpoint, and is many times slower in a build that is not optimized.
+set_source_files_properties(files/crc32c.cc PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(kiln_io STATIC ${generated})
 # From the bottom to the top: a folder includes only those before it.

@@ -42,15 +42,17 @@ function(kiln_add_table_test name filter)
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
 endfunction()
 
-# The registry's test runs every case again, only to see which ops they cover. A sanitizer sees the
-# same code in the tests below.
+# The registry's test runs every case again to see which ops they cover, and the host's tests do so
+# on a small stack with floating-point traps. A sanitizer sees the same code in the other tests.
+set(aspects "*_values.*:*_gradients.*")
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   kiln_add_table_test(op_registry "Registry.*")
+  string(APPEND aspects ":*_host.*")
 endif()
 kiln_add_table_test(op_builders "*_builder.*:*_allocations.*")
 get_property(isas GLOBAL PROPERTY KILN_ISAS)
 foreach(isa IN LISTS isas)
-  kiln_add_table_test(op_cases_${isa} "*_values.*:*_gradients.*:*_host.*")
+  kiln_add_table_test(op_cases_${isa} ${aspects})
   # op_test exits with 77 on a machine that lacks the instruction set.
   set_tests_properties(op_cases_${isa} PROPERTIES ENVIRONMENT KILN_ISA=${isa} SKIP_RETURN_CODE 77
                        COST 50)
