@@ -63,13 +63,14 @@ void compare(const std::string& name, const Shape& shape, Output (*model)(const 
             << " times as fast as in order\n";
 }
 
-}  // namespace
-}  // namespace kiln::bench
-
-int main() {
-  using namespace kiln::bench;
+void compare_all() {
   compare("a recurrent net in both directions", {100, 8, RecurrentNet::kUnits}, both_directions);
   for (const std::int64_t side : {4, 8, 32}) {
     compare("an Inception block", {1, side, side, 64}, inception_block);
   }
 }
+
+}  // namespace
+}  // namespace kiln::bench
+
+int main() { kiln::bench::compare_all(); }
