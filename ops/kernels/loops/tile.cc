@@ -2,6 +2,7 @@
 
 #include "ops/kernels/loops/epilogue.h"
 #include "ops/kernels/loops/packet.h"
+#include "ops/kernels/loops/paired_tile.h"
 
 namespace kiln::kernels::KILN_ISA_NAMESPACE {
 namespace {
@@ -70,6 +71,30 @@ KILN_INLINE void prefetch_tile(const float* matrix, const Strip& strip, int colu
   }
 }
 
+// Asks for all that a tile will read or write when its sums are complete.
+template <int kRows, int kPackets>
+KILN_INLINE void prefetch_results(const Strip& strip, int column) {
+  prefetch_tile<kRows, kPackets>(strip.out, strip, column);
+  if (strip.epilogue != nullptr) {
+    prefetch_tile<kRows, kPackets>(strip.epilogue->residual, strip, column);
+    prefetch_tile<kRows, kPackets>(strip.epilogue->gate, strip, column);
+  }
+}
+
+template <int kRows, int kPackets>
+KILN_INLINE void store_tile(Sums<kRows, kPackets>& sums, const Strip& strip, int column) {
+  if constexpr (kPackets <= kPanelPackets) {
+    if (column + kPackets * kLanes > strip.columns) {
+      float spilled[kRows * kPanelWidth];
+      sums.each([&](Packet& sum, int r, int c)
+                    KILN_INLINE_LAMBDA { store(spilled + r * kPanelWidth + c, sum); });
+      store_ragged(spilled, strip, column);
+      return;
+    }
+  }
+  store_sums(sums, strip, strip.out_rows, column, AllLanes{});
+}
+
 // The tile that starts at `column`, which is a multiple of kPanelWidth.
 template <int kRows, int kPackets>
 KILN_INLINE void multiply_tile(const Strip& strip, int column) {
@@ -78,11 +103,7 @@ KILN_INLINE void multiply_tile(const Strip& strip, int column) {
   uintptr_t ahead = strip.ahead + panel * sizeof(float);
   Sums<kRows, kPackets> sums;
   sums.clear();
-  prefetch_tile<kRows, kPackets>(strip.out, strip, column);
-  if (strip.epilogue != nullptr) {
-    prefetch_tile<kRows, kPackets>(strip.epilogue->residual, strip, column);
-    prefetch_tile<kRows, kPackets>(strip.epilogue->gate, strip, column);
-  }
+  prefetch_results<kRows, kPackets>(strip, column);
   const int64_t end = strip.shift + strip.depth;
   const int64_t stride = strip.weight_stride;
   for (int segment = 0; segment < strip.segments; ++segment) {
@@ -96,16 +117,17 @@ KILN_INLINE void multiply_tile(const Strip& strip, int column) {
       multiply_at_depth(sums, rows, k, weights, strip.panel_stride);
     }
   }
-  if constexpr (kPackets <= kPanelPackets) {
-    if (column + kPackets * kLanes > strip.columns) {
-      float spilled[kRows * kPanelWidth];
-      sums.each([&](Packet& sum, int r, int c)
-                    KILN_INLINE_LAMBDA { store(spilled + r * kPanelWidth + c, sum); });
-      store_ragged(spilled, strip, column);
-      return;
-    }
-  }
-  store_sums(sums, strip, strip.out_rows, column, AllLanes{});
+  store_tile(sums, strip, column);
+}
+
+// The strip's last tile, if that is kHalves half packets wide.
+template <int kRows, int kHalves>
+__attribute__((noinline)) void multiply_paired_tile(const Strip& strip, int column) {
+  constexpr int kPackets = (kHalves + 1) / 2;
+  prefetch_results<kRows, kPackets>(strip, column);
+  Sums<kRows, kPackets> sums;
+  sum_in_pairs<kHalves>(strip, column / kPanelWidth * strip.panel_stride, sums);
+  store_tile(sums, strip, column);
 }
 
 // The columns from `column` on: tiles of kPackets packets, and then a narrower one.
@@ -113,8 +135,16 @@ template <int kRows, int kPackets>
 __attribute__((noinline)) void multiply_columns(const Strip& strip, int column) {
   constexpr int kWidth = kPackets * kLanes;
   constexpr bool kSeveralPanels = kPackets > kPanelPackets;
-  constexpr int kNarrower = kSeveralPanels ? kPanelPackets : kPackets / 2;
+  constexpr int kNarrower = kSeveralPanels ? kPanelPackets : kPackets - 1;
   constexpr int kLeastColumns = kSeveralPanels ? kWidth : kNarrower * kLanes + 1;
+  if constexpr (kHasPairedTile && kPackets == 2) {
+    if (strip.depth >= kLeastPairedDepth) {
+      const int halves = (strip.columns - column + kPairs - 1) / kPairs;
+      if (halves == 1) return multiply_paired_tile<kRows, 1>(strip, column);
+      if (halves == 2) return multiply_paired_tile<kRows, 2>(strip, column);
+      if (halves == 3) return multiply_paired_tile<kRows, 3>(strip, column);
+    }
+  }
   for (; strip.columns - column >= kLeastColumns; column += kWidth) {
     multiply_tile<kRows, kPackets>(strip, column);
   }

@@ -309,6 +309,25 @@ TEST_P(ProductTest, ActivationsKeepNaN) {
   }
 }
 
+TEST_P(ProductTest, InfinityAtAnyDepthStaysInfinite) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  constexpr int64_t kDepth = 9;  // Odd, since a tile may take two depths at a time.
+  for (const int64_t columns : {5, 16, 24, 40}) {
+    const Product product(
+        {.rows = 1, .columns = columns, .depth = kDepth, .right = RightLayout::kPlain}, target());
+    const Guarded scratch(product.scratch_floats());
+    for (int64_t k = 0; k < kDepth; ++k) {
+      std::vector<float> left(kDepth, 1);
+      std::vector<float> right(kDepth * columns, 1);
+      std::vector<float> out(columns);
+      left[k] = right[k * columns] = kInfinity;
+      product.run([&](Sweep& sweep) { sweep_plain({left.data(), kDepth}, sweep); },
+                  {right.data(), columns}, {out.data()}, scratch.data(), Workers());
+      EXPECT_EQ(out, std::vector(columns, kInfinity)) << "at depth " << k;
+    }
+  }
+}
+
 TEST_P(ProductTest, ConvolutionsOverStridesDilationsAndPaddings) {
   for (int round = 0; round < 100; ++round) {
     SCOPED_TRACE(round);
