@@ -1,4 +1,5 @@
 """Writes workloads as TensorFlow files, and runs those files in TensorFlow."""
+import dataclasses
 import re
 from pathlib import Path
 from typing import Any
@@ -69,8 +70,10 @@ def load(name: str, folder: Path, case: Case, threads: int) -> Step:
         CallableOptions(feed=list(case.feeds), fetch=case.fetches, target=case.targets))
     feeds = load_arrays(case.feeds, folder)
     results = call(*feeds)
-    # A deep net's gradients differ with TensorFlow's own threads and compiler, by more than Kiln is
-    # allowed. That must not take it out of the race.
-    if not case.targets:
-        check.compare(results, case, folder)
+    if case.targets:
+        results = session.run(case.fetches, dict(zip(case.feeds, feeds)))
+    # The gradients are left out: in a deep net, TensorFlow's own threads and compiler move them by
+    # more than the tolerance, which would take it out of the race.
+    fetched = {tensor: case.expected[tensor] for tensor in case.fetches}
+    check.compare(results, dataclasses.replace(case, expected=fetched), folder)
     return lambda: call(*feeds)
